@@ -1,0 +1,1 @@
+//! The SCL prelude and library modules of spp.

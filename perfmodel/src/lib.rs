@@ -1,0 +1,1 @@
+//! Machine profiles, calibration and the pricing of spp's plans.

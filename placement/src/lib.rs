@@ -1,0 +1,1 @@
+//! Placements, fusion and plans for spp.

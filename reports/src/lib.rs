@@ -1,0 +1,1 @@
+//! Saved results of spp, and the tables drawn from them.

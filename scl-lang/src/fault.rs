@@ -1,0 +1,76 @@
+//! Errors that a well-typed program can meet while it runs. Every placement reports them in these words.
+
+use std::fmt;
+
+use crate::scalar::Scalar;
+use crate::source::Site;
+
+/// Calls that may be open at once.
+pub const DEPTH_LIMIT: usize = 10_100;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub site: Site,
+    pub kind: FaultKind,
+    /// What each kind lists, at most [`Fault::MOST_VALUES`] of them.
+    pub values: Vec<Scalar>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum FaultKind {
+    /// The index and the length.
+    Index,
+    /// The view's two bounds and the length.
+    View,
+    /// The two lengths or extents.
+    UnequalSizes,
+    /// The size.
+    NegativeSize,
+    /// The two operands, as for `Shift` and `NegativeExponent`.
+    DivisionByZero,
+    Shift,
+    NegativeExponent,
+    /// The float.
+    NotAnInt,
+    ZeroStep,
+    /// The sum of the lengths, and the length of the array.
+    SegmentLengths,
+    /// The cells of the shape, and the length of the array.
+    Reshape,
+    /// The number of elements.
+    OutOfMemory,
+    TooDeep,
+    /// A failed `assert`, with its message.
+    Assertion(String),
+    /// An error inside a Rhai kernel, in its own words.
+    Kernel(String),
+}
+
+impl Fault {
+    pub const MOST_VALUES: usize = 3;
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [a, b, c] = [0, 1, 2].map(|k| self.values.get(k).map(Scalar::to_string).unwrap_or_default());
+        match &self.kind {
+            FaultKind::Index => write!(f, "index {a} is out of range for length {b}"),
+            FaultKind::View => write!(f, "the view {a}..{b} does not lie within length {c}"),
+            FaultKind::UnequalSizes => write!(f, "lengths {a} and {b} must be equal"),
+            FaultKind::NegativeSize => write!(f, "the size {a} is negative"),
+            FaultKind::DivisionByZero => write!(f, "the int {a} is divided by zero"),
+            FaultKind::Shift => write!(f, "{a} is shifted by {b}, outside 0..63"),
+            FaultKind::NegativeExponent => write!(f, "the int {a} is raised to the negative power {b}"),
+            FaultKind::NotAnInt => write!(f, "{a} cannot be converted to an int"),
+            FaultKind::ZeroStep => write!(f, "the step of a range is 0"),
+            FaultKind::SegmentLengths => {
+                write!(f, "the segment lengths add up to {a}, not to the length {b}")
+            }
+            FaultKind::Reshape => write!(f, "a shape of {a} cells cannot hold an array of length {b}"),
+            FaultKind::OutOfMemory => write!(f, "there is not enough memory for an array of {a} elements"),
+            FaultKind::TooDeep => write!(f, "the recursion is deeper than 10,000 calls"),
+            FaultKind::Assertion(message) => write!(f, "assertion failed: {message}"),
+            FaultKind::Kernel(message) => f.write_str(message),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! What a statement reads, binds and contains.
+
+use rustc_hash::FxHashSet;
+
+use super::{Atom, Block, Op, Stmt, Var};
+
+impl Op {
+    /// What it reads directly, leaving out nested blocks and the sink of a `Put`.
+    pub fn operands(&self) -> Vec<Atom> {
+        match self {
+            Op::Unary(_, a) | Op::Opaque(a) | Op::If { condition: a, .. } => vec![*a],
+            Op::Binary(_, a, b) | Op::SameSize(a, b) | Op::Bounds { index: a, length: b } => vec![*a, *b],
+            Op::Select(a, b, c) => vec![*a, *b, *c],
+            Op::Check { holds, values, .. } => [&[*holds], &values[..]].concat(),
+            Op::Load { column, index } => vec![(*column).into(), *index],
+            Op::Store { column, index, value } => vec![(*column).into(), *index, *value],
+            Op::Paste(p) => vec![p.column.into(), p.at, p.source.into(), p.from, p.count],
+            Op::Loop(l) => [l.limit.as_slice(), &[l.enter], &l.inits, l.expect.as_slice()].concat(),
+            Op::Pass(pass) => {
+                let extents = pass.axes.iter().map(|axis| axis.extent);
+                let operators = pass.sinks.iter().filter_map(|sink| sink.kind.operator());
+                let neutrals = operators.flat_map(|op| op.neutral.iter().copied());
+                std::iter::once(pass.size).chain(extents).chain(neutrals).collect()
+            }
+            Op::Sort { length, keys, .. } => {
+                std::iter::once(*length).chain(keys.iter().map(|&key| key.into())).collect()
+            }
+            Op::Group { length, keys, groups } => vec![*length, (*keys).into(), *groups],
+            Op::Literal(atoms)
+            | Op::Put { values: atoms, .. }
+            | Op::Call { args: atoms, .. }
+            | Op::Interpret { args: atoms, .. }
+            | Op::Extern { args: atoms, .. }
+            | Op::Print { leaves: atoms, .. } => atoms.clone(),
+            Op::Team | Op::Choice(_) => Vec::new(),
+        }
+    }
+
+    /// The blocks directly inside it, the operators of a pass among them.
+    pub fn blocks(&self) -> Vec<&Block> {
+        match self {
+            Op::If { then, otherwise, .. } => vec![then, otherwise],
+            Op::Loop(l) => vec![&l.body],
+            Op::Pass(pass) => {
+                let operators = pass.sinks.iter().filter_map(|sink| sink.kind.operator());
+                std::iter::once(&pass.body).chain(operators.map(|op| &op.body)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The variables that it defines for its own blocks.
+    pub fn binders(&self) -> Vec<Var> {
+        match self {
+            Op::Loop(l) => [&[l.counter], &l.params[..]].concat(),
+            Op::Pass(pass) => {
+                let mut binders = vec![pass.index];
+                binders.extend(pass.axes.iter().map(|axis| axis.index));
+                for sink in &pass.sinks {
+                    binders.push(sink.name);
+                    binders
+                        .extend(sink.kind.operator().iter().flat_map(|op| op.left.iter().chain(&op.right)));
+                }
+                binders
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Stmt {
+    /// Visits this statement and then, in order, every statement inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
+        visit(self);
+        self.op.blocks().into_iter().for_each(|block| block.walk(visit));
+    }
+
+    /// Whether `test` holds for this statement or one inside it.
+    pub fn any(&self, test: &mut impl FnMut(&Stmt) -> bool) -> bool {
+        test(self) || self.op.blocks().into_iter().any(|block| block.any(test))
+    }
+
+    /// The variables that it reads from outside itself, in order of first use.
+    pub fn free_vars(&self) -> Vec<Var> {
+        let mut free = FreeVars::default();
+        free.stmt(self);
+        free.found
+    }
+}
+
+impl Block {
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
+        self.stmts.iter().for_each(|stmt| stmt.walk(visit));
+    }
+
+    pub fn any(&self, test: &mut impl FnMut(&Stmt) -> bool) -> bool {
+        self.stmts.iter().any(|stmt| stmt.any(test))
+    }
+
+    /// The variables that it reads from outside itself, in order of first use.
+    pub fn free_vars(&self) -> Vec<Var> {
+        let mut free = FreeVars::default();
+        free.block(self);
+        free.found
+    }
+}
+
+#[derive(Default)]
+struct FreeVars {
+    seen: FxHashSet<Var>,
+    found: Vec<Var>,
+}
+
+impl FreeVars {
+    fn stmt(&mut self, stmt: &Stmt) {
+        self.read(&stmt.op.operands());
+        self.seen.extend(stmt.op.binders());
+        stmt.op.blocks().into_iter().for_each(|block| self.block(block));
+        self.seen.extend(&stmt.results);
+    }
+
+    fn block(&mut self, block: &Block) {
+        block.stmts.iter().for_each(|stmt| self.stmt(stmt));
+        self.read(&block.yields);
+    }
+
+    fn read(&mut self, atoms: &[Atom]) {
+        self.found.extend(atoms.iter().filter_map(|atom| atom.var()).filter(|&var| self.seen.insert(var)));
+    }
+}

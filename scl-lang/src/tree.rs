@@ -1,0 +1,359 @@
+//! The typed tree: a checked program, with every name resolved, every conversion explicit, and each skeleton
+//! and `|…|` function instantiated at the types of its calls.
+//!
+//! It is first-order. A function value has become the tuple of what it captured, and its code a [`Function`].
+//! The reference interpreter runs this tree, and lowering turns it into the IR.
+
+use std::path::PathBuf;
+
+use crate::scalar::{Binary, Scalar, Unary};
+use crate::source::Span;
+use crate::types::Type;
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub functions: Vec<Function>,
+    /// The Rhai kernels of every file, as written.
+    pub kernels: Vec<Kernel>,
+    pub externs: Vec<Extern>,
+    /// In order. Input `k` is local `k` of the top level.
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Output>,
+    /// The variables of the top level, shared by the inputs' values and `body`.
+    pub locals: Vec<Local>,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FunctionId(pub usize);
+
+/// A variable of the enclosing function. Each `let` makes new ones, so there is no shadowing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LocalId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ExternId(pub usize);
+
+#[derive(Clone, Debug)]
+pub struct Local {
+    pub name: String,
+    pub ty: Type,
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub name: String,
+    pub ty: Type,
+    pub span: Span,
+    pub value: InputValue,
+}
+
+#[derive(Clone, Debug)]
+pub enum InputValue {
+    /// Its default, or what `--set` gave. It reads earlier inputs only.
+    Computed(Expr),
+    /// It comes as data, when the program runs.
+    Loaded,
+    /// It has no default and was not given, so the program can be checked but not run.
+    Missing,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub ty: Type,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub span: Span,
+    /// The first `arity` are its parameters.
+    pub locals: Vec<Local>,
+    pub arity: usize,
+    pub result: Type,
+    /// Attributes on its declaration. The expression of `@cost` reads its parameters.
+    pub attributes: Vec<Attribute>,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug)]
+pub enum Body {
+    Code(Expr),
+    /// A Rhai kernel, with its translation or the reason that it has none.
+    Kernel {
+        id: KernelId,
+        code: Result<Expr, Obstacle>,
+    },
+    /// It takes the parameters that are not `out`, and gives what a call in SCL gives.
+    Extern(ExternId),
+}
+
+/// What keeps a kernel from being compiled.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub span: Span,
+    pub why: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    pub name: String,
+    pub span: Span,
+    pub params: Vec<Local>,
+    pub result: Type,
+    /// Its Rhai text, braces included.
+    pub body: Span,
+    /// The kernels that it can call, each under its name in this kernel's file.
+    pub visible: Vec<KernelId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Extern {
+    pub symbol: String,
+    pub span: Span,
+    pub language: Language,
+    pub path: PathBuf,
+    pub params: Vec<ExternParam>,
+    pub result: Option<Type>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Language {
+    C,
+    Fortran,
+}
+
+/// A scalar, or an array or grid of scalars.
+#[derive(Clone, Debug)]
+pub struct ExternParam {
+    pub ty: Type,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Debug)]
+pub enum Mode {
+    In,
+    InOut,
+    /// With its extents, as expressions in the locals of the [`Function`] whose body this is.
+    Out(Vec<Expr>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Attribute {
+    On(UnitKind),
+    Expect(Expr),
+    Cost(Expr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum UnitKind {
+    Cpu,
+    OpenCl,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    pub stmts: Vec<Stmt>,
+    /// Without one, the block gives the empty tuple, unless it always leaves by a jump: then its type is
+    /// whatever its context needs.
+    pub result: Option<Box<Expr>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stmt {
+    pub kind: StmtKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum StmtKind {
+    Let(LocalId, Expr),
+    /// The value is evaluated first, then the indices of the path from left to right. A path that ends in a
+    /// view takes a value of the view's shape, or one element for all of it.
+    Assign {
+        local: LocalId,
+        path: Vec<Access>,
+        value: Expr,
+    },
+    Expr(Expr),
+    While {
+        condition: Expr,
+        body: Block,
+    },
+    /// `start`, `end` and `step` are evaluated once. The counter stops before `end`, and never wraps.
+    For {
+        counter: LocalId,
+        start: Expr,
+        end: Expr,
+        step: Expr,
+        body: Block,
+    },
+    /// Over a value taken once; a grid goes in row-major order.
+    ForEach {
+        element: LocalId,
+        array: Expr,
+        body: Block,
+    },
+    Break,
+    Continue,
+    Return(Expr),
+    Assert {
+        condition: Expr,
+        message: String,
+    },
+    Print {
+        label: String,
+        values: Vec<Expr>,
+    },
+    /// Gives output number `index` its value. It stands only directly in the top level.
+    Output {
+        index: usize,
+        value: Expr,
+    },
+    /// Statements under attributes. They open no scope.
+    Attributed(Vec<Attribute>, Vec<Stmt>),
+}
+
+/// One step into a value.
+#[derive(Clone, Debug)]
+pub enum Access {
+    Field(usize),
+    /// One subscript per axis. With no range it picks an element; otherwise a view with an axis per range.
+    Index(Vec<Subscript>, Span),
+}
+
+#[derive(Clone, Debug)]
+pub enum Subscript {
+    At(Expr),
+    /// Rhai's index: a negative one counts from the end.
+    FromEitherEnd(Expr),
+    Range(Option<Expr>, Option<Expr>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub ty: Type,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExprKind {
+    Const(Scalar),
+    Local(LocalId),
+    /// On scalars, as is `Binary`. Arithmetic on arrays has become a `Map`, and `&&` and `||` an `If`.
+    Unary(Unary, Box<Expr>),
+    Binary(Binary, Box<Expr>, Box<Expr>),
+    /// A tuple or record, with its fields in the order of its type.
+    Fields(Vec<Expr>),
+    Array(Vec<Expr>),
+    Access(Box<Expr>, Box<Access>),
+    If(Box<Expr>, Block, Block),
+    Block(Block),
+    Call(FunctionId, Vec<Expr>),
+    Form(Box<Form>),
+}
+
+/// A function given to a form. `captured` is evaluated once, and goes before the form's own arguments.
+#[derive(Clone, Debug)]
+pub struct Closure {
+    pub function: FunctionId,
+    pub captured: Vec<Expr>,
+}
+
+/// The forms that the prelude cannot express. "Array" includes grids unless a form says otherwise.
+#[derive(Clone, Debug)]
+pub enum Form {
+    /// The extent of an array along an axis.
+    Extent(Expr, usize),
+    /// `f` takes an index per extent.
+    Tabulate {
+        extents: Vec<Expr>,
+        f: Closure,
+    },
+    /// `f` takes an index per axis if `indexed`, then an element of each array. The shapes must be equal.
+    Map {
+        arrays: Vec<Expr>,
+        indexed: bool,
+        f: Closure,
+        dealing: Dealing,
+    },
+    Reduce {
+        array: Expr,
+        neutral: Expr,
+        op: Closure,
+    },
+    /// The result has the shape of `array`.
+    Scan {
+        array: Expr,
+        neutral: Expr,
+        op: Closure,
+    },
+    /// On rank 1, as are the forms down to `SortBy`, except `Flatten`.
+    Filter {
+        array: Expr,
+        keep: Closure,
+    },
+    Concat(Vec<Expr>),
+    /// An array of rank 1 from a grid, or from an array of arrays.
+    Flatten(Expr),
+    Segment {
+        array: Expr,
+        lengths: Expr,
+    },
+    Reshape {
+        array: Expr,
+        extents: Vec<Expr>,
+    },
+    Scatter {
+        array: Expr,
+        indices: Expr,
+        values: Expr,
+        op: Closure,
+    },
+    GroupBy {
+        array: Expr,
+        groups: Expr,
+        key: Closure,
+    },
+    /// By the elements themselves when there is no `key`.
+    SortBy {
+        array: Expr,
+        key: Option<Closure>,
+    },
+    /// `f` takes an index per axis. If `periodic`, element reads of this very array wrap around inside it.
+    Stencil {
+        array: Expr,
+        radius: Expr,
+        periodic: bool,
+        f: Closure,
+    },
+    Pipe {
+        items: Expr,
+        stages: Vec<Stage>,
+    },
+    Partition(Vec<Closure>),
+    Choose(Vec<Closure>),
+    TeamSize,
+    TeamChildren,
+}
+
+/// How the elements of a map go to workers. It never changes the result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dealing {
+    Blocks,
+    Farm,
+    TeamSplit,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub f: Closure,
+    /// Whether it was written `farm(f)`.
+    pub replicated: bool,
+}
