@@ -1,0 +1,203 @@
+//! The entries of a Matrix Market file, one per line. Threads take turns to read a block of whole lines, and
+//! parse their blocks side by side; the result and the first error are those of reading in order.
+
+use std::io::{self, BufRead, Read};
+use std::sync::Mutex;
+use std::thread;
+
+use super::header::Header;
+use crate::formats::Flaw;
+
+/// Small enough to stay in a core's cache between reading and parsing.
+const BLOCK_BYTES: u64 = 1 << 18;
+const LONGEST_LINE: u64 = 1 << 24;
+const MOST_THREADS: usize = 16;
+
+/// The items of each block, in order. There are exactly as many as the header promises.
+pub fn parse<T: Send>(
+    file: impl BufRead + Send,
+    header: &Header,
+    item: impl Fn(&mut Words) -> Result<T, String> + Sync,
+) -> Result<Vec<Vec<T>>, Flaw> {
+    let queue = Mutex::new(Queue { file: Some(file), taken: 0 });
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let mut blocks: Vec<_> = thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| work(&queue, &item))).collect();
+        workers.into_iter().flat_map(|worker| worker.join().expect("bug in spp: a reader panicked")).collect()
+    });
+    blocks.sort_by_key(|(index, _)| *index);
+
+    let mut lines_before = header.last_line;
+    let mut items = Vec::new();
+    for (_, block) in blocks {
+        let block = block.map_err(|flaw| Flaw { line: flaw.line.map(|line| lines_before + line), ..flaw })?;
+        lines_before += block.lines;
+        items.push(block.items);
+    }
+    let found: usize = items.iter().map(Vec::len).sum();
+    if found as u64 != header.entries {
+        return Err(Flaw::at(
+            header.last_line,
+            format!("{} entries promised, {found} found", header.entries),
+        ));
+    }
+    Ok(items)
+}
+
+/// Appends what is left of the current line.
+pub fn finish_line(file: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<()> {
+    if file.take(LONGEST_LINE).read_until(b'\n', bytes)? as u64 == LONGEST_LINE {
+        return Err(io::Error::other(format!("a line is over the limit of {LONGEST_LINE} bytes")));
+    }
+    Ok(())
+}
+
+/// The start of a file's text, quoted for a message.
+pub fn excerpt(bytes: &[u8]) -> String {
+    const SHOWN: usize = 60;
+    let more = if bytes.len() > SHOWN { "…" } else { "" };
+    format!("`{}{more}`", String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]).escape_debug())
+}
+
+/// The unread text of a block, which ends in a newline.
+pub struct Words<'a>(&'a [u8]);
+
+impl<'a> Words<'a> {
+    /// A row or column number, as an index from 0.
+    pub fn index(&mut self, axis: &str, extent: usize) -> Result<u32, String> {
+        match self.int()? {
+            index if 0 < index && index <= extent as i64 => Ok(index as u32 - 1),
+            index => Err(format!("{axis} {index} is out of range: they count from 1 to {extent}")),
+        }
+    }
+
+    #[inline]
+    pub fn int(&mut self) -> Result<i64, String> {
+        /// No number of this many digits overflows.
+        const SAFE_DIGITS: usize = 18;
+        self.skip_blanks();
+        let (mut value, mut length) = (0, 0);
+        while length < SAFE_DIGITS && self.0[length].is_ascii_digit() {
+            value = value * 10 + i64::from(self.0[length] - b'0');
+            length += 1;
+        }
+        if length > 0 && self.0[length].is_ascii_whitespace() {
+            self.0 = &self.0[length..];
+            return Ok(value);
+        }
+        // Leaving out the least int lets a skew-symmetric matrix negate any value.
+        self.unusual("a whole number", |word| word.parse().ok().filter(|&value| value != i64::MIN))
+    }
+
+    #[inline]
+    pub fn real(&mut self) -> Result<f64, String> {
+        self.skip_blanks();
+        if let Ok((value, length)) = fast_float2::parse_partial::<f64, _>(self.0)
+            && self.0[length].is_ascii_whitespace()
+            && value.is_finite()
+        {
+            self.0 = &self.0[length..];
+            return Ok(value);
+        }
+        self.unusual("a number that fits an `f64`", |word| {
+            let value: f64 = word.replace(['d', 'D'], "e").parse().ok()?;
+            let spelled_out = !word.contains(|c: char| c.is_ascii_digit());
+            (value.is_finite() || spelled_out).then_some(value)
+        })
+    }
+
+    #[cold]
+    fn unusual<T>(&mut self, wanted: &str, parse: fn(&str) -> Option<T>) -> Result<T, String> {
+        let word = self.take_until(u8::is_ascii_whitespace);
+        if word.is_empty() {
+            return Err(format!("expected {wanted}, but the line ends"));
+        }
+        parse(&String::from_utf8_lossy(word))
+            .ok_or_else(|| format!("expected {wanted}, found {}", excerpt(word)))
+    }
+
+    fn skip_blanks(&mut self) {
+        self.take_until(|&byte| byte == b'\n' || !byte.is_ascii_whitespace());
+    }
+
+    /// Whether only blanks and a comment are left on this line.
+    fn line_is_over(&mut self) -> bool {
+        self.skip_blanks();
+        matches!(self.0[0], b'\n' | b'%')
+    }
+
+    fn rest_of_line(&mut self) -> &'a [u8] {
+        let rest = self.take_until(|&byte| byte == b'\n');
+        self.0 = &self.0[1..];
+        rest
+    }
+
+    fn take_until(&mut self, stop: impl Fn(&u8) -> bool) -> &'a [u8] {
+        let taken;
+        (taken, self.0) = self.0.split_at(self.0.iter().position(stop).unwrap_or(self.0.len()));
+        taken
+    }
+}
+
+struct Block<T> {
+    items: Vec<T>,
+    lines: usize,
+}
+
+struct Queue<R> {
+    /// Gone at the end of the file, and after an error.
+    file: Option<R>,
+    taken: usize,
+}
+
+impl<R: BufRead> Queue<R> {
+    /// Fills `text` with the next block, and gives its number.
+    fn take(&mut self, text: &mut Vec<u8>) -> Option<(usize, io::Result<()>)> {
+        let file = self.file.as_mut()?;
+        text.clear();
+        let read = file.take(BLOCK_BYTES).read_to_end(text).and_then(|_| finish_line(file, text));
+        if text.last() != Some(&b'\n') {
+            text.push(b'\n');
+            self.file = None;
+        }
+        self.taken += 1;
+        Some((self.taken, read))
+    }
+}
+
+fn work<T>(
+    queue: &Mutex<Queue<impl BufRead>>,
+    item: &impl Fn(&mut Words) -> Result<T, String>,
+) -> Vec<(usize, Result<Block<T>, Flaw>)> {
+    let lock = || queue.lock().expect("bug in spp: a reader panicked");
+    let mut text = Vec::new();
+    let mut blocks = Vec::new();
+    loop {
+        let Some((index, read)) = lock().take(&mut text) else { return blocks };
+        let block = read.map_err(Flaw::from).and_then(|()| parse_block(Words(&text), item));
+        if block.is_err() {
+            lock().file = None;
+        }
+        blocks.push((index, block));
+    }
+}
+
+/// An error's line counts from the start of the block.
+fn parse_block<T>(
+    mut words: Words,
+    item: &impl Fn(&mut Words) -> Result<T, String>,
+) -> Result<Block<T>, Flaw> {
+    let mut block = Block { items: Vec::new(), lines: 0 };
+    while !words.0.is_empty() {
+        block.lines += 1;
+        if !words.line_is_over() {
+            block.items.push(item(&mut words).map_err(|cause| Flaw::at(block.lines, cause))?);
+        }
+        if !words.line_is_over() {
+            let rest = excerpt(words.rest_of_line().trim_ascii_end());
+            return Err(Flaw::at(block.lines, format!("the line goes on after its entry, with {rest}")));
+        }
+        words.rest_of_line();
+    }
+    Ok(block)
+}

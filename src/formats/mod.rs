@@ -1,0 +1,174 @@
+//! Files of numbers: Matrix Market (`.mtx`, `.mtx.gz`), NumPy's `.npy` and SciPy's sparse `.npz`.
+//!
+//! A file loads as the declared type of an input, or not at all. What is saved reads back bit for bit, and a
+//! destination is either replaced whole or left as it was.
+
+mod contents;
+mod market;
+mod npy;
+mod npz;
+mod sparse;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{File, Permissions};
+use std::io::{self, BufReader, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use scl_lang::data::Data;
+use scl_lang::types::Type;
+use tempfile::NamedTempFile;
+
+use contents::{Contents, Form};
+
+/// Why a file could not be loaded or saved. It prints as `FILE[:LINE]: CAUSE`.
+#[derive(Debug, thiserror::Error)]
+#[error("{}{}: {cause}", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct FileError {
+    pub path: PathBuf,
+    pub line: Option<usize>,
+    pub cause: String,
+}
+
+/// Reads `path` as a value of type `ty`.
+pub fn load(path: &Path, ty: &Type) -> Result<Data, FileError> {
+    let read = || {
+        let form = Form::of(ty)?;
+        let file = File::open(path)?;
+        let contents = match Format::of(path)? {
+            Format::Market => market::read(file)?,
+            Format::MarketGzip => market::read(MultiGzDecoder::new(file))?,
+            Format::Npy => Contents::Dense(npy::read(BufReader::new(file))?),
+            Format::Npz => Contents::Sparse(npz::read(BufReader::new(file))?),
+        };
+        Ok(Data { ty: ty.clone(), leaves: contents.into_leaves(form)? })
+    };
+    read().map_err(|flaw: Flaw| flaw.in_file(path))
+}
+
+/// Fails if [`save`] would refuse a value of type `ty`, or could not write at `path`. It leaves nothing behind.
+pub fn check_destination(path: &Path, ty: &Type) -> Result<(), FileError> {
+    open_destination(path, ty).map(drop).map_err(|flaw| flaw.in_file(path))
+}
+
+pub fn save(path: &Path, data: &Data) -> Result<(), FileError> {
+    let write = || {
+        let (format, mut draft) = open_destination(path, &data.ty)?;
+        let mut out = BufWriter::new(draft.as_file_mut());
+        match (format, Contents::from_data(data)?) {
+            (Format::Market, contents) => market::write(&mut out, &contents)?,
+            (Format::MarketGzip, contents) => {
+                let mut text = BufWriter::new(GzEncoder::new(&mut out, flate2::Compression::default()));
+                market::write(&mut text, &contents)?;
+                text.into_inner().map_err(io::Error::from)?.finish()?;
+            }
+            (_, Contents::Dense(dense)) => npy::write(&mut out, &dense)?,
+            (_, Contents::Sparse(sparse)) => npz::write(&mut out, &sparse)?,
+        }
+        out.flush()?;
+        drop(out);
+        draft.persist(path).map_err(io::Error::from)?;
+        Ok(())
+    };
+    write().map_err(|flaw: Flaw| flaw.in_file(path))
+}
+
+/// An empty file beside `path`, which is removed unless it is renamed to `path`.
+fn open_destination(path: &Path, ty: &Type) -> Result<(Format, NamedTempFile), Flaw> {
+    let format = Format::of(path)?;
+    format.accepts(Form::of(ty)?)?;
+    if path.is_dir() {
+        return Err(Flaw::new("it is a folder"));
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // The umask narrows these permissions, as it does for any new file.
+    let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    let draft = draft.map_err(|error| {
+        Flaw::new(format!("cannot write in the folder {}: {}", folder.display(), error.kind()))
+    })?;
+    Ok((format, draft))
+}
+
+#[derive(Clone, Copy)]
+enum Format {
+    Market,
+    MarketGzip,
+    Npy,
+    Npz,
+}
+
+impl Format {
+    fn of(path: &Path) -> Result<Format, Flaw> {
+        let name = path.to_string_lossy().to_ascii_lowercase();
+        [
+            (".mtx", Format::Market),
+            (".mtx.gz", Format::MarketGzip),
+            (".npy", Format::Npy),
+            (".npz", Format::Npz),
+        ]
+        .into_iter()
+        .find_map(|(ending, format)| name.ends_with(ending).then_some(format))
+        .ok_or_else(|| Flaw::new("the name must end in .mtx, .mtx.gz, .npy or .npz"))
+    }
+
+    fn accepts(self, form: Form) -> Result<(), Flaw> {
+        match (self, form) {
+            (Format::Npy, Form::Sparse) => Err(Flaw::new("a sparse matrix is saved as .mtx or .npz")),
+            (Format::Npz, Form::Dense { .. }) => Err(Flaw::new(".npz is for sparse matrices; use .npy")),
+            (Format::Market | Format::MarketGzip, Form::Dense { rank: 3.., .. }) => {
+                Err(Flaw::new("Matrix Market has two axes at most; use .npy"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A [`FileError`] that lacks its path.
+#[derive(Debug)]
+struct Flaw {
+    line: Option<usize>,
+    cause: String,
+}
+
+impl Flaw {
+    fn new(cause: impl Into<String>) -> Flaw {
+        Flaw { line: None, cause: cause.into() }
+    }
+
+    fn at(line: usize, cause: impl Into<String>) -> Flaw {
+        Flaw { line: Some(line), cause: cause.into() }
+    }
+
+    fn in_file(self, path: &Path) -> FileError {
+        FileError { path: path.to_owned(), line: self.line, cause: self.cause }
+    }
+}
+
+impl From<io::Error> for Flaw {
+    fn from(error: io::Error) -> Flaw {
+        Flaw::new(error.to_string())
+    }
+}
+
+/// The longest axis that a file may declare.
+const MOST_PER_AXIS: u64 = i32::MAX as u64;
+
+/// A declared extent, checked before anything is allocated for it.
+fn extent(declared: u64) -> Result<usize, String> {
+    if declared > MOST_PER_AXIS {
+        return Err(format!("an axis of {declared} is over the limit of {MOST_PER_AXIS}"));
+    }
+    Ok(declared as usize)
+}
+
+/// `count` zeros, where `count` is a file's claim that the memory may not meet.
+fn zeros<T: Clone + Default>(count: usize) -> Result<Vec<T>, Flaw> {
+    // `vec!` aborts when it fails, but only it gets zeroed pages without touching them.
+    Vec::<T>::new()
+        .try_reserve_exact(count)
+        .map_err(|_| Flaw::new(format!("there is not enough memory for {count} numbers")))?;
+    Ok(vec![T::default(); count])
+}

@@ -1,0 +1,105 @@
+//! Sparse matrices stored by rows, and their assembly from entries in any order.
+
+use std::ops::Range;
+
+use super::{Flaw, zeros};
+
+/// Row `i` is the range `offsets[i]..offsets[i + 1]` of `columns` and `values`. Offsets start at 0.
+pub struct Sparse {
+    pub cols: usize,
+    pub offsets: Vec<i64>,
+    pub columns: Vec<i64>,
+    pub values: Vec<f64>,
+}
+
+/// Its indices count from 0, and lie inside the matrix.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub row: u32,
+    pub col: u32,
+    pub value: f64,
+}
+
+impl Sparse {
+    /// Rows come out sorted by column. Duplicates are summed in the order given, and zeros are kept.
+    pub fn assemble(
+        rows: usize,
+        cols: usize,
+        entries: impl Iterator<Item = Entry> + Clone,
+    ) -> Result<Sparse, Flaw> {
+        // Row `i` is counted two places on, so that filling it moves `offsets[i + 1]` from its start to its end.
+        let mut offsets = zeros::<i64>(rows + 2)?;
+        entries.clone().for_each(|entry| offsets[entry.row as usize + 2] += 1);
+        for row in 2..rows + 2 {
+            offsets[row] += offsets[row - 1];
+        }
+        let count = offsets[rows + 1] as usize;
+        let (mut columns, mut values) = (zeros(count)?, zeros(count)?);
+        entries.for_each(|entry| {
+            let next = &mut offsets[entry.row as usize + 1];
+            columns[*next as usize] = entry.col.into();
+            values[*next as usize] = entry.value;
+            *next += 1;
+        });
+        offsets.pop();
+        let mut sparse = Sparse { cols, offsets, columns, values };
+        sparse.tidy_rows();
+        Ok(sparse)
+    }
+
+    /// A program's matrix, entry for entry. Its offsets need not start at 0.
+    pub fn from_rows(cols: i64, offsets: &[i64], columns: &[i64], values: &[f64]) -> Result<Sparse, Flaw> {
+        let offsets = if offsets.len() < 2 { &[0] } else { offsets };
+        let used = offsets[0] as usize..offsets[offsets.len() - 1] as usize;
+        if let Some(col) = columns[used.clone()].iter().find(|col| !(0..cols).contains(col)) {
+            return Err(Flaw::new(format!("the matrix has {cols} columns, but an entry in column {col}")));
+        }
+        Ok(Sparse {
+            cols: cols.try_into().map_err(|_| Flaw::new(format!("the matrix has {cols} columns")))?,
+            offsets: offsets.iter().map(|offset| offset - offsets[0]).collect(),
+            columns: columns[used.clone()].to_vec(),
+            values: values[used].to_vec(),
+        })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    /// Row, column and value.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, usize, f64)> {
+        self.offsets.windows(2).enumerate().flat_map(move |(row, ends)| {
+            (ends[0] as usize..ends[1] as usize).map(move |k| (row, self.columns[k] as usize, self.values[k]))
+        })
+    }
+
+    fn tidy_rows(&mut self) {
+        let mut scratch = Vec::new();
+        let (mut start, mut kept) = (0, 0);
+        for row in 0..self.rows() {
+            let end = self.offsets[row + 1] as usize;
+            if start == kept && self.columns[start..end].is_sorted_by(|a, b| a < b) {
+                kept = end;
+            } else {
+                kept = self.merge_row(start..end, kept, &mut scratch);
+            }
+            self.offsets[row + 1] = kept as i64;
+            start = end;
+        }
+        self.columns.truncate(kept);
+        self.values.truncate(kept);
+    }
+
+    /// Moves the row down to `to`, sorted and without duplicates, and gives its new end.
+    fn merge_row(&mut self, row: Range<usize>, mut to: usize, scratch: &mut Vec<(i64, f64)>) -> usize {
+        scratch.clear();
+        scratch.extend(row.map(|k| (self.columns[k], self.values[k])));
+        scratch.sort_by_key(|&(col, _)| col);
+        for same in scratch.chunk_by(|a, b| a.0 == b.0) {
+            self.columns[to] = same[0].0;
+            self.values[to] = same[1..].iter().fold(same[0].1, |sum, (_, value)| sum + value);
+            to += 1;
+        }
+        to
+    }
+}

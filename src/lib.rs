@@ -1,0 +1,3 @@
+//! Runs SCL programs.
+
+pub mod formats;
