@@ -1,1 +1,12 @@
-//! The SCL prelude and library modules of spp.
+//! The SCL prelude and library modules, as text. What they do, a user's file can do.
+
+/// The skeletons that every file sees without a `use`.
+pub const PRELUDE: &str = include_str!("prelude.scl");
+
+/// The name and text of each module that `use` can import.
+pub const MODULES: &[(&str, &str)] = &[("linalg", include_str!("linalg.scl"))];
+
+/// The text of the library module of that name.
+pub fn module(name: &str) -> Option<&'static str> {
+    MODULES.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)
+}
