@@ -1,6 +1,11 @@
-//! Messages about a program, as data.
+//! Messages about a program, as data and as text.
 
-use crate::source::Span;
+use std::ops::Range;
+
+use ariadne::{Color, Config, IndexType, Label, Report, ReportKind};
+
+use crate::fault::Fault;
+use crate::source::{Sources, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
@@ -43,4 +48,47 @@ impl Diagnostic {
         self.help = Some(help.into());
         self
     }
+
+    /// A fault in imported code points at the user's call, and shows the place in the import beside it.
+    pub fn from_fault(fault: &Fault) -> Diagnostic {
+        let error = Diagnostic::error(fault.site.user_span(), fault.to_string());
+        match fault.site.caller {
+            Some(caller) => error.label(caller, "in this call").label(fault.site.span, "it happens here"),
+            None => error,
+        }
+    }
+
+    /// The message with the lines that it is about. It names `FILE:LINE:COLUMN` for each file that it shows.
+    pub fn render(&self, sources: &Sources, colour: bool) -> String {
+        let (kind, tint) = match self.severity {
+            Severity::Error => (ReportKind::Error, Color::Red),
+            Severity::Warning => (ReportKind::Warning, Color::Yellow),
+        };
+        let mut remarks: Vec<_> = self.labels.iter().map(|(span, remark)| (*span, remark.as_str())).collect();
+        if remarks.iter().all(|(span, _)| *span != self.span) {
+            remarks.push((self.span, "here"));
+        }
+        remarks.sort_by_key(|(span, _)| (span.file != self.span.file, *span));
+        let labels = remarks.iter().zip(0..).map(|(&(span, remark), order)| {
+            let tint = if span == self.span { tint } else { Color::Blue };
+            Label::new(excerpt(sources, span)).with_message(remark).with_color(tint).with_order(order)
+        });
+        let mut report = Report::build(kind, excerpt(sources, self.span))
+            .with_config(Config::new().with_color(colour).with_index_type(IndexType::Byte))
+            .with_message(&self.message)
+            .with_labels(labels);
+        report.with_helps(&self.help);
+        let files = remarks.iter().map(|(span, _)| sources.file(span.file));
+        let texts = ariadne::sources(files.map(|file| (file.name.clone(), file.text.as_str())));
+        let mut text = Vec::new();
+        report.finish().write(texts, &mut text).expect("bug in spp: writing to memory cannot fail");
+        String::from_utf8_lossy(&text).lines().map(|line| format!("{}\n", line.trim_end())).collect()
+    }
+}
+
+/// The first line of `span`, since a statement or a function can run over many.
+fn excerpt(sources: &Sources, span: Span) -> (String, Range<usize>) {
+    let start = span.start as usize;
+    let length = sources.text(span).lines().next().map_or(0, str::len);
+    (sources.file(span.file).name.clone(), start..start + length)
 }

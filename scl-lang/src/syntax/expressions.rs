@@ -196,8 +196,8 @@ fn subscript<'a>(expr: &Rule<'a, Expr>) -> Rule<'a, Subscript> {
 }
 
 fn operator<'a>(level: &'static [Operator]) -> Rule<'a, Operator> {
-    let find = |token, _: &mut _| level.iter().copied().find(|op| token == Token::Symbol(op.symbol()));
-    chumsky::primitive::select(find).boxed()
+    chumsky::primitive::select(move |token, _| level.iter().copied().find(|op| token == Token::Symbol(op.symbol())))
+        .boxed()
 }
 
 fn binary(op: Operator, left: Expr, right: Expr, span: Span) -> Expr {

@@ -1,0 +1,348 @@
+//! Checks the built-in forms, and expands those that are short for another.
+
+use super::build::{self, array_of};
+use super::builtins::{Arguments, Builtin, require_arity};
+use super::checker::{Checker, Checking};
+use super::convert::{common_type, converts, describe, expected, join_all, require_known};
+use super::operators::is_number;
+use super::values::{Callable, Code, Value};
+use crate::diagnostic::Diagnostic;
+use crate::scalar::{Binary, Scalar, Unary};
+use crate::source::Span;
+use crate::syntax::ast;
+use crate::tree::{Closure, Dealing, Expr, ExprKind, Form, Stage, Stmt};
+use crate::types::{ScalarType, Type};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum FormName {
+    Len,
+    Shape,
+    Tabulate,
+    Fill,
+    Map,
+    Imap,
+    Farm,
+    TeamSplit,
+    Zip,
+    Reduce,
+    Scan,
+    Sum,
+    Minimum,
+    Maximum,
+    Filter,
+    Concat,
+    Flatten,
+    Segment,
+    Reshape,
+    GroupBy,
+    Scatter,
+    Sort,
+    SortBy,
+    Stencil,
+    PeriodicStencil,
+    Partition,
+    Choose,
+    Team,
+}
+
+/// An argument that is an array or a grid.
+struct Array {
+    expr: Expr,
+    rank: usize,
+    element: Type,
+}
+
+impl Array {
+    fn any_rank(expr: Expr) -> Checking<Array> {
+        let Type::Array { rank, element } = expr.ty.clone() else {
+            return Err(expected("an array or a grid", &expr).into());
+        };
+        Ok(Array { expr, rank, element: *element })
+    }
+
+    fn linear(expr: Expr) -> Checking<Array> {
+        match expr.ty {
+            Type::Array { rank: 1, .. } => Array::any_rank(expr),
+            Type::Array { .. } => Err(expected("an array", &expr)
+                .help("`flatten(g)` gives the cells of a grid as an array, and `shape(g)` its extents")
+                .into()),
+            _ => Err(expected("an array", &expr).into()),
+        }
+    }
+
+    /// For a form that hands the elements to a function, which needs their type.
+    fn known(self) -> Checking<Array> {
+        require_known(&self.expr).map(|()| self)
+    }
+}
+
+impl<'a> Checker<'a> {
+    pub fn form(&mut self, name: FormName, mut args: Arguments<'a>, span: Span) -> Checking<Expr> {
+        let (form, ty) = match name {
+            FormName::Len => (Form::Extent(Array::linear(args.data()?)?.expr, 0), Type::INT),
+            FormName::Shape => return self.shape(args, span),
+            FormName::Tabulate | FormName::Fill => return self.tabulate(name, args, span),
+            FormName::Map => self.map(args, false, Dealing::Blocks)?,
+            FormName::Imap => self.map(args, true, Dealing::Blocks)?,
+            FormName::Farm => self.map(args, false, Dealing::Farm)?,
+            FormName::TeamSplit => self.map(args, false, Dealing::TeamSplit)?,
+            FormName::Zip => {
+                let arrays = arrays_of_one_rank(&mut args, 0)?.into_iter().map(|array| array.expr).collect();
+                return self.map_elements("zip", arrays, span, |_, elements| Ok(build::tuple(elements, span)));
+            }
+            FormName::Reduce | FormName::Scan => self.fold(name, args)?,
+            FormName::Sum => self.fold_by("add", Builtin::Add, args, span)?,
+            FormName::Minimum => self.fold_by("min", Builtin::Binary(Binary::Min), args, span)?,
+            FormName::Maximum => self.fold_by("max", Builtin::Binary(Binary::Max), args, span)?,
+            FormName::Filter => self.filter(args)?,
+            FormName::Concat => self.concat(args)?,
+            FormName::Flatten => flatten(args)?,
+            FormName::Segment => self.segment(args)?,
+            FormName::Reshape => return self.reshape(args, span),
+            FormName::GroupBy => self.group_by(args)?,
+            FormName::Scatter => self.scatter(args)?,
+            FormName::Sort | FormName::SortBy => self.sort(args)?,
+            FormName::Stencil => self.stencil(args, false)?,
+            FormName::PeriodicStencil => self.stencil(args, true)?,
+            FormName::Partition | FormName::Choose => self.alternatives(name, args)?,
+            FormName::Team => return Ok(team(span)),
+        };
+        Ok(build::form(form, ty, span))
+    }
+
+    fn shape(&mut self, mut args: Arguments<'a>, span: Span) -> Checking<Expr> {
+        let Array { expr, rank, .. } = Array::any_rank(args.data()?)?;
+        let mut before = Vec::new();
+        let array = self.frame.share(expr, &mut before);
+        let extents = (0..rank).map(|axis| build::form(Form::Extent(array.clone(), axis), Type::INT, span));
+        Ok(build::after(before, build::tuple(extents.collect(), span)))
+    }
+
+    /// The extents that an int or a tuple of ints stands for.
+    fn extents(&mut self, size: Expr, before: &mut Vec<Stmt>) -> Checking<Vec<Expr>> {
+        match &size.ty {
+            Type::Scalar(_) => Ok(vec![self.coerce(size, &Type::INT)?]),
+            Type::Tuple(axes) if (1..=3).contains(&axes.len()) => {
+                let extents = self.frame.fields(size, before);
+                self.coerce_all(extents, &Type::INT)
+            }
+            _ => Err(expected("an int, or a tuple of two or three", &size).into()),
+        }
+    }
+
+    fn tabulate(&mut self, name: FormName, mut args: Arguments<'a>, span: Span) -> Checking<Expr> {
+        let mut before = Vec::new();
+        let extents = self.extents(args.data()?, &mut before)?;
+        let indices = vec![Type::INT; extents.len()];
+        let (f, element) = match name {
+            FormName::Fill => self.generate("fill", vec![args.data()?], &indices, span, |_, mut value, _| Ok(value.remove(0)))?,
+            _ => self.closure(args.function()?, &indices, None)?,
+        };
+        Ok(build::after(before, build::form(Form::Tabulate { extents, f }, array_of(indices.len(), element), span)))
+    }
+
+    fn reshape(&mut self, mut args: Arguments<'a>, span: Span) -> Checking<Expr> {
+        let Array { expr: array, element, .. } = Array::linear(args.data()?)?;
+        let mut before = Vec::new();
+        let extents = self.extents(args.data()?, &mut before)?;
+        let ty = array_of(extents.len(), element);
+        Ok(build::after(before, build::form(Form::Reshape { array, extents }, ty, span)))
+    }
+
+    fn map(&mut self, mut args: Arguments<'a>, indexed: bool, dealing: Dealing) -> Checking<(Form, Type)> {
+        let arrays = arrays_of_one_rank(&mut args, 1)?;
+        let rank = arrays[0].rank;
+        let mut params = vec![Type::INT; if indexed { rank } else { 0 }];
+        params.extend(arrays.iter().map(|array| array.element.clone()));
+        let (f, element) = self.closure(args.function()?, &params, None)?;
+        let arrays = arrays.into_iter().map(|array| array.expr).collect();
+        Ok((Form::Map { arrays, indexed, f, dealing }, array_of(rank, element)))
+    }
+
+    fn fold(&mut self, name: FormName, mut args: Arguments<'a>) -> Checking<(Form, Type)> {
+        let mut array = Array::any_rank(args.data()?)?;
+        let neutral = args.data()?;
+        if require_known(&array.expr).is_err() {
+            let ty = array_of(array.rank, neutral.ty.clone());
+            array = Array::any_rank(self.coerce(array.expr, &ty)?)?.known()?;
+        }
+        let Array { expr: array, element, .. } = array;
+        if !converts(&neutral, &element) {
+            let error = expected(&describe(&element), &neutral).label(array.span, format!("this is {}", describe(&array.ty)));
+            return Err(error.help("the elements, the neutral element and the result have one type").into());
+        }
+        let neutral = self.coerce(neutral, &element)?;
+        let op = self.combiner(args.function()?, &element)?;
+        Ok(match name {
+            FormName::Scan => {
+                let ty = array.ty.clone();
+                (Form::Scan { array, neutral, op }, ty)
+            }
+            _ => (Form::Reduce { array, neutral, op }, element),
+        })
+    }
+
+    /// `sum`, `minimum` or `maximum`.
+    fn fold_by(&mut self, name: &'a str, op: Builtin, mut args: Arguments<'a>, span: Span) -> Checking<(Form, Type)> {
+        let Array { expr: array, element, .. } = Array::any_rank(args.data()?)?.known()?;
+        let Some(neutral) = neutral(op, &element, span) else {
+            return Err(expected("an array or a grid of numbers", &array).into());
+        };
+        let op = self.combiner(Callable::plain(Code::Builtin(name, op), span), &element)?;
+        Ok((Form::Reduce { array, neutral, op }, element))
+    }
+
+    /// A function from two values of `ty` to a third.
+    fn combiner(&mut self, op: Callable<'a>, ty: &Type) -> Checking<Closure> {
+        Ok(self.closure(op, &[ty.clone(), ty.clone()], Some(ty))?.0)
+    }
+
+    fn filter(&mut self, mut args: Arguments<'a>) -> Checking<(Form, Type)> {
+        let Array { expr: array, element, .. } = Array::linear(args.data()?)?.known()?;
+        let ty = array.ty.clone();
+        let (keep, _) = self.closure(args.function()?, &[element], Some(&Type::BOOL))?;
+        Ok((Form::Filter { array, keep }, ty))
+    }
+
+    fn concat(&mut self, args: Arguments<'a>) -> Checking<(Form, Type)> {
+        let arrays = args.0.into_iter().map(|arg| Ok(Array::linear(arg.into_data()?)?.expr)).collect::<Checking<_>>()?;
+        let (arrays, ty) = self.unify(arrays, "the arrays given to `concat`")?;
+        Ok((Form::Concat(arrays), ty))
+    }
+
+    fn segment(&mut self, mut args: Arguments<'a>) -> Checking<(Form, Type)> {
+        let array = Array::linear(args.data()?)?.expr;
+        let ty = Type::array(array.ty.clone());
+        Ok((Form::Segment { array, lengths: self.coerce(args.data()?, &Type::array(Type::INT))? }, ty))
+    }
+
+    fn group_by(&mut self, mut args: Arguments<'a>) -> Checking<(Form, Type)> {
+        let Array { expr: array, element, .. } = Array::linear(args.data()?)?.known()?;
+        let ty = Type::array(array.ty.clone());
+        let groups = self.coerce(args.data()?, &Type::INT)?;
+        let (key, _) = self.closure(args.function()?, &[element], Some(&Type::INT))?;
+        Ok((Form::GroupBy { array, groups, key }, ty))
+    }
+
+    fn scatter(&mut self, mut args: Arguments<'a>) -> Checking<(Form, Type)> {
+        let array = Array::linear(args.data()?)?.expr;
+        let indices = self.coerce(args.data()?, &Type::array(Type::INT))?;
+        let values = args.data()?;
+        // Only an array that holds `[]` takes its type from the values.
+        let ty = match require_known(&array) {
+            Ok(()) => array.ty.clone(),
+            Err(_) => common_type(&[&array, &values], "the array and the values")?,
+        };
+        let Array { expr: array, element, .. } = Array::linear(self.coerce(array, &ty)?)?.known()?;
+        let values = self.coerce(values, &ty)?;
+        Ok((Form::Scatter { array, indices, values, op: self.combiner(args.function()?, &element)? }, ty))
+    }
+
+    fn sort(&mut self, mut args: Arguments<'a>) -> Checking<(Form, Type)> {
+        let Array { expr: array, element, .. } = Array::linear(args.data()?)?.known()?;
+        let (key, key_type, span) = match args.0.pop_front().map(Value::into_function).transpose()? {
+            Some(key) => {
+                let span = key.span;
+                self.closure(key, &[element], None).map(|(key, ty)| (Some(key), ty, span))?
+            }
+            None => (None, element, array.span),
+        };
+        if !is_ordered(&key_type) {
+            let error = Diagnostic::error(span, format!("values of type {} have no order", describe(&key_type)));
+            return Err(error.help("sort numbers or tuples of numbers, or give `sort_by` a key that is one").into());
+        }
+        let ty = array.ty.clone();
+        Ok((Form::SortBy { array, key }, ty))
+    }
+
+    fn stencil(&mut self, mut args: Arguments<'a>, periodic: bool) -> Checking<(Form, Type)> {
+        let Array { expr: array, rank, element } = Array::any_rank(args.data()?)?.known()?;
+        let ty = array.ty.clone();
+        let radius = self.coerce(args.data()?, &Type::INT)?;
+        let (f, _) = self.closure(args.function()?, &vec![Type::INT; rank], Some(&element))?;
+        Ok((Form::Stencil { array, radius, periodic, f }, ty))
+    }
+
+    /// `partition` or `choose`.
+    fn alternatives(&mut self, name: FormName, args: Arguments<'a>) -> Checking<(Form, Type)> {
+        let functions: Vec<_> = args.0.into_iter().map(Value::into_function).collect::<Checking<_>>()?;
+        let mut closures = |result: Option<&Type>| -> Checking<(Vec<_>, Vec<_>)> {
+            functions.iter().map(|f| self.closure(f.clone(), &[], result)).collect()
+        };
+        let (parts, types) = closures(None)?;
+        if name == FormName::Partition {
+            return Ok((Form::Partition(parts), Type::Tuple(types)));
+        }
+        let ty = join_all(types.into_iter().zip(functions.iter().map(|f| f.span)), "the alternatives of `choose`")?;
+        Ok((Form::Choose(closures(Some(&ty))?.0), ty))
+    }
+
+    pub fn pipe(&mut self, args: &'a [ast::Expr], span: Span) -> Checking<Expr> {
+        require_arity("pipe", args.len(), span)?;
+        let Array { expr: items, mut element, .. } = Array::linear(self.expr(&args[0])?)?.known()?;
+        let mut stages = Vec::new();
+        for stage in &args[1..] {
+            let (stage, replicated) = match stage.call_of("farm") {
+                Some([inner]) if self.is_builtin("farm", stage.span) => (inner, true),
+                _ => (stage, false),
+            };
+            let stage = self.value(stage)?.into_function()?;
+            let (f, result) = self.closure(stage, &[element], None)?;
+            stages.push(Stage { f, replicated });
+            element = result;
+        }
+        Ok(build::form(Form::Pipe { items, stages }, Type::array(element), span))
+    }
+}
+
+/// Takes all arguments but the last `leave`.
+fn arrays_of_one_rank(args: &mut Arguments<'_>, leave: usize) -> Checking<Vec<Array>> {
+    let arrays: Vec<_> = (leave..args.0.len()).map(|_| Array::any_rank(args.data()?)?.known()).collect::<Checking<_>>()?;
+    match arrays.iter().find(|array| array.rank != arrays[0].rank) {
+        Some(odd) => {
+            let message = format!("{} and {} cannot have one shape", describe(&arrays[0].expr.ty), describe(&odd.expr.ty));
+            Err(Diagnostic::error(odd.expr.span, message).into())
+        }
+        None => Ok(arrays),
+    }
+}
+
+fn flatten(mut args: Arguments<'_>) -> Checking<(Form, Type)> {
+    let Array { expr, rank, element } = Array::any_rank(args.data()?)?;
+    match element {
+        _ if rank > 1 => Ok((Form::Flatten(expr), Type::array(element))),
+        Type::Array { rank: 1, .. } => Ok((Form::Flatten(expr), element)),
+        _ => Err(expected("an array of arrays, or a grid", &expr).into()),
+    }
+}
+
+fn team(span: Span) -> Expr {
+    let fields = [("children", Form::TeamChildren), ("size", Form::TeamSize)];
+    let (types, values) =
+        fields.into_iter().map(|(name, form)| ((name.to_owned(), Type::INT), build::form(form, Type::INT, span))).unzip();
+    Expr { kind: ExprKind::Fields(values), ty: Type::Record(types), span }
+}
+
+/// The neutral element of `add`, `min` or `max`, if it has one of that type.
+fn neutral(op: Builtin, ty: &Type, span: Span) -> Option<Expr> {
+    let (int, float) = match op {
+        Builtin::Binary(Binary::Min) => (i64::MAX, f64::INFINITY),
+        Builtin::Binary(_) => (i64::MIN, f64::NEG_INFINITY),
+        _ => (0, 0.0),
+    };
+    match ty {
+        Type::Scalar(ScalarType::Int) => Some(build::constant(Scalar::Int(int), span)),
+        Type::Scalar(ty) if ty.is_float() => Some(build::constant(Unary::Convert(*ty).apply(Scalar::F64(float)), span)),
+        Type::Tuple(fields) if op == Builtin::Add => {
+            Some(build::tuple(fields.iter().map(|ty| neutral(op, ty, span)).collect::<Option<_>>()?, span))
+        }
+        _ => None,
+    }
+}
+
+fn is_ordered(ty: &Type) -> bool {
+    match ty {
+        Type::Tuple(fields) => fields.iter().all(is_ordered),
+        _ => is_number(ty),
+    }
+}

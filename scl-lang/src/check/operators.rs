@@ -1,0 +1,182 @@
+//! Checks operators. On arrays they become maps, and on tuples an operation per field.
+
+use super::build;
+use super::checker::{Checker, Checking};
+use super::convert::{describe, expected, join};
+use crate::diagnostic::Diagnostic;
+use crate::scalar::{Binary, Scalar, Unary};
+use crate::source::Span;
+use crate::syntax::ast::{self, Operator};
+use crate::tree::{Expr, ExprKind};
+use crate::types::{ScalarType, Type};
+
+impl<'a> Checker<'a> {
+    pub fn binary(&mut self, op: Operator, left: &'a ast::Expr, right: &'a ast::Expr, span: Span) -> Checking<Expr> {
+        let assignments = self.frame.assignments;
+        let mut operands = self.each([left, right], Self::expr)?;
+        let mut before = Vec::new();
+        // Operands may be swapped or split up below, which must not reorder their assignments.
+        if self.frame.assignments > assignments && !matches!(op, Operator::And | Operator::Or) {
+            operands = operands.into_iter().map(|operand| self.frame.snapshot(operand, &mut before)).collect();
+        }
+        let result = self.operate(op, operands.remove(0), operands.remove(0), span)?;
+        Ok(build::after(before, result))
+    }
+
+    pub fn operate(&mut self, op: Operator, left: Expr, right: Expr, span: Span) -> Checking<Expr> {
+        if !accepts(op, &left.ty, &right.ty) {
+            return Err(inapplicable(op, &left, &right, span).into());
+        }
+        let scalar = match op {
+            _ if !is_scalar(&left.ty) || !is_scalar(&right.ty) => {
+                let each = |this: &mut Self, mut parts: Vec<Expr>| this.operate(op, parts.remove(0), parts.remove(0), span);
+                return self.element_wise(vec![left, right], span, each);
+            }
+            Operator::And => return Ok(build::conditional(left, right, build::constant(Scalar::Bool(false), span), span)),
+            Operator::Or => return Ok(build::conditional(left, build::constant(Scalar::Bool(true), span), right, span)),
+            Operator::Gt => return self.scalar_binary(Binary::Lt, right, left, span),
+            Operator::Ge => return self.scalar_binary(Binary::Le, right, left, span),
+            Operator::Eq => Binary::Eq,
+            Operator::Ne => Binary::Ne,
+            Operator::Lt => Binary::Lt,
+            Operator::Le => Binary::Le,
+            Operator::BitOr => Binary::Or,
+            Operator::BitXor => Binary::Xor,
+            Operator::BitAnd => Binary::And,
+            Operator::Shl => Binary::Shl,
+            Operator::Shr => Binary::Shr,
+            Operator::Add => Binary::Add,
+            Operator::Sub => Binary::Sub,
+            Operator::Mul => Binary::Mul,
+            Operator::Div => Binary::Div,
+            Operator::Rem => Binary::Rem,
+            Operator::Pow => Binary::Pow,
+        };
+        self.scalar_binary(scalar, left, right, span)
+    }
+
+    /// `op` on two scalars, after they have been brought to one type.
+    pub fn scalar_binary(&mut self, op: Binary, left: Expr, right: Expr, span: Span) -> Checking<Expr> {
+        let (mut operands, ty) = self.unify(vec![left, right], "the operands")?;
+        let Type::Scalar(ty) = ty else { return Err(expected("a scalar", &operands[0]).into()) };
+        Ok(build::binary(op, ty, operands.remove(0), operands.remove(0), span))
+    }
+
+    pub fn negate(&mut self, operand: Expr, span: Span) -> Checking<Expr> {
+        match (&operand.kind, &operand.ty) {
+            _ if !is_numeric(&operand.ty) => Err(expected("numbers after `-`", &operand).into()),
+            // A negated literal is still a literal, so it can become an `f32`.
+            (ExprKind::Const(value), _) => Ok(build::constant(Unary::Neg.apply(*value), span)),
+            (_, &Type::Scalar(ty)) => Ok(build::unary(Unary::Neg, ty, operand, span)),
+            _ => self.element_wise(vec![operand], span, |this, mut parts| this.negate(parts.remove(0), span)),
+        }
+    }
+
+    pub fn not(&mut self, operand: &'a ast::Expr, span: Span) -> Checking<Expr> {
+        Ok(build::unary(Unary::Not, ScalarType::Bool, self.expr_as(operand, &Type::BOOL)?, span))
+    }
+
+    /// Applies `each` one level down. The operands that are not scalars have one shape.
+    fn element_wise(
+        &mut self,
+        operands: Vec<Expr>,
+        span: Span,
+        each: impl Fn(&mut Self, Vec<Expr>) -> Checking<Expr>,
+    ) -> Checking<Expr> {
+        if operands.iter().any(|operand| matches!(operand.ty, Type::Array { .. })) {
+            return self.map_elements("arithmetic", operands, span, each);
+        }
+        let width = operands.iter().map(|operand| operand.ty.fields().len()).max().unwrap_or(0);
+        let mut before = Vec::new();
+        let mut columns = vec![Vec::new(); width];
+        for operand in operands {
+            let parts = match operand.ty {
+                Type::Scalar(_) => vec![self.frame.share(operand, &mut before); width],
+                _ => self.frame.fields(operand, &mut before),
+            };
+            columns.iter_mut().zip(parts).for_each(|(column, part)| column.push(part));
+        }
+        let fields = columns.into_iter().map(|column| each(self, column)).collect::<Checking<_>>()?;
+        Ok(build::after(before, build::tuple(fields, span)))
+    }
+
+    /// A map over those `operands` that are arrays. `each` gets an element of these, and the others whole.
+    pub fn map_elements(
+        &mut self,
+        name: &str,
+        operands: Vec<Expr>,
+        span: Span,
+        each: impl FnOnce(&mut Self, Vec<Expr>) -> Checking<Expr>,
+    ) -> Checking<Expr> {
+        let (mut arrays, mut elements, mut others, mut are_arrays) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut result_rank = 1;
+        for operand in operands {
+            are_arrays.push(matches!(operand.ty, Type::Array { .. }));
+            if let Type::Array { rank, element } = &operand.ty {
+                result_rank = *rank;
+                elements.push((**element).clone());
+                arrays.push(operand);
+            } else {
+                others.push(operand);
+            }
+        }
+        let (f, result) = self.generate(name, others, &elements, span, |this, mut others, mut elements| {
+            let next = |is_array| if is_array { elements.remove(0) } else { others.remove(0) };
+            each(this, are_arrays.into_iter().map(next).collect())
+        })?;
+        Ok(build::map(arrays, f, build::array_of(result_rank, result), span))
+    }
+}
+
+pub fn is_number(ty: &Type) -> bool {
+    is_scalar(ty) && *ty != Type::BOOL
+}
+
+fn is_scalar(ty: &Type) -> bool {
+    matches!(ty, Type::Scalar(_))
+}
+
+/// Whether it is a number, or arrays, grids and tuples of them.
+fn is_numeric(ty: &Type) -> bool {
+    match ty {
+        Type::Array { element, .. } => is_numeric(element),
+        Type::Tuple(fields) => !fields.is_empty() && fields.iter().all(is_numeric),
+        _ => is_number(ty),
+    }
+}
+
+fn accepts(op: Operator, left: &Type, right: &Type) -> bool {
+    use Operator::*;
+    let both = |ty: Type| *left == ty && *right == ty;
+    let numbers = is_number(left) && is_number(right);
+    match op {
+        And | Or => both(Type::BOOL),
+        Eq | Ne => numbers || both(Type::BOOL),
+        Lt | Le | Gt | Ge | Rem | Pow => numbers,
+        BitOr | BitXor | BitAnd => both(Type::INT) || both(Type::BOOL),
+        Shl | Shr => both(Type::INT),
+        Add | Sub | Mul | Div => {
+            let one_shape = is_scalar(left) || is_scalar(right) || join(left, right).is_some();
+            is_numeric(left) && is_numeric(right) && one_shape
+        }
+    }
+}
+
+fn inapplicable(op: Operator, left: &Expr, right: &Expr, span: Span) -> Diagnostic {
+    use Operator::*;
+    let message = format!("`{}` does not apply to {} and {}", op.symbol(), describe(&left.ty), describe(&right.ty));
+    let error = Diagnostic::error(span, message);
+    let either = |test: fn(&Type) -> bool| test(&left.ty) || test(&right.ty);
+    error.clone().help(match op {
+        BitXor if is_numeric(&left.ty) => "`^` is the exclusive or of ints; a power is `x ** y`",
+        Add | Sub | Mul | Div if is_numeric(&left.ty) && is_numeric(&right.ty) => {
+            "both sides must have one shape, or one must be a scalar"
+        }
+        Add | Sub | Mul | Div if either(|ty| *ty == Type::BOOL) => "count a bool with `if c { 1 } else { 0 }`",
+        Add | Sub | Mul | Div => "arithmetic applies to numbers, and to arrays, grids and tuples of numbers",
+        _ if either(|ty| matches!(ty, Type::Array { .. })) => "only `+ - * /` apply element by element; use `map`",
+        Eq | Ne if either(|ty| !is_scalar(ty)) => "compare the fields one by one",
+        And | Or => "both sides must be `bool`",
+        _ => return error,
+    })
+}
