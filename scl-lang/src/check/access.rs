@@ -19,17 +19,34 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn index(&mut self, whole: &Type, subscripts: &'a [ast::Subscript], span: Span) -> Checking<(Access, Type)> {
+    fn index(
+        &mut self,
+        whole: &Type,
+        subscripts: &'a [ast::Subscript],
+        span: Span,
+    ) -> Checking<(Access, Type)> {
         let Type::Array { rank, element } = whole else {
-            let help = matches!(whole, Type::Tuple(_)).then(|| "the fields of a tuple are `t.0`, `t.1`, …".to_owned());
-            return Err(Diagnostic { help, ..Diagnostic::error(span, format!("{} cannot be indexed", describe(whole))) }.into());
+            let help = matches!(whole, Type::Tuple(_))
+                .then(|| "the fields of a tuple are `t.0`, `t.1`, …".to_owned());
+            return Err(Diagnostic {
+                help,
+                ..Diagnostic::error(span, format!("{} cannot be indexed", describe(whole)))
+            }
+            .into());
         };
         if subscripts.len() != *rank {
-            let message = format!("{} takes {}, not {}", describe(whole), suggest::counted(*rank, "subscript"), subscripts.len());
-            let help = "an array of arrays is read as `xss[i][j]`, a grid as `g[i, j]`, and its row as `g[i, ..]`";
+            let message = format!(
+                "{} takes {}, not {}",
+                describe(whole),
+                suggest::counted(*rank, "subscript"),
+                subscripts.len()
+            );
+            let help =
+                "an array of arrays is read as `xss[i][j]`, a grid as `g[i, j]`, and its row as `g[i, ..]`";
             return Err(Diagnostic::error(span, message).help(help).into());
         }
-        let subscripts: Vec<_> = subscripts.iter().map(|each| self.subscript(each)).collect::<Checking<_>>()?;
+        let subscripts: Vec<_> =
+            subscripts.iter().map(|each| self.subscript(each)).collect::<Checking<_>>()?;
         let ty = match subscripts.iter().filter(|each| matches!(each, Subscript::Range(..))).count() {
             0 => (**element).clone(),
             ranges => build::array_of(ranges, (**element).clone()),
@@ -41,9 +58,10 @@ impl<'a> Checker<'a> {
         let mut int = |index| self.expr_as(index, &Type::INT);
         Ok(match subscript {
             ast::Subscript::At(index) => Subscript::At(int(index)?),
-            ast::Subscript::Range(start, end) => {
-                Subscript::Range(start.as_ref().map(&mut int).transpose()?, end.as_ref().map(&mut int).transpose()?)
-            }
+            ast::Subscript::Range(start, end) => Subscript::Range(
+                start.as_ref().map(&mut int).transpose()?,
+                end.as_ref().map(&mut int).transpose()?,
+            ),
         })
     }
 }
@@ -57,9 +75,15 @@ fn field(whole: &Type, name: &ast::Name) -> Checking<(Access, Type)> {
         return Ok((Access::Field(index), whole.fields()[index].clone()));
     }
     let help = match whole {
-        Type::Array { rank: 1, .. } => Some("an array has a length, `len(xs)`, and elements, `xs[i]`".to_owned()),
+        Type::Array { rank: 1, .. } => {
+            Some("an array has a length, `len(xs)`, and elements, `xs[i]`".to_owned())
+        }
         Type::Array { .. } => Some("a grid has extents, `shape(g)`, and elements, `g[i, j]`".to_owned()),
         _ => suggest::did_you_mean(&name.text, names.iter().map(String::as_str)),
     };
-    Err(Diagnostic { help, ..Diagnostic::error(name.span, format!("{} has no field `{}`", describe(whole), name.text)) }.into())
+    Err(Diagnostic {
+        help,
+        ..Diagnostic::error(name.span, format!("{} has no field `{}`", describe(whole), name.text))
+    }
+    .into())
 }

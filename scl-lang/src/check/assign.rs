@@ -35,20 +35,30 @@ impl<'a> Checker<'a> {
         let Some(op) = op else { return self.assign_to(target, value, span, out) };
         let mut place = self.place(target)?;
         // The right side comes first, which shows only if something is assigned on the way.
-        let value = if self.frame.assignments > assignments { self.frame.snapshot(value, out) } else { value };
+        let value =
+            if self.frame.assignments > assignments { self.frame.snapshot(value, out) } else { value };
         self.share_indices(&mut place, out);
         let combined = self.operate(op, self.read_place(&place), value, span)?;
         self.store(place, combined, span, out)
     }
 
-    fn assign_to(&mut self, target: &'a ast::Expr, value: Expr, span: Span, out: &mut Vec<Stmt>) -> Checking<()> {
+    fn assign_to(
+        &mut self,
+        target: &'a ast::Expr,
+        value: Expr,
+        span: Span,
+        out: &mut Vec<Stmt>,
+    ) -> Checking<()> {
         match &target.kind {
             ast::ExprKind::Tuple(targets) => {
                 require_tuple(&value.ty, targets.len(), target.span)?;
                 // Every field is computed before any is stored, so `(a, b) = (b, a)` swaps.
                 let fields = self.frame.fields(value, out);
                 let fields: Vec<_> = fields.into_iter().map(|field| self.hold(field, out)).collect();
-                targets.iter().zip(fields).try_for_each(|(target, field)| self.assign_to(target, field, span, out))
+                targets
+                    .iter()
+                    .zip(fields)
+                    .try_for_each(|(target, field)| self.assign_to(target, field, span, out))
             }
             _ if target.name() == Some("_") => {
                 out.push(Stmt { kind: StmtKind::Expr(value), span });
@@ -76,12 +86,16 @@ impl<'a> Checker<'a> {
                 place.steps.push(self.access(&whole, target)?);
                 Ok(Place { span: target.span, ..place })
             }
-            _ => Err(Diagnostic::error(target.span, "only a variable, or a part of one, can be assigned").into()),
+            _ => {
+                Err(Diagnostic::error(target.span, "only a variable, or a part of one, can be assigned")
+                    .into())
+            }
         }
     }
 
     fn assignable(&mut self, name: &'a ast::Name) -> Checking<Place> {
-        let refuse = |why: &str| Diagnostic::error(name.span, format!("cannot assign to `{}`, {why}", name.text));
+        let refuse =
+            |why: &str| Diagnostic::error(name.span, format!("cannot assign to `{}`, {why}", name.text));
         let Some(binding) = self.frame.lookup(&name.text) else {
             return Err(match self.named(name) {
                 Ok(_) => refuse("which is not a variable").into(),
@@ -99,7 +113,12 @@ impl<'a> Checker<'a> {
                 refuse("which is set by its `for` loop").help("copy it with `let`, or use a `while` loop")
             }
             (Role::Assignable | Role::Input, Variable { locals, .. }) => {
-                return Ok(Place { local: locals[0], declaration: binding.span, steps: Vec::new(), span: name.span });
+                return Ok(Place {
+                    local: locals[0],
+                    declaration: binding.span,
+                    steps: Vec::new(),
+                    span: name.span,
+                });
             }
         };
         Err(error.into())
@@ -144,9 +163,11 @@ impl<'a> Checker<'a> {
     fn wrong_type(&self, place: &Place, ty: &Type, value: &Expr) -> Diagnostic {
         let target = self.sources.text(place.span);
         let message = format!("`{target}` is {}, and cannot take {}", describe(ty), describe(&value.ty));
-        let error = Diagnostic::error(place.span, message).label(place.declaration, "a variable keeps the type that it gets here");
+        let error = Diagnostic::error(place.span, message)
+            .label(place.declaration, "a variable keeps the type that it gets here");
         match join(ty, &value.ty) {
-            Some(_) => error.help("start it as a float, such as `0.0`, or convert the value with `to_int` or `to_f32`"),
+            Some(_) => error
+                .help("start it as a float, such as `0.0`, or convert the value with `to_int` or `to_f32`"),
             None => error,
         }
     }

@@ -36,8 +36,11 @@ pub fn only_argument(attribute: &ast::Attribute) -> Checking<&ast::Expr> {
     let name = &attribute.name.text;
     if keywords(attribute).is_none() {
         let known = ATTRIBUTES.map(|(name, _)| name);
-        let help = suggest::did_you_mean(name, known).unwrap_or(format!("there are {}", suggest::quoted(known)));
-        return Err(Diagnostic::error(attribute.name.span, format!("unknown attribute `@{name}`")).help(help).into());
+        let help =
+            suggest::did_you_mean(name, known).unwrap_or(format!("there are {}", suggest::quoted(known)));
+        return Err(Diagnostic::error(attribute.name.span, format!("unknown attribute `@{name}`"))
+            .help(help)
+            .into());
     }
     match attribute.args.as_slice() {
         [arg] => Ok(arg),
@@ -68,8 +71,15 @@ impl<'a> Checker<'a> {
     }
 
     /// It reports its own errors.
-    pub fn attributes(&mut self, attributes: &'a [ast::Attribute], target: Target) -> Checking<Vec<Attribute>> {
-        let checked = attributes.iter().map(|attribute| self.attribute(attribute, target)).collect::<Checking<Vec<_>>>();
+    pub fn attributes(
+        &mut self,
+        attributes: &'a [ast::Attribute],
+        target: Target,
+    ) -> Checking<Vec<Attribute>> {
+        let checked = attributes
+            .iter()
+            .map(|attribute| self.attribute(attribute, target))
+            .collect::<Checking<Vec<_>>>();
         Ok(self.report(checked).ok_or(Failure::Reported)?.into_iter().flatten().collect())
     }
 
@@ -81,7 +91,11 @@ impl<'a> Checker<'a> {
             ("on", _) => return Err(Diagnostic::error(arg.span, "`@on` takes `cpu` or `opencl`").into()),
             ("expect", _) => Some(Attribute::Expect(self.expr_as(arg, &Type::INT)?)),
             ("cost", _) if target == Target::Statement => {
-                return Err(Diagnostic::error(attribute.span, "`@cost` stands only before a skeleton or a kernel").into());
+                return Err(Diagnostic::error(
+                    attribute.span,
+                    "`@cost` stands only before a skeleton or a kernel",
+                )
+                .into());
             }
             ("cost", _) => match self.expr(arg)? {
                 cost if is_number(&cost.ty) => Some(Attribute::Cost(cost)),
@@ -104,11 +118,20 @@ impl<'a> Checker<'a> {
     }
 
     fn topology(&mut self, arg: &'a ast::Expr) -> Checking<()> {
-        let usage = "`@topology` takes `line`, `mesh` or a function from the number of parts to a tuple of counts";
+        let usage =
+            "`@topology` takes `line`, `mesh` or a function from the number of parts to a tuple of counts";
         let arrange = self.function_argument(arg, usage)?;
         match self.closure(arrange, &[Type::INT], None)? {
-            (_, Type::Tuple(counts)) if (1..=3).contains(&counts.len()) && counts.iter().all(|ty| *ty == Type::INT) => Ok(()),
-            (_, other) => Err(Diagnostic::error(arg.span, format!("this function gives {}", describe(&other))).help(usage).into()),
+            (_, Type::Tuple(counts))
+                if (1..=3).contains(&counts.len()) && counts.iter().all(|ty| *ty == Type::INT) =>
+            {
+                Ok(())
+            }
+            (_, other) => {
+                Err(Diagnostic::error(arg.span, format!("this function gives {}", describe(&other)))
+                    .help(usage)
+                    .into())
+            }
         }
     }
 

@@ -18,7 +18,11 @@ pub fn unary(op: Unary, ty: ScalarType, operand: Expr, span: Span) -> Expr {
 }
 
 pub fn binary(op: Binary, ty: ScalarType, left: Expr, right: Expr, span: Span) -> Expr {
-    Expr { kind: ExprKind::Binary(op, Box::new(left), Box::new(right)), ty: Type::Scalar(op.result(ty)), span }
+    Expr {
+        kind: ExprKind::Binary(op, Box::new(left), Box::new(right)),
+        ty: Type::Scalar(op.result(ty)),
+        span,
+    }
 }
 
 pub fn tuple(fields: Vec<Expr>, span: Span) -> Expr {

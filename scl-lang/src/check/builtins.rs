@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
+use super::build;
 use super::checker::{Checker, Checking};
 use super::convert::expected;
 use super::forms::FormName;
 use super::operators::is_number;
-use super::values::{Callable, Value};
-use super::build;
 use super::suggest::counted;
+use super::values::{Callable, Value};
 use crate::diagnostic::Diagnostic;
 use crate::scalar::{Binary, Scalar, Unary};
 use crate::source::Span;
@@ -154,7 +154,9 @@ impl<'a> Arguments<'a> {
         let value = self.data()?;
         match value.ty {
             Type::Scalar(ty) if is_number(&value.ty) => Ok((value, ty)),
-            Type::Array { .. } => Err(expected("a number", &value).help("apply it to each element with `map`").into()),
+            Type::Array { .. } => {
+                Err(expected("a number", &value).help("apply it to each element with `map`").into())
+            }
             _ => Err(expected("a number", &value).into()),
         }
     }
@@ -165,7 +167,13 @@ impl<'a> Arguments<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn builtin(&mut self, name: &str, builtin: Builtin, args: Vec<Value<'a>>, span: Span) -> Checking<Expr> {
+    pub fn builtin(
+        &mut self,
+        name: &str,
+        builtin: Builtin,
+        args: Vec<Value<'a>>,
+        span: Span,
+    ) -> Checking<Expr> {
         require_arity(name, args.len(), span)?;
         let mut args = Arguments(args.into());
         let error = match builtin {
@@ -177,11 +185,12 @@ impl<'a> Checker<'a> {
             Builtin::Pipe | Builtin::Assert | Builtin::Print => {
                 Diagnostic::error(span, format!("`{name}` cannot be passed as a function"))
             }
-            Builtin::Range => {
-                Diagnostic::error(span, "`range` stands only after `for … in`").help("`iota(n)` makes an array")
+            Builtin::Range => Diagnostic::error(span, "`range` stands only after `for … in`")
+                .help("`iota(n)` makes an array"),
+            Builtin::Spmd => {
+                Diagnostic::error(span, format!("`{name}` is not available in this version of spp"))
+                    .help("`teamsplit(split(xs, team().size), f)` gives each worker a block")
             }
-            Builtin::Spmd => Diagnostic::error(span, format!("`{name}` is not available in this version of spp"))
-                .help("`teamsplit(split(xs, team().size), f)` gives each worker a block"),
         };
         Err(error.into())
     }
@@ -206,10 +215,15 @@ impl<'a> Checker<'a> {
     pub fn assert(&mut self, args: &'a [ast::Expr], span: Span) -> Checking<Expr> {
         let (condition, message) = match args {
             [condition] => (condition, self.sources.text(condition.span)),
-            [condition, ast::Expr { kind: ast::ExprKind::Text(message), .. }] => (condition, message.as_str()),
+            [condition, ast::Expr { kind: ast::ExprKind::Text(message), .. }] => {
+                (condition, message.as_str())
+            }
             _ => return Err(misused("assert", span).into()),
         };
-        let kind = StmtKind::Assert { condition: self.expr_as(condition, &Type::BOOL)?, message: message.to_owned() };
+        let kind = StmtKind::Assert {
+            condition: self.expr_as(condition, &Type::BOOL)?,
+            message: message.to_owned(),
+        };
         Ok(build::effect(vec![Stmt { kind, span }], span))
     }
 

@@ -18,7 +18,9 @@ impl<'a> Checker<'a> {
             Code::Builtin(_, Builtin::Assert) => self.assert(args, span),
             Code::Builtin(_, Builtin::Print) => self.print(args, span),
             Code::Builtin(_, Builtin::Pipe) => self.pipe(args, span),
-            Code::Builtin(name, builtin @ (Builtin::Spmd | Builtin::Range)) => self.builtin(name, builtin, Vec::new(), span),
+            Code::Builtin(name, builtin @ (Builtin::Spmd | Builtin::Range)) => {
+                self.builtin(name, builtin, Vec::new(), span)
+            }
             _ => self.each(args, Self::value).and_then(|args| self.apply(callable, args, span)),
         }
     }
@@ -32,7 +34,8 @@ impl<'a> Checker<'a> {
             Value::Function(callable) => return Ok(callable),
             Value::Data(value) => value,
         };
-        let mut error = Diagnostic::error(callee.span, format!("this is {}, not a function", describe(&value.ty)));
+        let mut error =
+            Diagnostic::error(callee.span, format!("this is {}, not a function", describe(&value.ty)));
         if let Some(binding) = callee.name().and_then(|name| self.frame.lookup(name)) {
             error = error.label(binding.span, "this variable hides any function of its name");
         }
@@ -64,7 +67,12 @@ impl<'a> Checker<'a> {
     }
 
     /// `f` as a form calls it, on values of types `args`, and the type that it gives: `result` if that is fixed.
-    pub fn closure(&mut self, f: Callable<'a>, args: &[Type], result: Option<&Type>) -> Checking<(Closure, Type)> {
+    pub fn closure(
+        &mut self,
+        f: Callable<'a>,
+        args: &[Type],
+        result: Option<&Type>,
+    ) -> Checking<(Closure, Type)> {
         let Callable { kind, captured, span } = f;
         let name = if let Code::Builtin(name, _) = kind.code { name } else { "adapter" };
         self.generate(name, captured, args, span, |this, captured, args| {
@@ -72,7 +80,11 @@ impl<'a> Checker<'a> {
             let value = this.apply(Callable { kind, captured, span }, args, span)?;
             match result {
                 Some(ty) if !converts(&value, ty) => {
-                    let message = format!("this function gives {}, where {} is needed", describe(&value.ty), describe(ty));
+                    let message = format!(
+                        "this function gives {}, where {} is needed",
+                        describe(&value.ty),
+                        describe(ty)
+                    );
                     Err(Diagnostic::error(span, message).into())
                 }
                 Some(ty) => this.coerce(value, ty),
@@ -97,7 +109,8 @@ impl<'a> Checker<'a> {
                 let local = this.frame.local(name, ty.clone());
                 this.frame.read_local(local, span)
             };
-            let inside = |value: &Expr| if is_constant(value) { value.clone() } else { param("captured", &value.ty) };
+            let inside =
+                |value: &Expr| if is_constant(value) { value.clone() } else { param("captured", &value.ty) };
             let captured = captured.iter().map(inside).collect();
             let params = params.iter().map(|ty| param("x", ty)).collect();
             body(this, captured, params)
@@ -123,13 +136,23 @@ impl<'a> Checker<'a> {
 
 /// Whether `args` are exactly the parameters of the enclosing function.
 fn passes_on(args: &[Expr], arity: usize) -> bool {
-    let is_param = |(index, arg): (usize, &Expr)| matches!(arg.kind, ExprKind::Local(local) if local.0 == index);
+    let is_param =
+        |(index, arg): (usize, &Expr)| matches!(arg.kind, ExprKind::Local(local) if local.0 == index);
     args.len() == arity && args.iter().enumerate().all(is_param)
 }
 
-fn wrong_arity(callee: Option<&str>, declaration: Span, wanted: usize, given: usize, span: Span) -> Diagnostic {
+fn wrong_arity(
+    callee: Option<&str>,
+    declaration: Span,
+    wanted: usize,
+    given: usize,
+    span: Span,
+) -> Diagnostic {
     let callee = callee.map_or("this function".to_owned(), |name| format!("`{name}`"));
-    let error = Diagnostic::error(span, format!("{callee} takes {}, but is given {given}", counted(wanted, "argument")));
+    let error = Diagnostic::error(
+        span,
+        format!("{callee} takes {}, but is given {given}", counted(wanted, "argument")),
+    );
     match (declaration == span, given) {
         (false, _) => error.label(declaration, "it is declared here"),
         (true, 1) if wanted > 1 => error.help("to take a tuple apart, write `|(a, b)|`"),

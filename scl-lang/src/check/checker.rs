@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{build, convert};
 use super::instances::Instances;
 use super::modules::Modules;
 use super::names::{Namespace, RoutineId};
 use super::signatures::Routine;
 use super::values::{Callable, Kind, Value};
+use super::{build, convert};
 use crate::diagnostic::Diagnostic;
 use crate::source::{Sources, Span};
 use crate::syntax::ast;
@@ -150,7 +150,9 @@ impl<'a> Checker<'a> {
         if self.is_built_in(error.span) {
             let Some(call) = calls.next() else { return error };
             let message = format!("{} cannot take {}", call.describe_callee(), call.describe_args());
-            return Diagnostic::error(call.span, message).label(call.span, "in this call").label(error.span, error.message);
+            return Diagnostic::error(call.span, message)
+                .label(call.span, "in this call")
+                .label(error.span, error.message);
         }
         let is_elsewhere = |call: &&CallSite| {
             call.span.file != error.span.file || !(call.span.start..call.span.end).contains(&error.span.start)
@@ -158,7 +160,10 @@ impl<'a> Checker<'a> {
         let mut calls = calls.filter(is_elsewhere);
         let innermost_and_outermost = [calls.next(), calls.next_back()];
         innermost_and_outermost.into_iter().flatten().fold(error, |error, call| {
-            error.label(call.span, format!("{} is given {} here", call.describe_callee(), call.describe_args()))
+            error.label(
+                call.span,
+                format!("{} is given {} here", call.describe_callee(), call.describe_args()),
+            )
         })
     }
 
@@ -202,7 +207,8 @@ impl<'a> Frame<'a> {
     }
 
     pub fn read(&self, variable: &Variable<'a>, span: Span) -> Value<'a> {
-        let mut captured: Vec<_> = variable.locals.iter().map(|&local| self.read_local(local, span)).collect();
+        let mut captured: Vec<_> =
+            variable.locals.iter().map(|&local| self.read_local(local, span)).collect();
         match &variable.kind {
             Kind::Data(_) => Value::Data(captured.remove(0)),
             Kind::Function(kind) => Value::Function(Callable { kind: kind.clone(), captured, span }),

@@ -52,7 +52,9 @@ pub fn join(a: &Type, b: &Type) -> Option<Type> {
         (Type::Scalar(ScalarType::Bool), _) | (_, Type::Scalar(ScalarType::Bool)) => None,
         (Type::Scalar(_), Type::Scalar(_)) if *a == Type::F64 || *b == Type::F64 => Some(Type::F64),
         (Type::Scalar(_), Type::Scalar(_)) => Some(Type::F32),
-        (Type::Array { rank, element }, Type::Array { rank: other_rank, element: other }) if rank == other_rank => {
+        (Type::Array { rank, element }, Type::Array { rank: other_rank, element: other })
+            if rank == other_rank =>
+        {
             Some(build::array_of(*rank, join(element, other)?))
         }
         (Type::Tuple(a), Type::Tuple(b)) if a.len() == b.len() => {
@@ -87,7 +89,10 @@ pub fn join_all(types: impl IntoIterator<Item = (Type, Span)>, what: &str) -> Ch
 /// The type that all of `exprs` convert to. Float literals among them yield to an `f32`.
 pub fn common_type(exprs: &[&Expr], what: &str) -> Checking<Type> {
     let widest = join_all(exprs.iter().map(|expr| (expr.ty.clone(), expr.span)), what)?;
-    let narrower = exprs.iter().map(|expr| &expr.ty).find(|ty| **ty != widest && join(ty, &widest).is_some() && has_f32(ty));
+    let narrower = exprs
+        .iter()
+        .map(|expr| &expr.ty)
+        .find(|ty| **ty != widest && join(ty, &widest).is_some() && has_f32(ty));
     Ok(narrower.filter(|ty| exprs.iter().all(|expr| converts(expr, ty))).cloned().unwrap_or(widest))
 }
 
@@ -112,7 +117,8 @@ pub fn converts(expr: &Expr, to: &Type) -> bool {
             elements.iter().all(|each| converts(each, element))
         }
         (ExprKind::Fields(fields), _) => {
-            join(&expr.ty, to).is_some() && fields.iter().zip(to.fields()).all(|(field, ty)| converts(field, ty))
+            join(&expr.ty, to).is_some()
+                && fields.iter().zip(to.fields()).all(|(field, ty)| converts(field, ty))
         }
         (ExprKind::If(_, then, otherwise), _) => block_converts(then) && block_converts(otherwise),
         (ExprKind::Block(block), _) => block_converts(block),
@@ -177,7 +183,9 @@ impl Checker<'_> {
                 Ok(build::after(vec![Stmt { kind: StmtKind::Expr(expr), span }], empty))
             }
             (_, Type::Array { element, .. }) => {
-                self.map_elements("convert", vec![expr], span, |this, mut each| this.coerce(each.remove(0), element))
+                self.map_elements("convert", vec![expr], span, |this, mut each| {
+                    this.coerce(each.remove(0), element)
+                })
             }
             _ => {
                 let mut before = Vec::new();
@@ -201,9 +209,8 @@ fn mismatch(found: &Expr, to: &Type) -> Diagnostic {
         (&Type::F64, &Type::F32) => error.help("only a literal narrows by itself; use `to_f32`"),
         (&Type::INT, &Type::BOOL) => error.help("compare it, as in `n != 0`"),
         (&Type::BOOL, Type::Scalar(_)) => error.help("write `if c { 1 } else { 0 }`"),
-        (ty, _) if *ty == Type::UNIT => {
-            error.help("a block gives its last expression, which must have no `;`, and an `if` needs an `else`")
-        }
+        (ty, _) if *ty == Type::UNIT => error
+            .help("a block gives its last expression, which must have no `;`, and an `if` needs an `else`"),
         _ => error,
     }
 }

@@ -89,7 +89,9 @@ impl<'a> Checker<'a> {
                 Ok(build::access(base, access, ty, span))
             }
             ast::ExprKind::Call(callee, args) => self.call(callee, args, span),
-            ast::ExprKind::If(condition, then, otherwise) => self.conditional(condition, then, otherwise.as_deref(), span),
+            ast::ExprKind::If(condition, then, otherwise) => {
+                self.conditional(condition, then, otherwise.as_deref(), span)
+            }
             ast::ExprKind::Block(block) => self.block(block, span),
         }
     }
@@ -100,9 +102,13 @@ impl<'a> Checker<'a> {
         let mut before = Vec::new();
         if self.frame.assignments > assignments {
             // Sorting must not reorder the assignments.
-            fields = fields.into_iter().map(|(name, value)| (name, self.frame.snapshot(value, &mut before))).collect();
+            fields = fields
+                .into_iter()
+                .map(|(name, value)| (name, self.frame.snapshot(value, &mut before)))
+                .collect();
         }
-        let (types, values) = sorted(fields).into_iter().map(|(name, value)| ((name, value.ty.clone()), value)).unzip();
+        let (types, values) =
+            sorted(fields).into_iter().map(|(name, value)| ((name, value.ty.clone()), value)).unzip();
         Ok(build::after(before, Expr { kind: ExprKind::Fields(values), ty: Type::Record(types), span }))
     }
 
@@ -119,12 +125,19 @@ impl<'a> Checker<'a> {
         if otherwise.is_none() {
             if !converts(&branches[0], &Type::UNIT) {
                 let message = format!("this `if` gives {} but has no `else`", describe(&branches[0].ty));
-                return Err(Diagnostic::error(span, message).help("add an `else`, or leave early with `return`").into());
+                return Err(Diagnostic::error(span, message)
+                    .help("add an `else`, or leave early with `return`")
+                    .into());
             }
             branches.push(build::effect(Vec::new(), span));
         }
         let (mut branches, _) = self.unify(branches, "the branches of an `if`")?;
-        Ok(build::conditional(condition.ok_or(Failure::Reported)?, branches.remove(0), branches.remove(0), span))
+        Ok(build::conditional(
+            condition.ok_or(Failure::Reported)?,
+            branches.remove(0),
+            branches.remove(0),
+            span,
+        ))
     }
 
     pub fn named(&mut self, name: &'a ast::Name) -> Checking<Value<'a>> {
@@ -160,7 +173,10 @@ impl<'a> Checker<'a> {
         let text = name.text.as_str();
         let error = Diagnostic::error(name.span, format!("unknown name `{text}`"));
         if let Some((declaration, help)) = self.out_of_reach(name) {
-            return error.label(declaration, "it is declared here").label(name.span, "but is not visible here").help(help);
+            return error
+                .label(declaration, "it is declared here")
+                .label(name.span, "but is not visible here")
+                .help(help);
         }
         let variables = self.frame.scope.iter().map(|binding| binding.name);
         let known = variables.chain(self.routine_names.visible(name.span.file)).chain(builtins::names());
@@ -193,6 +209,7 @@ impl<'a> Checker<'a> {
 }
 
 fn int_literal(value: i128, span: Span) -> Checking<Expr> {
-    let too_large = |_| Diagnostic::error(span, "this number does not fit in an int").help("a float ends in `.0`");
+    let too_large =
+        |_| Diagnostic::error(span, "this number does not fit in an int").help("a float ends in `.0`");
     Ok(build::constant(Scalar::Int(value.try_into().map_err(too_large)?), span))
 }

@@ -88,7 +88,8 @@ impl<'a> Checker<'a> {
             FormName::TeamSplit => self.map(args, false, Dealing::TeamSplit)?,
             FormName::Zip => {
                 let arrays = arrays_of_one_rank(&mut args, 0)?.into_iter().map(|array| array.expr).collect();
-                return self.map_elements("zip", arrays, span, |_, elements| Ok(build::tuple(elements, span)));
+                return self
+                    .map_elements("zip", arrays, span, |_, elements| Ok(build::tuple(elements, span)));
             }
             FormName::Reduce | FormName::Scan => self.fold(name, args)?,
             FormName::Sum => self.fold_by("add", Builtin::Add, args, span)?,
@@ -135,10 +136,17 @@ impl<'a> Checker<'a> {
         let extents = self.extents(args.data()?, &mut before)?;
         let indices = vec![Type::INT; extents.len()];
         let (f, element) = match name {
-            FormName::Fill => self.generate("fill", vec![args.data()?], &indices, span, |_, mut value, _| Ok(value.remove(0)))?,
+            FormName::Fill => {
+                self.generate("fill", vec![args.data()?], &indices, span, |_, mut value, _| {
+                    Ok(value.remove(0))
+                })?
+            }
             _ => self.closure(args.function()?, &indices, None)?,
         };
-        Ok(build::after(before, build::form(Form::Tabulate { extents, f }, array_of(indices.len(), element), span)))
+        Ok(build::after(
+            before,
+            build::form(Form::Tabulate { extents, f }, array_of(indices.len(), element), span),
+        ))
     }
 
     fn reshape(&mut self, mut args: Arguments<'a>, span: Span) -> Checking<Expr> {
@@ -168,7 +176,8 @@ impl<'a> Checker<'a> {
         }
         let Array { expr: array, element, .. } = array;
         if !converts(&neutral, &element) {
-            let error = expected(&describe(&element), &neutral).label(array.span, format!("this is {}", describe(&array.ty)));
+            let error = expected(&describe(&element), &neutral)
+                .label(array.span, format!("this is {}", describe(&array.ty)));
             return Err(error.help("the elements, the neutral element and the result have one type").into());
         }
         let neutral = self.coerce(neutral, &element)?;
@@ -183,7 +192,13 @@ impl<'a> Checker<'a> {
     }
 
     /// `sum`, `minimum` or `maximum`.
-    fn fold_by(&mut self, name: &'a str, op: Builtin, mut args: Arguments<'a>, span: Span) -> Checking<(Form, Type)> {
+    fn fold_by(
+        &mut self,
+        name: &'a str,
+        op: Builtin,
+        mut args: Arguments<'a>,
+        span: Span,
+    ) -> Checking<(Form, Type)> {
         let Array { expr: array, element, .. } = Array::any_rank(args.data()?)?.known()?;
         let Some(neutral) = neutral(op, &element, span) else {
             return Err(expected("an array or a grid of numbers", &array).into());
@@ -205,7 +220,11 @@ impl<'a> Checker<'a> {
     }
 
     fn concat(&mut self, args: Arguments<'a>) -> Checking<(Form, Type)> {
-        let arrays = args.0.into_iter().map(|arg| Ok(Array::linear(arg.into_data()?)?.expr)).collect::<Checking<_>>()?;
+        let arrays = args
+            .0
+            .into_iter()
+            .map(|arg| Ok(Array::linear(arg.into_data()?)?.expr))
+            .collect::<Checking<_>>()?;
         let (arrays, ty) = self.unify(arrays, "the arrays given to `concat`")?;
         Ok((Form::Concat(arrays), ty))
     }
@@ -248,8 +267,11 @@ impl<'a> Checker<'a> {
             None => (None, element, array.span),
         };
         if !is_ordered(&key_type) {
-            let error = Diagnostic::error(span, format!("values of type {} have no order", describe(&key_type)));
-            return Err(error.help("sort numbers or tuples of numbers, or give `sort_by` a key that is one").into());
+            let error =
+                Diagnostic::error(span, format!("values of type {} have no order", describe(&key_type)));
+            return Err(error
+                .help("sort numbers or tuples of numbers, or give `sort_by` a key that is one")
+                .into());
         }
         let ty = array.ty.clone();
         Ok((Form::SortBy { array, key }, ty))
@@ -273,7 +295,10 @@ impl<'a> Checker<'a> {
         if name == FormName::Partition {
             return Ok((Form::Partition(parts), Type::Tuple(types)));
         }
-        let ty = join_all(types.into_iter().zip(functions.iter().map(|f| f.span)), "the alternatives of `choose`")?;
+        let ty = join_all(
+            types.into_iter().zip(functions.iter().map(|f| f.span)),
+            "the alternatives of `choose`",
+        )?;
         Ok((Form::Choose(closures(Some(&ty))?.0), ty))
     }
 
@@ -297,10 +322,15 @@ impl<'a> Checker<'a> {
 
 /// Takes all arguments but the last `leave`.
 fn arrays_of_one_rank(args: &mut Arguments<'_>, leave: usize) -> Checking<Vec<Array>> {
-    let arrays: Vec<_> = (leave..args.0.len()).map(|_| Array::any_rank(args.data()?)?.known()).collect::<Checking<_>>()?;
+    let arrays: Vec<_> =
+        (leave..args.0.len()).map(|_| Array::any_rank(args.data()?)?.known()).collect::<Checking<_>>()?;
     match arrays.iter().find(|array| array.rank != arrays[0].rank) {
         Some(odd) => {
-            let message = format!("{} and {} cannot have one shape", describe(&arrays[0].expr.ty), describe(&odd.expr.ty));
+            let message = format!(
+                "{} and {} cannot have one shape",
+                describe(&arrays[0].expr.ty),
+                describe(&odd.expr.ty)
+            );
             Err(Diagnostic::error(odd.expr.span, message).into())
         }
         None => Ok(arrays),
@@ -318,8 +348,10 @@ fn flatten(mut args: Arguments<'_>) -> Checking<(Form, Type)> {
 
 fn team(span: Span) -> Expr {
     let fields = [("children", Form::TeamChildren), ("size", Form::TeamSize)];
-    let (types, values) =
-        fields.into_iter().map(|(name, form)| ((name.to_owned(), Type::INT), build::form(form, Type::INT, span))).unzip();
+    let (types, values) = fields
+        .into_iter()
+        .map(|(name, form)| ((name.to_owned(), Type::INT), build::form(form, Type::INT, span)))
+        .unzip();
     Expr { kind: ExprKind::Fields(values), ty: Type::Record(types), span }
 }
 
@@ -332,7 +364,9 @@ fn neutral(op: Builtin, ty: &Type, span: Span) -> Option<Expr> {
     };
     match ty {
         Type::Scalar(ScalarType::Int) => Some(build::constant(Scalar::Int(int), span)),
-        Type::Scalar(ty) if ty.is_float() => Some(build::constant(Unary::Convert(*ty).apply(Scalar::F64(float)), span)),
+        Type::Scalar(ty) if ty.is_float() => {
+            Some(build::constant(Unary::Convert(*ty).apply(Scalar::F64(float)), span))
+        }
         Type::Tuple(fields) if op == Builtin::Add => {
             Some(build::tuple(fields.iter().map(|ty| neutral(op, ty, span)).collect::<Option<_>>()?, span))
         }

@@ -70,7 +70,9 @@ impl<'a> Walk<'a> {
         for attribute in &stmt.attributes {
             for arg in &attribute.args {
                 match &arg.kind {
-                    ExprKind::Call(callee, args) if is_keyword_argument(attribute, callee) => self.exprs(args),
+                    ExprKind::Call(callee, args) if is_keyword_argument(attribute, callee) => {
+                        self.exprs(args)
+                    }
                     _ if is_keyword_argument(attribute, arg) => {}
                     _ => self.expr(arg),
                 }
@@ -81,7 +83,9 @@ impl<'a> Walk<'a> {
                 self.expr(value);
                 self.bound.extend(pattern.names());
             }
-            StmtKind::Assign(first, _, second) | StmtKind::While(first, second) => self.exprs([first, second]),
+            StmtKind::Assign(first, _, second) | StmtKind::While(first, second) => {
+                self.exprs([first, second])
+            }
             StmtKind::Discard(expr) | StmtKind::Open(expr) | StmtKind::Return(Some(expr)) => self.expr(expr),
             StmtKind::For(pattern, iteration, body) => {
                 match iteration {
@@ -90,7 +94,11 @@ impl<'a> Walk<'a> {
                 }
                 self.binding(pattern.names(), body);
             }
-            StmtKind::Break | StmtKind::Continue | StmtKind::Return(None) | StmtKind::Item(_) | StmtKind::Empty => {}
+            StmtKind::Break
+            | StmtKind::Continue
+            | StmtKind::Return(None)
+            | StmtKind::Item(_)
+            | StmtKind::Empty => {}
         }
     }
 }

@@ -64,19 +64,26 @@ impl Instances<'_> {
 
 impl<'a> Checker<'a> {
     /// The function that `call` runs, and its result type.
-    pub fn instance(&mut self, function: Rc<FunctionKind<'a>>, call: CallSite<'a>) -> Checking<(FunctionId, Type)> {
+    pub fn instance(
+        &mut self,
+        function: Rc<FunctionKind<'a>>,
+        call: CallSite<'a>,
+    ) -> Checking<(FunctionId, Type)> {
         let key = Key { function, args: call.args.clone() };
         match self.instances.known.get(&key) {
             Some(State::Typed(id, result)) => return Ok((*id, result.clone())),
             Some(State::Failed) => return Err(Failure::Reported),
-            Some(State::Inferring) => return Err(needs_result_type(&self.header(key.function.code), call.span).into()),
+            Some(State::Inferring) => {
+                return Err(needs_result_type(&self.header(key.function.code), call.span).into());
+            }
             None => self.limit_growth(call.span)?,
         }
         let id = FunctionId(self.instances.functions.len());
         self.instances.functions.push(None);
         let header = self.header(key.function.code);
         // Where no type comes from the call, the call has no part in the errors of the body.
-        let is_generic = header.params.iter().any(|param| param.ty.is_none()) || !key.function.captures.is_empty();
+        let is_generic =
+            header.params.iter().any(|param| param.ty.is_none()) || !key.function.captures.is_empty();
         let calls = if is_generic { self.calls.iter().cloned().chain([call]).collect() } else { Vec::new() };
         let result = if header.result.is_some() {
             self.instances.waiting.push_back((key.clone(), id, calls));
@@ -85,7 +92,9 @@ impl<'a> Checker<'a> {
             self.instances.known.insert(key.clone(), State::Inferring);
             self.instantiate(&key, id, calls)
         };
-        self.instances.known.insert(key, result.clone().map_or(State::Failed, |result| State::Typed(id, result)));
+        self.instances
+            .known
+            .insert(key, result.clone().map_or(State::Failed, |result| State::Typed(id, result)));
         Ok((id, result.ok_or(Failure::Reported)?))
     }
 
@@ -107,7 +116,8 @@ impl<'a> Checker<'a> {
             return Ok(());
         };
         self.instances.exhausted = true;
-        let help = "a recursive call must come back to the same types, and pass on the functions that it was given";
+        let help =
+            "a recursive call must come back to the same types, and pass on the functions that it was given";
         Err(Diagnostic::error(span, message).help(help).into())
     }
 
@@ -130,7 +140,9 @@ impl<'a> Checker<'a> {
                     result: routine.signature.as_ref().and_then(|signature| signature.result.clone()),
                 }
             }
-            Code::Builtin(..) => unreachable!("bug in spp: built-in functions are expanded, not instantiated"),
+            Code::Builtin(..) => {
+                unreachable!("bug in spp: built-in functions are expanded, not instantiated")
+            }
         }
     }
 
@@ -147,7 +159,8 @@ impl<'a> Checker<'a> {
 
     fn function(&mut self, key: &Key<'a>, header: Header<'a>) -> Checking<Function> {
         let (parts, frame) = self.in_new_frame(|this| -> Checking<_> {
-            this.frame.returns = header.result.clone().map_or(Returns::Inferred(Vec::new()), Returns::Declared);
+            this.frame.returns =
+                header.result.clone().map_or(Returns::Inferred(Vec::new()), Returns::Declared);
             let (arity, prologue) = this.bind_params(key, &header)?;
             let attributes = this.attributes(header.attributes, Target::Routine);
             let body = this.body(key.function.code, prologue, header.result.as_ref())?;
@@ -167,7 +180,15 @@ impl<'a> Checker<'a> {
             }
             _ => header.result.unwrap_or(Type::UNIT),
         };
-        Ok(Function { name: header.name.to_owned(), span: header.span, locals: frame.locals, arity, result, attributes, body })
+        Ok(Function {
+            name: header.name.to_owned(),
+            span: header.span,
+            locals: frame.locals,
+            arity,
+            result,
+            attributes,
+            body,
+        })
     }
 
     /// The number of run-time parameters, and the statements that take tuples among them apart.
@@ -177,7 +198,8 @@ impl<'a> Checker<'a> {
             self.frame.scope.push(Binding { name, span: header.span, role: Role::Capture, variable });
         }
         let params = header.params.iter().zip(&key.args);
-        let variables: Vec<_> = params.map(|(param, kind)| self.pattern_variable(&param.pattern, kind.clone())).collect();
+        let variables: Vec<_> =
+            params.map(|(param, kind)| self.pattern_variable(&param.pattern, kind.clone())).collect();
         let (arity, mut prologue) = (self.frame.locals.len(), Vec::new());
         for (param, variable) in header.params.iter().zip(variables) {
             self.bind_pattern(&param.pattern, variable, Role::Assignable, param.span, &mut prologue)?;

@@ -29,6 +29,7 @@ mod values;
 use std::path::PathBuf;
 
 use crate::diagnostic::{Diagnostic, Severity};
+use crate::kernel;
 use crate::source::Sources;
 use crate::tree::Program;
 use checker::Checker;
@@ -63,10 +64,15 @@ pub fn check(request: &Request) -> Checked {
     // A file that is missing or does not parse leaves names undefined, and checking would only report those.
     let modules = match modules {
         Ok(modules) => modules,
-        Err(diagnostics) => return Checked { sources, program: None, diagnostics, unknown_inputs: Vec::new() },
+        Err(diagnostics) => {
+            return Checked { sources, program: None, diagnostics, unknown_inputs: Vec::new() };
+        }
     };
     let unknown_inputs = top_level::unknown_inputs(&modules, request);
-    let (program, diagnostics) = Checker::new(&sources, &modules).program(&request.loaded);
+    let (mut program, mut diagnostics) = Checker::new(&sources, &modules).program(&request.loaded);
+    if diagnostics.is_empty() {
+        diagnostics = kernel::compile(&sources, &mut program);
+    }
     let program = (!has_error(&diagnostics)).then_some(program);
     Checked { sources, program, diagnostics, unknown_inputs }
 }

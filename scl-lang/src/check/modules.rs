@@ -45,7 +45,9 @@ impl Modules {
         let mut loader = Loader::default();
         let main = loader.add(&request.name, request.path.clone(), false, &request.text);
         let prelude = loader.add("prelude.scl", None, true, app_skeletons::PRELUDE);
-        loader.known.extend(request.path.iter().flat_map(|path| path.canonicalize()).map(|path| (Origin::File(path), main)));
+        loader.known.extend(
+            request.path.iter().flat_map(|path| path.canonicalize()).map(|path| (Origin::File(path), main)),
+        );
         loader.waiting = vec![prelude, main];
         let mut modules = Modules::default();
         while let Some(file) = loader.waiting.pop() {
@@ -53,7 +55,9 @@ impl Modules {
         }
         for (name, text) in &request.sets {
             let file = loader.add(&format!("--set {name}"), None, false, text);
-            modules.sets.extend(loader.parse(file, syntax::parse_expression).map(|expr| (name.clone(), expr)));
+            modules
+                .sets
+                .extend(loader.parse(file, syntax::parse_expression).map(|expr| (name.clone(), expr)));
         }
         (loader.sources, if loader.errors.is_empty() { Ok(modules) } else { Err(loader.errors) })
     }
@@ -87,7 +91,8 @@ impl Loader {
     fn add(&mut self, name: &str, path: Option<PathBuf>, imported: bool, text: &str) -> FileId {
         let too_long = text.len() > MOST_BYTES;
         let text = if too_long { "" } else { text.strip_prefix('\u{feff}').unwrap_or(text) };
-        let file = self.sources.add(SourceFile { name: name.to_owned(), path, imported, text: text.to_owned() });
+        let file =
+            self.sources.add(SourceFile { name: name.to_owned(), path, imported, text: text.to_owned() });
         if too_long {
             let message = format!("{name} is longer than {} MiB", MOST_BYTES >> 20);
             let error = Diagnostic::error(Span { file, start: 0, end: 0 }, message);
@@ -96,7 +101,11 @@ impl Loader {
         file
     }
 
-    fn parse<T>(&mut self, file: FileId, parser: fn(FileId, &str) -> Result<T, Vec<Diagnostic>>) -> Option<T> {
+    fn parse<T>(
+        &mut self,
+        file: FileId,
+        parser: fn(FileId, &str) -> Result<T, Vec<Diagnostic>>,
+    ) -> Option<T> {
         parser(file, &self.sources.file(file).text).map_err(|errors| self.errors.extend(errors)).ok()
     }
 
@@ -121,9 +130,13 @@ impl Loader {
         let Some(text) = app_skeletons::module(&name.text) else {
             let known: Vec<_> = app_skeletons::MODULES.iter().map(|(name, _)| *name).collect();
             let help = suggest::did_you_mean(&name.text, known.iter().copied()).unwrap_or_else(|| {
-                format!("the library holds {}; import a file with `use \"path.scl\";`", suggest::quoted(known))
+                format!(
+                    "the library holds {}; import a file with `use \"path.scl\";`",
+                    suggest::quoted(known)
+                )
             });
-            return Err(Diagnostic::error(name.span, format!("there is no library module `{}`", name.text)).help(help));
+            return Err(Diagnostic::error(name.span, format!("there is no library module `{}`", name.text))
+                .help(help));
         };
         Ok(self.import(Origin::Library(name.text.clone()), &format!("{}.scl", name.text), None, text))
     }

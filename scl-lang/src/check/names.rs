@@ -43,7 +43,10 @@ impl<'a, T: Copy> Namespace<'a, T> {
             several => {
                 let error = Diagnostic::error(name.span, format!("several imports declare `{}`", name.text))
                     .help("rename one of them, or declare the name in this file");
-                Err(several.iter().fold(error, |error, (each, _)| error.label(each.span, "declared here")).into())
+                Err(several
+                    .iter()
+                    .fold(error, |error, (each, _)| error.label(each.span, "declared here"))
+                    .into())
             }
         }
     }

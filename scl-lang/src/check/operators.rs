@@ -11,13 +11,20 @@ use crate::tree::{Expr, ExprKind};
 use crate::types::{ScalarType, Type};
 
 impl<'a> Checker<'a> {
-    pub fn binary(&mut self, op: Operator, left: &'a ast::Expr, right: &'a ast::Expr, span: Span) -> Checking<Expr> {
+    pub fn binary(
+        &mut self,
+        op: Operator,
+        left: &'a ast::Expr,
+        right: &'a ast::Expr,
+        span: Span,
+    ) -> Checking<Expr> {
         let assignments = self.frame.assignments;
         let mut operands = self.each([left, right], Self::expr)?;
         let mut before = Vec::new();
         // Operands may be swapped or split up below, which must not reorder their assignments.
         if self.frame.assignments > assignments && !matches!(op, Operator::And | Operator::Or) {
-            operands = operands.into_iter().map(|operand| self.frame.snapshot(operand, &mut before)).collect();
+            operands =
+                operands.into_iter().map(|operand| self.frame.snapshot(operand, &mut before)).collect();
         }
         let result = self.operate(op, operands.remove(0), operands.remove(0), span)?;
         Ok(build::after(before, result))
@@ -29,11 +36,17 @@ impl<'a> Checker<'a> {
         }
         let scalar = match op {
             _ if !is_scalar(&left.ty) || !is_scalar(&right.ty) => {
-                let each = |this: &mut Self, mut parts: Vec<Expr>| this.operate(op, parts.remove(0), parts.remove(0), span);
+                let each = |this: &mut Self, mut parts: Vec<Expr>| {
+                    this.operate(op, parts.remove(0), parts.remove(0), span)
+                };
                 return self.element_wise(vec![left, right], span, each);
             }
-            Operator::And => return Ok(build::conditional(left, right, build::constant(Scalar::Bool(false), span), span)),
-            Operator::Or => return Ok(build::conditional(left, build::constant(Scalar::Bool(true), span), right, span)),
+            Operator::And => {
+                return Ok(build::conditional(left, right, build::constant(Scalar::Bool(false), span), span));
+            }
+            Operator::Or => {
+                return Ok(build::conditional(left, build::constant(Scalar::Bool(true), span), right, span));
+            }
             Operator::Gt => return self.scalar_binary(Binary::Lt, right, left, span),
             Operator::Ge => return self.scalar_binary(Binary::Le, right, left, span),
             Operator::Eq => Binary::Eq,
@@ -108,7 +121,8 @@ impl<'a> Checker<'a> {
         span: Span,
         each: impl FnOnce(&mut Self, Vec<Expr>) -> Checking<Expr>,
     ) -> Checking<Expr> {
-        let (mut arrays, mut elements, mut others, mut are_arrays) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut arrays, mut elements, mut others, mut are_arrays) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut result_rank = 1;
         for operand in operands {
             are_arrays.push(matches!(operand.ty, Type::Array { .. }));
@@ -120,10 +134,11 @@ impl<'a> Checker<'a> {
                 others.push(operand);
             }
         }
-        let (f, result) = self.generate(name, others, &elements, span, |this, mut others, mut elements| {
-            let next = |is_array| if is_array { elements.remove(0) } else { others.remove(0) };
-            each(this, are_arrays.into_iter().map(next).collect())
-        })?;
+        let (f, result) =
+            self.generate(name, others, &elements, span, |this, mut others, mut elements| {
+                let next = |is_array| if is_array { elements.remove(0) } else { others.remove(0) };
+                each(this, are_arrays.into_iter().map(next).collect())
+            })?;
         Ok(build::map(arrays, f, build::array_of(result_rank, result), span))
     }
 }
@@ -164,7 +179,8 @@ fn accepts(op: Operator, left: &Type, right: &Type) -> bool {
 
 fn inapplicable(op: Operator, left: &Expr, right: &Expr, span: Span) -> Diagnostic {
     use Operator::*;
-    let message = format!("`{}` does not apply to {} and {}", op.symbol(), describe(&left.ty), describe(&right.ty));
+    let message =
+        format!("`{}` does not apply to {} and {}", op.symbol(), describe(&left.ty), describe(&right.ty));
     let error = Diagnostic::error(span, message);
     let either = |test: fn(&Type) -> bool| test(&left.ty) || test(&right.ty);
     error.clone().help(match op {
@@ -172,9 +188,13 @@ fn inapplicable(op: Operator, left: &Expr, right: &Expr, span: Span) -> Diagnost
         Add | Sub | Mul | Div if is_numeric(&left.ty) && is_numeric(&right.ty) => {
             "both sides must have one shape, or one must be a scalar"
         }
-        Add | Sub | Mul | Div if either(|ty| *ty == Type::BOOL) => "count a bool with `if c { 1 } else { 0 }`",
+        Add | Sub | Mul | Div if either(|ty| *ty == Type::BOOL) => {
+            "count a bool with `if c { 1 } else { 0 }`"
+        }
         Add | Sub | Mul | Div => "arithmetic applies to numbers, and to arrays, grids and tuples of numbers",
-        _ if either(|ty| matches!(ty, Type::Array { .. })) => "only `+ - * /` apply element by element; use `map`",
+        _ if either(|ty| matches!(ty, Type::Array { .. })) => {
+            "only `+ - * /` apply element by element; use `map`"
+        }
         Eq | Ne if either(|ty| !is_scalar(ty)) => "compare the fields one by one",
         And | Or => "both sides must be `bool`",
         _ => return error,

@@ -29,7 +29,10 @@ impl<'a> Checker<'a> {
         self.require_names([&rule.from, &rule.to].into_iter().chain(conditions).flat_map(names_in));
         match rule.params.iter().find(|param| matched.iter().all(|name| name.text != param.text)) {
             Some(unmatched) => {
-                let message = format!("`{}` does not occur on the left of `=>`, so nothing gives it a value", unmatched.text);
+                let message = format!(
+                    "`{}` does not occur on the left of `=>`, so nothing gives it a value",
+                    unmatched.text
+                );
                 Err(Diagnostic::error(unmatched.span, message).into())
             }
             None => Ok(()),

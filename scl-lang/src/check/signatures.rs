@@ -1,13 +1,13 @@
 //! Collects the skeletons, kernels and aliases of every file, and checks their declarations.
 
+use super::attributes::only_argument;
+use super::build;
 use super::checker::{CallSite, Checker, Checking};
 use super::convert::describe;
 use super::free_names::free_names;
 use super::modules::path_beside;
 use super::names::{RoutineId, all_distinct};
 use super::values::{Callable, Code, Kind};
-use super::attributes::only_argument;
-use super::build;
 use crate::diagnostic::Diagnostic;
 use crate::source::FileId;
 use crate::syntax::ast::{self, RoutineBody};
@@ -68,7 +68,8 @@ impl<'a> Checker<'a> {
             return self.extern_signature(routine, result);
         }
         if let Some(param) = routine.params.iter().find(|param| param.mode != ast::Mode::In) {
-            let error = Diagnostic::error(param.span, "only an extern kernel has `out` and `inout` parameters");
+            let error =
+                Diagnostic::error(param.span, "only an extern kernel has `out` and `inout` parameters");
             return Err(error.help("return the new value instead").into());
         }
         if matches!(routine.body, RoutineBody::Rhai(_)) {
@@ -83,8 +84,11 @@ impl<'a> Checker<'a> {
 
     /// A call gives the result, then each `out` and `inout` array.
     fn extern_signature(&mut self, routine: &'a ast::Routine, result: Option<Type>) -> Checking<Signature> {
-        if let (Some(written), Some(ty @ (Type::Tuple(_) | Type::Record(_) | Type::Array { .. }))) = (&routine.result, &result) {
-            let error = Diagnostic::error(written.span, format!("an extern kernel cannot return {}", describe(ty)));
+        if let (Some(written), Some(ty @ (Type::Tuple(_) | Type::Record(_) | Type::Array { .. }))) =
+            (&routine.result, &result)
+        {
+            let error =
+                Diagnostic::error(written.span, format!("an extern kernel cannot return {}", describe(ty)));
             return Err(error.help("it returns a scalar; arrays come back through `out` parameters").into());
         }
         let (mut params, mut results) = (Vec::new(), Vec::from_iter(result));
@@ -104,7 +108,9 @@ impl<'a> Checker<'a> {
     fn extern_param_type(&mut self, param: &'a ast::Param) -> Checking<Type> {
         let written = kernel_param(param)?;
         let ty = match (param.mode, out_extents(param)) {
-            (ast::Mode::Out, Some((element, extents))) => build::array_of(extents.len(), self.resolve_type(element)?),
+            (ast::Mode::Out, Some((element, extents))) => {
+                build::array_of(extents.len(), self.resolve_type(element)?)
+            }
             (ast::Mode::Out, None) => {
                 let error = Diagnostic::error(written.span, "an `out` parameter needs its extents");
                 return Err(error.help("write `[f64; n]` for an array, or `[f64; n, m]` for a grid").into());
@@ -114,9 +120,12 @@ impl<'a> Checker<'a> {
         match &ty {
             Type::Scalar(_) if param.mode == ast::Mode::In => Ok(ty),
             Type::Array { element, .. } if matches!(**element, Type::Scalar(_)) => Ok(ty),
-            _ => Err(Diagnostic::error(written.span, format!("an extern kernel cannot take {} here", describe(&ty)))
-                .help("it takes scalars by value, and arrays or grids of scalars")
-                .into()),
+            _ => Err(Diagnostic::error(
+                written.span,
+                format!("an extern kernel cannot take {} here", describe(&ty)),
+            )
+            .help("it takes scalars by value, and arrays or grids of scalars")
+            .into()),
         }
     }
 
@@ -137,11 +146,20 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn extern_kernel(&mut self, routine: &'a ast::Routine, language: &ast::Name, file: &ast::Name) -> Checking<Extern> {
+    fn extern_kernel(
+        &mut self,
+        routine: &'a ast::Routine,
+        language: &ast::Name,
+        file: &ast::Name,
+    ) -> Checking<Extern> {
         let language = match language.text.as_str() {
             "c" => Language::C,
             "fortran" => Language::Fortran,
-            _ => return Err(Diagnostic::error(language.span, "the language must be \"c\" or \"fortran\"").into()),
+            _ => {
+                return Err(
+                    Diagnostic::error(language.span, "the language must be \"c\" or \"fortran\"").into()
+                );
+            }
         };
         let path = path_beside(self.sources, file);
         if !path.is_file() {
@@ -153,12 +171,21 @@ impl<'a> Checker<'a> {
             let mode = match (param.mode, out_extents(param)) {
                 (ast::Mode::In, _) => Mode::In,
                 (_, None) => Mode::InOut,
-                (_, Some((_, extents))) => Mode::Out(self.each(extents, |this, extent| this.expr_as(extent, &Type::INT))?),
+                (_, Some((_, extents))) => {
+                    Mode::Out(self.each(extents, |this, extent| this.expr_as(extent, &Type::INT))?)
+                }
             };
             params.push(ExternParam { ty: self.extern_param_type(param)?, mode });
         }
         let result = routine.result.as_ref().map(|ty| self.resolve_type(ty)).transpose()?;
-        Ok(Extern { symbol: routine.name.text.clone(), span: routine.name.span, language, path, params, result })
+        Ok(Extern {
+            symbol: routine.name.text.clone(),
+            span: routine.name.span,
+            language,
+            path,
+            params,
+            result,
+        })
     }
 
     /// Every Rhai kernel, each of which gets its function now.
@@ -222,14 +249,19 @@ impl<'a> Checker<'a> {
 fn kernel_param(param: &ast::Param) -> Checking<&ast::TypeExpr> {
     match (&param.pattern, &param.ty) {
         (ast::Pattern::Name(_), Some(ty)) => Ok(ty),
-        _ => Err(Diagnostic::error(param.span, "a kernel's parameter needs a name and a type, as in `x: f64`").into()),
+        _ => {
+            Err(Diagnostic::error(param.span, "a kernel's parameter needs a name and a type, as in `x: f64`")
+                .into())
+        }
     }
 }
 
 /// The element type and the extents of `[T; n]`, `[T; n, m]` or `[T; n, m, k]`.
 fn out_extents(param: &ast::Param) -> Option<(&ast::TypeExpr, &[ast::Expr])> {
     match &param.ty.as_ref()?.kind {
-        ast::TypeKind::Array(element, extents) if (1..=3).contains(&extents.len()) => Some((element, extents)),
+        ast::TypeKind::Array(element, extents) if (1..=3).contains(&extents.len()) => {
+            Some((element, extents))
+        }
         _ => None,
     }
 }

@@ -42,14 +42,20 @@ impl<'a> Checker<'a> {
             if let Some(last) = result.take_if(|last| jumps && last.ty == Type::UNIT) {
                 stmts.push(Stmt { span: last.span, kind: StmtKind::Expr(last) });
             }
-            let ty = result.as_ref().map_or(if jumps { NEVER } else { Type::UNIT }, |result| result.ty.clone());
+            let ty =
+                result.as_ref().map_or(if jumps { NEVER } else { Type::UNIT }, |result| result.ty.clone());
             let kind = ExprKind::Block(Block { stmts, result: result.map(Box::new) });
             is_sound.then_some(Expr { kind, ty, span }).ok_or(Failure::Reported)
         })
     }
 
     /// `None` if `last` gives nothing, and has become a statement.
-    fn block_result(&mut self, stmt: &'a ast::Stmt, last: &'a ast::Expr, out: &mut Vec<Stmt>) -> Checking<Option<Expr>> {
+    fn block_result(
+        &mut self,
+        stmt: &'a ast::Stmt,
+        last: &'a ast::Expr,
+        out: &mut Vec<Stmt>,
+    ) -> Checking<Option<Expr>> {
         self.attributed(stmt, out, |this, out| {
             let value = this.expr(last)?;
             if value.ty == Type::UNIT {
@@ -81,11 +87,17 @@ impl<'a> Checker<'a> {
                 *self.innermost_loop("break", span)? = true;
                 (StmtKind::Break, Flow::Jumps)
             }
-            ast::StmtKind::Continue => self.innermost_loop("continue", span).map(|_| (StmtKind::Continue, Flow::Jumps))?,
-            ast::StmtKind::Return(value) => (StmtKind::Return(self.returned(value.as_ref(), span)?), Flow::Jumps),
+            ast::StmtKind::Continue => {
+                self.innermost_loop("continue", span).map(|_| (StmtKind::Continue, Flow::Jumps))?
+            }
+            ast::StmtKind::Return(value) => {
+                (StmtKind::Return(self.returned(value.as_ref(), span)?), Flow::Jumps)
+            }
             ast::StmtKind::Item(_) => {
                 let help = "move it out of all braces; inside them, `let f = |x| …;` makes a function";
-                return Err(Diagnostic::error(span, "this stands only at the top level of a file").help(help).into());
+                return Err(Diagnostic::error(span, "this stands only at the top level of a file")
+                    .help(help)
+                    .into());
             }
         };
         out.push(Stmt { kind, span });
@@ -93,8 +105,11 @@ impl<'a> Checker<'a> {
     }
 
     fn discard(&mut self, value: Expr, out: &mut Vec<Stmt>) -> Checking<Flow> {
-        let (value, flow) =
-            if value.ty == NEVER { (self.coerce(value, &Type::UNIT)?, Flow::Jumps) } else { (value, Flow::GoesOn) };
+        let (value, flow) = if value.ty == NEVER {
+            (self.coerce(value, &Type::UNIT)?, Flow::Jumps)
+        } else {
+            (value, Flow::GoesOn)
+        };
         match value.kind {
             // Every variable has its own number by now, so the braces have no more work to do.
             ExprKind::Block(Block { stmts, result: None }) => out.extend(stmts),
@@ -119,8 +134,14 @@ impl<'a> Checker<'a> {
     }
 
     /// Binds the names of `pattern`. After an error they are bound all the same, so their uses stay quiet.
-    pub fn define(&mut self, pattern: &'a Pattern, value: Checking<Value<'a>>, out: &mut Vec<Stmt>) -> Checking<()> {
-        let outcome = all_distinct(pattern.names()).and(value).and_then(|value| self.destructure(pattern, value, out));
+    pub fn define(
+        &mut self,
+        pattern: &'a Pattern,
+        value: Checking<Value<'a>>,
+        out: &mut Vec<Stmt>,
+    ) -> Checking<()> {
+        let outcome =
+            all_distinct(pattern.names()).and(value).and_then(|value| self.destructure(pattern, value, out));
         if outcome.is_err() {
             pattern.names().into_iter().for_each(|name| self.frame.bind(name, Role::Assignable, None));
         }
@@ -130,18 +151,28 @@ impl<'a> Checker<'a> {
     fn destructure(&mut self, pattern: &'a Pattern, value: Value<'a>, out: &mut Vec<Stmt>) -> Checking<()> {
         match (pattern, value) {
             (Pattern::Name(name), value) => self.define_name(name, value, out),
-            (Pattern::Ignore, Value::Data(value)) if !build::is_trivial(&value) => self.discard(value, out).map(drop),
+            (Pattern::Ignore, Value::Data(value)) if !build::is_trivial(&value) => {
+                self.discard(value, out).map(drop)
+            }
             (Pattern::Ignore, _) => Ok(()),
             (Pattern::Tuple(parts, span), value) => {
                 let value = value.into_data()?;
                 require_tuple(&value.ty, parts.len(), *span)?;
                 let fields = self.frame.fields(value, out);
-                parts.iter().zip(fields).try_for_each(|(part, field)| self.destructure(part, Value::Data(field), out))
+                parts
+                    .iter()
+                    .zip(fields)
+                    .try_for_each(|(part, field)| self.destructure(part, Value::Data(field), out))
             }
         }
     }
 
-    pub fn define_name(&mut self, name: &'a ast::Name, value: Value<'a>, out: &mut Vec<Stmt>) -> Checking<()> {
+    pub fn define_name(
+        &mut self,
+        name: &'a ast::Name,
+        value: Value<'a>,
+        out: &mut Vec<Stmt>,
+    ) -> Checking<()> {
         if let Value::Data(value) = &value {
             require_known(value)?;
         }
@@ -162,24 +193,46 @@ impl<'a> Checker<'a> {
         Ok((StmtKind::While { condition, body }, if is_endless { Flow::Jumps } else { Flow::GoesOn }))
     }
 
-    fn for_loop(&mut self, pattern: &'a Pattern, iteration: &'a ast::Iteration, body: &'a ast::Expr) -> Checking<StmtKind> {
+    fn for_loop(
+        &mut self,
+        pattern: &'a Pattern,
+        iteration: &'a ast::Iteration,
+        body: &'a ast::Expr,
+    ) -> Checking<StmtKind> {
         let bounds: Vec<_> = match iteration {
             ast::Iteration::Between(start, end) => vec![start, end],
-            ast::Iteration::Over(over) => match over.call_of("range").filter(|_| self.is_builtin("range", over.span)) {
-                Some(args @ ([_, _] | [_, _, _])) => args.iter().collect(),
-                Some(_) => return Err(Diagnostic::error(over.span, "`range` takes a start, an end and a step").into()),
-                None => return self.for_each(pattern, over, body),
-            },
+            ast::Iteration::Over(over) => {
+                match over.call_of("range").filter(|_| self.is_builtin("range", over.span)) {
+                    Some(args @ ([_, _] | [_, _, _])) => args.iter().collect(),
+                    Some(_) => {
+                        return Err(
+                            Diagnostic::error(over.span, "`range` takes a start, an end and a step").into()
+                        );
+                    }
+                    None => return self.for_each(pattern, over, body),
+                }
+            }
         };
         let unit_step = build::constant(Scalar::Int(1), bounds[0].span);
         let mut bounds = self.each(bounds, |this, bound| this.expr_as(bound, &Type::INT))?;
         bounds.push(unit_step);
         let (counter, prologue) = self.loop_variable(pattern, Type::INT, body.span)?;
         let (body, _) = self.loop_body(prologue, body)?;
-        Ok(StmtKind::For { counter, start: bounds.remove(0), end: bounds.remove(0), step: bounds.remove(0), body })
+        Ok(StmtKind::For {
+            counter,
+            start: bounds.remove(0),
+            end: bounds.remove(0),
+            step: bounds.remove(0),
+            body,
+        })
     }
 
-    fn for_each(&mut self, pattern: &'a Pattern, array: &'a ast::Expr, body: &'a ast::Expr) -> Checking<StmtKind> {
+    fn for_each(
+        &mut self,
+        pattern: &'a Pattern,
+        array: &'a ast::Expr,
+        body: &'a ast::Expr,
+    ) -> Checking<StmtKind> {
         let array = self.expr(array)?;
         require_known(&array)?;
         let Type::Array { element, .. } = &array.ty else {
@@ -190,7 +243,12 @@ impl<'a> Checker<'a> {
     }
 
     /// The loop's own variable, and the statements that take it apart.
-    fn loop_variable(&mut self, pattern: &'a Pattern, ty: Type, span: Span) -> Checking<(LocalId, Vec<Stmt>)> {
+    fn loop_variable(
+        &mut self,
+        pattern: &'a Pattern,
+        ty: Type,
+        span: Span,
+    ) -> Checking<(LocalId, Vec<Stmt>)> {
         let variable = self.pattern_variable(pattern, Kind::Data(ty));
         let (local, mut prologue) = (variable.locals[0], Vec::new());
         self.bind_pattern(pattern, variable, Role::Counter, span, &mut prologue)?;
@@ -238,7 +296,9 @@ impl<'a> Checker<'a> {
     fn returned(&mut self, value: Option<&'a ast::Expr>, span: Span) -> Checking<Expr> {
         let value = value.map_or(Ok(build::tuple(Vec::new(), span)), |value| self.expr(value))?;
         match &mut self.frame.returns {
-            Returns::Forbidden => Err(Diagnostic::error(span, "`return` stands outside a skeleton or function").into()),
+            Returns::Forbidden => {
+                Err(Diagnostic::error(span, "`return` stands outside a skeleton or function").into())
+            }
             Returns::Declared(ty) => {
                 let ty = ty.clone();
                 self.coerce(value, &ty)
@@ -256,6 +316,7 @@ pub fn require_tuple(ty: &Type, width: usize, span: Span) -> Checking<()> {
     if matches!(ty, Type::Tuple(fields) if fields.len() == width) {
         return Ok(());
     }
-    let message = format!("this takes a tuple of {}, but is given {}", suggest::counted(width, "field"), describe(ty));
+    let message =
+        format!("this takes a tuple of {}, but is given {}", suggest::counted(width, "field"), describe(ty));
     Err(Diagnostic::error(span, message).into())
 }

@@ -7,7 +7,8 @@ use crate::syntax::{self, ast};
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let lower = name.to_lowercase();
     let allowed = name.chars().count() / 3;
-    let plausible = candidates.into_iter().filter(|other| *other != name && other.len().abs_diff(name.len()) <= 3);
+    let plausible =
+        candidates.into_iter().filter(|other| *other != name && other.len().abs_diff(name.len()) <= 3);
     let scored = plausible.map(|other| (strsim::osa_distance(&lower, &other.to_lowercase()), other));
     scored.min().filter(|(distance, _)| *distance <= allowed).map(|(_, other)| other)
 }
@@ -20,7 +21,9 @@ pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str
 pub fn elsewhere(name: &str) -> Option<String> {
     let ours = match name {
         "float" | "double" | "real" => "`f64`, and `to_float` to convert",
-        "i64" | "i32" | "u64" | "u32" | "usize" | "long" | "integer" | "int" => "`int`, and `to_int` to convert",
+        "i64" | "i32" | "u64" | "u32" | "usize" | "long" | "integer" | "int" => {
+            "`int`, and `to_int` to convert"
+        }
         "f64" => "`to_float` to convert",
         "f32" => "`to_f32` to convert",
         "boolean" => "`bool`",
@@ -45,7 +48,8 @@ fn module_with(wanted: &str) -> Option<&'static str> {
             if name.text == wanted)
     };
     let holds = |text: &str| {
-        text.contains(wanted) && syntax::parse_file(FileId::MAIN, text).is_ok_and(|stmts| stmts.iter().any(declares))
+        text.contains(wanted)
+            && syntax::parse_file(FileId::MAIN, text).is_ok_and(|stmts| stmts.iter().any(declares))
     };
     app_skeletons::MODULES.iter().find(|(_, text)| holds(text)).map(|(module, _)| *module)
 }

@@ -24,7 +24,9 @@ pub fn unknown_inputs(modules: &Modules, request: &Request) -> Vec<(String, Opti
     let inputs: Vec<_> = input_names(modules.main()).map(|name| name.text.as_str()).collect();
     let given = request.sets.iter().map(|(name, _)| name).chain(&request.loaded);
     let unknown = given.filter(|name| !inputs.contains(&name.as_str()));
-    unknown.map(|name| (name.clone(), suggest::nearest(name, inputs.iter().copied()).map(str::to_owned))).collect()
+    unknown
+        .map(|name| (name.clone(), suggest::nearest(name, inputs.iter().copied()).map(str::to_owned)))
+        .collect()
 }
 
 fn input_names(module: &Module) -> impl Iterator<Item = &ast::Name> {
@@ -49,7 +51,10 @@ impl<'a> Checker<'a> {
         self.check_laws_and_rules();
         self.errors.sort_by_key(|error| error.span);
         let body = Block { stmts, result: None };
-        (Program { functions, kernels, externs, inputs, outputs, locals: self.frame.locals, body }, self.errors)
+        (
+            Program { functions, kernels, externs, inputs, outputs, locals: self.frame.locals, body },
+            self.errors,
+        )
     }
 
     fn top_level(&mut self, loaded: &[String]) -> TopLevel {
@@ -66,11 +71,15 @@ impl<'a> Checker<'a> {
             let outcome = match &stmt.kind {
                 ast::StmtKind::Item(Item::Input(name, ty, default)) => {
                     let local = LocalId(inputs_seen);
-inputs_seen += 1;
+                    inputs_seen += 1;
                     let input = self.input(local, name, ty, default.as_ref(), loaded.contains(&name.text));
-                    self.attributes(&stmt.attributes, Target::Statement).and(input).map(|input| top.inputs.push(input))
+                    self.attributes(&stmt.attributes, Target::Statement)
+                        .and(input)
+                        .map(|input| top.inputs.push(input))
                 }
-                ast::StmtKind::Item(Item::Output(name, value)) => self.output(stmt, name, value.as_ref(), &mut top),
+                ast::StmtKind::Item(Item::Output(name, value)) => {
+                    self.output(stmt, name, value.as_ref(), &mut top)
+                }
                 ast::StmtKind::Item(Item::Routine(_)) => Ok(()),
                 ast::StmtKind::Item(_) => stmt.attributes.first().map_or(Ok(()), |attribute| {
                     let message = "an attribute stands before a statement, a skeleton or a kernel";
@@ -95,8 +104,13 @@ inputs_seen += 1;
         let set = self.modules.sets.iter().rfind(|(input, _)| *input == name.text).map(|(_, value)| value);
         let [default, set] = [default, set].map(|value| value.and_then(|value| self.input_value(value, &ty)));
         self.frame.locals[local.0].ty = ty.clone();
-        self.frame.bind(name, Role::Input, Some(Variable { kind: Kind::Data(ty.clone()), locals: vec![local] }));
-        let value = if is_loaded { InputValue::Loaded } else { set.or(default).unwrap_or(InputValue::Missing) };
+        self.frame.bind(
+            name,
+            Role::Input,
+            Some(Variable { kind: Kind::Data(ty.clone()), locals: vec![local] }),
+        );
+        let value =
+            if is_loaded { InputValue::Loaded } else { set.or(default).unwrap_or(InputValue::Missing) };
         Ok(Input { name: name.text.clone(), ty, span: name.span, value })
     }
 
@@ -137,12 +151,15 @@ inputs_seen += 1;
             _ => Vec::new(),
         });
         let declaration = declared.find(|declared| declared.text == name.text)?;
-        let user = stmts.iter().find(|stmt| stmt.span.file == name.span.file && name.span.start < stmt.span.end);
+        let user =
+            stmts.iter().find(|stmt| stmt.span.file == name.span.file && name.span.start < stmt.span.end);
         let help = match user.map(|stmt| &stmt.kind) {
             Some(ast::StmtKind::Item(Item::Routine(_) | Item::Law(_) | Item::Rule(_))) => {
                 "skeletons, kernels and rules see no inputs or top-level variables; make it a parameter"
             }
-            Some(ast::StmtKind::Item(Item::Input(..))) | None => "the value of an input may use only earlier inputs",
+            Some(ast::StmtKind::Item(Item::Input(..))) | None => {
+                "the value of an input may use only earlier inputs"
+            }
             Some(_) => "statements run from top to bottom; declare it before this line",
         };
         Some((declaration.span, help))

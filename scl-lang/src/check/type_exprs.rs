@@ -14,7 +14,8 @@ pub const MOST_TYPE_PARTS: usize = 2_000;
 
 const MOST_OPEN_ALIASES: usize = 100;
 
-const SCALARS: [(&str, Type); 4] = [("int", Type::INT), ("f64", Type::F64), ("f32", Type::F32), ("bool", Type::BOOL)];
+const SCALARS: [(&str, Type); 4] =
+    [("int", Type::INT), ("f64", Type::F64), ("f32", Type::F32), ("bool", Type::BOOL)];
 
 pub fn limit_size(parts: usize, span: Span) -> Checking<()> {
     if parts <= MOST_TYPE_PARTS {
@@ -36,16 +37,22 @@ impl<'a> Checker<'a> {
             TypeKind::Applied(name, element) => match name.text.as_str() {
                 "grid2" => build::array_of(2, self.resolve_within(element, open)?),
                 "grid3" => build::array_of(3, self.resolve_within(element, open)?),
-                _ => return Err(error("only `grid2` and `grid3` take a type in `< >`; an array is `[T]`").into()),
+                _ => {
+                    return Err(
+                        error("only `grid2` and `grid3` take a type in `< >`; an array is `[T]`").into()
+                    );
+                }
             },
-            TypeKind::Array(element, extents) if extents.is_empty() => Type::array(self.resolve_within(element, open)?),
+            TypeKind::Array(element, extents) if extents.is_empty() => {
+                Type::array(self.resolve_within(element, open)?)
+            }
             TypeKind::Array(..) => {
                 let help = "only an `out` parameter of an extern kernel has extents";
                 return Err(error("the length of an array is not part of its type").help(help).into());
             }
-            TypeKind::Tuple(parts) => {
-                Type::Tuple(parts.iter().map(|part| self.resolve_within(part, open)).collect::<Checking<_>>()?)
-            }
+            TypeKind::Tuple(parts) => Type::Tuple(
+                parts.iter().map(|part| self.resolve_within(part, open)).collect::<Checking<_>>()?,
+            ),
             TypeKind::Record(fields) => {
                 let fields = record_fields(fields, ty.span, |field| self.resolve_within(field, open))?;
                 Type::Record(sorted(fields))
@@ -61,7 +68,9 @@ impl<'a> Checker<'a> {
             return scalar.map(|(_, ty)| ty).ok_or_else(|| self.unknown_type(name).into());
         };
         if open.contains(&definition.span) {
-            return Err(Diagnostic::error(name.span, format!("the type `{}` contains itself", name.text)).into());
+            return Err(
+                Diagnostic::error(name.span, format!("the type `{}` contains itself", name.text)).into()
+            );
         }
         if open.len() == MOST_OPEN_ALIASES {
             let message = format!("more than {MOST_OPEN_ALIASES} aliases are defined one by the next");

@@ -80,18 +80,23 @@ impl<'a> Value<'a> {
     pub fn into_data(self) -> Checking<Expr> {
         match self {
             Value::Data(expr) => Ok(expr),
-            Value::Function(callable) => Err(Diagnostic::error(callable.span, "expected a value, found a function")
-                .help("a function can be called, passed on or bound by `let`, but not stored in data or returned")
-                .into()),
+            Value::Function(callable) => Err(Diagnostic::error(
+                callable.span,
+                "expected a value, found a function",
+            )
+            .help("a function can be called, passed on or bound by `let`, but not stored in data or returned")
+            .into()),
         }
     }
 
     pub fn into_function(self) -> Checking<Callable<'a>> {
         match self {
             Value::Function(callable) => Ok(callable),
-            Value::Data(expr) => {
-                Err(Diagnostic::error(expr.span, format!("expected a function, found {}", describe(&expr.ty))).into())
-            }
+            Value::Data(expr) => Err(Diagnostic::error(
+                expr.span,
+                format!("expected a function, found {}", describe(&expr.ty)),
+            )
+            .into()),
         }
     }
 }
@@ -108,14 +113,18 @@ impl<'a> Kind<'a> {
     pub fn leaves(&self, name: &'a str) -> Vec<(&'a str, Type)> {
         match self {
             Kind::Data(ty) => vec![(name, ty.clone())],
-            Kind::Function(function) => function.captures.iter().flat_map(|(name, kind)| kind.leaves(name)).collect(),
+            Kind::Function(function) => {
+                function.captures.iter().flat_map(|(name, kind)| kind.leaves(name)).collect()
+            }
         }
     }
 
     pub fn size(&self) -> usize {
         match self {
             Kind::Data(ty) => type_size(ty),
-            Kind::Function(function) => 1 + function.captures.iter().map(|(_, kind)| kind.size()).sum::<usize>(),
+            Kind::Function(function) => {
+                1 + function.captures.iter().map(|(_, kind)| kind.size()).sum::<usize>()
+            }
         }
     }
 }

@@ -78,7 +78,9 @@ fn slip(before: &[Token<'_>], after: &[Token<'_>], expects_block: bool) -> Optio
         ([.., Symbol("..")], [Symbol("="), ..]) => "a range stops before its end; write `a..b + 1`",
         (_, [Symbol("="), ..]) if expects_block => "`=` assigns; compare with `==`",
         ([.., Symbol("{"), Name(_)], [Symbol(":"), ..]) => "a record is built with `#{ … }`",
-        ([.., Symbol("let"), Name("mut")], [Name(_), ..]) => "every variable can be assigned; leave out `mut`",
+        ([.., Symbol("let"), Name("mut")], [Name(_), ..]) => {
+            "every variable can be assigned; leave out `mut`"
+        }
         ([.., Name("fn" | "def" | "function" | "func")], [Name(_), ..]) => {
             "a function is declared with `skeleton`, or with `kernel` if its body is Rhai"
         }
@@ -106,7 +108,9 @@ fn slip(before: &[Token<'_>], after: &[Token<'_>], expects_block: bool) -> Optio
         ([.., Symbol("output"), Name(_)], [Symbol("(" | "[" | "."), ..]) => {
             "an output needs a name, as in `output total = sum(xs);`"
         }
-        (_, [Symbol(".."), ..]) => "a range stands only in `for` and between `[` and `]`; `iota(n)` makes an array",
+        (_, [Symbol(".."), ..]) => {
+            "a range stands only in `for` and between `[` and `]`; `iota(n)` makes an array"
+        }
         _ => return None,
     })
 }

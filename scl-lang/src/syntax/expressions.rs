@@ -3,7 +3,9 @@
 
 use chumsky::prelude::*;
 
-use super::ast::{Expr, ExprKind, Lambda, Mode, Name, Operator, Param, Pattern, Subscript, TypeExpr, TypeKind};
+use super::ast::{
+    Expr, ExprKind, Lambda, Mode, Name, Operator, Param, Pattern, Subscript, TypeExpr, TypeKind,
+};
 use super::tokens::{Grammar, Rule, Token, any_of, commas, list, parenthesised, symbol};
 use crate::source::Span;
 
@@ -55,9 +57,12 @@ impl<'a> Grammar<'a> {
 
     pub fn pattern(self) -> Rule<'a, Pattern> {
         recursive(|pattern| {
-            let name = self.name().map(|name| if name.text == "_" { Pattern::Ignore } else { Pattern::Name(name) });
-            name.or(parenthesised(pattern.boxed(), move |parts, span| Pattern::Tuple(parts, self.bytes(span))))
-                .labelled("a name")
+            let name =
+                self.name().map(|name| if name.text == "_" { Pattern::Ignore } else { Pattern::Name(name) });
+            name.or(parenthesised(pattern.boxed(), move |parts, span| {
+                Pattern::Tuple(parts, self.bytes(span))
+            }))
+            .labelled("a name")
         })
         .boxed()
     }
@@ -65,7 +70,12 @@ impl<'a> Grammar<'a> {
     pub fn param(self, mode: Rule<'a, Mode>, expr: &Rule<'a, Expr>) -> Rule<'a, Param> {
         mode.then(self.pattern())
             .then(symbol(":").ignore_then(self.type_expr(expr)).or_not())
-            .map_with(move |((mode, pattern), ty), extra| Param { mode, pattern, ty, span: self.bytes(extra.span()) })
+            .map_with(move |((mode, pattern), ty), extra| Param {
+                mode,
+                pattern,
+                ty,
+                span: self.bytes(extra.span()),
+            })
             .boxed()
     }
 
@@ -79,10 +89,13 @@ impl<'a> Grammar<'a> {
             });
             let extents = any_of(&[";"]).ignore_then(commas(expr.clone())).or_not();
             let array = ty.clone().then(extents).delimited_by(symbol("["), symbol("]"));
-            let array = array.map(|(element, extents)| TypeKind::Array(Box::new(element), extents.unwrap_or_default()));
+            let array = array
+                .map(|(element, extents)| TypeKind::Array(Box::new(element), extents.unwrap_or_default()));
             let field = self.name().then_ignore(symbol(":")).then(ty.clone()).boxed();
-            let tuple =
-                parenthesised(ty, move |parts, span| TypeExpr { kind: TypeKind::Tuple(parts), span: self.bytes(span) });
+            let tuple = parenthesised(ty, move |parts, span| TypeExpr {
+                kind: TypeKind::Tuple(parts),
+                span: self.bytes(span),
+            });
             choice((named, array, list("{", field, "}").map(TypeKind::Record)))
                 .map_with(move |kind, extra| TypeExpr { kind, span: self.bytes(extra.span()) })
                 .or(tuple)
@@ -107,8 +120,10 @@ impl<'a> Grammar<'a> {
             list("#{", field, "}").map(ExprKind::Record),
             self.lambda(expr),
         ));
-        let tuple =
-            parenthesised(expr.clone(), move |parts, span| Expr { kind: ExprKind::Tuple(parts), span: self.bytes(span) });
+        let tuple = parenthesised(expr.clone(), move |parts, span| Expr {
+            kind: ExprKind::Tuple(parts),
+            span: self.bytes(span),
+        });
         choice((self.located(simple.boxed()), tuple, self.braced(expr, &self.block(expr)))).boxed()
     }
 
@@ -196,8 +211,10 @@ fn subscript<'a>(expr: &Rule<'a, Expr>) -> Rule<'a, Subscript> {
 }
 
 fn operator<'a>(level: &'static [Operator]) -> Rule<'a, Operator> {
-    chumsky::primitive::select(move |token, _| level.iter().copied().find(|op| token == Token::Symbol(op.symbol())))
-        .boxed()
+    chumsky::primitive::select(move |token, _| {
+        level.iter().copied().find(|op| token == Token::Symbol(op.symbol()))
+    })
+    .boxed()
 }
 
 fn binary(op: Operator, left: Expr, right: Expr, span: Span) -> Expr {

@@ -35,7 +35,10 @@ impl<'a> Grammar<'a> {
             .then(head.clone().delimited_by(symbol("kernel"), symbol(";")))
             .map(|((language, file), head)| (head, RoutineBody::Extern { language, file }));
         choice((
-            symbol("skeleton").ignore_then(head.clone()).then(block.clone().map(RoutineBody::Skeleton)).boxed(),
+            symbol("skeleton")
+                .ignore_then(head.clone())
+                .then(block.clone().map(RoutineBody::Skeleton))
+                .boxed(),
             symbol("kernel").ignore_then(head).then(rhai).boxed(),
             foreign.boxed(),
         ))

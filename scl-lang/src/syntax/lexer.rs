@@ -9,13 +9,14 @@ const KEYWORDS: &[&str] =
     &["let", "if", "else", "while", "for", "in", "break", "continue", "return", "true", "false"];
 
 /// These are keywords only before a name or a string, so they stay free for use as variables.
-const ITEM_WORDS: &[&str] = &["use", "type", "input", "output", "skeleton", "kernel", "extern", "law", "rule"];
+const ITEM_WORDS: &[&str] =
+    &["use", "type", "input", "output", "skeleton", "kernel", "extern", "law", "rule"];
 
 /// A symbol comes before those that it starts with.
 const PUNCTUATION: &[&str] = &[
-    "**", "==", "!=", "<=", ">=", "<<", ">>", "&&", "||", "+=", "-=", "*=", "/=", "->", "=>", "..", "#{", "+",
-    "-", "*", "/", "%", "^", "&", "|", "!", "<", ">", "=", "(", ")", "[", "]", "{", "}", ",", ";", ":", ".",
-    "@",
+    "**", "==", "!=", "<=", ">=", "<<", ">>", "&&", "||", "+=", "-=", "*=", "/=", "->", "=>", "..", "#{",
+    "+", "-", "*", "/", "%", "^", "&", "|", "!", "<", ">", "=", "(", ")", "[", "]", "{", "}", ",", ";", ":",
+    ".", "@",
 ];
 
 pub fn lex(file: FileId, text: &str) -> Result<Tokens<'_>, Vec<Diagnostic>> {
@@ -38,7 +39,11 @@ pub fn lex(file: FileId, text: &str) -> Result<Tokens<'_>, Vec<Diagnostic>> {
     }
     let end = lexer.spans.last().map_or(0, |last| last.end);
     lexer.spans.push(Span { file, start: end, end });
-    if lexer.errors.is_empty() { Ok(Tokens { tokens: lexer.tokens, spans: lexer.spans }) } else { Err(lexer.errors) }
+    if lexer.errors.is_empty() {
+        Ok(Tokens { tokens: lexer.tokens, spans: lexer.spans })
+    } else {
+        Err(lexer.errors)
+    }
 }
 
 struct Lexer<'a> {
@@ -118,7 +123,8 @@ impl<'a> Lexer<'a> {
             self.string()
         } else if rest.starts_with('{') && self.kernel_head == Some(0) && !self.follows(&["->", "<"]) {
             let length = rhai_text::body_length(rest);
-            self.skip_delimited(length, "the body of this kernel is never closed by `}`").map(|()| Token::Rhai)
+            self.skip_delimited(length, "the body of this kernel is never closed by `}`")
+                .map(|()| Token::Rhai)
         } else {
             self.punctuation()
         }
@@ -135,7 +141,8 @@ impl<'a> Lexer<'a> {
         }
         let stray = self.rest().chars().next().unwrap_or_default();
         self.at += stray.len_utf8();
-        let error = Diagnostic::error(self.since(start), format!("the character {stray:?} has no meaning here"));
+        let error =
+            Diagnostic::error(self.since(start), format!("the character {stray:?} has no meaning here"));
         let help = match stray {
             '#' => "a comment starts with `//`, and a record with `#{`",
             '\'' | '“' | '”' => "a string stands between plain double quotes",

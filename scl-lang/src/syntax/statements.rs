@@ -32,11 +32,14 @@ impl<'a> Grammar<'a> {
             self.looping(expr, block),
             jump(expr),
             self.item(expr, block).map(StmtKind::Item),
-            braced.map(|(expr, end)| if end.is_some() { StmtKind::Discard(expr) } else { StmtKind::Open(expr) }),
+            braced.map(
+                |(expr, end)| if end.is_some() { StmtKind::Discard(expr) } else { StmtKind::Open(expr) },
+            ),
             any_of(&[";"]).map(|()| StmtKind::Empty),
             unless(&["if", "{"]).ignore_then(assignment_or_expression(expr)),
         ));
-        let located = kind.labelled("a statement").map_with(move |kind, extra| (kind, self.bytes(extra.span())));
+        let located =
+            kind.labelled("a statement").map_with(move |kind, extra| (kind, self.bytes(extra.span())));
         let skipped = skip.map_with(move |(), extra| Stmt {
             attributes: Vec::new(),
             kind: StmtKind::Empty,
@@ -74,7 +77,8 @@ impl<'a> Grammar<'a> {
             Some(end) => Iteration::Between(first, end),
             None => Iteration::Over(first),
         });
-        let counted = self.pattern().delimited_by(symbol("for"), symbol("in")).then(iteration).then(block.clone());
+        let counted =
+            self.pattern().delimited_by(symbol("for"), symbol("in")).then(iteration).then(block.clone());
         let guarded = symbol("while").ignore_then(expr.clone()).then(block.clone());
         counted
             .map(|((pattern, iteration), body)| StmtKind::For(pattern, iteration, body))
@@ -142,5 +146,10 @@ fn rest_of_statement<'a>() -> Rule<'a, ()> {
         inside.delimited_by(any_of(&["{", "#{"]), any_of(&["}"]).or(end()))
     });
     let piece = braces.or(other_than(&[";", "}"])).boxed();
-    piece.clone().then(unless(STARTERS).then(piece).repeated()).then(any_of(&[";"]).or_not()).ignored().boxed()
+    piece
+        .clone()
+        .then(unless(STARTERS).then(piece).repeated())
+        .then(any_of(&[";"]).or_not())
+        .ignored()
+        .boxed()
 }
