@@ -5,7 +5,13 @@
 //! one, and an executor reuses the old one's memory when nothing else needs it. A variable is defined once in
 //! the whole program, and is visible in the rest of its block, nested blocks included.
 
+mod edit;
+mod print;
+mod properties;
+mod verify;
 mod visit;
+
+pub use verify::verify;
 
 use crate::data::LeafType;
 use crate::fault::FaultKind;

@@ -1,1 +1,184 @@
-//! From the typed tree to the IR.
+//! From the typed tree to the IR, by evaluating the tree on symbolic values.
+//!
+//! Every function outside a recursion is inlined. Each form becomes passes of its own, and each error that the
+//! language names becomes a check: it is for the simplifier and for fusion to remove what they can.
+
+mod access;
+mod assign;
+mod calls;
+mod collect;
+mod emit;
+mod expr;
+mod flow;
+mod forms;
+mod loops;
+mod rearrange;
+mod splice;
+mod stmt;
+mod survey;
+mod value;
+
+use rustc_hash::FxHashSet;
+
+use crate::diagnostic::Diagnostic;
+use crate::ir::{self, Atom, Var, Vars};
+use crate::source::{FileId, Site, Sources, Span};
+use crate::tree::{self, FunctionId, InputValue, LocalId, UnitKind};
+use crate::types::Type;
+use calls::Instance;
+use flow::Frame;
+use value::{Array, Passing, Value};
+
+/// The most expressions that a program may have once its calls are inlined.
+const MOST_EXPRESSIONS: usize = 1_000_000;
+
+/// Fails if an input has no value, or if inlining gives more than a million expressions.
+pub fn lower(program: &tree::Program, sources: &Sources) -> Result<ir::Program, Diagnostic> {
+    if let Some(input) = program.inputs.iter().find(|input| matches!(input.value, InputValue::Missing)) {
+        let name = &input.name;
+        return Err(Diagnostic::error(input.span, format!("the input `{name}` has no value"))
+            .help(format!("give it with `--set {name}=EXPR` or `--load {name}=FILE`")));
+    }
+    let mut lowerer = Lowerer::new(program, sources);
+    let prepare = lowerer.prepare();
+    let run = lowerer.run();
+    let functions = lowerer.recursive_functions();
+    match lowerer.too_large {
+        Some(span) => Err(Diagnostic::error(
+            span,
+            format!("with its calls inlined, the program has more than {MOST_EXPRESSIONS} expressions"),
+        )
+        .help("replace repeated calls by a loop or a recursion")),
+        None => Ok(ir::Program { vars: lowerer.vars, prepare, run, functions }),
+    }
+}
+
+struct Lowerer<'a> {
+    program: &'a tree::Program,
+    sources: &'a Sources,
+    vars: Vars,
+    /// The blocks being written, innermost last.
+    open: Vec<Vec<ir::Stmt>>,
+    frame: Frame<'a>,
+    context: Context,
+    /// The functions that are called, not inlined.
+    recursive: FxHashSet<FunctionId>,
+    instances: Vec<Instance>,
+    /// The arrays of the enclosing periodic stencils.
+    periodic: Vec<Array>,
+    /// The leaves of each output.
+    outputs: Vec<Vec<Atom>>,
+    expressions: usize,
+    /// Where inlining went past its limit.
+    too_large: Option<Span>,
+}
+
+/// What the code being lowered inherits from the code around it.
+#[derive(Clone, Copy)]
+struct Context {
+    site: Site,
+    /// The innermost call in the user's own text.
+    caller: Option<Span>,
+    on: Option<UnitKind>,
+    expect: Option<Atom>,
+    in_kernel: bool,
+    /// Whether it is inside a pass, a kernel or a recursive function.
+    nested: bool,
+    /// Whether it is the text of an input's value.
+    in_input: bool,
+}
+
+impl Context {
+    fn at(site: Site) -> Context {
+        Context {
+            site,
+            caller: site.caller,
+            on: None,
+            expect: None,
+            in_kernel: false,
+            nested: false,
+            in_input: false,
+        }
+    }
+}
+
+impl<'a> Lowerer<'a> {
+    fn new(program: &'a tree::Program, sources: &'a Sources) -> Lowerer<'a> {
+        let start = Span { file: FileId::MAIN, start: 0, end: 0 };
+        Lowerer {
+            program,
+            sources,
+            vars: Vars::default(),
+            open: Vec::new(),
+            frame: Frame::new(&program.locals, Type::UNIT),
+            context: Context::at(Site { span: start, caller: None }),
+            recursive: survey::recursive_functions(program),
+            instances: Vec::new(),
+            periodic: Vec::new(),
+            outputs: vec![Vec::new(); program.outputs.len()],
+            expressions: 0,
+            too_large: None,
+        }
+    }
+
+    fn prepare(&mut self) -> ir::Function {
+        self.top_level("prepare", |this, params| {
+            let mut leaves = Vec::new();
+            for (index, input) in this.program.inputs.iter().enumerate() {
+                let value = match &input.value {
+                    InputValue::Computed(expr) => this.at(input.span, |this| {
+                        this.context.in_input = true;
+                        this.body_value(expr)
+                    }),
+                    _ => this.parameter(&input.ty, Passing::Leaves, params),
+                };
+                leaves.extend(this.at(input.span, |this| this.atoms(&value, Passing::Leaves)));
+                this.bind(LocalId(index), value);
+            }
+            leaves
+        })
+    }
+
+    fn run(&mut self) -> ir::Function {
+        self.top_level("run", |this, params| {
+            for (index, input) in this.program.inputs.iter().enumerate() {
+                let value = this.parameter(&input.ty, Passing::Leaves, params);
+                this.bind(LocalId(index), value);
+            }
+            this.region(|this| this.block(&this.program.body, &Type::UNIT));
+            this.outputs.concat()
+        })
+    }
+
+    fn top_level(
+        &mut self,
+        name: &str,
+        body: impl FnOnce(&mut Self, &mut Vec<Var>) -> Vec<Atom>,
+    ) -> ir::Function {
+        self.frame = Frame::new(&self.program.locals, Type::UNIT);
+        let mut params = Vec::new();
+        let body = self.nest(|this| body(this, &mut params));
+        ir::Function { name: name.to_owned(), site: self.context.site, params, body }
+    }
+
+    /// A value in new variables, which are added to `params`.
+    fn parameter(&mut self, ty: &Type, passing: Passing, params: &mut Vec<Var>) -> Value {
+        let vars = self.fresh(passing.types(ty));
+        params.extend(&vars);
+        passing.value(ty, &vars)
+    }
+
+    /// Runs `lower` with `span` as the site of what it emits, and then undoes its changes to the context.
+    fn at<T>(&mut self, span: Span, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.context;
+        let caller = outer.caller.filter(|_| self.is_imported(span));
+        self.context.site = Site { span, caller };
+        let result = lower(self);
+        self.context = outer;
+        result
+    }
+
+    fn is_imported(&self, span: Span) -> bool {
+        self.sources.file(span.file).imported
+    }
+}

@@ -1,1 +1,3 @@
 //! Simplification of the IR.
+
+pub(crate) mod fold;

@@ -1,0 +1,54 @@
+//! What an operation gives and does, as far as moving or removing it is concerned.
+
+use super::{Atom, Op, Pass, Program, Vars};
+use crate::fault::FaultKind;
+use crate::scalar::Scalar;
+use crate::types::ScalarType;
+
+impl Atom {
+    pub fn as_bool(self) -> Option<bool> {
+        match self {
+            Atom::Const(Scalar::Bool(value)) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+impl Pass {
+    /// No array has more cells, so sums of a few indices and extents cannot overflow.
+    pub const MOST_POINTS: i64 = 1 << 60;
+}
+
+impl Op {
+    /// The type of its result, if it is arithmetic or a `Load`.
+    pub fn scalar_result(&self, vars: &Vars) -> Option<ScalarType> {
+        match self {
+            Op::Unary(op, a) => Some(op.result(vars.type_of(*a).scalar())),
+            Op::Binary(op, a, _) => Some(op.result(vars.type_of(*a).scalar())),
+            Op::Select(_, a, _) | Op::Opaque(a) => Some(vars.type_of(*a).scalar()),
+            Op::Load { column, .. } => Some(vars.ty(*column).scalar()),
+            _ => None,
+        }
+    }
+
+    /// Whether it is total arithmetic, which may run wherever its operands are known.
+    pub fn is_arithmetic(&self) -> bool {
+        matches!(self, Op::Unary(..) | Op::Binary(..) | Op::Select(..) | Op::Opaque(_))
+    }
+
+    pub fn is_check(&self) -> bool {
+        matches!(self, Op::Check { .. } | Op::Bounds { .. } | Op::SameSize(..))
+    }
+
+    /// Whether the user asked for it for its own sake: an `assert` or a `print`.
+    pub fn is_effect(&self) -> bool {
+        matches!(self, Op::Print { .. } | Op::Check { fault: FaultKind::Assertion(_), .. })
+    }
+}
+
+impl Program {
+    /// Whether a `Call` may reach an operation for which `test` holds.
+    pub fn calls_may(&self, test: impl Fn(&Op) -> bool) -> bool {
+        self.functions.iter().any(|function| function.body.any(&mut |stmt| test(&stmt.op)))
+    }
+}

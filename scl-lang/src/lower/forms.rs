@@ -1,0 +1,163 @@
+//! The forms: their operands, and those that apply a function to every element or alternative.
+
+use super::Lowerer;
+use super::calls::Callable;
+use super::collect::Point;
+use super::flow::Flow;
+use super::survey::form_operands;
+use super::value::{Array, ONE, Passing, TRUE, Value, holds_arrays};
+use crate::ir::{Atom, Op, SinkKind, Var};
+use crate::scalar::Binary;
+use crate::tree::{Dealing, ExprKind, Form};
+use crate::types::Type;
+
+impl<'a> Lowerer<'a> {
+    pub fn form(&mut self, form: &'a Form, ty: &Type) -> Flow<Value> {
+        let (exprs, closures) = form_operands(form);
+        let values = self.exprs(exprs)?;
+        let mut functions = Vec::new();
+        for closure in closures {
+            functions.push(Callable { function: closure.function, captured: self.exprs(&closure.captured)? });
+        }
+        Ok(self.apply(form, &values, &functions, ty))
+    }
+
+    fn apply(&mut self, form: &Form, values: &[Value], functions: &[Callable], ty: &Type) -> Value {
+        let array = |position: usize| values[position].clone().into_array();
+        let arrays = || (0..values.len()).map(array).collect::<Vec<_>>();
+        let scalars = |from: usize| values[from..].iter().map(Value::scalar).collect::<Vec<_>>();
+        Value::Array(match form {
+            Form::Extent(_, axis) => return Value::Scalar(array(0).extents[*axis]),
+            Form::Reduce { .. } => return self.reduce(&array(0), &values[1], &functions[0]),
+            Form::Partition(_) => {
+                return Value::Fields(functions.iter().map(|f| self.invoke(f, [])).collect());
+            }
+            Form::Choose(_) => return self.choose(functions),
+            Form::TeamSize | Form::TeamChildren => {
+                let team = self.emit(Op::Team, Type::INT.leaves().repeat(2));
+                return Value::Scalar(team[usize::from(matches!(form, Form::TeamChildren))].into());
+            }
+            Form::Tabulate { .. } => {
+                self.check_shape(&scalars(0));
+                self.collect(&scalars(0), |this, point| this.invoke(&functions[0], indices(point)))
+            }
+            Form::Map { indexed, dealing, .. } => self.map(&arrays(), *indexed, &functions[0], *dealing),
+            Form::Pipe { .. } => self.pipe(&array(0), functions),
+            Form::Scan { .. } => self.scan(&array(0), &values[1], &functions[0]),
+            Form::Filter { .. } => self.filter(&array(0), |this, x| this.invoke(&functions[0], [x]).scalar()),
+            Form::Stencil { periodic, .. } => {
+                self.stencil(&array(0), values[1].scalar(), *periodic, &functions[0])
+            }
+            Form::Concat(exprs) => {
+                let pushes = matches!(&exprs[..], [_, last] if matches!(last.kind, ExprKind::Array(_)));
+                self.concat(arrays(), pushes)
+            }
+            Form::Flatten(_) => self.flatten(array(0)),
+            Form::Segment { .. } => self.segment(array(0), &array(1), ty),
+            Form::Reshape { .. } => self.reshape(array(0), scalars(1)),
+            Form::Scatter { .. } => self.scatter(array(0), &array(1), &array(2), &functions[0]),
+            Form::GroupBy { .. } => self.group_by(&array(0), values[1].scalar(), &functions[0]),
+            Form::SortBy { .. } => self.sort(array(0), functions.first()),
+        })
+    }
+
+    fn map(&mut self, arrays: &[Array], indexed: bool, f: &Callable, dealing: Dealing) -> Array {
+        let extents = &arrays[0].extents;
+        arrays[1..].iter().for_each(|array| self.check_same_shape(extents, &array.extents));
+        self.collect_dealt(extents, dealing != Dealing::Blocks, |this, point| {
+            let mut args = if indexed { indices(point) } else { Vec::new() };
+            args.extend(arrays.iter().map(|array| this.cell(array, point)));
+            this.invoke(f, args)
+        })
+    }
+
+    fn pipe(&mut self, items: &Array, stages: &[Callable]) -> Array {
+        self.collect_dealt(&items.extents, true, |this, point| {
+            let item = this.cell(items, point);
+            stages.iter().fold(item, |item, stage| this.invoke(stage, [item]))
+        })
+    }
+
+    fn reduce(&mut self, array: &Array, neutral: &Value, op: &Callable) -> Value {
+        if holds_arrays(&array.element) {
+            return self.fold_points(&array.extents, neutral.clone(), |this, point, total| {
+                let element = this.cell(array, point);
+                this.invoke(op, [total, element])
+            });
+        }
+        let operator = self.operator(neutral, |this, operands| this.invoke(op, operands));
+        Passing::Leaves.value(&array.element, &self.drain(array, SinkKind::Reduce(operator)))
+    }
+
+    fn scan(&mut self, array: &Array, neutral: &Value, op: &Callable) -> Array {
+        let extents = array.extents.clone();
+        if holds_arrays(&array.element) {
+            let none = Value::Array(self.array_of(&array.element, &[]));
+            let state = Value::Fields(vec![neutral.clone(), none]);
+            let state = self.fold_points(&extents, state, |this, point, state| {
+                let (state, element) = (state.into_fields(), this.cell(array, point));
+                let total = this.invoke(op, [state[0].clone(), element]);
+                let last = this.array_of(&array.element, std::slice::from_ref(&total));
+                let prefixes = this.append_all(vec![state[1].clone().into_array(), last]);
+                Value::Fields(vec![total, Value::Array(prefixes)])
+            });
+            return Array { extents, ..state.into_fields().swap_remove(1).into_array() };
+        }
+        let operator = self.operator(neutral, |this, operands| this.invoke(op, operands));
+        let columns = self.drain(array, SinkKind::Scan(operator));
+        Array { start: ONE, ..Array::whole(array.element.clone(), columns, extents) }
+    }
+
+    /// The results of a sink that takes every element of `array`.
+    fn drain(&mut self, array: &Array, sink: SinkKind) -> Vec<Var> {
+        self.pass(&array.extents, |this, point, outlets| {
+            let element = this.cell(array, point);
+            let values = this.atoms(&element, Passing::Leaves);
+            this.put(outlets, sink, values)
+        })
+    }
+
+    fn stencil(&mut self, array: &Array, radius: Atom, periodic: bool, f: &Callable) -> Array {
+        self.check_not_negative(radius);
+        self.periodic.extend(periodic.then(|| array.clone()));
+        let result = self.collect(&array.extents, |this, point| {
+            let mut interior = TRUE;
+            for (&index, &extent) in point.indices.iter().zip(&array.extents) {
+                let end = this.sub(extent, radius);
+                let inside = this.within(radius, index, end);
+                interior = this.and(interior, inside);
+            }
+            // A periodic stencil has the same code on both sides, but in the interior its wrapping folds away.
+            let update = |this: &mut Self| this.invoke(f, indices(point));
+            this.either(
+                interior,
+                update,
+                |this| if periodic { update(this) } else { this.cell(array, point) },
+            )
+        });
+        self.periodic.truncate(self.periodic.len() - usize::from(periodic));
+        result
+    }
+
+    fn choose(&mut self, alternatives: &[Callable]) -> Value {
+        let choice = self.emit(Op::Choice(alternatives.len()), Type::INT.leaves())[0];
+        self.alternative(choice.into(), 0, alternatives)
+    }
+
+    /// Takes number `choice` of `alternatives`, which are numbered from `first`.
+    fn alternative(&mut self, choice: Atom, first: i64, alternatives: &[Callable]) -> Value {
+        let chosen = match alternatives {
+            [_] => TRUE,
+            _ => self.binary(Binary::Eq, choice, Atom::int(first)),
+        };
+        self.either(
+            chosen,
+            |this| this.invoke(&alternatives[0], []),
+            |this| this.alternative(choice, first + 1, &alternatives[1..]),
+        )
+    }
+}
+
+fn indices(point: &Point) -> Vec<Value> {
+    point.indices.iter().copied().map(Value::Scalar).collect()
+}

@@ -1,0 +1,130 @@
+//! Blocks and statements.
+
+use super::Lowerer;
+use super::flow::{Flow, Jumped, Slot};
+use super::survey::{self, Node};
+use super::value::{Passing, TRUE, Value};
+use crate::fault::FaultKind;
+use crate::ir::Op;
+use crate::tree::{Access, Attribute, Block, Expr, ExprKind, LocalId, Stmt, StmtKind};
+use crate::types::Type;
+
+impl<'a> Lowerer<'a> {
+    pub fn block(&mut self, block: &'a Block, ty: &Type) -> Flow<Value> {
+        let code = Node::Block(block).children();
+        for (position, stmt) in block.stmts.iter().enumerate() {
+            self.stmt(stmt, &code[position + 1..])?;
+        }
+        match &block.result {
+            Some(result) => self.expr(result),
+            None => Ok(self.blank(ty)),
+        }
+    }
+
+    /// Applies them to the context.
+    pub fn attributes(&mut self, attributes: &'a [Attribute]) -> Flow<()> {
+        for attribute in attributes {
+            match attribute {
+                Attribute::On(unit) => self.context.on = Some(*unit),
+                Attribute::Expect(trips) => self.context.expect = Some(self.expr(trips)?.scalar()),
+                Attribute::Cost(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// `rest` is what follows in its block.
+    fn stmt(&mut self, stmt: &'a Stmt, rest: &[Node<'a>]) -> Flow<()> {
+        self.at(stmt.span, |this| this.stmt_kind(&stmt.kind, rest))
+    }
+
+    fn stmt_kind(&mut self, kind: &'a StmtKind, rest: &[Node<'a>]) -> Flow<()> {
+        match kind {
+            StmtKind::Let(local, expr) => {
+                let value = self.detached(expr, |whole| survey::outlives_update(*local, whole, rest))?;
+                self.bind(*local, value);
+            }
+            StmtKind::Assign { local, path, value } => self.assignment(*local, path, value)?,
+            StmtKind::Expr(expr) => drop(self.expr(expr)?),
+            StmtKind::While { condition, body } => self.while_loop(condition, body)?,
+            StmtKind::For { counter, start, end, step, body } => {
+                let range = [self.expr(start)?, self.expr(end)?, self.expr(step)?];
+                self.for_loop(*counter, range.map(|bound| bound.scalar()), body)?;
+            }
+            StmtKind::ForEach { element, array, body } => {
+                let array = self.detached(array, |whole| Node::Block(body).updates(whole))?;
+                self.for_each(*element, &array.into_array(), body)?;
+            }
+            StmtKind::Continue => return self.jump(Slot::Skipping),
+            StmtKind::Break => return self.jump(Slot::Leaving),
+            StmtKind::Return(expr) => {
+                let value = self.expr(expr)?;
+                self.frame.set(Slot::Result, value);
+                return self.jump(Slot::Returned);
+            }
+            StmtKind::Assert { condition, message } => {
+                let holds = self.expr(condition)?.scalar();
+                self.check(holds, FaultKind::Assertion(message.clone()), &[]);
+            }
+            StmtKind::Print { label, values } => {
+                let tuple = Value::Fields(self.exprs(values)?);
+                let leaves = self.atoms(&tuple, Passing::Leaves);
+                let types = values.iter().map(|value| value.ty.clone()).collect();
+                self.push(Vec::new(), Op::Print { label: label.clone(), types, leaves });
+            }
+            StmtKind::Output { index, value } => {
+                let value = self.expr(value)?;
+                self.outputs[*index] = self.atoms(&value, Passing::Leaves);
+            }
+            StmtKind::Attributed(attributes, stmts) => {
+                self.attributes(attributes)?;
+                stmts.iter().try_for_each(|stmt| self.stmt(stmt, rest))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn jump(&mut self, flag: Slot) -> Flow<()> {
+        self.frame.set_flags(flag, TRUE);
+        Err(Jumped)
+    }
+
+    /// The value of `expr`, copied if it is a view of a variable that is `updated_meanwhile`: while the view
+    /// shared its columns, each update would copy them whole.
+    fn detached(&mut self, expr: &'a Expr, updated_meanwhile: impl FnOnce(LocalId) -> bool) -> Flow<Value> {
+        let value = self.expr(expr)?;
+        let borrows = value.parts().iter().any(|part| matches!(part, Value::Array(array) if array.borrowed));
+        let copy = borrows && survey::root(expr).is_some_and(updated_meanwhile);
+        Ok(if copy { self.owned_value(value) } else { value })
+    }
+
+    fn assignment(&mut self, local: LocalId, path: &'a [Access], expr: &'a Expr) -> Flow<()> {
+        let value = match path {
+            [] => self.replacement(local, expr)?,
+            _ => {
+                let value = self.expr(expr)?;
+                let steps = path.iter().map(|access| self.step(access)).collect::<Flow<Vec<_>>>()?;
+                self.assign(self.frame.local(local), &steps, value)
+            }
+        };
+        self.bind(local, value);
+        Ok(())
+    }
+
+    /// The new value of a variable. An array that extends or narrows its old value takes over its columns.
+    fn replacement(&mut self, local: LocalId, expr: &'a Expr) -> Flow<Value> {
+        let is_local = |expr: &Expr| matches!(expr.kind, ExprKind::Local(read) if read == local);
+        if let Some(operands) = survey::concat_operands(expr).filter(|all| all.first().is_some_and(is_local))
+        {
+            let arrays = self.exprs(operands)?.into_iter().map(Value::into_array).collect();
+            return Ok(Value::Array(self.at(expr.span, |this| this.append_all(arrays))));
+        }
+        let mut value = self.expr(expr)?;
+        if matches!(&expr.kind, ExprKind::Access(whole, _) if is_local(whole))
+            && let (Value::Array(view), Value::Array(old)) = (&mut value, self.frame.local(local))
+        {
+            view.borrowed = old.borrowed || view.strides.is_some();
+        }
+        Ok(value)
+    }
+}

@@ -1,0 +1,228 @@
+//! Questions about the tree that lowering must answer ahead of the code that they concern.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use crate::tree::{
+    Access, Attribute, Block, Body, Closure, Expr, ExprKind, Form, FunctionId, InputValue, LocalId, Program,
+    Stmt, StmtKind, Subscript,
+};
+
+#[derive(Clone, Copy)]
+pub enum Node<'a> {
+    Block(&'a Block),
+    Stmt(&'a Stmt),
+    Expr(&'a Expr),
+}
+
+/// What some code does to the state of its function.
+#[derive(Default)]
+pub struct Writes {
+    /// The variables that it assigns, each with whether its arrays may be updated in place.
+    pub locals: BTreeMap<LocalId, bool>,
+    pub returns: bool,
+}
+
+impl Writes {
+    pub fn of<'a>(code: impl IntoIterator<Item = Node<'a>>) -> Writes {
+        let mut writes = Writes::default();
+        for node in code.into_iter().flat_map(Node::descendants) {
+            match node {
+                Node::Stmt(Stmt { kind: StmtKind::Assign { local, path, value }, .. }) => {
+                    let updates = path.iter().any(|access| matches!(access, Access::Index(..)))
+                        || matches!(&value.kind, ExprKind::Call(..))
+                        || concat_operands(value).is_some();
+                    *writes.locals.entry(*local).or_default() |= updates;
+                }
+                Node::Stmt(Stmt { kind: StmtKind::Return(_), .. }) => writes.returns = true,
+                _ => {}
+            }
+        }
+        writes
+    }
+}
+
+/// Functions such that every cycle of calls passes through one of them.
+pub fn recursive_functions(program: &Program) -> FxHashSet<FunctionId> {
+    let inputs = program.inputs.iter().filter_map(|input| match &input.value {
+        InputValue::Computed(expr) => Some(Node::Expr(expr)),
+        InputValue::Loaded | InputValue::Missing => None,
+    });
+    let roots: Vec<_> = inputs.chain([Node::Block(&program.body)]).flat_map(Node::callees).collect();
+    let (mut seen, mut open, mut recursive) = <(FxHashSet<_>, FxHashSet<_>, FxHashSet<_>)>::default();
+    let mut path = vec![(None, roots)];
+    while let Some((function, callees)) = path.last_mut() {
+        match callees.pop() {
+            Some(callee) if seen.insert(callee) => {
+                let declared = &program.functions[callee.0];
+                let code = code_of(&declared.body).into_iter().chain(attribute_exprs(&declared.attributes));
+                open.insert(Some(callee));
+                path.push((Some(callee), code.map(Node::Expr).flat_map(Node::callees).collect()));
+            }
+            Some(callee) => recursive.extend(open.get(&Some(callee)).copied().flatten()),
+            None => {
+                open.remove(function);
+                path.pop();
+            }
+        }
+    }
+    recursive
+}
+
+pub fn code_of(body: &Body) -> Option<&Expr> {
+    match body {
+        Body::Code(code) | Body::Kernel { code: Ok(code), .. } => Some(code),
+        Body::Kernel { code: Err(_), .. } | Body::Extern(_) => None,
+    }
+}
+
+pub fn concat_operands(expr: &Expr) -> Option<&[Expr]> {
+    match &expr.kind {
+        ExprKind::Form(form) => match &**form {
+            Form::Concat(arrays) => Some(arrays),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// The variable that `expr` is, or is a part of.
+pub fn root(expr: &Expr) -> Option<LocalId> {
+    match &expr.kind {
+        ExprKind::Local(local) => Some(*local),
+        ExprKind::Access(whole, _) => root(whole),
+        _ => None,
+    }
+}
+
+/// Whether `code`, run in order, may still read `view` after it has assigned an element of `whole`.
+pub fn outlives_update(view: LocalId, whole: LocalId, code: &[Node<'_>]) -> bool {
+    let Some(first) = code.iter().position(|node| node.updates(whole)) else { return false };
+    // An assignment reads all its operands before it writes.
+    let atomic = matches!(code[first], Node::Stmt(Stmt { kind: StmtKind::Assign { .. }, .. }));
+    code[first + usize::from(atomic)..].iter().flat_map(|node| node.descendants()).any(|node| match node {
+        Node::Expr(Expr { kind: ExprKind::Local(local), .. })
+        | Node::Stmt(Stmt { kind: StmtKind::Assign { local, .. }, .. }) => *local == view,
+        _ => false,
+    })
+}
+
+impl<'a> Node<'a> {
+    /// Whether it assigns a part of `whole`.
+    pub fn updates(self, whole: LocalId) -> bool {
+        self.descendants().any(|node| match node {
+            Node::Stmt(Stmt { kind: StmtKind::Assign { local, path, .. }, .. }) => {
+                *local == whole && !path.is_empty()
+            }
+            _ => false,
+        })
+    }
+
+    /// Itself and everything in it, in no particular order.
+    fn descendants(self) -> impl Iterator<Item = Node<'a>> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || pending.pop().inspect(|node| pending.extend(node.children())))
+    }
+
+    fn callees(self) -> Vec<FunctionId> {
+        let called = |node| match node {
+            Node::Expr(Expr { kind: ExprKind::Call(function, _), .. }) => vec![*function],
+            Node::Expr(Expr { kind: ExprKind::Form(form), .. }) => {
+                form_operands(form).1.iter().map(|closure| closure.function).collect()
+            }
+            _ => Vec::new(),
+        };
+        self.descendants().flat_map(called).collect()
+    }
+
+    pub fn children(self) -> Vec<Node<'a>> {
+        let (exprs, others) = match self {
+            Node::Block(block) => {
+                let stmts = block.stmts.iter().map(Node::Stmt);
+                return stmts.chain(block.result.as_deref().map(Node::Expr)).collect();
+            }
+            Node::Stmt(stmt) => stmt_children(stmt),
+            Node::Expr(expr) => expr_children(expr),
+        };
+        exprs.into_iter().map(Node::Expr).chain(others).collect()
+    }
+}
+
+fn stmt_children(stmt: &Stmt) -> (Vec<&Expr>, Vec<Node<'_>>) {
+    match &stmt.kind {
+        StmtKind::Let(_, value)
+        | StmtKind::Expr(value)
+        | StmtKind::Return(value)
+        | StmtKind::Assert { condition: value, .. }
+        | StmtKind::Output { value, .. } => (vec![value], Vec::new()),
+        StmtKind::Assign { path, value, .. } => {
+            (std::iter::once(value).chain(path.iter().flat_map(subscript_exprs)).collect(), Vec::new())
+        }
+        StmtKind::While { condition: head, body } | StmtKind::ForEach { array: head, body, .. } => {
+            (vec![head], vec![Node::Block(body)])
+        }
+        StmtKind::For { start, end, step, body, .. } => (vec![start, end, step], vec![Node::Block(body)]),
+        StmtKind::Break | StmtKind::Continue => Default::default(),
+        StmtKind::Print { values, .. } => (values.iter().collect(), Vec::new()),
+        StmtKind::Attributed(attributes, stmts) => {
+            (attribute_exprs(attributes).collect(), stmts.iter().map(Node::Stmt).collect())
+        }
+    }
+}
+
+fn expr_children(expr: &Expr) -> (Vec<&Expr>, Vec<Node<'_>>) {
+    let exprs = match &expr.kind {
+        ExprKind::Const(_) | ExprKind::Local(_) => Vec::new(),
+        ExprKind::Unary(_, a) => vec![&**a],
+        ExprKind::Binary(_, a, b) => vec![&**a, &**b],
+        ExprKind::Fields(exprs) | ExprKind::Array(exprs) | ExprKind::Call(_, exprs) => exprs.iter().collect(),
+        ExprKind::Access(whole, access) => [vec![&**whole], subscript_exprs(access)].concat(),
+        ExprKind::If(condition, a, b) => return (vec![condition], vec![Node::Block(a), Node::Block(b)]),
+        ExprKind::Block(block) => return (Vec::new(), vec![Node::Block(block)]),
+        ExprKind::Form(form) => {
+            let (exprs, closures) = form_operands(form);
+            exprs.into_iter().chain(closures.into_iter().flat_map(|closure| &closure.captured)).collect()
+        }
+    };
+    (exprs, Vec::new())
+}
+
+fn attribute_exprs(attributes: &[Attribute]) -> impl Iterator<Item = &Expr> {
+    attributes.iter().filter_map(|attribute| match attribute {
+        Attribute::Expect(trips) => Some(trips),
+        Attribute::On(_) | Attribute::Cost(_) => None,
+    })
+}
+
+fn subscript_exprs(access: &Access) -> Vec<&Expr> {
+    let Access::Index(subscripts, _) = access else { return Vec::new() };
+    let bounds = subscripts.iter().flat_map(|subscript| match subscript {
+        Subscript::At(index) | Subscript::FromEitherEnd(index) => [Some(index), None],
+        Subscript::Range(from, to) => [from.as_ref(), to.as_ref()],
+    });
+    bounds.flatten().collect()
+}
+
+/// The values and the functions that a form takes, each in the order in which they are written.
+pub fn form_operands(form: &Form) -> (Vec<&Expr>, Vec<&Closure>) {
+    match form {
+        Form::Extent(array, _) | Form::Flatten(array) => (vec![array], Vec::new()),
+        Form::Tabulate { extents: exprs, f } | Form::Map { arrays: exprs, f, .. } => {
+            (exprs.iter().collect(), vec![f])
+        }
+        Form::Reduce { array, neutral: other, op: f }
+        | Form::Scan { array, neutral: other, op: f }
+        | Form::GroupBy { array, groups: other, key: f }
+        | Form::Stencil { array, radius: other, f, .. } => (vec![array, other], vec![f]),
+        Form::Filter { array, keep } => (vec![array], vec![keep]),
+        Form::Concat(arrays) => (arrays.iter().collect(), Vec::new()),
+        Form::Segment { array, lengths } => (vec![array, lengths], Vec::new()),
+        Form::Reshape { array, extents } => (std::iter::once(array).chain(extents).collect(), Vec::new()),
+        Form::Scatter { array, indices, values, op } => (vec![array, indices, values], vec![op]),
+        Form::SortBy { array, key } => (vec![array], key.iter().collect()),
+        Form::Pipe { items, stages } => (vec![items], stages.iter().map(|stage| &stage.f).collect()),
+        Form::Partition(closures) | Form::Choose(closures) => (Vec::new(), closures.iter().collect()),
+        Form::TeamSize | Form::TeamChildren => Default::default(),
+    }
+}
