@@ -1,6 +1,6 @@
 //! What an operation gives and does, as far as moving or removing it is concerned.
 
-use super::{Atom, Op, Pass, Program, Vars};
+use super::{Atom, Op, Pass, Program, Var, Vars};
 use crate::fault::FaultKind;
 use crate::scalar::Scalar;
 use crate::types::ScalarType;
@@ -17,6 +17,14 @@ impl Atom {
 impl Pass {
     /// No array has more cells, so sums of a few indices and extents cannot overflow.
     pub const MOST_POINTS: i64 = 1 << 60;
+
+    /// What each point gives to a `Write` sink.
+    pub fn written(&self, name: Var) -> Option<Atom> {
+        self.body.stmts.iter().find_map(|stmt| match &stmt.op {
+            Op::Put { sink, values } if *sink == name => values.first().copied(),
+            _ => None,
+        })
+    }
 }
 
 impl Op {

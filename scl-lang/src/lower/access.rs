@@ -122,6 +122,7 @@ impl<'a> Lowerer<'a> {
                 let rows = Rows::new(*rank, columns);
                 let (start, extents) = if *rank == 1 {
                     let (start, length) = self.items_of(rows.offsets, position, ONE);
+                    self.lengths.insert(length);
                     (start, vec![length])
                 } else {
                     let extents = rows.extents.iter().map(|&column| self.load(column, position)).collect();

@@ -118,6 +118,9 @@ impl Lowerer<'_> {
 
     /// Checks that an array could have this shape.
     pub fn check_shape(&mut self, extents: &[Atom]) {
+        if matches!(extents, [length] if self.lengths.contains(length)) {
+            return;
+        }
         extents.iter().for_each(|&extent| self.check_not_negative(extent));
         let mut room = Atom::int(Pass::MOST_POINTS);
         let mut empty = Atom::bool(false);

@@ -66,6 +66,8 @@ struct Lowerer<'a> {
     instances: Vec<Instance>,
     /// The arrays of the enclosing periodic stencils.
     periodic: Vec<Array>,
+    /// Atoms that are the length of some array wherever they are in scope, and so need no check.
+    lengths: FxHashSet<Atom>,
     /// The leaves of each output.
     outputs: Vec<Vec<Atom>>,
     expressions: usize,
@@ -115,6 +117,7 @@ impl<'a> Lowerer<'a> {
             recursive: survey::recursive_functions(program),
             instances: Vec::new(),
             periodic: Vec::new(),
+            lengths: FxHashSet::default(),
             outputs: vec![Vec::new(); program.outputs.len()],
             expressions: 0,
             too_large: None,
@@ -165,7 +168,10 @@ impl<'a> Lowerer<'a> {
     fn parameter(&mut self, ty: &Type, passing: Passing, params: &mut Vec<Var>) -> Value {
         let vars = self.fresh(passing.types(ty));
         params.extend(&vars);
-        passing.value(ty, &vars)
+        passing.value(ty, &vars).map_arrays(&mut |array| {
+            self.lengths.extend(Some(array.length()).filter(|_| array.extents.len() == 1));
+            array
+        })
     }
 
     /// Runs `lower` with `span` as the site of what it emits, and then undoes its changes to the context.

@@ -1,0 +1,41 @@
+//! Fuses passes, so that a program reads its arrays less often and stores fewer of them.
+//!
+//! A pass joins an earlier one of its block when it reads that pass's results only point by point (*vertical*),
+//! or when the two are independent and have one size (*horizontal*). Results never change. Of several errors,
+//! another may come first.
+
+mod footprint;
+mod merge;
+mod schedule;
+
+use scl_lang::ir::{self, Program};
+use scl_lang::simplify::simplify;
+
+/// A round fuses one more level of a nest. Stopping early only leaves passes apart.
+const MOST_ROUNDS: usize = 12;
+
+/// Simplifies and fuses until nothing more fuses.
+pub fn optimise(program: &mut Program) {
+    verify_after("lowering", program);
+    run("simplification", program, simplify);
+    for _ in 0..MOST_ROUNDS {
+        if !run("fusion", program, schedule::fuse) {
+            break;
+        }
+        run("simplification", program, simplify);
+    }
+}
+
+fn run<T>(name: &str, program: &mut Program, pass: impl FnOnce(&mut Program) -> T) -> T {
+    let result = pass(program);
+    verify_after(name, program);
+    result
+}
+
+fn verify_after(pass: &str, program: &Program) {
+    if cfg!(debug_assertions)
+        && let Err(why) = ir::verify(program)
+    {
+        panic!("bug in spp: {pass} broke the IR {why}\n{program}");
+    }
+}
