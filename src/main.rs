@@ -1,1 +1,7 @@
-fn main() {}
+//! The `spp` command.
+
+mod command;
+
+fn main() -> std::process::ExitCode {
+    command::main()
+}

@@ -1,1 +1,7 @@
-//! Saved results of spp, and the tables drawn from them.
+//! Saved results of spp, and the tables drawn from them. Nothing here knows how a result was obtained.
+
+mod result;
+mod table;
+pub mod text;
+
+pub use result::{Candidate, Interval, Phases, SavedResult, Step, StepKind, Unit};

@@ -1,0 +1,101 @@
+//! The object that `--json` prints. Every time is in seconds.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedResult {
+    /// Always [`SavedResult::FORMAT`].
+    pub format: u32,
+    /// Empty if the program was not run.
+    pub outputs: Map<String, Value>,
+    /// The `place` of one of the candidates, or `reference`.
+    pub chosen: String,
+    /// The whole command, files and planning included.
+    pub wall: f64,
+    /// Best first.
+    pub candidates: Vec<Candidate>,
+    /// What the predictions take for granted, such as trip counts, as sentences.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assumptions: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub place: String,
+    pub predicted: Option<Phases>,
+    /// Around the predicted total.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval: Option<Interval>,
+    /// What takes most of the predicted time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bound: Option<String>,
+    pub measured: Option<Phases>,
+    /// Those of the `run` phase.
+    pub steps: Vec<Step>,
+    /// Its own outputs, where several candidates were run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Map<String, Value>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Phases {
+    /// Launching ranks, opening devices and building kernels.
+    pub startup: f64,
+    /// Evaluating, distributing, inspecting and uploading the inputs.
+    pub prepare: f64,
+    /// Every statement, until the outputs are in host memory.
+    pub run: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub kind: StepKind,
+    pub unit: Unit,
+    pub file: String,
+    pub line: usize,
+    /// The most that any one unit made.
+    pub calls: u64,
+    /// Over all calls and units.
+    pub bytes: u64,
+    pub predicted: Option<f64>,
+    pub measured: Option<f64>,
+    /// Why a parallel form was gathered and run by one worker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StepKind {
+    /// A pass over an array.
+    Kernel,
+    /// Between a host and its device.
+    Transfer,
+    /// Between ranks.
+    Exchange,
+    Collective,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Cpu,
+    OpenCl,
+}
+
+impl SavedResult {
+    pub const FORMAT: u32 = 1;
+}
+
+impl Phases {
+    pub fn total(&self) -> f64 {
+        self.startup + self.prepare + self.run
+    }
+}

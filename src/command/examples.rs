@@ -1,0 +1,27 @@
+//! `spp example`: the programs of `examples/`, built into the binary.
+
+use spp::Error;
+
+const EXAMPLES: [(&str, &str); 4] = [
+    ("cg", include_str!("../../examples/cg/cg.scl")),
+    ("heat", include_str!("../../examples/heat/heat.scl")),
+    ("mandelbrot", include_str!("../../examples/mandelbrot/mandelbrot.scl")),
+    ("paths", include_str!("../../examples/paths/paths.scl")),
+];
+
+/// A line per example: its name, and the comment that it opens with.
+pub fn listing() -> String {
+    let width = EXAMPLES.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    let line = |(name, text): (&str, &str)| {
+        format!("{name:width$}  {}\n", text.lines().next().unwrap_or_default().trim_start_matches("// "))
+    };
+    EXAMPLES.map(line).concat()
+}
+
+pub fn source(wanted: &str) -> Result<&'static str, Error> {
+    let found = EXAMPLES.iter().find(|(name, _)| *name == wanted);
+    found.map(|(_, text)| *text).ok_or_else(|| {
+        let names = EXAMPLES.map(|(name, _)| name).join(", ");
+        Error::Usage(format!("there is no example `{wanted}`; the examples are: {names}"))
+    })
+}

@@ -1,0 +1,26 @@
+//! The only code that writes to standard output and standard error.
+
+use std::env;
+use std::io::{self, IsTerminal, Write};
+
+use spp::Error;
+
+/// A result, on standard output. A reader that has gone away wants no more, which is no error.
+pub fn show(text: &str) -> Result<(), Error> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(Error::system("write to standard output")),
+    }
+}
+
+/// A message or progress, on standard error.
+pub fn tell(text: &str) {
+    // There is nowhere left to report a failure.
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// Whether messages may be coloured.
+pub fn colour() -> bool {
+    io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}

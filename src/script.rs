@@ -1,0 +1,127 @@
+//! A checked program with its inputs.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, panic, thread};
+
+use scl_lang::check::{Checked, Request, check};
+use scl_lang::data::Data;
+use scl_lang::diagnostic::Diagnostic;
+use scl_lang::source::Sources;
+use scl_lang::tree::{self, InputValue};
+use scl_lang::types::Type;
+
+use crate::{Error, error, formats};
+
+/// The inputs that do not take their defaults.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    /// Each name with an SCL expression.
+    pub set: Vec<(String, String)>,
+    /// Each name with a file of one of the [`formats`].
+    pub load: Vec<(String, PathBuf)>,
+}
+
+pub struct Script {
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) program: tree::Program,
+    warnings: Vec<Diagnostic>,
+    inputs: Inputs,
+}
+
+/// Runs `work` on a thread whose stack holds the deepest nesting and recursion that SCL allows.
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    const STACK_BYTES: usize = 1 << 30;
+    thread::scope(|scope| {
+        let thread =
+            thread::Builder::new().name("spp".into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread = thread.map_err(Error::system("reserve 1 GiB of addresses for a stack"))?;
+        thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
+}
+
+impl Script {
+    /// Reads and checks a program. The files of its inputs are not read yet.
+    pub fn open(path: &Path, inputs: Inputs) -> Result<Script, Error> {
+        let text = fs::read_to_string(path).map_err(|cause| Error::Source { path: path.into(), cause })?;
+        Script::new(path, text, inputs)
+    }
+
+    /// Checks `text` as if it were the file `path`.
+    pub fn new(path: &Path, text: String, inputs: Inputs) -> Result<Script, Error> {
+        inputs.refuse_repeats()?;
+        let Checked { sources, program, diagnostics, unknown_inputs } = check(&Request {
+            name: path.display().to_string(),
+            path: Some(path.into()),
+            text,
+            sets: inputs.set.clone(),
+            loaded: inputs.load.iter().map(|(name, _)| name.clone()).collect(),
+        });
+        if let Some((name, near)) = unknown_inputs.first() {
+            let hint = near.as_ref().map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+            return Err(Error::Usage(format!("the program has no input `{name}`{hint}")));
+        }
+        let sources = Arc::new(sources);
+        match program {
+            Some(program) => Ok(Script { sources, program, warnings: diagnostics, inputs }),
+            None => Err(Error::Program { diagnostics, sources }),
+        }
+    }
+
+    /// Rendered for a terminal; empty if there are none.
+    pub fn warnings(&self, colour: bool) -> String {
+        error::render(&self.warnings, &self.sources, colour)
+    }
+
+    /// The name and type of each output, in order.
+    pub fn outputs(&self) -> impl Iterator<Item = (&str, &Type)> {
+        self.program.outputs.iter().map(|output| (output.name.as_str(), &output.ty))
+    }
+
+    /// Reads the files of the loaded inputs, in the order of their declarations. Fails if an input has no value.
+    pub fn load(&self) -> Result<Vec<Data>, Error> {
+        let mut inputs = self.program.inputs.iter();
+        if let Some(tree::Input { name, span, .. }) = inputs.find(|i| matches!(i.value, InputValue::Missing))
+        {
+            let missing = Diagnostic::error(*span, format!("the input `{name}` has no value"));
+            return Err(
+                self.error(missing.help(format!("give it `--set {name}=EXPR` or `--load {name}=FILE`")))
+            );
+        }
+        let files = self.program.inputs.iter().filter_map(|input| {
+            let (_, path) = self.inputs.load.iter().find(|(name, _)| *name == input.name)?;
+            Some(formats::load(path, &input.ty))
+        });
+        Ok(files.collect::<Result<_, _>>()?)
+    }
+
+    pub fn run_reference(&self, loaded: Vec<Data>, print: &dyn Fn(&str)) -> Result<Vec<Data>, Error> {
+        struct NoExterns;
+        impl scl_lang::reference::Externs for NoExterns {
+            fn call(&self, _: tree::ExternId, _: Vec<scl_lang::data::Leaf>) -> Vec<scl_lang::data::Leaf> {
+                unreachable!("bug in spp: a program with extern kernels was not refused")
+            }
+        }
+        if let Some(kernel) = self.program.externs.first() {
+            return Err(self.error(Diagnostic::error(kernel.span, "this build cannot call extern kernels")));
+        }
+        scl_lang::reference::run(&self.program, &self.sources, loaded, &NoExterns, print)
+            .map_err(|fault| self.error(Diagnostic::from_fault(&fault)))
+    }
+
+    pub(crate) fn error(&self, diagnostic: Diagnostic) -> Error {
+        Error::Program { diagnostics: vec![diagnostic], sources: self.sources.clone() }
+    }
+}
+
+impl Inputs {
+    fn refuse_repeats(&self) -> Result<(), Error> {
+        let set = self.set.iter().map(|(name, _)| name);
+        let mut names: Vec<_> = set.chain(self.load.iter().map(|(name, _)| name)).collect();
+        names.sort();
+        match names.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(pair) => Err(Error::Usage(format!("the input `{}` is given twice", pair[0]))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! The command as a user meets it: flags, JSON, exit statuses and messages.
+
+mod support;
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use support::{Ended, chosen, spp};
+use tempfile::TempDir;
+
+const SQUARES: &str = "\
+input n: int = 5;
+let xs = tabulate(n, |i| i * i);
+print(\"length\", len(xs));
+output xs;
+output total = sum(xs);
+";
+
+/// A folder that holds `main.scl`, and in which `spp` runs.
+struct Project(TempDir);
+
+impl Project {
+    fn new(program: &str) -> Project {
+        let project = Project(tempfile::tempdir().unwrap());
+        project.write("main.scl", program);
+        project
+    }
+
+    fn cg() -> Project {
+        Project::new(&Ended::of(&mut spp(&["example", "cg"])).out)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    /// The arguments are the words of `line`.
+    fn command(&self, line: &str) -> Command {
+        let mut command = spp(&line.split(' ').collect::<Vec<_>>());
+        command.current_dir(self.0.path());
+        command
+    }
+
+    fn spp(&self, line: &str) -> Ended {
+        Ended::of(&mut self.command(line))
+    }
+
+    fn json(&self, line: &str) -> Value {
+        self.spp(&format!("{line} --json")).json().unwrap()
+    }
+}
+
+#[track_caller]
+fn assert_fails(ended: &Ended, status: i32, said_once: &str) {
+    assert_eq!(ended.status, Some(status), "{ended:?}");
+    assert_eq!(ended.err.matches(said_once).count(), 1, "{ended:?}");
+    assert_eq!(ended.out, "");
+}
+
+#[test]
+fn outputs_go_to_standard_output_and_progress_to_standard_error() {
+    let project = Project::new(SQUARES);
+    let short = project.spp("run main.scl --place cpu:2");
+    assert_eq!(short.out, "xs = [0, 1, 4, 9, 16]\ntotal = 30\n");
+    assert!(short.err.contains("length 5\n"));
+    let long = project.spp("run main.scl --place cpu:2 --set n=10*10");
+    assert_eq!(long.out, "xs = [0, 1, 4, … 94 more …, 9409, 9604, 9801]\ntotal = 328350\n");
+}
+
+#[test]
+fn json_holds_every_kind_of_value() {
+    let project = Project::new(
+        "output odd = (INF, -INF, sqrt(-1.0), true);
+         output records = [#{ b: [1], a: 0.5 }, #{ b: [2, 3], a: 1.5 }];
+         output grids = tabulate(2, |k| fill((1, k + 1), k));
+         output long = iota(1001);
+         output wide = fill((11, 100), 0.0);",
+    );
+    let result = project.json("run main.scl --place reference");
+    let outputs = json!({
+        "odd": ["inf", "-inf", "nan", true],
+        "records": [{ "a": 0.5, "b": [1] }, { "a": 1.5, "b": [2, 3] }],
+        "grids": [[[0]], [[1, 1]]],
+        "long": { "len": 1001 },
+        "wide": { "shape": [11, 100] },
+    });
+    assert_eq!(result["outputs"], outputs);
+    assert_eq!((&result["format"], &result["chosen"]), (&json!(1), &json!("reference")));
+    assert_eq!(result["candidates"], json!([]));
+}
+
+#[test]
+fn json_reports_the_placement_as_typed_with_its_times_and_steps() {
+    let result = Project::new(SQUARES).json("run main.scl --place cpu:1=0.50+opencl=0.50 --repeat 3");
+    assert_eq!(result["chosen"], "cpu:1=0.50+opencl=0.50");
+    assert_eq!(result["outputs"]["total"], 30);
+    let candidate = chosen(&result).unwrap();
+    let phases = ["startup", "prepare", "run"].map(|phase| candidate["measured"][phase].as_f64().unwrap());
+    assert!(phases.iter().sum::<f64>() <= result["wall"].as_f64().unwrap());
+    let steps = candidate["steps"].as_array().unwrap();
+    for unit in ["cpu", "opencl"] {
+        let step = steps.iter().find(|step| step["kind"] == "kernel" && step["unit"] == unit).unwrap();
+        assert_eq!((&step["file"], &step["calls"]), (&json!("main.scl"), &json!(1)));
+        assert!(step["line"].is_u64() && step["bytes"].is_u64() && step["measured"].is_f64());
+    }
+}
+
+#[test]
+fn a_wrong_call_has_status_2() {
+    let project = Project::new(SQUARES);
+    for (options, said) in [
+        ("--place gpu:x:y", "--place"),
+        ("--set n", "NAME=EXPR"),
+        ("--repeat 0", "--repeat"),
+        ("--set m=1", "no input `m`"),
+        ("--set n=1 --load n=n.npy", "twice"),
+        ("--save sum=sum.npy", "no output `sum`"),
+    ] {
+        let ended = project.spp(&format!("run main.scl {options}"));
+        assert!(ended.status == Some(2) && ended.err.contains(said), "{options}: {ended:?}");
+    }
+    assert_fails(&project.spp("example none"), 2, "mandelbrot");
+}
+
+#[test]
+fn a_fault_in_the_program_or_its_data_has_status_1() {
+    let project = Project::cg();
+    project.write("half.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1\n");
+    project.write("needy.scl", "\ninput n: int;\noutput n;");
+    project.write("typo.scl", "let size = 1;\noutput twice = 2 * szie;");
+    assert_fails(&project.spp("run absent.scl"), 1, "absent.scl");
+    assert_fails(&project.spp("run main.scl --load A=absent.mtx"), 1, "absent.mtx");
+    assert_fails(
+        &project.spp("run main.scl --load A=half.mtx"),
+        1,
+        "half.mtx:2: 2 entries promised, 1 found",
+    );
+    assert_fails(&project.spp("run needy.scl"), 1, "needy.scl:2:");
+    assert_fails(&project.spp("check typo.scl"), 1, "typo.scl:2:20");
+    assert_eq!(project.spp("check needy.scl").status, Some(0));
+}
+
+#[test]
+fn saved_outputs_load_as_inputs() {
+    let project = Project::new("use linalg;\noutput A = poisson2d(2);\noutput x = [1.0, 2.0, 3.0, 4.0];");
+    project.write("use.scl", "use linalg;\ninput A: sparse;\ninput x: [f64];\noutput y = spmv(A, x);");
+    for (matrix, vector) in [("A.npz", "x.npy"), ("A.mtx.gz", "x.mtx")] {
+        project.json(&format!("run main.scl --place cpu:2 --save A={matrix} --save x={vector}"));
+        let result = project.json(&format!("run use.scl --place opencl --load x={vector} --load A={matrix}"));
+        assert_eq!(result["outputs"]["y"], json!([-1.0, 3.0, 7.0, 11.0]));
+    }
+}
+
+#[test]
+fn a_bad_destination_is_caught_before_the_run() {
+    let ended = Project::new(SQUARES).spp("run main.scl --place cpu:1 --save xs=absent/xs.npy");
+    assert_fails(&ended, 1, "absent/xs.npy");
+    assert!(!ended.err.contains("length"));
+}
+
+#[test]
+fn cg_stops_at_its_limit_and_solves_a_zero_system() {
+    let project = Project::cg();
+    let limited = project.json("run main.scl --place cpu:2 --set A=poisson3d(7) --set tol=0 --set limit=40");
+    assert_eq!(limited["outputs"]["iterations"], 40);
+    project.write("zero.mtx", "%%MatrixMarket matrix array real symmetric\n2 2\n1\n-1\n1\n");
+    let zero = project.json("run main.scl --place cpu:2 --load A=zero.mtx");
+    assert_eq!(zero["outputs"], json!({ "x": [0.0, 0.0], "iterations": 0, "residual": 0.0 }));
+}
+
+#[test]
+fn explain_names_lines_and_emits_code() {
+    let project = Project::cg();
+    for (options, shown) in
+        [("--place cpu:2", "main.scl:"), ("--emit c", "double"), ("--emit opencl", "kernel")]
+    {
+        let ended = project.spp(&format!("explain main.scl {options}"));
+        assert!(ended.status == Some(0) && ended.out.contains(shown), "{options}: {ended:?}");
+    }
+}
+
+#[test]
+fn every_listed_example_is_its_file() {
+    let listing = Ended::of(&mut spp(&["example"])).out;
+    let names: Vec<_> = listing.lines().filter_map(|line| line.split(' ').next()).collect();
+    assert_eq!(names, ["cg", "heat", "mandelbrot", "paths"]);
+    for name in names {
+        let file = fs::read_to_string(format!("{}/examples/{name}/{name}.scl", support::ROOT)).unwrap();
+        assert_eq!(Ended::of(&mut spp(&["example", name])).out, file);
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let ended = Ended::of(spp(&["example", "cg"]).stdout(Stdio::from(writer)));
+    assert_eq!((ended.status, ended.err.as_str()), (Some(0), ""));
+}
+
+#[test]
+fn without_opencl_the_cpu_still_works() {
+    let project = Project::new(SQUARES);
+    let no_drivers = tempfile::tempdir().unwrap();
+    let run = |line| Ended::of(project.command(line).env("OCL_ICD_VENDORS", no_drivers.path()));
+    assert_eq!(run("run main.scl --place cpu:2 --json").json().unwrap()["outputs"]["total"], 30);
+    let refused = run("run main.scl --place opencl");
+    assert!(refused.status == Some(1) && refused.err.contains("OpenCL"), "{refused:?}");
+    assert!(!run("devices").out.contains("opencl:0"));
+    assert!(project.spp("devices").out.contains("opencl:0"));
+}
+
+#[cfg(not(feature = "mpi"))]
+#[test]
+fn without_mpi_ranks_are_refused_with_the_remedy() {
+    assert_fails(&Project::new(SQUARES).spp("run main.scl --place 2xcpu:1"), 1, "--features mpi");
+}
+
+#[cfg(feature = "mpi")]
+mod ranks {
+    use super::*;
+
+    fn under_mpirun(project: &Project, line: &str) -> Ended {
+        let mut command = support::limited("mpirun");
+        command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
+        command.envs([("OMPI_MCA_rmaps_base_oversubscribe", "1"), ("OMPI_MCA_plm", "isolated")]);
+        command.args(["-np", "3", env!("CARGO_BIN_EXE_spp")]).args(line.split(' '));
+        Ended::of(command.current_dir(project.0.path()))
+    }
+
+    #[test]
+    fn under_a_users_launcher_one_rank_speaks() {
+        let project = Project::new(SQUARES);
+        for line in ["run main.scl --json --save xs=xs.mtx", "run main.scl --json --place 3xcpu:1"] {
+            let ended = under_mpirun(&project, line);
+            let result = ended.json().unwrap();
+            assert_eq!(result["outputs"]["total"], 30);
+            assert!(result["chosen"].as_str().unwrap().starts_with("3x"));
+            assert_eq!(ended.err.matches("length 5").count(), 1);
+        }
+        assert!(fs::read_to_string(project.0.path().join("xs.mtx")).unwrap().ends_with("9\n16\n"));
+    }
+
+    #[test]
+    fn under_a_users_launcher_an_error_appears_once() {
+        let project = Project::new(SQUARES);
+        assert_fails(&under_mpirun(&project, "run absent.scl"), 1, "absent.scl");
+        assert_fails(&under_mpirun(&project, "run main.scl --load n=absent.npy"), 1, "absent.npy");
+        assert_fails(&under_mpirun(&project, "run main.scl --save xs=absent/xs.npy"), 1, "absent/xs.npy");
+        assert_fails(&under_mpirun(&project, "run main.scl --place 2xcpu:1"), 2, "started 3");
+    }
+
+    #[test]
+    fn more_ranks_than_rows_solve_a_loaded_system() {
+        let project = Project::cg();
+        project.write("A.mtx", "%%MatrixMarket matrix array real symmetric\n2 2\n2\n-1\n2\n");
+        let ended = project.spp("run main.scl --place 5xcpu:1 --load A=A.mtx --save x=x.mtx");
+        assert_eq!(ended.out, "x = [1.0, 1.0]\niterations = 1\nresidual = 0.0\n", "{ended:?}");
+        assert!(fs::read_to_string(project.0.path().join("x.mtx")).unwrap().ends_with("2 1\n1.0\n1.0\n"));
+    }
+}

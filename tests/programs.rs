@@ -1,0 +1,206 @@
+//! Runs every program in `tests/programs/`, every example, and every `scl` block in `docs/`, on each kind of
+//! placement. A program's own comments say what must hold:
+//!
+//! | comment | must hold |
+//! |---|---|
+//! | `// expect: NAME = JSON` | The output is that, floats to 1e-9 relative. Also `<`, `<=`, `>`, `>=`. |
+//! | `// <- error`, `// mentions: WORD` | Exit status 1, and one message with that line and that word. |
+//! | `// fallback: none` | No step falls back. |
+//! | `// device: all` | The same, and on `opencl` every kernel runs on the device. |
+//! | `// passes: N` | On `cpu:3` there are at most N kernel calls. |
+//!
+//! `SPP_PROGRAM=TEXT` runs only the programs with TEXT in their path.
+
+mod support;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use serde_json::Value;
+use support::{Ended, ROOT, chosen, spp};
+
+#[test]
+fn on_the_reference() {
+    run_all("reference");
+}
+
+#[test]
+fn on_threads() {
+    run_all("cpu:3");
+}
+
+#[test]
+fn on_a_device() {
+    run_all("opencl");
+}
+
+#[test]
+fn on_threads_and_a_device() {
+    run_all("cpu:2=0.4+opencl=0.6");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn on_ranks_with_devices() {
+    run_all("2xcpu:1+opencl");
+}
+
+/// Each example with small inputs, and what NumPy and SciPy get for them.
+const EXAMPLES: [(&str, &[&str], &[&str]); 4] = [
+    ("cg", &["A=poisson3d(7)"], &["iterations = 16", "residual < 1e-8"]),
+    ("heat", &["n=11", "steps=5"], &["mean = 14.898631198347108"]),
+    ("mandelbrot", &["n=16", "limit=20"], &["area = 1.7333984375"]),
+    ("paths", &["n=101"], &["farthest = 10.96174898470138"]),
+];
+
+fn run_all(place: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let wanted = env::var("SPP_PROGRAM").unwrap_or_default();
+    let mut cases: Vec<_> = files("tests/programs", "scl").into_iter().map(Case::annotated).collect();
+    cases.extend(examples());
+    cases.extend(files("docs", "md").iter().flat_map(|page| fenced(page, folder.path())));
+    cases.retain(|case| case.path.to_string_lossy().contains(&wanted));
+    assert!(!cases.is_empty(), "no program has `{wanted}` in its path");
+
+    let failure = |case: &Case| Some(format!("{}: {}", case.path.display(), case.run(place).err()?));
+    let failures: Vec<_> = cases.iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{} failed on {place}:\n{}", failures.len(), failures.join("\n"));
+}
+
+fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(Path::new(ROOT).join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let mut paths: Vec<_> = entries.filter(|path| path.extension().is_some_and(|e| e == extension)).collect();
+    paths.sort();
+    paths
+}
+
+fn examples() -> Vec<Case> {
+    let folder = Path::new(ROOT).join("examples");
+    let folders = fs::read_dir(&folder).unwrap().filter(|entry| entry.as_ref().unwrap().path().is_dir());
+    assert_eq!(folders.count(), EXAMPLES.len(), "every example needs a row in EXAMPLES");
+    let case = |(name, inputs, expected): (&str, &'static [&str], &[&str])| {
+        let mut case = Case::annotated(folder.join(format!("{name}/{name}.scl")));
+        case.text.extend(expected.iter().map(|expectation| format!("// expect: {expectation}\n")));
+        Case { inputs, ..case }
+    };
+    EXAMPLES.map(case).into()
+}
+
+/// The `scl` blocks of a page, each written to a file named after its first line.
+fn fenced(page: &Path, folder: &Path) -> Vec<Case> {
+    let text = fs::read_to_string(page).unwrap();
+    let mut lines = text.lines().zip(1..);
+    let mut cases = Vec::new();
+    while let Some((_, number)) = lines.find(|(line, _)| line.trim() == "```scl") {
+        let block = lines.by_ref().map(|(line, _)| line).take_while(|line| line.trim() != "```");
+        let path = folder.join(format!("docs-{}-{number}.scl", page.file_stem().unwrap().display()));
+        fs::write(&path, block.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
+        cases.push(Case::annotated(path));
+    }
+    cases
+}
+
+struct Case {
+    path: PathBuf,
+    text: String,
+    /// Values for `--set`.
+    inputs: &'static [&'static str],
+}
+
+impl Case {
+    fn annotated(path: PathBuf) -> Case {
+        Case { text: fs::read_to_string(&path).unwrap(), path, inputs: &[] }
+    }
+
+    fn directives(&self, name: &str) -> Vec<&str> {
+        let prefix = format!("// {name}:");
+        self.text.lines().filter_map(|line| Some(line.strip_prefix(&prefix)?.trim())).collect()
+    }
+
+    fn run(&self, place: &str) -> Result<(), String> {
+        let mut command = spp(&["run", "--json", "--place", place]);
+        command.arg(&self.path).args(self.inputs.iter().flat_map(|input| ["--set", input]));
+        let ended = Ended::of(&mut command);
+        if let Some(index) = self.text.lines().position(|line| line.trim_end().ends_with("// <- error")) {
+            return self.check_error(&ended, index + 1);
+        }
+        let result = ended.json()?;
+        self.directives("expect").iter().try_for_each(|text| check_output(&result["outputs"], text))?;
+        if place == "reference" {
+            return Ok(());
+        }
+        let steps = chosen(&result).and_then(|candidate| candidate["steps"].as_array());
+        self.check_steps(steps.ok_or("the chosen candidate's steps are missing")?, place)
+    }
+
+    fn check_error(&self, ended: &Ended, line: usize) -> Result<(), String> {
+        let position = format!("{}:{line}:", self.path.file_name().unwrap().display());
+        // The message's echo of the source or of a path mentions nothing.
+        let is_echo = |shown: &str| self.text.lines().any(|own| own.len() > 8 && shown.contains(own.trim()));
+        let lines = ended.err.lines().filter(|shown| !is_echo(shown));
+        let words: Vec<_> = lines.flat_map(str::split_whitespace).filter(|w| !w.contains(".scl")).collect();
+        let said = words.join(" ");
+        let mentioned = self.directives("mentions").iter().all(|word| said.contains(word));
+        let holds = ended.status == Some(1) && ended.err.matches(&position).count() == 1 && mentioned;
+        require(holds, || format!("expected one error at {position} with its mentions, got {ended:?}"))
+    }
+
+    fn check_steps(&self, steps: &[Value], place: &str) -> Result<(), String> {
+        let kernels: Vec<_> = steps.iter().filter(|step| step["kind"] == "kernel").collect();
+        let on_device = !self.directives("device").is_empty();
+        if (on_device || !self.directives("fallback").is_empty())
+            && let Some(step) = steps.iter().find(|step| step["fallback"].is_string())
+        {
+            return Err(format!("a step fell back: {step}"));
+        }
+        if on_device && place == "opencl" {
+            let holds = !kernels.is_empty() && kernels.iter().all(|step| step["unit"] == "opencl");
+            require(holds, || format!("not every kernel ran on the device: {kernels:?}"))?;
+        }
+        if let ([most], "cpu:3") = (&self.directives("passes")[..], place) {
+            let passes: u64 = kernels.iter().filter_map(|step| step["calls"].as_u64()).sum();
+            require((1..=most.parse().unwrap()).contains(&passes), || {
+                format!("{passes} passes, not {most}")
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn check_output(outputs: &Value, expectation: &str) -> Result<(), String> {
+    let [name, relation, wanted] = expectation.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+        panic!("`{expectation}` is not NAME RELATION JSON");
+    };
+    let (got, wanted): (_, Value) = (&outputs[name], serde_json::from_str(wanted).unwrap());
+    let bounded =
+        |holds: fn(&f64, &f64) -> bool| got.as_f64().is_some_and(|x| holds(&x, &wanted.as_f64().unwrap()));
+    let holds = match relation {
+        "=" => same(got, &wanted),
+        "<" => bounded(f64::lt),
+        "<=" => bounded(f64::le),
+        ">" => bounded(f64::gt),
+        ">=" => bounded(f64::ge),
+        _ => panic!("`{relation}` is no relation"),
+    };
+    require(holds, || format!("expected {expectation}, got {got}"))
+}
+
+fn same(got: &Value, wanted: &Value) -> bool {
+    match (got, wanted) {
+        (Value::Array(got), Value::Array(wanted)) => {
+            got.len() == wanted.len() && got.iter().zip(wanted).all(|(a, b)| same(a, b))
+        }
+        (Value::Object(fields), Value::Object(wanted)) => {
+            fields.len() == wanted.len() && wanted.iter().all(|(name, field)| same(&got[name], field))
+        }
+        (Value::Number(got), Value::Number(wanted)) if wanted.is_f64() => {
+            let [got, wanted] = [got, wanted].map(|number| number.as_f64().unwrap());
+            (got - wanted).abs() <= if wanted == 0.0 { 1e-12 } else { 1e-9 * wanted.abs() }
+        }
+        _ => got == wanted,
+    }
+}
+
+fn require(holds: bool, why: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(why()) }
+}
