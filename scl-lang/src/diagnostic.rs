@@ -79,11 +79,18 @@ impl Diagnostic {
             .with_labels(labels);
         report.with_helps(&self.help);
         let files = remarks.iter().map(|(span, _)| sources.file(span.file));
-        let texts = ariadne::sources(files.map(|file| (file.name.clone(), file.text.as_str())));
+        let texts = ariadne::sources(files.map(|file| (file.name.clone(), with_plain_lines(&file.text))));
         let mut text = Vec::new();
         report.finish().write(texts, &mut text).expect("bug in spp: writing to memory cannot fail");
         String::from_utf8_lossy(&text).lines().map(|line| format!("{}\n", line.trim_end())).collect()
     }
+}
+
+/// ariadne also ends a line at these characters, so each gives way to a space of as many bytes.
+fn with_plain_lines(text: &str) -> String {
+    text.replace(['\x0b', '\x0c'], " ")
+        .replace('\u{85}', "\u{a0}")
+        .replace(['\u{2028}', '\u{2029}'], "\u{2003}")
 }
 
 /// The first line of `span`, since a statement or a function can run over many.

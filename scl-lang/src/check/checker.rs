@@ -7,15 +7,12 @@ use super::modules::Modules;
 use super::names::{Namespace, RoutineId};
 use super::signatures::Routine;
 use super::values::{Callable, Kind, Value};
-use super::{build, convert};
+use super::{MOST_ERRORS, build, convert};
 use crate::diagnostic::Diagnostic;
 use crate::source::{Sources, Span};
 use crate::syntax::ast;
 use crate::tree::{Expr, ExprKind, Extern, Local, LocalId, Stmt, StmtKind};
 use crate::types::Type;
-
-/// After this many errors the rest are dropped.
-const MOST_ERRORS: usize = 50;
 
 pub type Checking<T> = Result<T, Failure>;
 
@@ -47,6 +44,8 @@ pub struct Checker<'a> {
     pub calls: Vec<CallSite<'a>>,
     /// How many expressions are being checked, one inside the other.
     pub depth: usize,
+    /// How many expressions have been checked, in all instances together.
+    pub expressions: usize,
     pub errors: Vec<Diagnostic>,
 }
 
@@ -118,6 +117,7 @@ impl<'a> Checker<'a> {
             frame: Frame::default(),
             calls: Vec::new(),
             depth: 0,
+            expressions: 0,
             errors: Vec::new(),
         }
     }

@@ -207,6 +207,11 @@ fn mismatch(found: &Expr, to: &Type) -> Diagnostic {
             error.help("nothing converts to `int` by itself; `to_int` truncates")
         }
         (&Type::F64, &Type::F32) => error.help("only a literal narrows by itself; use `to_f32`"),
+        (Type::Array { element: from, .. }, Type::Array { element: to, .. })
+            if **from == Type::F64 && **to == Type::F32 =>
+        {
+            error.help("only a literal narrows by itself; use `map(xs, to_f32)`")
+        }
         (&Type::INT, &Type::BOOL) => error.help("compare it, as in `n != 0`"),
         (&Type::BOOL, Type::Scalar(_)) => error.help("write `if c { 1 } else { 0 }`"),
         (ty, _) if *ty == Type::UNIT => error

@@ -35,6 +35,7 @@ impl<'a> Checker<'a> {
             return Err(Diagnostic::error(expr.span, message).into());
         }
         self.depth += 1;
+        self.expressions += 1;
         let checked = self.data(expr);
         self.depth -= 1;
         checked.and_then(|checked| limit_size(type_size(&checked.ty), expr.span).map(|()| checked))

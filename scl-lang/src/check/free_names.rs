@@ -36,7 +36,7 @@ impl<'a> Walk<'a> {
         match &expr.kind {
             ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Bool(_) | ExprKind::Text(_) => {}
             ExprKind::Name(name) => {
-                if !self.bound.iter().rev().any(|bound| bound.text == name.text) {
+                if name.text != "_" && !self.bound.iter().rev().any(|bound| bound.text == name.text) {
                     self.free.push(name);
                 }
             }

@@ -20,6 +20,7 @@ use crate::tree::{Body, Function, FunctionId, Stmt};
 use crate::types::Type;
 
 const MOST_INSTANCES: usize = 20_000;
+const MOST_EXPRESSIONS: usize = 3_000_000;
 
 /// Calls that may each instantiate the next. A recursion whose argument types keep growing ends here.
 const MOST_NESTED_INSTANCES: usize = 200;
@@ -101,7 +102,9 @@ impl<'a> Checker<'a> {
     /// Checks the bodies that were put off.
     pub fn finish_instances(&mut self) {
         while let Some((key, id, calls)) = self.instances.waiting.pop_front() {
-            self.instantiate(&key, id, calls);
+            if !self.instances.exhausted {
+                self.instantiate(&key, id, calls);
+            }
         }
     }
 
@@ -112,6 +115,8 @@ impl<'a> Checker<'a> {
             format!("more than {MOST_NESTED_INSTANCES} nested calls each need a new version of a function")
         } else if self.instances.known.len() >= MOST_INSTANCES {
             format!("the program needs more than {MOST_INSTANCES} versions of its functions")
+        } else if self.expressions >= MOST_EXPRESSIONS {
+            format!("the versions of the program's functions hold more than {MOST_EXPRESSIONS} expressions")
         } else {
             return Ok(());
         };

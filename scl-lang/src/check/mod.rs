@@ -35,6 +35,9 @@ use crate::tree::Program;
 use checker::Checker;
 use modules::Modules;
 
+/// After this many errors the rest are dropped.
+const MOST_ERRORS: usize = 50;
+
 /// A program, and how its inputs are given.
 #[derive(Clone, Debug, Default)]
 pub struct Request {

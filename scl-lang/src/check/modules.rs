@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use super::{Request, suggest};
+use super::{MOST_ERRORS, Request, suggest};
 use crate::diagnostic::Diagnostic;
 use crate::source::{FileId, SourceFile, Sources, Span};
 use crate::syntax::{self, ast};
@@ -59,6 +59,7 @@ impl Modules {
                 .sets
                 .extend(loader.parse(file, syntax::parse_expression).map(|expr| (name.clone(), expr)));
         }
+        loader.errors.truncate(MOST_ERRORS);
         (loader.sources, if loader.errors.is_empty() { Ok(modules) } else { Err(loader.errors) })
     }
 
@@ -91,8 +92,8 @@ impl Loader {
     fn add(&mut self, name: &str, path: Option<PathBuf>, imported: bool, text: &str) -> FileId {
         let too_long = text.len() > MOST_BYTES;
         let text = if too_long { "" } else { text.strip_prefix('\u{feff}').unwrap_or(text) };
-        let file =
-            self.sources.add(SourceFile { name: name.to_owned(), path, imported, text: text.to_owned() });
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let file = self.sources.add(SourceFile { name: name.to_owned(), path, imported, text });
         if too_long {
             let message = format!("{name} is longer than {} MiB", MOST_BYTES >> 20);
             let error = Diagnostic::error(Span { file, start: 0, end: 0 }, message);

@@ -35,6 +35,9 @@ impl<'a> Checker<'a> {
             return Err(inapplicable(op, &left, &right, span).into());
         }
         let scalar = match op {
+            Operator::Eq | Operator::Ne if !is_scalar(&left.ty) => {
+                return self.compare_fields(op, left, right, span);
+            }
             _ if !is_scalar(&left.ty) || !is_scalar(&right.ty) => {
                 let each = |this: &mut Self, mut parts: Vec<Expr>| {
                     this.operate(op, parts.remove(0), parts.remove(0), span)
@@ -66,6 +69,19 @@ impl<'a> Checker<'a> {
             Operator::Pow => Binary::Pow,
         };
         self.scalar_binary(scalar, left, right, span)
+    }
+
+    /// `==` or `!=` on tuples or records.
+    fn compare_fields(&mut self, op: Operator, left: Expr, right: Expr, span: Span) -> Checking<Expr> {
+        let mut before = Vec::new();
+        let (left, right) = (self.frame.fields(left, &mut before), self.frame.fields(right, &mut before));
+        let combine = if op == Operator::Eq { Binary::And } else { Binary::Or };
+        let mut verdict = build::constant(Scalar::Bool(op == Operator::Eq), span);
+        for (left, right) in left.into_iter().zip(right) {
+            verdict =
+                build::binary(combine, ScalarType::Bool, verdict, self.operate(op, left, right, span)?, span);
+        }
+        Ok(build::after(before, verdict))
     }
 
     /// `op` on two scalars, after they have been brought to one type.
@@ -160,13 +176,19 @@ fn is_numeric(ty: &Type) -> bool {
     }
 }
 
+/// Whether it is a scalar, or tuples and records of them.
+fn has_equality(ty: &Type) -> bool {
+    let fields = ty.fields();
+    is_scalar(ty) || (!fields.is_empty() && fields.into_iter().all(has_equality))
+}
+
 fn accepts(op: Operator, left: &Type, right: &Type) -> bool {
     use Operator::*;
     let both = |ty: Type| *left == ty && *right == ty;
     let numbers = is_number(left) && is_number(right);
     match op {
         And | Or => both(Type::BOOL),
-        Eq | Ne => numbers || both(Type::BOOL),
+        Eq | Ne => has_equality(left) && has_equality(right) && join(left, right).is_some(),
         Lt | Le | Gt | Ge | Rem | Pow => numbers,
         BitOr | BitXor | BitAnd => both(Type::INT) || both(Type::BOOL),
         Shl | Shr => both(Type::INT),
@@ -183,7 +205,7 @@ fn inapplicable(op: Operator, left: &Expr, right: &Expr, span: Span) -> Diagnost
         format!("`{}` does not apply to {} and {}", op.symbol(), describe(&left.ty), describe(&right.ty));
     let error = Diagnostic::error(span, message);
     let either = |test: fn(&Type) -> bool| test(&left.ty) || test(&right.ty);
-    error.clone().help(match op {
+    let help = match op {
         BitXor if is_numeric(&left.ty) => "`^` is the exclusive or of ints; a power is `x ** y`",
         Add | Sub | Mul | Div if is_numeric(&left.ty) && is_numeric(&right.ty) => {
             "both sides must have one shape, or one must be a scalar"
@@ -195,8 +217,8 @@ fn inapplicable(op: Operator, left: &Expr, right: &Expr, span: Span) -> Diagnost
         _ if either(|ty| matches!(ty, Type::Array { .. })) => {
             "only `+ - * /` apply element by element; use `map`"
         }
-        Eq | Ne if either(|ty| !is_scalar(ty)) => "compare the fields one by one",
         And | Or => "both sides must be `bool`",
         _ => return error,
-    })
+    };
+    error.help(help)
 }

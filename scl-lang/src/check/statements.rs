@@ -38,10 +38,6 @@ impl<'a> Checker<'a> {
                 is_sound &= flow.is_some();
                 jumps |= flow == Some(Flow::Jumps);
             }
-            // A last `if` or call that gives nothing does not undo an earlier jump.
-            if let Some(last) = result.take_if(|last| jumps && last.ty == Type::UNIT) {
-                stmts.push(Stmt { span: last.span, kind: StmtKind::Expr(last) });
-            }
             let ty =
                 result.as_ref().map_or(if jumps { NEVER } else { Type::UNIT }, |result| result.ty.clone());
             let kind = ExprKind::Block(Block { stmts, result: result.map(Box::new) });

@@ -10,7 +10,7 @@ use crate::syntax::ast::{Name, TypeExpr, TypeKind};
 use crate::types::Type;
 
 /// Parts that one type, or all that one function captures, may have. Each `(x, x)` doubles them.
-pub const MOST_TYPE_PARTS: usize = 2_000;
+const MOST_TYPE_PARTS: usize = 500;
 
 const MOST_OPEN_ALIASES: usize = 100;
 
