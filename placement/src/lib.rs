@@ -1,1 +1,3 @@
 //! Placements, fusion and plans for spp.
+
+pub mod fusion;

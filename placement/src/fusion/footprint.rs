@@ -49,7 +49,8 @@ impl Footprint {
             let call = matches!(op, Op::Call { .. });
             footprint.guards |= is_assert(op) || (call && calls.assert);
             footprint.prints |= is_print(op) || (call && calls.print);
-            footprint.may_fail |= op.is_check() || call || matches!(op, Op::Group { .. } | Op::Interpret { .. });
+            footprint.may_fail |=
+                op.is_check() || call || matches!(op, Op::Group { .. } | Op::Interpret { .. });
             footprint.needs_host |= !std::ptr::eq(inner, stmt) && needs_host(op);
             updates |= call || matches!(op, Op::Store { .. } | Op::Paste(_) | Op::Extern { .. });
             match op {

@@ -19,7 +19,8 @@ pub fn joint(earlier: &Stmt, later: &Stmt, equal: impl Fn(Atom, Atom) -> bool) -
         return None;
     }
     let mut sinks = producer.sinks_with(&earlier.results);
-    let counted = sinks.find(|(sink, own)| matches!(sink.kind, SinkKind::Append(_)) && consumer.size == own[0].into());
+    let counted =
+        sinks.find(|(sink, own)| matches!(sink.kind, SinkKind::Append(_)) && consumer.size == own[0].into());
     let (joint, available) = match counted {
         Some((sink, own)) if can_follow_appends(producer, sink.name, consumer) => {
             (Joint::AtPut(sink.name), own[1..].to_vec())
@@ -67,7 +68,8 @@ fn can_follow_appends(producer: &Pass, name: Var, consumer: &Pass) -> bool {
 
 /// Whether, its size apart, the pass uses `hidden` only to load its own element of the `available` columns.
 fn reads_only_own_elements(stmt: &Stmt, pass: &Pass, available: &[Var], hidden: &[Var]) -> bool {
-    let any_hidden = |atoms: &[Atom]| atoms.iter().any(|atom| atom.var().is_some_and(|var| hidden.contains(&var)));
+    let any_hidden =
+        |atoms: &[Atom]| atoms.iter().any(|atom| atom.var().is_some_and(|var| hidden.contains(&var)));
     let yields_hidden = |stmt: &Stmt| stmt.op.blocks().iter().any(|block| any_hidden(&block.yields));
     let mut misuses = |inner: &Stmt| match inner.op {
         Op::Load { column, index } if index == pass.index.into() && available.contains(&column) => false,
@@ -105,14 +107,16 @@ fn alongside(producer: &mut Pass, results: &[Var], mut consumer: Pass) {
 
 /// What the consumer wrote becomes more columns of the `Append` sink `name`.
 fn at_put(producer: &mut Pass, results: &mut Vec<Var>, name: Var, mut consumer: Pass, its_results: &[Var]) {
-    let position = producer.sinks.iter().position(|sink| sink.name == name).expect("bug in spp: no such sink");
+    let position =
+        producer.sinks.iter().position(|sink| sink.name == name).expect("bug in spp: no such sink");
     let first: usize = producer.sinks[..position].iter().map(|sink| sink.kind.result_count()).sum();
     let columns = first + 1..first + producer.sinks[position].kind.result_count();
     let (new_columns, writes): (Vec<Var>, Vec<Var>) = written(&consumer, its_results).unzip();
 
     let (block, at) = find_put(&mut producer.body, name).expect("bug in spp: a sink has no put");
     let mut values = block.stmts[at].op.operands();
-    let appended: FxHashMap<Var, Atom> = results[columns.clone()].iter().copied().zip(values.clone()).collect();
+    let appended: FxHashMap<Var, Atom> =
+        results[columns.clone()].iter().copied().zip(values.clone()).collect();
     forward(&mut consumer.body, FxHashMap::default(), |column| appended.get(&column).copied());
     values.extend(writes.iter().filter_map(|&sink| consumer.written(sink)));
     consumer.body.stmts.retain(|stmt| writes.iter().all(|&sink| values_put(stmt, sink).is_none()));

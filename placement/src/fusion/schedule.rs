@@ -43,7 +43,8 @@ fn fuse_block(block: &mut Block, goals: &[Goal], vars: &Vars, calls: Calls) -> b
     }
     let length = block.stmts.len();
     if block.stmts.iter().filter(|stmt| matches!(stmt.op, Op::Pass(_))).count() > 1 {
-        let nodes = block.stmts.drain(..).map(|stmt| Node { footprint: Footprint::of(&stmt, vars, calls), stmt });
+        let nodes =
+            block.stmts.drain(..).map(|stmt| Node { footprint: Footprint::of(&stmt, vars, calls), stmt });
         let nodes = goals.iter().fold(nodes.collect(), |nodes, &goal| Schedule::new(goal, vars).run(nodes));
         block.stmts = nodes.into_iter().map(|node| node.stmt).collect();
     }
