@@ -1,11 +1,12 @@
 //! Messages about a program, as data and as text.
 
+use std::fmt;
 use std::ops::Range;
 
 use ariadne::{Color, Config, IndexType, Label, Report, ReportKind};
 
 use crate::fault::Fault;
-use crate::source::{Sources, Span};
+use crate::source::{FileId, Sources, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
@@ -78,11 +79,31 @@ impl Diagnostic {
             .with_message(&self.message)
             .with_labels(labels);
         report.with_helps(&self.help);
-        let files = remarks.iter().map(|(span, _)| sources.file(span.file));
-        let texts = ariadne::sources(files.map(|file| (file.name.clone(), with_plain_lines(&file.text))));
+        let text_of =
+            |span: Span| (Shown::new(sources, span.file), with_plain_lines(&sources.file(span.file).text));
+        let texts = ariadne::sources(remarks.iter().map(|(span, _)| text_of(*span)));
         let mut text = Vec::new();
         report.finish().write(texts, &mut text).expect("bug in spp: writing to memory cannot fail");
         String::from_utf8_lossy(&text).lines().map(|line| format!("{}\n", line.trim_end())).collect()
+    }
+}
+
+/// A file as ariadne knows it. Its name alone would not do: a user's file may be called `linalg.scl` too.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Shown {
+    file: FileId,
+    name: String,
+}
+
+impl Shown {
+    fn new(sources: &Sources, file: FileId) -> Shown {
+        Shown { file, name: sources.file(file).name.clone() }
+    }
+}
+
+impl fmt::Display for Shown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
     }
 }
 
@@ -94,8 +115,8 @@ fn with_plain_lines(text: &str) -> String {
 }
 
 /// The first line of `span`, since a statement or a function can run over many.
-fn excerpt(sources: &Sources, span: Span) -> (String, Range<usize>) {
+fn excerpt(sources: &Sources, span: Span) -> (Shown, Range<usize>) {
     let start = span.start as usize;
     let length = sources.text(span).lines().next().map_or(0, str::len);
-    (sources.file(span.file).name.clone(), start..start + length)
+    (Shown::new(sources, span.file), start..start + length)
 }

@@ -176,9 +176,13 @@ impl<'a> Checker<'a> {
         }
         let Array { expr: array, element, .. } = array;
         if !converts(&neutral, &element) {
-            let error = expected(&describe(&element), &neutral)
-                .label(array.span, format!("this is {}", describe(&array.ty)));
-            return Err(error.help("the elements, the neutral element and the result have one type").into());
+            let message = format!(
+                "the neutral element is {}, but the elements are {}",
+                describe(&neutral.ty),
+                describe(&element)
+            );
+            let help = "the elements, the neutral element and the result have one type";
+            return Err(Diagnostic::error(neutral.span, message).help(help).into());
         }
         let neutral = self.coerce(neutral, &element)?;
         let op = self.combiner(args.function()?, &element)?;

@@ -122,3 +122,11 @@ fn a_setting_is_named_as_its_own_file() {
     request.sets = vec![("n".to_owned(), "2.5".to_owned())];
     assert_snapshot!(errors_of(&request));
 }
+
+#[test]
+fn a_file_named_like_the_prelude_shows_its_own_text() {
+    let mut request = request("output t = transpose(1);");
+    request.name = "prelude.scl".to_owned();
+    let message = errors_of(&request);
+    assert!(message.contains("output t = transpose(1);") && message.contains("shape(g)"), "{message}");
+}
