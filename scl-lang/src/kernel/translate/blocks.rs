@@ -151,9 +151,6 @@ impl Translator<'_> {
         if subject.ty != Type::INT && subject.ty != Type::BOOL {
             return self.obstacle(span, format!("it switches on a `{}`", subject.ty));
         }
-        if !arms.cases.keys().all(|hash| self.cases.contains_key(hash)) {
-            return self.obstacle(span, "a case is neither an int nor a bool");
-        }
         let subject = self.hold("subject", subject, &mut stmts);
         let mut chain = match arms.def_case {
             Some(default) => self.expr(&arms.expressions[default].rhs, want)?,
@@ -170,7 +167,7 @@ impl Translator<'_> {
     }
 }
 
-/// A test of `subject` for each value and range of arm `number`.
+/// A test of `subject` for each value and range of arm `number`. A case of another type never matches.
 fn tests(
     subject: &Expr,
     arms: &SwitchCasesCollection,

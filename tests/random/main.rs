@@ -1,0 +1,137 @@
+//! Random programs must give the reference's outputs on every placement.
+//!
+//! `SPP_RANDOM_SEEDS=a..b` chooses the programs, and `SPP_RANDOM_PLACES` the placements, separated by commas.
+
+mod generator;
+#[allow(dead_code, reason = "the other end-to-end tests use the rest of it")]
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::{env, fs, thread};
+
+use scl_lang::check::{Request, check};
+use scl_lang::data::Leaf;
+use scl_lang::ir::verify;
+use scl_lang::lower::lower;
+use scl_lang::reference::{self, Externs};
+use scl_lang::simplify::simplify;
+use scl_lang::tree::ExternId;
+use serde_json::Value;
+use support::{Ended, spp};
+
+const STACK_BYTES: usize = 1 << 30;
+
+#[test]
+fn programs_compile_and_rarely_fault() {
+    let seeds = seeds(0..200);
+    let faulted =
+        on_large_stack(|| seeds.clone().filter(|&seed| faults_in_process(seed)).collect::<Vec<_>>());
+    assert_few(&faulted, seeds);
+}
+
+#[test]
+fn a_seed_determines_its_program() {
+    assert_eq!(generator::program(7), generator::program(7));
+    assert_ne!(generator::program(7).replace("program 7", "program 8"), generator::program(8));
+}
+
+#[test]
+fn placements_agree_with_the_reference() {
+    let seeds = seeds(0..30);
+    let (mut faulted, mut mismatches) = (Vec::new(), Vec::new());
+    for seed in seeds.clone() {
+        let path = save(seed);
+        let Ok(expected) = outputs(&path, "reference") else {
+            assert!(on_large_stack(|| faults_in_process(seed)), "the command fails on {}", path.display());
+            faulted.push(seed);
+            continue;
+        };
+        let known = mismatches.len();
+        for place in places() {
+            if let Some(difference) = difference(&expected, outputs(&path, &place)) {
+                let report = format!("{} (seed {seed}) on {place}: {difference}", path.display());
+                eprintln!("{report}");
+                mismatches.push(report);
+            }
+        }
+        if mismatches.len() == known {
+            fs::remove_file(path).unwrap();
+        }
+    }
+    assert!(mismatches.is_empty(), "{} mismatches:\n{}", mismatches.len(), mismatches.join("\n"));
+    assert_few(&faulted, seeds);
+}
+
+fn seeds(default: Range<i64>) -> Range<i64> {
+    let Ok(text) = env::var("SPP_RANDOM_SEEDS") else { return default };
+    let bounds = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    bounds.expect("SPP_RANDOM_SEEDS must look like 0..30")
+}
+
+fn places() -> Vec<String> {
+    let mixed = if cfg!(feature = "mpi") { "2xcpu:1+opencl" } else { "cpu:1=0.4+opencl=0.6" };
+    let places = env::var("SPP_RANDOM_PLACES").unwrap_or(format!("cpu:3,opencl,{mixed}"));
+    places.split([',', ' ']).filter(|place| !place.is_empty()).map(str::to_owned).collect()
+}
+
+fn assert_few(faulted: &[i64], seeds: Range<i64>) {
+    assert!(5 * faulted.len() < seeds.count(), "too many programs fault on the reference: {faulted:?}");
+}
+
+fn save(seed: i64) -> PathBuf {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("random_{seed}.scl"));
+    fs::write(&path, generator::program(seed)).unwrap();
+    path
+}
+
+/// The outputs of a run, or what it said when it failed.
+fn outputs(program: &Path, place: &str) -> Result<Value, String> {
+    let mut report = Ended::of(spp(&["run", "--json", "--place", place]).arg(program)).json()?;
+    Ok(report["outputs"].take())
+}
+
+fn difference(expected: &Value, found: Result<Value, String>) -> Option<String> {
+    let found = match found {
+        Ok(found) => found,
+        Err(failure) => return Some(failure),
+    };
+    let mut outputs = expected.as_object().expect("the outputs are an object").iter();
+    let (name, value) = outputs.find(|(name, value)| found[name] != **value)?;
+    Some(format!("`{name}` should be {value}, but is {}", found[name]))
+}
+
+/// Whether the reference reports an error. The program must type-check, and its IR must be sound.
+fn faults_in_process(seed: i64) -> bool {
+    let checked =
+        check(&Request { name: "random.scl".into(), text: generator::program(seed), ..Request::default() });
+    let Some(program) = checked.program else {
+        let first = &checked.diagnostics[0];
+        panic!("{}: {}: {}", save(seed).display(), checked.sources.position(first.span), first.message);
+    };
+    let mut lowered = lower(&program, &checked.sources).unwrap();
+    assert_eq!(verify(&lowered), Ok(()), "lowering seed {seed}");
+    simplify(&mut lowered);
+    assert_eq!(verify(&lowered), Ok(()), "simplifying seed {seed}");
+    let outcome = reference::run(&program, &checked.sources, Vec::new(), &NoExterns, &|_| {});
+    outcome
+        .inspect_err(|fault| {
+            eprintln!("seed {seed}: {}: {fault}", checked.sources.position(fault.site.user_span()))
+        })
+        .is_err()
+}
+
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| {
+        thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).unwrap().join().unwrap()
+    })
+}
+
+struct NoExterns;
+
+impl Externs for NoExterns {
+    fn call(&self, _: ExternId, _: Vec<Leaf>) -> Vec<Leaf> {
+        unreachable!("random programs have no extern kernels")
+    }
+}
