@@ -16,7 +16,8 @@ use crate::source::{Site, Sources, Span};
 use crate::tree::{KernelId, Program};
 use crate::types::Type;
 
-/// A call that finds less stack than this left continues on a new one, so any thread can recurse to the limit.
+/// A call that finds less stack than this left continues on a new one, so any thread can recurse to the
+/// limit.
 const STACK_MARGIN: usize = 1 << 20;
 const STACK_GROWTH: usize = 32 << 20;
 /// How much of an ill-typed value a message shows.

@@ -1,5 +1,5 @@
-//! Checks that hold for compiled and interpreted kernels alike: calls of functions that do not exist or have side
-//! effects, and operators that bind differently in Rhai and in SCL.
+//! Checks that hold for compiled and interpreted kernels alike: calls of functions that do not exist or have
+//! side effects, and operators that bind differently in Rhai and in SCL.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! Calls skeletons, functions and kernels, bounds their recursion, and ties faults in libraries to their callers.
+//! Calls skeletons, functions and kernels, bounds their recursion, and ties faults in libraries to their
+//! callers.
 
 use std::mem;
 

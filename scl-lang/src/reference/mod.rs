@@ -1,7 +1,7 @@
 //! The reference interpreter: runs a checked program in order, on one thread, as the language defines it.
 //!
-//! It shares nothing with the compiler beyond the typed tree and scalar arithmetic, and always runs kernels in
-//! Rhai, so it is an independent oracle for every placement.
+//! It shares nothing with the compiler beyond the typed tree and scalar arithmetic, and always runs kernels
+//! in Rhai, so it is an independent oracle for every placement.
 
 mod access;
 mod calls;
@@ -32,7 +32,8 @@ pub trait Externs {
     fn call(&self, id: ExternId, args: Vec<Leaf>) -> Vec<Leaf>;
 }
 
-/// Gives the outputs, in order. `loaded` holds the data of the loaded inputs, in order, and no input is missing.
+/// Gives the outputs, in order. `loaded` holds the data of the loaded inputs, in order, and no input is
+/// missing.
 ///
 /// The program's recursion is this function's, so the calling thread needs a very large stack.
 pub fn run(

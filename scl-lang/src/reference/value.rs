@@ -1,4 +1,5 @@
-//! The interpreter's values. Cloning one, or taking a view, copies nothing; a write copies only what is shared.
+//! The interpreter's values. Cloning one, or taking a view, copies nothing; a write copies only what is
+//! shared.
 
 use std::sync::{Arc, OnceLock};
 

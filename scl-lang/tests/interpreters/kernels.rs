@@ -46,7 +46,10 @@ fn ints_wrap_and_floats_compare_exactly() {
     int_body("let x = INT_MAX; x += n; x * 2 - -INT_MIN", "-9223372036854775800");
     int_body("(INT_MIN / -1 + INT_MIN % -1 + abs(INT_MIN)) + ((n ** 40) >> 60) + (-7 / 2)", "-7");
     compiled(
-        "kernel f(x: f64) -> [bool] { let nan = x / x; [0.1 + 0.2 == 0.3, 1e-20 > x, 1 < INF, nan != nan, x >= 0] }",
+        "kernel f(x: f64) -> [bool] {
+            let nan = x / x;
+            [0.1 + 0.2 == 0.3, 1e-20 > x, 1 < INF, nan != nan, x >= 0]
+        }",
         "f(0.0)",
         "[false, true, true, true, true]",
     );
@@ -56,7 +59,8 @@ fn ints_wrap_and_floats_compare_exactly() {
 fn scalar_functions_take_ints_and_work_as_methods() {
     compiled(
         "kernel f(n: int) -> [f64] {
-            [sqrt(n), n.to_float() / 8, ceil(PI), (-0.5).abs().max(0), 2 ** 0.5 ** 0, to_f32(0.1), add(n, 0.5), min(n, 0.0 / 0.0)]
+            [sqrt(n), n.to_float() / 8, ceil(PI), (-0.5).abs().max(0), 2 ** 0.5 ** 0,
+             to_f32(0.1), add(n, 0.5), min(n, 0.0 / 0.0)]
         }",
         "f(4)",
         "[2.0, 0.5, 4.0, 0.5, 2.0, 0.10000000149011612, 4.5, NaN]",
@@ -81,7 +85,9 @@ fn branches_and_blocks_have_values() {
     int_body("const k = { let n = 2; n + 1 }; let x = if n > k { n } else { return 0; }; x + k;", "8");
     int_body("if n < 0 { return 1; } else if n < 9 { return 2; } else { throw \"large\"; }", "2");
     compiled(
-        "kernel f(n: int) -> f64 { switch n { -1 | 1 => 10, 2 if n > 5 => 0, 0..=2 => 0.5, 4..6 => { return 3; } _ => -n } }",
+        "kernel f(n: int) -> f64 {
+            switch n { -1 | 1 => 10, 2 if n > 5 => 0, 0..=2 => 0.5, 4..6 => { return 3; } _ => -n }
+        }",
         "tabulate(8, |i| f(i - 1))",
         "[10.0, 0.5, 10.0, 0.5, -3.0, 3.0, 3.0, -6.0]",
     );
@@ -92,7 +98,11 @@ fn chains_read_and_assign() {
     int_body("let a = [[1, 2], [3]]; let b = [1, 0]; a[b[0]][0] * 100 + a[0][-1] * 10 + a[b[-1]].len", "322");
     compiled(
         "type point = { at: (int, f64), tags: [int] };
-         kernel f(ps: [point], k: int) -> [point] { ps[k].at[1] += ps[0].tags[k]; ps[k].tags.push(ps[0].at[0]); ps }",
+         kernel f(ps: [point], k: int) -> [point] {
+            ps[k].at[1] += ps[0].tags[k];
+            ps[k].tags.push(ps[0].at[0]);
+            ps
+         }",
         "f([#{ at: (1, 0.5), tags: [3, 4] }], -1)",
         "[#{ at: (1, 4.5), tags: [3, 4, 1] }]",
     );
@@ -204,7 +214,8 @@ fn obstacles_say_why() {
 #[test]
 fn a_compiled_kernel_can_call_an_interpreted_one() {
     interpreted(
-        "kernel least(xs: [int]) -> int { xs.sort(); xs[0] } kernel f(xs: [int]) -> int { least(xs) * 10 + xs[0] }",
+        "kernel least(xs: [int]) -> int { xs.sort(); xs[0] }
+         kernel f(xs: [int]) -> int { least(xs) * 10 + xs[0] }",
         "f([2, 1])",
         "12",
         "it calls `sort` from Rhai's library",

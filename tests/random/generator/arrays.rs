@@ -34,8 +34,10 @@ impl Generator {
             10 => self.with_value(&ty, |this, xs| format!("{xs}[{}]", this.range(&format!("len({xs})")))),
             11 => self.with_value(&element.array(2), |this, grid| {
                 let (axis, line) = this.pick(&[(0, "k, .."), (1, ".., k")]);
-                let (extent, index, other) = (format!("shape({grid}).{axis}"), this.index(), this.constant(&ty));
-                format!("(if {extent} > 0 {{ let k = abs({index} % {extent}); {grid}[{line}] }} else {{ {other} }})")
+                let (extent, index, other) =
+                    (format!("shape({grid}).{axis}"), this.index(), this.constant(&ty));
+                let view = format!("let k = abs({index} % {extent}); {grid}[{line}]");
+                format!("(if {extent} > 0 {{ {view} }} else {{ {other} }})")
             }),
             _ => format!("[{}]", commas((0..self.between(1, 3)).map(|_| self.value(element)))),
         }

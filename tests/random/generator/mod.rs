@@ -1,7 +1,8 @@
 //! Writes a random SCL program from a seed.
 //!
-//! The program is well typed, ends, guards its reads, and gives the same outputs however its floats are regrouped:
-//! every float in it is a multiple of 1/4 below 32 in size, so that sums and products of them are exact.
+//! The program is well typed, ends, guards its reads, and gives the same outputs however its floats are
+//! regrouped: every float in it is a multiple of 1/4 below 32 in size, so that sums and products of them are
+//! exact.
 
 mod arrays;
 mod grids;

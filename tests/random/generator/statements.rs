@@ -89,9 +89,8 @@ impl Generator {
             Ty::Array(2, element) if self.chance(35) => {
                 let (along, across, line) = self.pick(&[(1, 0, "0, .."), (0, 1, ".., 0")]);
                 let f = self.function(&[Ty::Int], element);
-                format!(
-                    "if shape({place}).{across} > 0 {{ {place}[{line}] = tabulate(shape({place}).{along}, {f}); }}"
-                )
+                let cells = format!("tabulate(shape({place}).{along}, {f})");
+                format!("if shape({place}).{across} > 0 {{ {place}[{line}] = {cells}; }}")
             }
             Ty::Array(1, _) if self.chance(15) => {
                 format!("{place}[..len({place}) / 2] = {place}[len({place}) - len({place}) / 2..];")

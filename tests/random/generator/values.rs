@@ -67,7 +67,8 @@ impl Generator {
         (guards.join(" && "), commas(subscripts))
     }
 
-    /// The variables whose type fits. Usually only the innermost ones, so that a function uses its parameters.
+    /// The variables whose type fits. Usually only the innermost ones, so that a function uses its
+    /// parameters.
     fn candidates(&mut self, fits: impl Fn(&Ty) -> bool) -> Vec<Variable> {
         let mut found: Vec<_> =
             self.variables.iter().filter(|variable| fits(&variable.ty)).cloned().collect();

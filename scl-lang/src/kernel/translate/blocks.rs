@@ -1,4 +1,5 @@
-//! Blocks, declarations, branches and jumps. In Rhai every statement has a value, and a block has its last one's.
+//! Blocks, declarations, branches and jumps. In Rhai every statement has a value, and a block has its last
+//! one's.
 
 use std::collections::HashMap;
 

@@ -94,7 +94,8 @@ impl Translator<'_> {
         }
     }
 
-    /// A value that `expr` evidently reaches. It builds on lengths and small constants, whose sums do not wrap.
+    /// A value that `expr` evidently reaches. It builds on lengths and small constants, whose sums do not
+    /// wrap.
     pub(super) fn lower_bound(&self, expr: &Expr) -> Option<i64> {
         let natural = |expr| self.lower_bound(expr).is_some_and(|bound| bound >= 0);
         match &expr.kind {
@@ -176,7 +177,8 @@ impl Translator<'_> {
         }
     }
 
-    /// Declares the `i` of `for (x, i) in`. It adds to the statements before the loop, and gives the body's first.
+    /// Declares the `i` of `for (x, i) in`. It adds to the statements before the loop, and gives the body's
+    /// first.
     fn count_trips(&mut self, name: &Ident, before: &mut Vec<Stmt>, span: Span) -> Vec<Stmt> {
         let (trips, copy) = (self.temporary("trips", Type::INT), self.declare(&name.name, Type::INT));
         self.note_lower_bound(copy, Some(0));

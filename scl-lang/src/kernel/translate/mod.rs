@@ -1,7 +1,8 @@
 //! Translates a kernel from Rhai's AST to the typed tree, if every variable in it keeps one type.
 //!
-//! A translation computes what the interpreter does. Whatever might not is an obstacle, and leaves the kernel to
-//! the interpreter. The element type of `[]` starts as a hole; when a use fills it, translation starts over.
+//! A translation computes what the interpreter does. Whatever might not is an obstacle, and leaves the kernel
+//! to the interpreter. The element type of `[]` starts as a hole; when a use fills it, translation starts
+//! over.
 
 mod blocks;
 mod build;
@@ -184,7 +185,8 @@ impl<'a> Translator<'a> {
         result
     }
 
-    /// Rhai does not evaluate operands from left to right, so one may neither change a variable nor leave a loop.
+    /// Rhai does not evaluate operands from left to right, so one may neither change a variable nor leave a
+    /// loop.
     fn operand(&mut self, expr: &rhai::Expr, want: Want) -> Attempt {
         let outer = (mem::replace(&mut self.operand_start, self.locals.len()), self.loop_breaks.take());
         let result = self.expr(expr, want);
