@@ -13,7 +13,11 @@ use super::merge::{self, Joint};
 const WINDOW: usize = 200;
 
 /// The most results of a pass that is fused from independent ones. More would run out of registers.
-const MOST_RESULTS: usize = 24;
+const MOST_INDEPENDENT_RESULTS: usize = 24;
+
+/// The most results of any fused pass, which bounds the cost of one fusion. A longer chain goes on fusing in the
+/// next round, once its intermediate results have been removed.
+const MOST_RESULTS: usize = 128;
 
 /// What a partner must offer. The goals are pursued in order of the memory traffic that they save.
 #[derive(Clone, Copy)]
@@ -132,13 +136,14 @@ impl<'a> Schedule<'a> {
     fn joint(&self, earlier: &Node, later: &Node) -> Option<Joint> {
         let (Op::Pass(first), Op::Pass(second)) = (&earlier.stmt.op, &later.stmt.op) else { return None };
         let consumes = later.footprint.reads_any(&earlier.stmt.results);
+        let results = earlier.stmt.results.len() + later.stmt.results.len();
         let worthwhile = match self.goal {
-            Goal::Producer => consumes,
+            Goal::Producer => consumes && results <= MOST_RESULTS,
             Goal::Sharing(columns) => {
                 !consumes
                     && first.uneven == second.uneven
                     && earlier.footprint.needs_host == later.footprint.needs_host
-                    && earlier.stmt.results.len() + later.stmt.results.len() <= MOST_RESULTS
+                    && results <= MOST_INDEPENDENT_RESULTS
                     && later.footprint.shared_columns(&earlier.footprint, self.vars) >= columns
             }
         };

@@ -75,7 +75,9 @@ impl<'a> Lowerer<'a> {
     }
 
     fn inline(&mut self, function: &'a Function, args: Vec<Value>) -> Value {
-        let outer = std::mem::replace(&mut self.frame, Frame::new(&function.locals, function.result.clone()));
+        let code = survey::code_of(&function.body).map(Node::Expr);
+        let frame = Frame::new(&function.locals, function.result.clone(), code);
+        let outer = std::mem::replace(&mut self.frame, frame);
         args.iter().enumerate().for_each(|(index, arg)| self.bind(LocalId(index), arg.clone()));
         self.region(|this| this.attributes(&function.attributes).map(|()| Value::UNIT));
         let result = match &function.body {

@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Lowerer;
-use super::value::{FALSE, Passing, Value};
+use super::survey::{Node, Writes};
+use super::value::{Array, FALSE, Passing, Value};
 use crate::ir::{Atom, Op, Stmt};
 use crate::tree::{Local, LocalId};
 use crate::types::Type;
@@ -35,6 +36,8 @@ const FLAGS: [Slot; 3] = [Slot::Skipping, Slot::Leaving, Slot::Returned];
 pub struct Frame<'a> {
     pub locals: &'a [Local],
     pub result: Type,
+    /// The variables whose arrays may be updated in place.
+    updated: Vec<LocalId>,
     slots: BTreeMap<Slot, Value>,
     /// What each write replaced.
     journal: Vec<(Slot, Option<Value>)>,
@@ -59,9 +62,11 @@ struct Guard {
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(locals: &'a [Local], result: Type) -> Frame<'a> {
+    pub fn new(locals: &'a [Local], result: Type, code: Option<Node<'a>>) -> Frame<'a> {
+        let writes = Writes::of(code).locals.into_iter();
+        let updated = writes.filter_map(|(local, updated)| updated.then_some(local)).collect();
         let slots = FLAGS.into_iter().map(|flag| (flag, Value::Scalar(FALSE))).collect();
-        Frame { locals, result, slots, journal: Vec::new(), guards: Vec::new() }
+        Frame { locals, result, updated, slots, journal: Vec::new(), guards: Vec::new() }
     }
 
     pub fn get(&self, slot: Slot) -> Option<&Value> {
@@ -70,6 +75,13 @@ impl<'a> Frame<'a> {
 
     pub fn local(&self, local: LocalId) -> Value {
         self.slots[&Slot::Local(local)].clone()
+    }
+
+    /// The variables that share a column with `view` and may update it.
+    pub fn updaters_of(&self, view: &Array) -> impl Iterator<Item = LocalId> {
+        let shares = |part: &Value| matches!(part, Value::Array(array) if view.shares(&array.columns));
+        let holds_one = move |value: &Value| value.parts().into_iter().any(shares);
+        self.updated.iter().copied().filter(move |&local| self.get(Slot::Local(local)).is_some_and(holds_one))
     }
 
     pub fn flag(&self, flag: Slot) -> Atom {

@@ -27,6 +27,7 @@ use crate::tree::{self, FunctionId, InputValue, LocalId, UnitKind};
 use crate::types::Type;
 use calls::Instance;
 use flow::Frame;
+use survey::Node;
 use value::{Array, Passing, Value};
 
 /// The most expressions that a program may have once its calls are inlined.
@@ -112,7 +113,7 @@ impl<'a> Lowerer<'a> {
             sources,
             vars: Vars::default(),
             open: Vec::new(),
-            frame: Frame::new(&program.locals, Type::UNIT),
+            frame: Frame::new(&[], Type::UNIT, None),
             context: Context::at(Site { span: start, caller: None }),
             recursive: survey::recursive_functions(program),
             instances: Vec::new(),
@@ -158,7 +159,7 @@ impl<'a> Lowerer<'a> {
         name: &str,
         body: impl FnOnce(&mut Self, &mut Vec<Var>) -> Vec<Atom>,
     ) -> ir::Function {
-        self.frame = Frame::new(&self.program.locals, Type::UNIT);
+        self.frame = Frame::new(&self.program.locals, Type::UNIT, Some(Node::Block(&self.program.body)));
         let mut params = Vec::new();
         let body = self.nest(|this| body(this, &mut params));
         ir::Function { name: name.to_owned(), site: self.context.site, params, body }

@@ -68,8 +68,7 @@ impl Lowerer<'_> {
 
     /// A contiguous `source` that shares none of `columns`, so that they can be updated in place.
     pub fn apart_from(&mut self, source: Array, columns: &[Var]) -> Array {
-        let shares = source.columns.iter().any(|column| columns.contains(column));
-        if shares { self.copy(&source) } else { self.contiguous(source) }
+        if source.shares(columns) { self.copy(&source) } else { self.contiguous(source) }
     }
 
     /// The cells of a contiguous array.

@@ -89,13 +89,13 @@ impl<'a> Lowerer<'a> {
         Err(Jumped)
     }
 
-    /// The value of `expr`, copied if it is a view of a variable that is `updated_meanwhile`: while the view
+    /// The value of `expr`, with a copy for each view of a variable that is `updated_meanwhile`: while the view
     /// shared its columns, each update would copy them whole.
-    fn detached(&mut self, expr: &'a Expr, updated_meanwhile: impl FnOnce(LocalId) -> bool) -> Flow<Value> {
-        let value = self.expr(expr)?;
-        let borrows = value.parts().iter().any(|part| matches!(part, Value::Array(array) if array.borrowed));
-        let copy = borrows && survey::root(expr).is_some_and(updated_meanwhile);
-        Ok(if copy { self.owned_value(value) } else { value })
+    fn detached(&mut self, expr: &'a Expr, updated_meanwhile: impl Fn(LocalId) -> bool) -> Flow<Value> {
+        Ok(self.expr(expr)?.map_arrays(&mut |array| {
+            let copy = array.borrowed && self.frame.updaters_of(&array).any(&updated_meanwhile);
+            if copy { self.copy(&array) } else { array }
+        }))
     }
 
     fn assignment(&mut self, local: LocalId, path: &'a [Access], expr: &'a Expr) -> Flow<()> {

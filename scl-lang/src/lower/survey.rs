@@ -87,15 +87,6 @@ pub fn concat_operands(expr: &Expr) -> Option<&[Expr]> {
     }
 }
 
-/// The variable that `expr` is, or is a part of.
-pub fn root(expr: &Expr) -> Option<LocalId> {
-    match &expr.kind {
-        ExprKind::Local(local) => Some(*local),
-        ExprKind::Access(whole, _) => root(whole),
-        _ => None,
-    }
-}
-
 /// Whether `code`, run in order, may still read `view` after it has assigned an element of `whole`.
 pub fn outlives_update(view: LocalId, whole: LocalId, code: &[Node<'_>]) -> bool {
     let Some(first) = code.iter().position(|node| node.updates(whole)) else { return false };

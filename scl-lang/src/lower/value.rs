@@ -122,6 +122,10 @@ impl Array {
     pub fn length(&self) -> Atom {
         self.extents[0]
     }
+
+    pub fn shares(&self, columns: &[Var]) -> bool {
+        self.columns.iter().any(|column| columns.contains(column))
+    }
 }
 
 impl Passing {

@@ -12,9 +12,10 @@ const ZERO: Atom = Atom::int(0);
 /// The longest sum that is searched for a pass's index.
 const MOST_TERMS: usize = 4;
 
-/// The indices that a pass tries: `count` neighbours, from what `terms` do to 0.
+/// The values that a variable takes in a pass: `count` neighbours, from what `terms` do to `base`.
 struct Sweep {
     count: Atom,
+    base: Atom,
     terms: Vec<(Binary, Atom)>,
 }
 
@@ -60,8 +61,11 @@ impl Rewriter<'_> {
 
     fn hoist_check(&mut self, op: &Op, pass: &Pass) -> bool {
         let (holds, fault, values) = match op {
-            Op::Check { holds, fault, values } if op.operands().iter().all(|&atom| self.is_visible(atom)) => {
-                (*holds, fault.clone(), values.clone())
+            Op::Check { holds, fault, values } if self.is_visible(*holds) => {
+                // If it fails anywhere, it fails at the first point.
+                let sweeps = values.iter().map(|&value| self.sweep(value, pass, MOST_TERMS));
+                let Some(sweeps) = sweeps.collect::<Option<Vec<_>>>() else { return false };
+                (*holds, fault.clone(), sweeps.iter().map(|sweep| self.first_of(sweep)).collect())
             }
             &Op::Bounds { index, length } if self.is_visible(length) => {
                 let Some(sweep) = self.sweep(index, pass, MOST_TERMS) else { return false };
@@ -83,10 +87,10 @@ impl Rewriter<'_> {
         let mut counts =
             pass.axes.iter().map(|axis| (axis.index, axis.extent)).chain([(pass.index, pass.size)]);
         if let Some((_, count)) = counts.find(|&(own, _)| index == own.into()) {
-            return Some(Sweep { count, terms: Vec::new() });
+            return Some(Sweep { count, base: ZERO, terms: Vec::new() });
         }
         if self.is_visible(index) {
-            return Some(Sweep { count: Atom::int(1), terms: vec![(Binary::Add, index)] });
+            return Some(Sweep { count: Atom::int(1), base: index, terms: Vec::new() });
         }
         let (op, varying, uniform) = match self.facts.formula(index)? {
             Formula::Binary(op @ (Binary::Add | Binary::Sub), a, b) if self.is_visible(b) => (op, a, b),
@@ -98,9 +102,13 @@ impl Rewriter<'_> {
         Some(sweep)
     }
 
+    fn first_of(&mut self, sweep: &Sweep) -> Atom {
+        sweep.terms.iter().fold(sweep.base, |sum, &(op, term)| self.binary(op, sum, term))
+    }
+
     /// Whether every index lies within `length`, and otherwise the first that does not.
     fn test_sweep(&mut self, sweep: Sweep, length: Atom) -> (Atom, Atom) {
-        let first = sweep.terms.into_iter().fold(ZERO, |sum, (op, term)| self.binary(op, sum, term));
+        let first = self.first_of(&sweep);
         let latest_first = self.binary(Binary::Sub, length, sweep.count);
         let starts_within = self.binary(Binary::Le, ZERO, first);
         let ends_within = self.binary(Binary::Le, first, latest_first);

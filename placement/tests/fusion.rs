@@ -1,0 +1,209 @@
+//! The shape of optimised programs: where fusion and simplification fire, and where they must not.
+//!
+//! That they keep results is for the end-to-end programs to show.
+
+use scl_lang::check::{Request, check};
+use scl_lang::diagnostic::Diagnostic;
+use scl_lang::ir::{Block, Op, Program, SinkKind};
+use scl_lang::lower::lower;
+use spp_placement::fusion::optimise;
+
+const INPUTS: &str = "use linalg;
+    input n: int = 9;
+    input xs: [f64] = fill(n, 1.0);
+    input ys: [f64] = fill(n, 2.0);
+    input g: grid2<f64> = fill((n, n), 3.0);
+    input A: sparse = poisson3d(3);
+";
+
+fn lowered(statements: &str) -> Result<Program, Diagnostic> {
+    let checked = check(&Request { text: format!("{INPUTS}{statements}"), ..Request::default() });
+    let program = checked.program.unwrap_or_else(|| panic!("{:?}", checked.diagnostics));
+    lower(&program, &checked.sources)
+}
+
+fn optimised(statements: &str) -> Program {
+    let mut program = lowered(statements).unwrap();
+    optimise(&mut program);
+    program
+}
+
+/// A letter for each pass, loop, store and print, with what is inside it in brackets. A pass is `P`, followed by
+/// the initials of its sinks.
+fn outline(block: &Block) -> String {
+    let parts = block.stmts.iter().map(|stmt| {
+        let inside: Vec<_> =
+            stmt.op.blocks().into_iter().map(outline).filter(|part| !part.is_empty()).collect();
+        let head = match &stmt.op {
+            Op::Pass(pass) => {
+                pass.sinks.iter().map(|sink| initial(&sink.kind)).fold("P".to_owned(), |a, b| a + b)
+            }
+            Op::Loop(_) => "L".to_owned(),
+            Op::Store { .. } | Op::Paste(_) => "S".to_owned(),
+            Op::Print { .. } => "!".to_owned(),
+            _ => String::new(),
+        };
+        if inside.is_empty() { head } else { format!("{head}({})", inside.join(" ")) }
+    });
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+fn initial(sink: &SinkKind) -> &'static str {
+    match sink {
+        SinkKind::Write => "w",
+        SinkKind::Reduce(_) => "r",
+        SinkKind::Scan(_) => "s",
+        SinkKind::Append(_) => "a",
+    }
+}
+
+#[track_caller]
+fn assert_outline(statements: &str, expected: &str) {
+    let program = optimised(statements);
+    assert_eq!(outline(&program.run.body), expected, "{program}");
+}
+
+/// How many checks run once per point of some pass.
+fn checks_in_passes(statements: &str) -> usize {
+    let mut checks = 0;
+    for pass in optimised(statements).run.body.stmts.iter().filter(|stmt| matches!(stmt.op, Op::Pass(_))) {
+        pass.walk(&mut |stmt| checks += usize::from(stmt.op.is_check()));
+    }
+    checks
+}
+
+#[test]
+fn a_chain_of_maps_and_its_reductions_are_one_pass() {
+    assert_outline("let zs = 3.0 * xs + 1.0; output a = sum(zs); output b = maximum(zs);", "Prr");
+}
+
+#[test]
+fn an_intermediate_that_is_needed_is_still_written() {
+    assert_outline("output zs = 2.0 * xs; output total = sum(zs);", "Pwr");
+}
+
+#[test]
+fn sizes_that_are_checked_later_count_as_equal() {
+    assert_outline("let a = 2.0 * xs; let b = 3.0 * ys; output c = a + b;", "Pw");
+    assert_outline("output a = 2.0 * xs; output b = 3.0 * ys;", "Pw Pw");
+}
+
+#[test]
+fn a_grid_fuses_with_its_flattening() {
+    assert_outline("output a = sum(imap(flatten(2.0 * g), |k, x| k * x));", "Pr");
+}
+
+#[test]
+fn a_sparse_product_has_no_inner_arrays() {
+    assert_outline("output q = spmv(A, xs);", "Pw(Pr)");
+}
+
+#[test]
+fn a_trip_of_conjugate_gradients_is_three_passes() {
+    let solver = "let (x, r, p, rr) = (ys, xs, xs, 1.0);
+        while rr > 1e-9 {
+            let q = spmv(A, p);
+            let alpha = rr / dot(p, q);
+            x += alpha * p;
+            r -= alpha * q;
+            let next = dot(r, r);
+            p = r + (next / rr) * p;
+            rr = next;
+        }
+        output x;";
+    assert_outline(solver, "L(Pwr(Pr) Pwr Pww)");
+}
+
+#[test]
+fn what_follows_a_filter_runs_inside_it() {
+    assert_outline("output a = sum(filter(xs, |x| x > 0.0));", "Pr");
+    assert_outline("output a = len(filter(xs, |x| x > 0.0));", "Pr");
+    assert_outline("output a = 2.0 * filter(xs, |x| x > 0.0);", "Pa");
+    assert_outline("output rows = poisson3d(n).rows;", "Psa(Pr)");
+}
+
+#[test]
+fn positions_in_a_filtered_array_need_the_array() {
+    assert_outline("output a = sum(imap(filter(xs, |x| x > 0.0), |i, x| i * x));", "Pa Pr");
+    assert_outline("let kept = filter(xs, |x| x > 0.0); output a = kept / len(kept);", "Pa Pw");
+}
+
+#[test]
+fn reading_a_neighbour_keeps_passes_apart() {
+    assert_outline("let zs = 2.0 * xs; output a = stencil(zs, 1, |i| zs[i - 1]);", "Pw Pw");
+}
+
+#[test]
+fn a_reduction_must_finish_before_it_is_used() {
+    assert_outline("output a = xs / sum(xs);", "Pr Pw");
+}
+
+#[test]
+fn a_pass_stays_behind_a_check_on_an_earlier_result() {
+    assert_outline("assert(sum(xs) > 0.0, \"no mass\"); output a = 2.0 * xs;", "Pr Pw");
+}
+
+#[test]
+fn prints_keep_their_order() {
+    let twice = "let show = |x| { print(\"x\", x); x }; output a = map(map(xs, show), show);";
+    assert_outline(twice, "Pw(!) Pw(!)");
+}
+
+#[test]
+fn a_reader_stays_in_front_of_an_update_in_place() {
+    let program = "let a = 2.0 * ys; output before = xs[0] + sum(a); output b = sum(xs);
+        xs[0] = 5.0; output after = sum(xs);";
+    assert_outline(program, "Pr Pr S Pr");
+}
+
+#[test]
+fn passes_that_are_dealt_out_differently_stay_apart() {
+    assert_outline("output a = farm(xs, sqrt); output b = 2.0 * xs;", "Pw Pw");
+    assert_outline("@on(cpu) let a = 2.0 * xs; @on(opencl) let b = sum(a); output b;", "Pw Pr");
+}
+
+#[test]
+fn only_asserts_and_prints_keep_unused_work() {
+    assert_outline("let unused = map(xs, |x| ys[to_int(x)]); output n;", "");
+    assert_outline("let unused = map(xs, |x| { assert(x > 0.0, \"negative\"); x }); output n;", "P");
+}
+
+#[test]
+fn views_are_not_copied_by_a_loop_that_swaps_them() {
+    assert_outline("let (a, b) = (xs, ys); for k in 0..n { (a, b) = (b, a); } output a;", "L");
+}
+
+#[test]
+fn a_row_is_copied_out_before_its_array_is_updated() {
+    let swap = "(g[0, ..], g[1, ..]) = (g[1, ..], g[0, ..]); output g;";
+    assert_outline(swap, "Pww S S");
+}
+
+#[test]
+fn reads_that_are_known_to_be_in_range_are_not_checked() {
+    assert_eq!(checks_in_passes("output a = stencil(g, 2, |i, j| g[i - 2, j] + g[i, j + 2]);"), 0);
+    assert_eq!(checks_in_passes("output a = imap(xs, |i, x| xs[(i + 1) % len(xs)]);"), 0);
+    assert_eq!(checks_in_passes("output a = tabulate(n, |i| xs[i + 3] + i / (n - 4));"), 0);
+}
+
+#[test]
+fn reads_that_might_be_out_of_range_are_checked() {
+    assert_eq!(checks_in_passes("output a = stencil(g, 1, |i, j| g[i, j + 2]);"), 1);
+    assert_eq!(checks_in_passes("output a = tabulate(n, |i| if i % 2 == 0 { xs[i] } else { 0.0 });"), 1);
+    let may_wrap =
+        "output a = map(xs, |x| { let k = to_int(x); if k >= 0 && k + 1 < len(ys) { ys[k] } else { x } });";
+    assert_eq!(checks_in_passes(may_wrap), 2);
+}
+
+#[test]
+fn a_missing_input_is_named() {
+    assert_eq!(lowered("input seed: int;").unwrap_err().message, "the input `seed` has no value");
+}
+
+#[test]
+fn inlining_has_a_limit() {
+    let doubling = (1..40).map(|k| format!("skeleton f{k}(x: int) -> int {{ f{0}(f{0}(x)) }}", k - 1));
+    let program =
+        format!("skeleton f0(x: int) -> int {{ x }} {} output a = f39(n);", doubling.collect::<String>());
+    assert!(lowered(&program).unwrap_err().message.contains("more than 1000000 expressions"));
+}
