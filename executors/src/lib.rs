@@ -1,1 +1,2 @@
-//! Code generation for spp, and its executors on CPUs, OpenCL devices and MPI ranks.
+//! Runs plans: generated C on a pool of threads, generated OpenCL on devices, and ranks joined by a transport.
+//! Nothing here knows about prices.

@@ -1,3 +1,15 @@
-//! Placements, fusion and plans for spp.
+//! From an IR program and a placement to a [`Plan`] and the [`walk::Walker`] that follows it. Nothing here knows
+//! how a step is run or priced.
 
+pub mod access;
 pub mod fusion;
+pub mod ledger;
+pub mod lifetimes;
+mod placement;
+pub mod plan;
+pub mod ranges;
+pub mod team;
+pub mod walk;
+
+pub use placement::{Placement, PlacementError, UnitChoice, UnitName};
+pub use plan::Plan;

@@ -1,0 +1,126 @@
+//! Recognises a segmented reduction: a pass in which each point folds its own row of a nested array.
+//!
+//! Whatever the operator and the expression, such a fold can run on several rows at once, from a copy of the
+//! rows that is stored in slices.
+
+use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var};
+use scl_lang::scalar::Binary;
+
+use super::Definitions;
+
+#[derive(Clone, Debug)]
+pub struct Rows {
+    /// The position of the fold among the statements of the pass's body.
+    pub at: usize,
+    pub offsets: Var,
+    /// The element's position in the columns of the rows.
+    pub position: Var,
+    /// The column of the rows whose elements index other columns.
+    pub index: Option<Var>,
+    /// The other columns of the rows that are read.
+    pub streams: Vec<Var>,
+    /// The columns that are read through `index`.
+    pub gathered: Vec<Var>,
+    /// The lengths against which the fold checks the elements of `index`.
+    pub limits: Vec<Atom>,
+    /// The scalars that the fold takes from earlier in the pass's body, which differ from row to row.
+    pub per_row: Vec<Var>,
+}
+
+impl Rows {
+    pub(crate) fn of(stmt: &Stmt, pass: &Pass, captures: &[Var]) -> Option<Rows> {
+        let definitions = Definitions::within(stmt);
+        let simple_sinks = pass.sinks.iter().all(|s| matches!(s.kind, SinkKind::Write | SinkKind::Reduce(_)));
+        let at = pass.body.stmts.iter().position(|stmt| !is_straight(&stmt.op))?;
+        let Op::Pass(fold) = &pass.body.stmts[at].op else { return None };
+        let &Op::Binary(Binary::Sub, end, start) = definitions.of(fold.size)? else { return None };
+        let (&Op::Load { column: offsets, index: own }, &Op::Load { column, index: next }) =
+            (definitions.of(start)?, definitions.of(end)?)
+        else {
+            return None;
+        };
+        let is_own_row = column == offsets
+            && captures.contains(&offsets)
+            && own == pass.index.into()
+            && is_sum(definitions.of(next)?, own, Atom::int(1));
+        if !(simple_sinks && is_own_row && pass.axes.is_empty() && fold.axes.is_empty() && only_folds(fold)) {
+            return None;
+        }
+        let position = fold.body.stmts.iter().find(|s| is_sum(&s.op, start, fold.index.into()))?.results[0];
+        let (streams, gathered, limits, per_row) = Default::default();
+        let mut rows = Rows { at, offsets, position, index: None, streams, gathered, limits, per_row };
+        rows.sort_reads(fold, &definitions, captures)?;
+        Some(rows)
+    }
+
+    /// The columns that are stored in slices.
+    pub fn sliced(&self) -> impl Iterator<Item = Var> {
+        self.index.into_iter().chain(self.streams.iter().copied())
+    }
+
+    /// Finds the role of everything that the fold reads, or gives up.
+    fn sort_reads(&mut self, fold: &Pass, definitions: &Definitions, captures: &[Var]) -> Option<()> {
+        let uniform = |atom: Atom| atom.var().is_none_or(|var| captures.contains(&var));
+        let position = Atom::from(self.position);
+        let mut scalars = Vec::new();
+        for stmt in fold.body.stmts.iter().filter(|stmt| stmt.results != [self.position]) {
+            let through = match stmt.op {
+                Op::Load { column, .. } if !captures.contains(&column) => return None,
+                Op::Load { column, index } if index == position => {
+                    self.streams.push(column);
+                    continue;
+                }
+                Op::Load { column, index } => {
+                    self.gathered.push(column);
+                    index
+                }
+                Op::Bounds { index, length } if uniform(length) => {
+                    self.limits.push(length);
+                    index
+                }
+                Op::Put { sink, .. } if fold.sinks.iter().all(|own| own.name != sink) => return None,
+                Op::Unary(..) | Op::Binary(..) | Op::Select(..) | Op::Put { .. } => {
+                    scalars.extend(stmt.op.operands());
+                    continue;
+                }
+                _ => return None,
+            };
+            match *definitions.of(through)? {
+                Op::Load { column, index } if index == position && self.index.is_none_or(|c| c == column) => {
+                    self.index = Some(column);
+                }
+                _ => return None,
+            }
+        }
+        if scalars.contains(&position) || scalars.contains(&fold.index.into()) {
+            return None;
+        }
+        for operator in fold.sinks.iter().filter_map(|sink| sink.kind.operator()) {
+            let outer = operator.body.free_vars().into_iter();
+            let outer = outer.filter(|var| !operator.left.contains(var) && !operator.right.contains(var));
+            scalars.extend(outer.map(Atom::from).chain(operator.neutral.iter().copied()));
+        }
+        let inner = |var: &Var| fold.body.stmts.iter().any(|stmt| stmt.results.contains(var));
+        self.per_row = scalars.into_iter().filter(|&atom| !uniform(atom)).filter_map(Atom::var).collect();
+        self.per_row.retain(|var| !inner(var));
+        self.streams.retain(|&column| Some(column) != self.index);
+        for list in [&mut self.streams, &mut self.gathered, &mut self.per_row] {
+            list.sort();
+            list.dedup();
+        }
+        Some(())
+    }
+}
+
+fn is_sum(op: &Op, a: Atom, b: Atom) -> bool {
+    matches!(*op, Op::Binary(Binary::Add, x, y) if (x, y) == (a, b) || (x, y) == (b, a))
+}
+
+fn is_straight(op: &Op) -> bool {
+    op.is_arithmetic() || op.is_check() || matches!(op, Op::Load { .. } | Op::Put { .. })
+}
+
+fn only_folds(pass: &Pass) -> bool {
+    let plain = |body: &Block| body.stmts.iter().all(|stmt| stmt.op.is_arithmetic());
+    pass.sinks.iter().all(|sink| matches!(&sink.kind, SinkKind::Reduce(operator) if plain(&operator.body)))
+}

@@ -1,0 +1,82 @@
+//! What a walk of a plan took, step by step. An executor fills it with measurements and the pricer with
+//! predictions, under the same keys.
+
+use std::collections::BTreeMap;
+
+use scl_lang::tree::UnitKind;
+
+use crate::plan::{LoopId, StepId};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ledger {
+    pub entries: BTreeMap<Entry, Tally>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Entry {
+    pub step: StepId,
+    pub activity: Activity,
+    pub unit: UnitKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Activity {
+    /// Between host and device.
+    Transfer,
+    /// Between ranks.
+    Exchange,
+    /// A pass over arrays.
+    Kernel,
+    Collective,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    /// The most that any one unit made.
+    pub calls: u64,
+    /// Over all calls and units.
+    pub bytes: u64,
+    /// On the slowest unit.
+    pub seconds: f64,
+}
+
+/// How often each loop that the walker ran was entered, and its trips over all entries.
+pub type TripCounts = BTreeMap<LoopId, Trips>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Trips {
+    pub entries: u64,
+    pub trips: u64,
+}
+
+impl Ledger {
+    /// Adds to what one unit has done.
+    pub fn add(&mut self, entry: Entry, more: Tally) {
+        let tally = self.entries.entry(entry).or_default();
+        tally.calls += more.calls;
+        tally.bytes += more.bytes;
+        tally.seconds += more.seconds;
+    }
+
+    /// Takes in what another unit did at the same time.
+    pub fn add_beside(&mut self, entry: Entry, other: Tally) {
+        let tally = self.entries.entry(entry).or_default();
+        tally.calls = tally.calls.max(other.calls);
+        tally.bytes += other.bytes;
+        tally.seconds = tally.seconds.max(other.seconds);
+    }
+}
+
+impl Activity {
+    pub const ALL: [Activity; 4] =
+        [Activity::Transfer, Activity::Exchange, Activity::Kernel, Activity::Collective];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Activity::Transfer => "transfer",
+            Activity::Exchange => "exchange",
+            Activity::Kernel => "kernel",
+            Activity::Collective => "collective",
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Decides what the walker follows and what becomes a step.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use scl_lang::data::LeafType;
+use scl_lang::ir::{self, Atom, Block, Loop, Op, Stmt, Var, Vars};
+use scl_lang::scalar::Binary;
+use scl_lang::source::{Site, Sources};
+use scl_lang::tree;
+use scl_lang::types::ScalarType;
+
+use super::pass::PassPlan;
+use super::{Action, Body, LoopId, Node, Operand, Plan, Repeat, Routine, Step, StepId, StepKind};
+use crate::fusion;
+use crate::lifetimes::{Lifetimes, initial_moves, moves};
+
+/// A pass of at most this many points, fixed in the source, is no reason to launch steps from a loop.
+const NARROW: i64 = 64;
+
+const ELEMENT_LOOP: &str = "a loop over elements runs in order on one worker";
+const SMALL_STEPS: &str = "the passes of this loop are too small to share out";
+const SMALL_CALL: &str = "a recursive call on small arguments runs on one worker";
+
+impl Plan {
+    /// Optimises `program`, the lowering of `tree`, and plans it.
+    pub fn new(sources: Arc<Sources>, tree: Arc<tree::Program>, mut program: ir::Program) -> Plan {
+        fusion::optimise(&mut program);
+        let mut vars = std::mem::take(&mut program.vars);
+        let wide = wide_functions(&program.functions);
+        let (steps, loops, enclosing) = Default::default();
+        let mut builder = Builder { vars: &mut vars, wide, steps, loops, enclosing, prepares: true };
+        let prepare = builder.routine(&program.prepare);
+        builder.prepares = false;
+        let run = builder.routine(&program.run);
+        let functions = program.functions.iter().enumerate();
+        let functions = functions.map(|(k, f)| builder.wide[k].then(|| builder.routine(f))).collect();
+        let Builder { steps, loops, .. } = builder;
+        program.vars = vars;
+        Plan { sources, tree, program, prepare, run, functions, steps, loops }
+    }
+}
+
+/// Whether `stmt` itself is worth a team's while, given which functions are.
+fn is_wide(stmt: &Stmt, wide: &[bool]) -> bool {
+    match &stmt.op {
+        Op::Pass(pass) if pass.size.as_int().is_some_and(|size| size <= NARROW) => {
+            pass.uneven || pass.body.any(&mut |inner| matches!(inner.op, Op::Loop(_) | Op::Call { .. }))
+        }
+        Op::Pass(_) => true,
+        Op::Call { function, .. } => wide[*function],
+        _ => false,
+    }
+}
+
+fn wide_functions(functions: &[ir::Function]) -> Vec<bool> {
+    let mut wide = vec![false; functions.len()];
+    loop {
+        let next: Vec<bool> =
+            functions.iter().map(|f| f.body.any(&mut |stmt| is_wide(stmt, &wide))).collect();
+        if next == wide {
+            return wide;
+        }
+        wide = next;
+    }
+}
+
+/// Whether `test` holds for a statement of `block` outside any pass.
+fn any_outside_passes(block: &Block, test: fn(&Op) -> bool) -> bool {
+    block.stmts.iter().any(|stmt| {
+        let inside = || stmt.op.blocks().into_iter().any(|inner| any_outside_passes(inner, test));
+        test(&stmt.op) || !matches!(stmt.op, Op::Pass(_)) && inside()
+    })
+}
+
+struct Builder<'a> {
+    vars: &'a mut Vars,
+    wide: Vec<bool>,
+    steps: Vec<Step>,
+    loops: Vec<Site>,
+    /// What each enclosing loop of the walker reads from outside itself.
+    enclosing: Vec<Vec<Var>>,
+    prepares: bool,
+}
+
+impl Builder<'_> {
+    fn routine(&mut self, function: &ir::Function) -> Routine {
+        Routine { params: function.params.clone(), body: self.body(&function.body, &function.params) }
+    }
+
+    fn body(&mut self, block: &Block, owned: &[Var]) -> Body {
+        let lifetimes = Lifetimes::of(block, owned, self.vars);
+        let mut nodes = Vec::new();
+        for (stmt, last) in block.stmts.iter().zip(lifetimes.stmts) {
+            let mut dying = last.operands;
+            let action = self.action(stmt, &mut dying);
+            let dropped = [dying, last.results].concat();
+            nodes.push(Node { action, results: stmt.results.clone(), dropped, site: stmt.site });
+        }
+        Body { unread: lifetimes.unread, nodes, yields: operands(&block.yields, lifetimes.moved) }
+    }
+
+    /// Takes from `dying` the columns that the action lets go of by itself.
+    fn action(&mut self, stmt: &Stmt, dying: &mut Vec<Var>) -> Action {
+        let sequential = |fallback| StepKind::Sequential { fallback, rare: false };
+        let wide = stmt.any(&mut |inner| is_wide(inner, &self.wide));
+        let kind = match &stmt.op {
+            Op::If { condition, then, otherwise } => {
+                let owned = std::mem::take(dying);
+                let (then, otherwise) = (self.body(then, &owned), self.body(otherwise, &owned));
+                return Action::If { condition: *condition, then, otherwise };
+            }
+            Op::Loop(repeat) if wide && !repeat.in_kernel => return self.repeat(stmt, repeat, dying),
+            Op::Loop(repeat) => {
+                let on_arrays = stmt.any(&mut |inner| matches!(inner.op, Op::Store { .. } | Op::Pass(_)));
+                sequential((on_arrays && !repeat.in_kernel).then_some(ELEMENT_LOOP))
+            }
+            Op::Call { function, args } if wide => {
+                let compiled = self.step(stmt.clone(), dying, sequential(Some(SMALL_CALL)));
+                return Action::Call {
+                    function: *function,
+                    args: operands(args, moves(args, dying)),
+                    compiled,
+                };
+            }
+            Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } => sequential(None),
+            Op::Pass(pass) => {
+                let invariant = self.enclosing.last().map_or(&[][..], Vec::as_slice);
+                StepKind::Pass(Box::new(PassPlan::new(stmt, pass, dying, invariant, self.vars)))
+            }
+            Op::Literal(_)
+            | Op::Load { .. }
+            | Op::Store { .. }
+            | Op::Paste(_)
+            | Op::Sort { .. }
+            | Op::Group { .. }
+            | Op::Print { .. } => StepKind::Builtin,
+            op => return Action::Scalar(op.clone()),
+        };
+        Action::Step(self.step(stmt.clone(), &std::mem::take(dying), kind))
+    }
+
+    fn step(&mut self, stmt: Stmt, dying: &[Var], kind: StepKind) -> StepId {
+        let id = StepId(self.steps.len());
+        let captures = stmt.free_vars();
+        let dying = captures.iter().map(|var| dying.contains(var)).collect();
+        self.steps.push(Step { id, stmt, captures, dying, kind, prepares: self.prepares });
+        id
+    }
+
+    fn repeat(&mut self, stmt: &Stmt, repeat: &Loop, dying: &mut Vec<Var>) -> Action {
+        let id = LoopId(self.loops.len());
+        self.loops.push(stmt.site);
+        let mut invariant = repeat.body.free_vars();
+        invariant.retain(|var| !repeat.params.contains(var));
+        self.enclosing.push(invariant);
+        let body = self.body(&repeat.body, &repeat.params);
+        self.enclosing.pop();
+        let rest = self.remaining_trips(stmt, repeat);
+        let rest =
+            self.step(rest, &repeat.params, StepKind::Sequential { fallback: Some(SMALL_STEPS), rare: true });
+        Action::Loop(Box::new(Repeat {
+            id,
+            counter: repeat.counter,
+            limit: repeat.limit,
+            enter: repeat.enter,
+            expect: repeat.expect,
+            params: repeat.params.clone(),
+            inits: operands(&repeat.inits, initial_moves(repeat, dying)),
+            body,
+            rest,
+            fine_grained: any_outside_passes(&repeat.body, |op| {
+                matches!(op, Op::Store { .. } | Op::Load { .. })
+            }),
+        }))
+    }
+
+    /// The loop from the trip at which its counter and parameters stand.
+    fn remaining_trips(&mut self, stmt: &Stmt, repeat: &Loop) -> Stmt {
+        let site = stmt.site;
+        let mut rest = Box::new(repeat.clone());
+        let [counter, trip, left] = [(); 3].map(|()| self.vars.add(LeafType::Scalar(ScalarType::Int), None));
+        let twin = |&var: &Var| self.vars.add(self.vars.ty(var), self.vars.name(var).map(String::from));
+        rest.params = repeat.params.iter().map(twin).collect();
+        let renamed = rest.params.iter().copied().chain([trip]).map(Atom::from);
+        let originals = repeat.params.iter().copied().chain([repeat.counter]).map(Atom::from);
+        let renaming: FxHashMap<Atom, Atom> = originals.zip(renamed).collect();
+        rest.body.substitute(&|atom| renaming.get(&atom).copied().unwrap_or(atom));
+        let binary = |result, op, a| Stmt {
+            results: vec![result],
+            op: Op::Binary(op, a, repeat.counter.into()),
+            site,
+        };
+        rest.body.stmts.insert(0, binary(trip, Binary::Add, counter.into()));
+        let mut stmts: Vec<Stmt> =
+            repeat.limit.map(|limit| binary(left, Binary::Sub, limit)).into_iter().collect();
+        (rest.counter, rest.limit, rest.enter) =
+            (counter, repeat.limit.map(|_| left.into()), Atom::bool(true));
+        rest.inits = repeat.params.iter().map(|&param| param.into()).collect();
+        rest.expect = None;
+
+        // A step is one statement, so a constant condition holds the two together.
+        let results: Vec<Var> =
+            stmt.results.iter().map(|&var| self.vars.add(self.vars.ty(var), None)).collect();
+        let otherwise = Block { stmts: Vec::new(), yields: rest.inits.clone() };
+        let yields = results.iter().map(|&var| var.into()).collect();
+        stmts.push(Stmt { results, op: Op::Loop(rest), site });
+        let op = Op::If { condition: Atom::bool(true), then: Block { stmts, yields }, otherwise };
+        Stmt { results: stmt.results.clone(), op, site }
+    }
+}
+
+fn operands(atoms: &[Atom], moved: Vec<bool>) -> Vec<Operand> {
+    atoms.iter().zip(moved).map(|(&atom, moved)| Operand { atom, moved }).collect()
+}

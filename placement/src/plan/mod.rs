@@ -1,0 +1,160 @@
+//! The plan: an optimised program, divided into the scalar control that the walker follows and the steps that
+//! it hands to a driver. Sizes and the team are bound only when it is walked, so one plan serves every
+//! input and placement.
+
+mod build;
+mod pass;
+
+use std::sync::Arc;
+
+use scl_lang::ir::{self, Atom, Stmt, Var};
+use scl_lang::source::{Site, Sources};
+use scl_lang::tree;
+
+pub(crate) use pass::work;
+pub use pass::{PassPlan, private_columns};
+
+#[derive(Debug)]
+pub struct Plan {
+    pub sources: Arc<Sources>,
+    pub tree: Arc<tree::Program>,
+    /// After simplification and fusion.
+    pub program: ir::Program,
+    pub prepare: Routine,
+    pub run: Routine,
+    /// For each of the program's recursive functions that is worth walking.
+    pub functions: Vec<Option<Routine>>,
+    pub steps: Vec<Step>,
+    /// Where each loop of the walker stands.
+    pub loops: Vec<Site>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StepId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LoopId(pub usize);
+
+#[derive(Debug)]
+pub struct Routine {
+    pub params: Vec<Var>,
+    pub body: Body,
+}
+
+#[derive(Debug)]
+pub struct Body {
+    /// Columns to let go of on entry.
+    pub unread: Vec<Var>,
+    pub nodes: Vec<Node>,
+    pub yields: Vec<Operand>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Operand {
+    pub atom: Atom,
+    /// Whether this is the last use of a column, which is then handed over rather than shared.
+    pub moved: bool,
+}
+
+#[derive(Debug)]
+pub struct Node {
+    pub action: Action,
+    pub results: Vec<Var>,
+    /// Columns to let go of afterwards.
+    pub dropped: Vec<Var>,
+    pub site: Site,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    /// Arithmetic, a check, or a question about the team.
+    Scalar(ir::Op),
+    If {
+        condition: Atom,
+        then: Body,
+        otherwise: Body,
+    },
+    Loop(Box<Repeat>),
+    /// A recursive call. On small arguments, `compiled` runs in its place.
+    Call {
+        function: usize,
+        args: Vec<Operand>,
+        compiled: StepId,
+    },
+    Step(StepId),
+}
+
+/// A loop around steps; see [`ir::Loop`].
+#[derive(Debug)]
+pub struct Repeat {
+    pub id: LoopId,
+    pub counter: Var,
+    pub limit: Option<Atom>,
+    pub enter: Atom,
+    pub expect: Option<Atom>,
+    pub params: Vec<Var>,
+    pub inits: Vec<Operand>,
+    pub body: Body,
+    /// The remaining trips as one sequential step, for when the steps turn out too small to launch one by one.
+    /// It reads `params` and `counter` as they stand before a trip.
+    pub rest: StepId,
+    /// Whether it assigns elements or goes over rows, and so is likely to have small steps.
+    pub fine_grained: bool,
+}
+
+/// Work on columns: all that takes time.
+#[derive(Debug)]
+pub struct Step {
+    pub id: StepId,
+    pub stmt: Stmt,
+    /// What it reads from outside; a launch gives their values in this order.
+    pub captures: Vec<Var>,
+    /// For each capture, whether it is a column that nothing needs afterwards.
+    pub dying: Vec<bool>,
+    pub kind: StepKind,
+    /// Whether it belongs to the evaluation of the inputs.
+    pub prepares: bool,
+}
+
+#[derive(Debug)]
+pub enum StepKind {
+    /// Shared among the parts of the team.
+    Pass(Box<PassPlan>),
+    /// Compiled code that each rank runs on one thread, on whole operands.
+    Sequential {
+        /// Why parallel forms inside it, or its element assignments, do not run in parallel.
+        fallback: Option<&'static str>,
+        /// Whether most runs never reach it.
+        rare: bool,
+    },
+    /// A `Literal`, `Load`, `Store`, `Paste`, `Sort`, `Group` or `Print`, which needs no generated code.
+    Builtin,
+}
+
+impl Step {
+    pub fn site(&self) -> Site {
+        self.stmt.site
+    }
+
+    /// The pass and how it runs, if it is one.
+    pub fn pass(&self) -> Option<(&ir::Pass, &PassPlan)> {
+        match (&self.stmt.op, &self.kind) {
+            (ir::Op::Pass(pass), StepKind::Pass(plan)) => Some((pass, plan)),
+            _ => None,
+        }
+    }
+
+    /// Why it runs on one worker although the program asks for more.
+    pub fn fallback(&self) -> Option<&'static str> {
+        match (&self.kind, &self.stmt.op) {
+            (StepKind::Sequential { fallback, .. }, _) => *fallback,
+            (_, ir::Op::Sort { .. }) => Some("a sort runs on one worker"),
+            _ => None,
+        }
+    }
+
+    /// The position of `var` among the captures.
+    pub fn slot(&self, var: Var) -> usize {
+        self.captures.iter().position(|&other| other == var).expect("bug in spp: a step lacks a capture")
+    }
+}

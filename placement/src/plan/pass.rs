@@ -1,0 +1,141 @@
+//! What is known about an outermost pass before its sizes are.
+
+use rustc_hash::FxHashSet;
+use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var, Vars};
+use scl_lang::scalar::{Binary, Unary};
+use scl_lang::types::ScalarType;
+
+use crate::access::{Accesses, Pattern, Rows};
+
+/// The most elements of a column that lives in a worker's private memory.
+const MOST_PRIVATE: i64 = 64;
+/// The trips assumed of an inner loop whose count differs from point to point.
+const USUAL_TRIPS: u64 = 16;
+/// The work assumed of code that cannot be counted: enough for one call to deserve a thread.
+const UNCOUNTED: u64 = crate::team::GRAIN;
+
+#[derive(Debug)]
+pub struct PassPlan {
+    pub accesses: Accesses,
+    /// Why a device cannot run it.
+    pub cpu_only: Option<&'static str>,
+    pub uses_doubles: bool,
+    /// Whether a point can meet an error, so that the parts must agree on the outcome.
+    pub can_fail: bool,
+    /// Whether its points may differ in cost, so that threads take small batches as they come free.
+    pub uneven: bool,
+    /// Each written result with the dying column whose memory it may take.
+    pub in_place: Vec<(Var, Var)>,
+    pub rows: Option<Rows>,
+    /// Whether a loop around it reads the same rows on every trip.
+    pub rows_recur: bool,
+}
+
+impl PassPlan {
+    pub(super) fn new(stmt: &Stmt, pass: &Pass, dying: &[Var], invariant: &[Var], vars: &Vars) -> PassPlan {
+        let captures = stmt.free_vars();
+        let accesses = Accesses::of(stmt, pass, &captures, vars);
+        let rows = Rows::of(stmt, pass, &captures);
+        let private = private_columns(stmt, vars);
+        let inside =
+            |test: &mut dyn FnMut(&Stmt) -> bool| stmt.op.blocks().iter().any(|b| b.any(&mut |s| test(s)));
+        let mut cpu_only = None;
+        inside(&mut |inner| {
+            cpu_only = obstacle(inner, &private, vars);
+            cpu_only.is_some()
+        });
+        let is_double = |atom: Atom| vars.type_of(atom).scalar() == ScalarType::F64;
+        let open_ended = inside(&mut |inner| match &inner.op {
+            Op::Loop(repeat) => repeat.body.yields[0] != Atom::bool(true),
+            op => matches!(op, Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. }),
+        });
+        PassPlan {
+            cpu_only,
+            uses_doubles: stmt
+                .any(&mut |s| s.results.iter().map(|&var| var.into()).chain(s.op.operands()).any(is_double)),
+            can_fail: cpu_only.is_some() || inside(&mut |s| s.op.is_check()),
+            uneven: pass.uneven || open_ended,
+            in_place: in_place(stmt, pass, &accesses, dying, vars),
+            rows_recur: rows
+                .as_ref()
+                .is_some_and(|r| r.sliced().chain([r.offsets]).all(|c| invariant.contains(&c))),
+            accesses,
+            rows,
+        }
+    }
+}
+
+/// A rough count of the simple operations in `block`, for choosing a number of threads. `value` gives the
+/// scalars that are known at launch.
+pub(crate) fn work(block: &Block, value: &impl Fn(Atom) -> Option<i64>) -> u64 {
+    let repeated = |count: Option<Atom>, body: &Block| {
+        let trips = count.and_then(value).map_or(USUAL_TRIPS, |trips| trips.max(0) as u64);
+        trips.saturating_mul(work(body, value))
+    };
+    let cost = |stmt: &Stmt| match &stmt.op {
+        Op::Unary(Unary::Neg | Unary::Not | Unary::Abs | Unary::Convert(_), _) => 1,
+        Op::Unary(..) | Op::Binary(Binary::Pow | Binary::Atan2, ..) => 40,
+        Op::Binary(Binary::Div | Binary::Rem | Binary::Random, ..) => 10,
+        Op::If { then, otherwise, .. } => work(then, value).max(work(otherwise, value)),
+        Op::Pass(pass) if pass.size.var().is_none() || value(pass.size).is_some() => {
+            repeated(Some(pass.size), &pass.body)
+        }
+        // A few rows may be very long, and only the driver can tell.
+        Op::Pass(pass) => repeated(None, &pass.body).saturating_mul(4),
+        Op::Loop(repeat) => repeated(repeat.limit, &repeat.body),
+        Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } | Op::Sort { .. } => UNCOUNTED,
+        _ => 1,
+    };
+    block.stmts.iter().map(cost).fold(1, u64::saturating_add)
+}
+
+/// The columns made inside `stmt` that are small, of a fixed size, and only ever read by element.
+pub fn private_columns(stmt: &Stmt, vars: &Vars) -> FxHashSet<Var> {
+    let (mut small, mut escaping) = (FxHashSet::default(), FxHashSet::default());
+    for block in stmt.op.blocks() {
+        escaping.extend(block.yields.iter().filter_map(|atom| atom.var()));
+        block.walk(&mut |inner| {
+            match &inner.op {
+                Op::Literal(items) if items.len() as i64 <= MOST_PRIVATE => small.extend(&inner.results),
+                Op::Pass(pass) if pass.size.as_int().is_some_and(|size| size <= MOST_PRIVATE) => {
+                    let sized = pass.sinks_with(&inner.results);
+                    let sized =
+                        sized.filter(|(sink, _)| matches!(sink.kind, SinkKind::Write | SinkKind::Scan(_)));
+                    small.extend(sized.flat_map(|(_, results)| results));
+                }
+                _ => {}
+            }
+            if !matches!(inner.op, Op::Load { .. }) {
+                let yields = inner.op.blocks().into_iter().flat_map(|block| block.yields.clone());
+                escaping.extend(inner.op.operands().into_iter().chain(yields).filter_map(Atom::var));
+            }
+        });
+    }
+    small.into_iter().filter(|var: &Var| vars.ty(*var).is_column() && !escaping.contains(var)).collect()
+}
+
+fn obstacle(stmt: &Stmt, private: &FxHashSet<Var>, vars: &Vars) -> Option<&'static str> {
+    match stmt.op {
+        Op::Call { .. } => Some("it recurses"),
+        Op::Interpret { .. } => Some("it calls a kernel that Rhai interprets"),
+        Op::Extern { .. } => Some("it calls an extern kernel"),
+        Op::Print { .. } => Some("it prints"),
+        _ if stmt.results.iter().any(|var| vars.ty(*var).is_column() && !private.contains(var)) => {
+            Some("each element builds or changes an array of its own")
+        }
+        _ => None,
+    }
+}
+
+fn in_place(stmt: &Stmt, pass: &Pass, accesses: &Accesses, dying: &[Var], vars: &Vars) -> Vec<(Var, Var)> {
+    let own =
+        accesses.reads.iter().filter(|read| read.pattern == Pattern::Own && dying.contains(&read.column));
+    let mut free: Vec<Var> = own.map(|read| read.column).collect();
+    let written = pass.sinks_with(&stmt.results).filter(|(sink, _)| matches!(sink.kind, SinkKind::Write));
+    let pair = |(_, results): (_, &[Var])| {
+        let alike = |column: &Var| vars.ty(*column) == vars.ty(results[0]);
+        let namesake = free.iter().position(|c| alike(c) && vars.name(*c) == vars.name(results[0]));
+        Some((results[0], free.remove(namesake.or_else(|| free.iter().position(alike))?)))
+    };
+    written.filter_map(pair).collect()
+}

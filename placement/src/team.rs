@@ -1,0 +1,192 @@
+//! The workers that run a step, and how an index space is cut among them.
+//!
+//! A team is a tree: ranks, the units of each rank, and the threads of a CPU unit. A *part* is one unit of one rank.
+
+use std::ops::Range;
+
+use scl_lang::tree::UnitKind;
+
+use crate::placement::{Placement, UnitName};
+
+/// The work, in simple operations, below which waking one more thread costs more than it saves.
+pub const GRAIN: u64 = 8192;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Team {
+    pub ranks: usize,
+    /// The CPU comes first. It is there even if the placement left it out, with one thread and no share, for
+    /// the steps that a device cannot run.
+    pub units: Vec<Member>,
+    /// Whether the placement named the CPU.
+    pub has_cpu: bool,
+    /// The least work worth a thread: [`GRAIN`], unless a test wants small passes shared out too.
+    pub grain: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Member {
+    pub unit: Unit,
+    pub share: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Cpu { threads: usize },
+    OpenCl { index: usize },
+}
+
+/// Which of a rank's units share a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Eligible {
+    All,
+    Only(UnitKind),
+}
+
+/// An index space, cut along its first axis into one range per part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cut {
+    /// The extent of the first axis.
+    pub rows: usize,
+    /// The points in each row: 1 for an array.
+    pub width: usize,
+    pub eligible: Eligible,
+}
+
+impl Unit {
+    pub fn kind(self) -> UnitKind {
+        match self {
+            Unit::Cpu { .. } => UnitKind::Cpu,
+            Unit::OpenCl { .. } => UnitKind::OpenCl,
+        }
+    }
+}
+
+impl Team {
+    /// The team of `placement`, where each rank has `cores` to itself.
+    pub fn new(placement: &Placement, cores: usize) -> Team {
+        let mut units = vec![Member { unit: Unit::Cpu { threads: 1 }, share: 0.0 }];
+        let mut has_cpu = false;
+        for (choice, share) in placement.units.iter().zip(placement.shares()) {
+            match choice.unit {
+                UnitName::Cpu { threads } => {
+                    units[0] = Member { unit: Unit::Cpu { threads: threads.unwrap_or(cores.max(1)) }, share };
+                    has_cpu = true;
+                }
+                UnitName::OpenCl { index } => {
+                    units.push(Member { unit: Unit::OpenCl { index: index.unwrap_or(0) }, share });
+                }
+            }
+        }
+        Team { ranks: placement.ranks, units, has_cpu, grain: GRAIN }
+    }
+
+    /// The CPU threads of one rank.
+    pub fn threads(&self) -> usize {
+        match self.units[0].unit {
+            Unit::Cpu { threads } => threads,
+            Unit::OpenCl { .. } => 1,
+        }
+    }
+
+    pub fn has_device(&self) -> bool {
+        self.units.len() > 1
+    }
+
+    /// Whether all data lives in one memory.
+    pub fn is_one_memory(&self) -> bool {
+        self.ranks == 1 && !self.has_device()
+    }
+
+    /// What `team()` gives: the CPU workers, and the subteams at the next level.
+    pub fn size_and_children(&self) -> (usize, usize) {
+        let named_units = self.units.len() - usize::from(!self.has_cpu);
+        let children = [self.ranks, named_units, self.threads()].into_iter().find(|&count| count > 1);
+        (self.ranks * self.threads(), children.unwrap_or(1))
+    }
+
+    /// The threads that `work` simple operations on `points` points keep busy.
+    pub fn threads_for(&self, points: usize, work: u64) -> usize {
+        ((work / self.grain).min(points as u64) as usize).clamp(1, self.threads())
+    }
+
+    fn weight(&self, member: &Member, eligible: Eligible) -> f64 {
+        match eligible {
+            Eligible::All => member.share,
+            // A pinned step runs on its kind of unit even if the placement gave that no share.
+            Eligible::Only(kind) if kind == member.unit.kind() => member.share.max(1e-9),
+            Eligible::Only(_) => 0.0,
+        }
+    }
+}
+
+impl Cut {
+    /// A cut of `points` points among the CPUs of the ranks.
+    pub fn of_array(points: usize) -> Cut {
+        Cut { rows: points, width: 1, eligible: Eligible::Only(UnitKind::Cpu) }
+    }
+
+    pub fn size(&self) -> usize {
+        self.rows * self.width
+    }
+
+    /// The points of one rank.
+    pub fn rank(&self, team: &Team, rank: usize) -> Range<usize> {
+        let rows = block(0..self.rows, team.ranks, rank);
+        rows.start * self.width..rows.end * self.width
+    }
+
+    /// The points of one part. The parts of a rank follow each other in the order of [`Team::units`].
+    pub fn part(&self, team: &Team, rank: usize, unit: usize) -> Range<usize> {
+        let rows = block(0..self.rows, team.ranks, rank);
+        let before =
+            |unit: usize| team.units[..unit].iter().map(|m| team.weight(m, self.eligible)).sum::<f64>();
+        let edge = |unit: usize| {
+            let taken = (rows.len() as f64 * (before(unit) / before(team.units.len()))).round() as usize;
+            (rows.start + taken).min(rows.end) * self.width
+        };
+        edge(unit)..edge(unit + 1)
+    }
+}
+
+/// Block `k` of `count` nearly equal blocks of `whole`.
+pub fn block(whole: Range<usize>, count: usize, k: usize) -> Range<usize> {
+    let (each, longer) = (whole.len() / count, whole.len() % count);
+    let edge = |k: usize| whole.start + k * each + k.min(longer);
+    edge(k)..edge(k + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn team(text: &str) -> Team {
+        Team::new(&text.parse().unwrap(), 4)
+    }
+
+    #[test]
+    fn parts_tile_the_index_space_in_order() {
+        let team = team("3xopencl=0.7+cpu:2=0.3");
+        for rows in [0, 1, 2, 7, 1003] {
+            for eligible in [Eligible::All, Eligible::Only(UnitKind::Cpu), Eligible::Only(UnitKind::OpenCl)] {
+                let cut = Cut { rows, width: 5, eligible };
+                let parts = (0..3).flat_map(|rank| [0, 1].map(|unit| cut.part(&team, rank, unit)));
+                assert!(parts.flatten().eq(0..rows * 5));
+            }
+        }
+    }
+
+    #[test]
+    fn a_device_alone_leaves_the_cpu_only_what_is_pinned() {
+        let team = team("opencl");
+        assert_eq!(Cut { rows: 9, width: 1, eligible: Eligible::All }.part(&team, 0, 0), 0..0);
+        assert_eq!(Cut::of_array(9).part(&team, 0, 0), 0..9);
+        assert_eq!(team.size_and_children(), (1, 1));
+    }
+
+    #[test]
+    fn children_are_the_next_level_that_branches() {
+        assert_eq!(team("cpu").size_and_children(), (4, 4));
+        assert_eq!(team("3xcpu:2").size_and_children(), (6, 3));
+        assert_eq!(team("cpu:3+opencl").size_and_children(), (3, 2));
+    }
+}

@@ -1,0 +1,170 @@
+//! What the walker asks of whoever runs or prices the steps.
+
+use std::ops::Range;
+
+use scl_lang::fault::Fault;
+use scl_lang::ir::{Atom, Pass, SinkKind, Var, Vars};
+use scl_lang::scalar::Scalar;
+use scl_lang::source::Site;
+
+use super::Frame;
+use crate::plan::{Body, PassPlan, Repeat, Step};
+use crate::team::{Cut, Team};
+
+#[derive(Clone, Debug)]
+pub enum Value<C> {
+    Scalar(Scalar),
+    /// A scalar that only running the program would tell. An executor never has one.
+    Unknown,
+    Column(C),
+}
+
+/// A step with the values of its captures. A column that dies with the step has been moved here.
+#[derive(Debug)]
+pub struct Args<'a, C> {
+    pub step: &'a Step,
+    pub values: Vec<Value<C>>,
+}
+
+/// A pass with everything decided.
+#[derive(Debug)]
+pub struct Launch<'a, C> {
+    pub args: Args<'a, C>,
+    pub pass: &'a Pass,
+    pub plan: &'a PassPlan,
+    pub cut: Cut,
+    /// Of a grid's axes.
+    pub extents: Vec<usize>,
+    /// Roughly, the simple operations of one point.
+    pub work: u64,
+    /// Whether storing [`PassPlan::rows`] in slices will pay. Slices that exist already are used either way.
+    pub sliced: bool,
+}
+
+/// The state of a loop before a trip.
+#[derive(Debug)]
+pub struct Trip<C> {
+    pub counter: i64,
+    /// If the loop has one and it is known.
+    pub limit: Option<i64>,
+    /// The loop's condition, if it is known.
+    pub again: Option<bool>,
+    pub params: Vec<Value<C>>,
+}
+
+/// An unknown scalar on which the walk depends.
+#[derive(Clone, Copy, Debug)]
+pub enum Doubt<'a> {
+    /// A condition; the guess is a bool.
+    Branch { site: Site, then: &'a Body, otherwise: &'a Body },
+    /// The size of a pass, or an extent; the guess is an int.
+    Size(&'a Step),
+}
+
+/// The methods with a default are those that an executor has no need to change.
+pub trait Driver {
+    type Column: Clone;
+    type Error: From<Fault>;
+
+    fn length(&self, column: &Self::Column) -> usize;
+    fn devices_have_doubles(&self) -> bool;
+
+    /// Gives the results of a pass.
+    fn pass(&mut self, launch: Launch<Self::Column>) -> Result<Vec<Value<Self::Column>>, Self::Error>;
+    /// Gives the results of any other step.
+    fn step(&mut self, args: Args<Self::Column>) -> Result<Vec<Value<Self::Column>>, Self::Error>;
+
+    /// A check on the walker's own scalars has failed. The walk goes on if this returns `Ok`.
+    fn fault(&mut self, fault: Fault) -> Result<(), Self::Error> {
+        Err(fault.into())
+    }
+
+    /// The alternative to take at a `choose`.
+    fn choice(&mut self, _site: Site, _alternatives: usize) -> usize {
+        0
+    }
+
+    fn guess(&mut self, doubt: Doubt) -> Scalar {
+        unreachable!("bug in spp: an executor does not know {doubt:?}")
+    }
+
+    /// Whether a loop makes another trip. A pricer may also move `trip` ahead, over trips that it extrapolates.
+    fn goes_on(
+        &mut self,
+        _repeat: &Repeat,
+        trip: &mut Trip<Self::Column>,
+        _frame: &Frame<Self::Column>,
+    ) -> bool {
+        trip.again == Some(true) && trip.limit.is_none_or(|limit| trip.counter < limit)
+    }
+
+    /// A loop has ended.
+    fn leaves(&mut self, _repeat: &Repeat, _trip: &Trip<Self::Column>) {}
+}
+
+impl<C> Value<C> {
+    pub fn scalar(&self) -> Option<Scalar> {
+        match self {
+            Value::Scalar(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub fn column(&self) -> Option<&C> {
+        match self {
+            Value::Column(column) => Some(column),
+            _ => None,
+        }
+    }
+}
+
+impl<C> From<Option<Scalar>> for Value<C> {
+    fn from(scalar: Option<Scalar>) -> Self {
+        scalar.map_or(Value::Unknown, Value::Scalar)
+    }
+}
+
+impl<C> Args<'_, C> {
+    /// The value of a constant or of a captured scalar, if it is known.
+    pub fn scalar(&self, atom: Atom) -> Option<Scalar> {
+        match atom {
+            Atom::Const(value) => Some(value),
+            Atom::Var(var) => self.values[self.step.slot(var)].scalar(),
+        }
+    }
+
+    pub fn column(&self, var: Var) -> &C {
+        self.values[self.step.slot(var)].column().expect("bug in spp: a scalar is used as a column")
+    }
+
+    /// Takes a column out, so that it can be changed in place if nothing else holds it.
+    pub fn take(&mut self, var: Var) -> C {
+        match std::mem::replace(&mut self.values[self.step.slot(var)], Value::Unknown) {
+            Value::Column(column) => column,
+            _ => unreachable!("bug in spp: a column is taken twice"),
+        }
+    }
+}
+
+impl<C> Launch<'_, C> {
+    /// The threads that share `points`, the range of a CPU part.
+    pub fn threads(&self, team: &Team, points: &Range<usize>) -> usize {
+        team.threads_for(points.len(), self.work.saturating_mul(points.len() as u64))
+    }
+
+    /// The bytes that `points` of the pass's points read and write, leaving out what they append. It counts
+    /// each element once, and a column that is read in an inner loop as read in full by the whole pass.
+    pub fn bytes(&self, points: usize, vars: &Vars, length: impl Fn(&C) -> usize) -> u64 {
+        let size = self.cut.size();
+        let reads = self.plan.accesses.reads.iter().map(|read| {
+            let length = length(self.args.column(read.column));
+            (if read.repeated { length } else { length.min(size) }, read.column)
+        });
+        let sinks = self.pass.sinks_with(&self.args.step.stmt.results);
+        let written = sinks.filter(|(sink, _)| matches!(sink.kind, SinkKind::Write | SinkKind::Scan(_)));
+        let writes = written.flat_map(|(_, results)| results).map(|&column| (size, column));
+        let total: f64 =
+            reads.chain(writes).map(|(n, var)| n as f64 * vars.ty(var).scalar().bytes() as f64).sum();
+        (total * points as f64 / size.max(1) as f64) as u64
+    }
+}

@@ -1,0 +1,223 @@
+//! The one walker of plans. It follows the scalar control, binds sizes, and takes every decision: which units
+//! share a pass, how many threads, which layout, when a loop or a call is too small to walk.
+//!
+//! What a step then does is up to a [`Driver`]: an executor runs it on real columns, and the pricer prices it
+//! from summaries of them. On ranks, each walks the same plan and sees the same scalars.
+
+mod driver;
+mod scalar;
+
+use rustc_hash::FxHashMap;
+use scl_lang::ir::{Atom, Pass, Var};
+use scl_lang::scalar::Scalar;
+use scl_lang::tree::UnitKind;
+
+pub use driver::{Args, Doubt, Driver, Launch, Trip, Value};
+
+use crate::ledger::TripCounts;
+use crate::plan::{self, Action, Body, Node, Operand, PassPlan, Plan, Repeat, Routine, Step, StepId};
+use crate::team::{Cut, Eligible, GRAIN, Team};
+
+/// The trips of a fine-grained loop after which its steps are judged.
+const FINE_TRIAL: i64 = 32;
+/// The same for other loops, which are handed over only on a CPU alone: enough to pay for compiling them.
+const COARSE_TRIAL: i64 = 100_000;
+/// A recursive call on fewer elements than this runs as compiled code.
+const SMALL_CALL: usize = 4096;
+/// So does one on no arrays at all, from this depth.
+const SHALLOW: usize = 8;
+/// So does any call from this depth.
+const DEEP: usize = 14;
+/// The launches that pay for storing rows in slices.
+const LAUNCHES_FOR_SLICES: u64 = 12;
+
+/// The values of the variables in scope.
+#[derive(Debug)]
+pub struct Frame<C>(FxHashMap<Var, Value<C>>);
+
+pub struct Walker<'a, D: Driver> {
+    plan: &'a Plan,
+    team: &'a Team,
+    driver: &'a mut D,
+    frame: Frame<D::Column>,
+    depth: usize,
+    /// The steps so far, and the work of their passes.
+    effort: (u64, u64),
+    /// The most trips that the loops around this point can make together.
+    repeats: u64,
+    trips: TripCounts,
+}
+
+type Values<D> = Result<Vec<Value<<D as Driver>::Column>>, <D as Driver>::Error>;
+
+impl<C: Clone> Frame<C> {
+    /// The value of a scalar, if it is defined and known.
+    pub fn scalar(&self, atom: Atom) -> Option<Scalar> {
+        match atom {
+            Atom::Const(value) => Some(value),
+            Atom::Var(var) => self.0.get(&var)?.scalar(),
+        }
+    }
+
+    fn take(&mut self, operand: Operand) -> Value<C> {
+        let value = match operand.atom {
+            Atom::Const(value) => return Value::Scalar(value),
+            Atom::Var(var) if operand.moved => self.0.remove(&var),
+            Atom::Var(var) => self.0.get(&var).cloned(),
+        };
+        value.expect("bug in spp: a variable is read outside its lifetime")
+    }
+
+    fn take_all(&mut self, operands: &[Operand]) -> Vec<Value<C>> {
+        operands.iter().map(|&operand| self.take(operand)).collect()
+    }
+
+    fn bind(&mut self, vars: &[Var], values: Vec<Value<C>>) {
+        self.0.extend(vars.iter().copied().zip(values));
+    }
+
+    fn drop_all(&mut self, vars: &[Var]) {
+        vars.iter().for_each(|var| drop(self.0.remove(var)));
+    }
+}
+
+impl<'a, D: Driver> Walker<'a, D> {
+    pub fn new(plan: &'a Plan, team: &'a Team, driver: &'a mut D) -> Self {
+        let frame = Frame(FxHashMap::default());
+        Walker { plan, team, driver, frame, depth: 0, effort: (0, 0), repeats: 1, trips: TripCounts::new() }
+    }
+
+    /// Walks [`Plan::prepare`] or [`Plan::run`], from the leaves of its parameters to those of its results.
+    pub fn walk(&mut self, routine: &Routine, args: Vec<Value<D::Column>>) -> Values<D> {
+        let caller = std::mem::replace(&mut self.frame, Frame(FxHashMap::default()));
+        self.frame.bind(&routine.params, args);
+        let results = self.body(&routine.body);
+        self.frame = caller;
+        results
+    }
+
+    pub fn into_trips(self) -> TripCounts {
+        self.trips
+    }
+
+    fn body(&mut self, body: &Body) -> Values<D> {
+        self.frame.drop_all(&body.unread);
+        for node in &body.nodes {
+            self.node(node)?;
+            self.frame.drop_all(&node.dropped);
+        }
+        Ok(self.frame.take_all(&body.yields))
+    }
+
+    fn node(&mut self, node: &Node) -> Result<(), D::Error> {
+        let results = match &node.action {
+            Action::Scalar(op) => return self.scalar(op, node),
+            Action::If { condition, then, otherwise } => {
+                let taken = self.known(*condition, Doubt::Branch { site: node.site, then, otherwise });
+                self.body(if taken.is_true() { then } else { otherwise })?
+            }
+            Action::Loop(repeat) => self.repeat(repeat)?,
+            Action::Call { function, args, compiled } => self.call(*function, args, *compiled)?,
+            Action::Step(id) => self.step(*id)?,
+        };
+        self.frame.bind(&node.results, results);
+        Ok(())
+    }
+
+    /// The value of a scalar that the walk cannot do without.
+    fn known(&mut self, atom: Atom, doubt: Doubt) -> Scalar {
+        self.frame.scalar(atom).unwrap_or_else(|| self.driver.guess(doubt))
+    }
+
+    fn repeat(&mut self, repeat: &Repeat) -> Values<D> {
+        let limit = repeat.limit.and_then(|limit| self.frame.scalar(limit)).map(Scalar::to_int);
+        let again = self.frame.scalar(repeat.enter).map(Scalar::is_true);
+        let mut trip = Trip { counter: 0, limit, again, params: self.frame.take_all(&repeat.inits) };
+        let (outer_repeats, before) = (self.repeats, self.effort);
+        self.repeats = outer_repeats.saturating_mul(limit.map_or(u64::MAX, |limit| limit.max(0) as u64));
+        let mut walked = 0;
+        while self.driver.goes_on(repeat, &mut trip, &self.frame) {
+            self.frame.bind(&repeat.params, std::mem::take(&mut trip.params));
+            self.frame.0.insert(repeat.counter, Value::Scalar(Scalar::Int(trip.counter)));
+            if self.is_too_fine(repeat, trip.counter, walked, before) {
+                trip.params = self.step(repeat.rest)?;
+                self.frame.drop_all(&repeat.params);
+                break;
+            }
+            trip.params = self.body(&repeat.body)?;
+            trip.again = trip.params.remove(0).scalar().map(Scalar::is_true);
+            trip.counter += 1;
+            walked += 1;
+        }
+        self.driver.leaves(repeat, &trip);
+        self.repeats = outer_repeats;
+        let counts = self.trips.entry(repeat.id).or_default();
+        counts.entries += 1;
+        counts.trips += trip.counter as u64;
+        Ok(trip.params)
+    }
+
+    /// Whether launching the steps of a loop costs more than their work, by the trips walked since `before`.
+    fn is_too_fine(&self, repeat: &Repeat, counter: i64, walked: u64, before: (u64, u64)) -> bool {
+        let due = match repeat.fine_grained {
+            true => counter >= FINE_TRIAL,
+            false => counter >= COARSE_TRIAL && self.team.is_one_memory(),
+        };
+        let (steps, work) = (self.effort.0 - before.0, self.effort.1.wrapping_sub(before.1));
+        due && walked > 0 && work / steps.max(1) < GRAIN / 8
+    }
+
+    fn call(&mut self, function: usize, args: &[Operand], compiled: StepId) -> Values<D> {
+        let columns = args.iter().filter_map(|arg| self.frame.0.get(&arg.atom.var()?)?.column());
+        let elements = columns.map(|column| self.driver.length(column)).max();
+        // Views share their column, so deep calls count as small whatever they are given.
+        let small = self.depth >= DEEP || elements.map_or(self.depth >= SHALLOW, |count| count < SMALL_CALL);
+        match &self.plan.functions[function] {
+            Some(routine) if !small || self.depth == 0 => {
+                let args = self.frame.take_all(args);
+                self.depth += 1;
+                let results = self.walk(routine, args);
+                self.depth -= 1;
+                results
+            }
+            _ => self.step(compiled),
+        }
+    }
+
+    fn step(&mut self, id: StepId) -> Values<D> {
+        let step = &self.plan.steps[id.0];
+        let shape = step.pass().map(|(pass, plan)| self.shape(step, pass, plan));
+        let captures = step.captures.iter().zip(&step.dying);
+        let values =
+            captures.map(|(&var, &moved)| self.frame.take(Operand { atom: var.into(), moved })).collect();
+        let args = Args { step, values };
+        self.effort.0 += 1;
+        let (Some((cut, extents)), Some((pass, plan))) = (shape, step.pass()) else {
+            return self.driver.step(args);
+        };
+        let work = plan::work(&pass.body, &|atom| self.frame.scalar(atom).map(Scalar::to_int));
+        let work = if plan.uneven { work.max(GRAIN / 64) } else { work };
+        let work = if pass.uneven { work.max(GRAIN) } else { work };
+        self.effort.1 = self.effort.1.wrapping_add(work.saturating_mul(cut.size() as u64).min(1 << 40));
+        let sliced = plan.rows_recur && self.repeats >= LAUNCHES_FOR_SLICES;
+        self.driver.pass(Launch { args, pass, plan, cut, extents, work, sliced })
+    }
+
+    /// How a pass is cut, and the extents of its axes.
+    fn shape(&mut self, step: &Step, pass: &Pass, plan: &PassPlan) -> (Cut, Vec<usize>) {
+        let mut size = |atom| self.known(atom, Doubt::Size(step)).to_int().max(0) as usize;
+        let extents: Vec<usize> = pass.axes.iter().map(|axis| size(axis.extent)).collect();
+        let (rows, width) = match extents.split_first() {
+            Some((&rows, rest)) => (rows, rest.iter().fold(1, |width: usize, &n| width.saturating_mul(n))),
+            None => (size(pass.size), 1),
+        };
+        let lacks_doubles = plan.uses_doubles && !self.driver.devices_have_doubles();
+        let eligible = match pass.on {
+            _ if plan.cpu_only.is_some() || lacks_doubles => Eligible::Only(UnitKind::Cpu),
+            Some(UnitKind::Cpu) if self.team.has_cpu => Eligible::Only(UnitKind::Cpu),
+            Some(UnitKind::OpenCl) if self.team.has_device() => Eligible::Only(UnitKind::OpenCl),
+            _ => Eligible::All,
+        };
+        (Cut { rows, width, eligible }, extents)
+    }
+}
