@@ -119,6 +119,7 @@ fn what_follows_a_filter_runs_inside_it() {
     assert_outline("output a = sum(filter(xs, |x| x > 0.0));", "Pr");
     assert_outline("output a = len(filter(xs, |x| x > 0.0));", "Pr");
     assert_outline("output a = 2.0 * filter(xs, |x| x > 0.0);", "Pa");
+    assert_outline("output a = sum(ys[0] * map(filter(xs, |x| x > 0.0), |x| x * ys[n]));", "Pr");
     assert_outline("output rows = poisson3d(n).rows;", "Psa(Pr)");
 }
 

@@ -92,6 +92,7 @@ impl<'a> Lowerer<'a> {
             carried.push(local);
         }
         let inits = self.loop_state(&carried, writes.returns);
+        self.context.in_loop = true;
         let results = self.repeat(trips, inits, |this, counter, params| {
             let mark = this.frame.mark();
             carried.iter().zip(params.into_fields()).for_each(|(&local, param)| this.bind(local, param));

@@ -87,6 +87,8 @@ struct Context {
     in_kernel: bool,
     /// Whether it is inside a pass, a kernel or a recursive function.
     nested: bool,
+    /// Whether it is inside a `for` or a `while`.
+    in_loop: bool,
     /// Whether it is the text of an input's value.
     in_input: bool,
 }
@@ -100,6 +102,7 @@ impl Context {
             expect: None,
             in_kernel: false,
             nested: false,
+            in_loop: false,
             in_input: false,
         }
     }

@@ -13,9 +13,10 @@ use crate::types::{ScalarType, Type};
 const POSITIONS: LeafType = LeafType::Column(ScalarType::Int);
 
 impl Lowerer<'_> {
-    /// If it `pushes` a few elements onto an array, that array grows in place.
-    pub fn concat(&mut self, arrays: Vec<Array>, pushes: bool) -> Array {
-        if holds_arrays(&arrays[0].element) || (pushes && !arrays[0].borrowed) {
+    /// Code that `grows` the first array again and again does so in place. Otherwise one parallel pass is faster.
+    pub fn concat(&mut self, arrays: Vec<Array>, grows: bool) -> Array {
+        let repeats = self.context.in_loop || self.context.nested;
+        if holds_arrays(&arrays[0].element) || (grows && repeats && !arrays[0].borrowed) {
             return self.append_all(arrays);
         }
         let mut starts = vec![ZERO];

@@ -117,7 +117,7 @@ impl<'a> Lowerer<'a> {
         if let Some(operands) = survey::concat_operands(expr).filter(|all| all.first().is_some_and(is_local))
         {
             let arrays = self.exprs(operands)?.into_iter().map(Value::into_array).collect();
-            return Ok(Value::Array(self.at(expr.span, |this| this.append_all(arrays))));
+            return Ok(Value::Array(self.at(expr.span, |this| this.concat(arrays, true))));
         }
         let mut value = self.expr(expr)?;
         if matches!(&expr.kind, ExprKind::Access(whole, _) if is_local(whole))

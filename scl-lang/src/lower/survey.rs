@@ -30,9 +30,8 @@ impl Writes {
         for node in code.into_iter().flat_map(Node::descendants) {
             match node {
                 Node::Stmt(Stmt { kind: StmtKind::Assign { local, path, value }, .. }) => {
-                    let updates = path.iter().any(|access| matches!(access, Access::Index(..)))
-                        || matches!(&value.kind, ExprKind::Call(..))
-                        || concat_operands(value).is_some();
+                    let indexes = path.iter().any(|access| matches!(access, Access::Index(..)));
+                    let updates = indexes || may_be_update(value);
                     *writes.locals.entry(*local).or_default() |= updates;
                 }
                 Node::Stmt(Stmt { kind: StmtKind::Return(_), .. }) => writes.returns = true,
@@ -68,6 +67,15 @@ pub fn recursive_functions(program: &Program) -> FxHashSet<FunctionId> {
         }
     }
     recursive
+}
+
+/// Whether it may be an old value with elements changed or added: the result of a call, or a field of one.
+fn may_be_update(value: &Expr) -> bool {
+    match &value.kind {
+        ExprKind::Call(..) | ExprKind::Block(_) => true,
+        ExprKind::Access(_, access) => matches!(**access, Access::Field(_)),
+        _ => concat_operands(value).is_some(),
+    }
 }
 
 pub fn code_of(body: &Body) -> Option<&Expr> {

@@ -1,7 +1,6 @@
 //! Checks: those that are known to hold go, and those that a whole pass can share move in front of it.
 
 use super::facts::Formula;
-use super::ranges::Range;
 use super::rewrite::{Computed, Rewriter};
 use crate::fault::FaultKind;
 use crate::ir::{Atom, Op, Pass, Stmt};
@@ -30,7 +29,6 @@ impl Rewriter<'_> {
                     return;
                 }
                 self.remember(key, index);
-                self.facts.narrow(length, Range::LENGTH);
                 self.facts.assume_index(index, length);
             }
             Op::SameSize(a, b) if a != b => {
@@ -47,6 +45,10 @@ impl Rewriter<'_> {
     /// Replaces the checks that every point makes by one each, for all points at once. The pass's body has been
     /// rewritten, and the pass is about to be emitted.
     pub fn hoist_checks(&mut self, pass: &mut Pass) {
+        // A check that waited for the count would keep the pass from fusing with the one that appends.
+        if self.append_counts.contains(&pass.size) {
+            return;
+        }
         let site = self.site;
         let mut after_effect = false;
         for stmt in std::mem::take(&mut pass.body.stmts) {

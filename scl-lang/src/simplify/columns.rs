@@ -61,7 +61,8 @@ impl Rewriter<'_> {
                     let firsts = op.neutral.iter().map(|&first| Contents::Starting(first));
                     self.contents.extend(own.iter().copied().zip(firsts));
                 }
-                SinkKind::Reduce(_) | SinkKind::Append(_) => {}
+                SinkKind::Append(_) => self.append_counts.extend([Atom::from(own[0])]),
+                SinkKind::Reduce(_) => {}
             }
         }
     }

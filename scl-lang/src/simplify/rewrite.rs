@@ -1,6 +1,6 @@
 //! One forward walk over a function, which rebuilds each block from what is known where it stands.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::columns::Contents;
 use super::copies;
@@ -21,6 +21,7 @@ pub fn rewrite(body: &mut Block, vars: &mut Vars) -> bool {
         facts: Facts::new(copies::find(body)),
         site: first.site,
         contents: FxHashMap::default(),
+        append_counts: FxHashSet::default(),
         grids: FxHashMap::default(),
         scopes: Vec::new(),
         levels: FxHashMap::default(),
@@ -38,6 +39,7 @@ pub struct Rewriter<'a> {
     /// Of the statement being rewritten.
     pub site: Site,
     pub contents: FxHashMap<Var, Contents>,
+    pub append_counts: FxHashSet<Atom>,
     /// The index and the axes of each pass over a grid, by the index of its last axis.
     pub grids: FxHashMap<Var, (Var, Vec<Axis>)>,
     /// The blocks being rebuilt, innermost last.
