@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use scl_lang::tree::UnitKind;
+use serde::{Deserialize, Serialize};
 
 use crate::plan::{LoopId, StepId};
 
@@ -12,14 +13,14 @@ pub struct Ledger {
     pub entries: BTreeMap<Entry, Tally>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Entry {
     pub step: StepId,
     pub activity: Activity,
     pub unit: UnitKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Activity {
     /// Between host and device.
     Transfer,
@@ -30,7 +31,7 @@ pub enum Activity {
     Collective,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     /// The most that any one unit made.
     pub calls: u64,
@@ -43,7 +44,7 @@ pub struct Tally {
 /// How often each loop that the walker ran was entered, and its trips over all entries.
 pub type TripCounts = BTreeMap<LoopId, Trips>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trips {
     pub entries: u64,
     pub trips: u64,

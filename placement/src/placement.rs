@@ -3,24 +3,26 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 /// Threads or ranks beyond this are taken for a slip of the finger.
 const MOST_WORKERS: usize = 1 << 20;
 
 /// Where a program runs: every rank has the same units.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
     pub ranks: usize,
     pub units: Vec<UnitChoice>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnitChoice {
     pub unit: UnitName,
     /// Its fraction of the rank's data. Units without one split what is left evenly.
     pub share: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum UnitName {
     /// Without a count, the cores that the rank has to itself.
     Cpu { threads: Option<usize> },

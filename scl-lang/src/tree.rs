@@ -6,6 +6,9 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::Diagnostic;
 use crate::scalar::{Binary, Scalar, Unary};
 use crate::source::Span;
 use crate::types::Type;
@@ -150,7 +153,7 @@ pub enum Attribute {
     Cost(Expr),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum UnitKind {
     Cpu,
     OpenCl,
@@ -356,4 +359,17 @@ pub struct Stage {
     pub f: Closure,
     /// Whether it was written `farm(f)`.
     pub replicated: bool,
+}
+
+impl Program {
+    /// Fails if an input has no value.
+    pub fn require_inputs(&self) -> Result<(), Diagnostic> {
+        match self.inputs.iter().find(|input| matches!(input.value, InputValue::Missing)) {
+            None => Ok(()),
+            Some(Input { name, span, .. }) => {
+                Err(Diagnostic::error(*span, format!("the input `{name}` has no value"))
+                    .help(format!("give it with `--set {name}=EXPR` or `--load {name}=FILE`")))
+            }
+        }
+    }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use scl_lang::ir::{self, Atom, Stmt, Var};
 use scl_lang::source::{Site, Sources};
 use scl_lang::tree;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use pass::work;
 pub use pass::{PassPlan, private_columns};
@@ -29,10 +30,10 @@ pub struct Plan {
     pub loops: Vec<Site>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StepId(pub usize);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LoopId(pub usize);
 
 #[derive(Debug)]

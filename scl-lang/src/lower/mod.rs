@@ -35,11 +35,7 @@ const MOST_EXPRESSIONS: usize = 1_000_000;
 
 /// Fails if an input has no value, or if inlining gives more than a million expressions.
 pub fn lower(program: &tree::Program, sources: &Sources) -> Result<ir::Program, Diagnostic> {
-    if let Some(input) = program.inputs.iter().find(|input| matches!(input.value, InputValue::Missing)) {
-        let name = &input.name;
-        return Err(Diagnostic::error(input.span, format!("the input `{name}` has no value"))
-            .help(format!("give it with `--set {name}=EXPR` or `--load {name}=FILE`")));
-    }
+    program.require_inputs()?;
     let mut lowerer = Lowerer::new(program, sources);
     let prepare = lowerer.prepare();
     let run = lowerer.run();
