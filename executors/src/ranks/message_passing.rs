@@ -1,0 +1,83 @@
+//! The transport between processes, over MPI. Only the thread that started it talks.
+
+use std::panic;
+
+use mpi::environment::{self, Threading, Universe};
+use mpi::request;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+
+use super::{Error, Transport};
+
+/// MPI counts with 32-bit ints, so a longer message travels in pieces, which MPI keeps in order.
+const PIECE_BYTES: usize = if cfg!(test) { 1 << 16 } else { 1 << 30 };
+/// The status of a Rust program that panics.
+const PANICKED: i32 = 101;
+
+pub(super) struct Mpi {
+    world: SimpleCommunicator,
+    local: (usize, usize),
+    /// Dropping it finalises MPI, so it comes last.
+    _universe: Universe,
+}
+
+impl Mpi {
+    pub(super) fn start() -> Result<Mpi, Error> {
+        let (universe, _) = mpi::initialize_with_threading(Threading::Funneled).ok_or(Error::StartedTwice)?;
+        abort_on_panic();
+        let world = universe.world();
+        let node = world.split_shared(world.rank());
+        let local = (node.rank() as usize, node.size() as usize);
+        drop(node);
+        Ok(Mpi { world, local, _universe: universe })
+    }
+}
+
+/// A rank that unwound would wait in `MPI_Finalize` for ranks that are waiting for its next message.
+fn abort_on_panic() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        report(info);
+        if !environment::is_finalized() {
+            SimpleCommunicator::world().abort(PANICKED);
+        }
+    }));
+}
+
+impl Transport for Mpi {
+    fn rank(&self) -> usize {
+        self.world.rank() as usize
+    }
+
+    fn size(&self) -> usize {
+        self.world.size() as usize
+    }
+
+    fn local(&self) -> (usize, usize) {
+        self.local
+    }
+
+    fn all_gather(&self, mine: &[u64], all: &mut [u64]) {
+        self.world.all_gather_into(mine, all);
+    }
+
+    fn exchange(&self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) {
+        request::scope(|scope| {
+            let mut requests = Vec::with_capacity(sends.len() + receives.len());
+            for (peer, bytes) in receives {
+                let peer = self.world.process_at_rank(*peer as i32);
+                let pieces = bytes.chunks_mut(PIECE_BYTES);
+                requests.extend(pieces.map(|piece| peer.immediate_receive_into(scope, piece)));
+            }
+            for (peer, bytes) in sends {
+                let peer = self.world.process_at_rank(*peer as i32);
+                requests.extend(bytes.chunks(PIECE_BYTES).map(|piece| peer.immediate_send(scope, piece)));
+            }
+            requests.into_iter().for_each(|request| request.wait_without_status());
+        });
+    }
+
+    fn abort(&self, status: i32) -> ! {
+        self.world.abort(status)
+    }
+}

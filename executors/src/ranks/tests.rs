@@ -1,0 +1,93 @@
+//! Both transports hold one conversation. For MPI, a test launches this test program again as its ranks.
+
+use std::thread;
+
+use super::{Transport, in_process};
+
+/// Of lengths from nothing to several of MPI's pieces.
+fn message(from: usize, to: usize) -> Vec<u8> {
+    (0..(from + 2 * to) % 4 * 70_001).map(|k| (k % 251 + 7 * from + to) as u8).collect()
+}
+
+fn converse(transport: &dyn Transport) {
+    let (rank, size) = (transport.rank(), transport.size());
+    assert_eq!(transport.local(), (rank, size));
+    let peers = || (0..size).filter(|&peer| peer != rank);
+    for round in 0..3 {
+        let mut all = vec![0; 2 * size];
+        transport.all_gather(&[rank as u64, round], &mut all);
+        assert_eq!(all, (0..size as u64).flat_map(|rank| [rank, round]).collect::<Vec<_>>());
+
+        let outgoing: Vec<_> = peers().map(|peer| message(rank, peer)).collect();
+        let expected: Vec<_> = peers().map(|peer| message(peer, rank)).collect();
+        let mut incoming: Vec<_> = expected.iter().map(|bytes| vec![0; bytes.len()]).collect();
+        let sends: Vec<_> = peers().zip(outgoing.iter().map(Vec::as_slice)).collect();
+        let mut receives: Vec<_> = peers().zip(incoming.iter_mut().map(Vec::as_mut_slice)).collect();
+        receives.retain(|(_, bytes)| !bytes.is_empty());
+        transport.exchange(&sends, &mut receives);
+        assert!(incoming == expected);
+    }
+}
+
+#[test]
+fn threads_converse() {
+    for size in [1, 2, 5] {
+        thread::scope(|scope| {
+            for transport in in_process(size) {
+                scope.spawn(move || converse(&transport));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_thread_does_not_wait_for_one_that_has_ended() {
+    let survivor = in_process(2).remove(0);
+    assert!(thread::spawn(move || survivor.all_gather(&[1], &mut [0; 2])).join().is_err());
+}
+
+#[cfg(not(feature = "mpi"))]
+#[test]
+fn a_build_without_mpi_says_how_to_get_it() {
+    assert!(super::availability().unwrap_err().to_string().contains("--features mpi"));
+}
+
+#[cfg(feature = "mpi")]
+mod launched {
+    use std::{env, thread};
+
+    use super::super::{World, launch};
+
+    /// Runs the calling test on `ranks` ranks, where it takes its other branch, and gives their status.
+    fn status_on(ranks: usize) -> Option<i32> {
+        let args = ["--exact", thread::current().name().unwrap()].map(Into::into);
+        let output = launch::command(ranks, &env::current_exe().unwrap(), &args).unwrap().output().unwrap();
+        println!("{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+        output.status.code()
+    }
+
+    #[test]
+    fn processes_converse() {
+        let Some(world) = World::join().unwrap() else { return assert_eq!(status_on(3), Some(0)) };
+        assert_eq!(world.size(), 3);
+        super::converse(world.transport());
+        assert_eq!(world.all_ok(true), None);
+        assert_eq!(world.all_ok(world.rank() == 0), Some(1));
+    }
+
+    #[test]
+    fn an_abort_ends_the_ranks_that_wait() {
+        let Some(world) = World::join().unwrap() else { return assert_eq!(status_on(2), Some(7)) };
+        if world.rank() == 1 {
+            world.abort(7);
+        }
+        world.all_ok(true);
+    }
+
+    #[test]
+    fn a_panic_ends_the_ranks_that_wait() {
+        let Some(world) = World::join().unwrap() else { return assert_eq!(status_on(2), Some(101)) };
+        assert_ne!(world.rank(), 1);
+        world.all_ok(true);
+    }
+}
