@@ -1,5 +1,5 @@
-//! How the ranks of a run are started, and how they talk. Rank code is written once against [`Transport`], which
-//! MPI implements between processes and channels implement between threads.
+//! How the ranks of a run are started, and how they talk. Rank code is written once against [`Transport`],
+//! which MPI implements between processes and channels implement between threads.
 
 mod channels;
 mod launch;
@@ -25,8 +25,8 @@ pub trait Transport {
     /// Fills `all` with each rank's `mine`, in rank order. They are all of one length.
     fn all_gather(&self, mine: &[u64], all: &mut [u64]);
 
-    /// Sends and receives at once, so that no order of peers can deadlock. Each list names another rank at most
-    /// once. Both ends know a message's length, and either may leave out an empty one.
+    /// Sends and receives at once, so that no order of peers can deadlock. Each list names another rank at
+    /// most once. Both ends know a message's length, and either may leave out an empty one.
     fn exchange(&self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]);
 
     /// Ends every rank, without waiting for any.
@@ -42,13 +42,13 @@ pub enum Error {
     #[error("cannot start `mpirun`: {0}")]
     Start(#[source] io::Error),
     #[error(
-        "a launcher started {tasks} tasks, but this spp was built without MPI, so each would do all the work: \
-         build it with `--features mpi`"
+        "a launcher started {tasks} tasks, but this spp was built without MPI, so each would do all the \
+         work: build it with `--features mpi`"
     )]
     LaunchedWithoutMpi { tasks: usize },
     #[error(
-        "the launcher started {tasks} tasks ({variable}), but the MPI library counts {ranks}: use the launcher of \
-         the MPI library that spp was built with"
+        "the launcher started {tasks} tasks ({variable}), but the MPI library counts {ranks}: use the \
+         launcher of the MPI library that spp was built with"
     )]
     Mismatch { variable: &'static str, tasks: usize, ranks: usize },
     #[error("the launcher's variable {variable} is `{value}`, not a number of tasks: unset it")]

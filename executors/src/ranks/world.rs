@@ -11,8 +11,8 @@ use super::{Error, Transport};
 const TASK_COUNTS: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", SLURM_TASKS];
 const SLURM_TASKS: &str = "SLURM_STEP_NUM_TASKS";
 
-/// All the ranks of a launched job. Dropping it waits until every rank has done so; a rank that cannot go on with
-/// the others calls [`World::abort`], as a panic does.
+/// All the ranks of a launched job. Dropping it waits until every rank has done so; a rank that cannot go on
+/// with the others calls [`World::abort`], as a panic does.
 pub struct World {
     transport: Box<dyn Transport>,
 }

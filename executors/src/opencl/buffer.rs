@@ -1,0 +1,122 @@
+//! Windows of columns in a device's memory. A dropped buffer's block is kept for the next of about its size,
+//! so a steady loop allocates nothing. Kernels still queued on it are safe, since the queue is in order.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+
+use scl_lang::types::ScalarType;
+
+use super::Error;
+use super::driver::{Block, Queue};
+
+/// Bounds the search for a spare block.
+const MOST_SPARES: usize = 128;
+/// The bytes that spare blocks may take even in a program that uses fewer.
+const SPARE_ALLOWANCE: u64 = 64 << 20;
+
+pub struct Buffer {
+    /// `None` only while it is dropped.
+    block: Option<Block>,
+    ty: ScalarType,
+    window: Range<usize>,
+    pool: Rc<RefCell<Pool>>,
+}
+
+pub(super) struct Pool {
+    /// Oldest first.
+    spares: VecDeque<Block>,
+    in_use: u64,
+    peak: u64,
+    memory: u64,
+    largest_buffer: u64,
+}
+
+impl Buffer {
+    pub(super) fn new(
+        pool: &Rc<RefCell<Pool>>,
+        queue: &Queue,
+        ty: ScalarType,
+        window: Range<usize>,
+    ) -> Result<Buffer, Error> {
+        // OpenCL has no empty buffers.
+        let bytes = window.len().max(1) as u128 * ty.bytes() as u128;
+        let block = pool.borrow_mut().take(queue, bytes)?;
+        Ok(Buffer { block: Some(block), ty, window, pool: pool.clone() })
+    }
+
+    /// The elements of the column that it has room for.
+    pub fn window(&self) -> Range<usize> {
+        self.window.clone()
+    }
+
+    pub(super) fn block(&self) -> &Block {
+        self.block.as_ref().expect("a buffer has its block until it is dropped")
+    }
+
+    pub(super) fn bytes_of(&self, elements: usize) -> usize {
+        elements * self.ty.bytes()
+    }
+
+    /// Where the `bytes` bytes from the column's element `at` lie in the block.
+    pub(super) fn offset(&self, at: usize, bytes: usize) -> usize {
+        let Range { start, end } = self.window;
+        assert!(
+            start <= at && self.bytes_of(at) + bytes <= self.bytes_of(end),
+            "bug in spp: {bytes} bytes at element {at} lie outside a device's window {start}..{end}"
+        );
+        self.bytes_of(at - start)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(block) = self.block.take() {
+            let mut pool = self.pool.borrow_mut();
+            pool.in_use -= block.bytes as u64;
+            pool.spares.push_back(block);
+        }
+    }
+}
+
+impl Pool {
+    pub(super) fn new(memory: u64, largest_buffer: u64) -> Rc<RefCell<Pool>> {
+        Rc::new(RefCell::new(Pool { spares: VecDeque::new(), in_use: 0, peak: 0, memory, largest_buffer }))
+    }
+
+    fn take(&mut self, queue: &Queue, bytes: u128) -> Result<Block, Error> {
+        if bytes > self.largest_buffer.into() {
+            return Err(Error::BufferTooLarge { bytes, limit: self.largest_buffer });
+        }
+        let bytes = bytes as usize;
+        // The latest is the likeliest to be in a cache.
+        let fitting =
+            self.spares.iter().rposition(|spare| (bytes..=bytes + bytes / 8).contains(&spare.bytes));
+        let block = match fitting.and_then(|position| self.spares.remove(position)) {
+            Some(block) => block,
+            None => {
+                self.make_room(bytes as u64)?;
+                queue.allocate(bytes).map_err(Error::driver("allocate a buffer"))?
+            }
+        };
+        self.in_use += block.bytes as u64;
+        self.peak = self.peak.max(self.in_use);
+        Ok(block)
+    }
+
+    /// Drivers allocate lazily, and would report a full device from some later command, if at all.
+    fn make_room(&mut self, bytes: u64) -> Result<(), Error> {
+        let needed = self.in_use + bytes;
+        let free = self.memory.checked_sub(needed);
+        let free = free.ok_or(Error::OutOfMemory { bytes: needed, limit: self.memory })?;
+        let allowed = self.peak.max(SPARE_ALLOWANCE).min(free / 2);
+        let mut spare: u64 = self.spares.iter().map(|block| block.bytes as u64).sum();
+        while (spare > allowed || self.spares.len() > MOST_SPARES)
+            && let Some(oldest) = self.spares.pop_front()
+        {
+            spare -= oldest.bytes as u64;
+        }
+        Ok(())
+    }
+}

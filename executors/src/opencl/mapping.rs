@@ -1,0 +1,114 @@
+//! Deals the points of a pass out to work-items. The result depends only on the device and the pass, so
+//! rounding is the same on every run.
+//!
+//! With `L` lanes, item `g` takes the points `(g / L) * L * chunk + g % L + t * L` for `t < chunk`. A CPU
+//! gets one lane and a few long chunks. A GPU gets many items, whose neighbours read neighbouring elements.
+
+use std::env;
+
+use super::{DeviceInfo, Error};
+
+/// A multiple of every vendor's warp.
+const GPU_LANES: usize = 64;
+const GPU_GROUP: usize = 256;
+/// The operations that make it worth an item's while to write a record.
+const WORK_PER_RECORD: u64 = 32;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mapping {
+    pub(super) lanes: usize,
+    pub(super) compute_units: usize,
+}
+
+/// What becomes of the record that sums up each item's points.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Records {
+    /// The pass only writes columns, and cannot fail.
+    None,
+    /// Only their combination matters.
+    Folded,
+    /// The host turns each into the item's carry, for a second launch.
+    Carried,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Traits {
+    pub(super) records: Records,
+    pub(super) interleaves: bool,
+    pub(super) uneven: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Deal {
+    pub(super) chunk: usize,
+    pub(super) items: usize,
+}
+
+impl Mapping {
+    /// `SPP_LANES` overrides the number of lanes, so that any device can test the mapping of any other.
+    pub(super) fn of(info: &DeviceInfo) -> Result<Mapping, Error> {
+        let lanes = match env::var_os("SPP_LANES").map(|text| text.to_string_lossy().into_owned()) {
+            Some(text) => {
+                text.parse().ok().filter(|lanes| (1..=1024).contains(lanes)).ok_or(Error::Lanes(text))?
+            }
+            None if info.is_cpu => 1,
+            None => GPU_LANES,
+        };
+        Ok(Mapping { lanes, compute_units: info.compute_units })
+    }
+
+    /// Whether a pass gets more items than the host should combine the records of.
+    pub(super) fn is_wide(self) -> bool {
+        self.lanes > 1
+    }
+
+    /// The size of every work-group of a kernel that allows `limit`. PoCL would compile again for each new
+    /// size.
+    pub(super) fn group(self, limit: usize) -> usize {
+        if self.is_wide() { 1 << limit.clamp(1, GPU_GROUP).ilog2() } else { 1 }
+    }
+
+    /// `work` is the number of operations per point.
+    pub(super) fn deal(self, traits: Traits, points: usize, work: u64) -> Deal {
+        let per_unit = match (self.is_wide(), traits.records) {
+            (false, _) if traits.uneven => 64,
+            (false, _) => 4,
+            (true, Records::None) => 1 << 16,
+            (true, Records::Folded) => 1 << 10,
+            (true, Records::Carried) => 1 << 7,
+        };
+        let least = match traits.records {
+            Records::Folded | Records::Carried if self.is_wide() => WORK_PER_RECORD.div_ceil(work.max(1)),
+            _ => 1,
+        };
+        let chunk = points.div_ceil(self.compute_units * per_unit).max(least as usize);
+        let lanes = if traits.interleaves { self.lanes } else { 1 };
+        Deal { chunk, items: points.div_ceil(lanes * chunk) * lanes }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_point_has_an_item_and_no_group_of_lanes_is_idle() {
+        for (lanes, interleaves) in [(1, true), (64, true), (64, false), (3, true)] {
+            for records in [Records::None, Records::Folded, Records::Carried] {
+                for points in [0, 1, 63, 64, 257, 1_000_003, 1 << 40] {
+                    let traits = Traits { records, interleaves, uneven: false };
+                    let Deal { chunk, items } = Mapping { lanes, compute_units: 7 }.deal(traits, points, 3);
+                    let lanes = if interleaves { lanes } else { 1 };
+                    assert_eq!(items % lanes, 0);
+                    assert!((points..points + lanes * chunk).contains(&(items * chunk)));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_group_stays_within_the_limit() {
+        let groups = [1, 12, 224, 1024].map(|limit| Mapping { lanes: 64, compute_units: 1 }.group(limit));
+        assert_eq!(groups, [1, 8, 128, 256]);
+    }
+}

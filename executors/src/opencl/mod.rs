@@ -1,0 +1,152 @@
+//! OpenCL devices: finding them, keeping windows of columns in their memory, and running passes on them. Only
+//! OpenCL 1.2 is used. A device has one in-order queue, so every command sees the effects of those before it.
+
+mod buffer;
+mod discovery;
+#[allow(unsafe_code)]
+mod driver;
+mod kernels;
+mod launch;
+mod mapping;
+mod stopwatch;
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use opencl3::error_codes::ClError;
+use rustc_hash::FxHashMap;
+use scl_lang::types::ScalarType;
+use spp_placement::plan::StepId;
+
+pub use buffer::Buffer;
+pub use discovery::{DeviceInfo, devices, unregistered_drivers};
+pub use launch::{Argument, Started};
+
+use buffer::Pool;
+use driver::Queue;
+use kernels::Kernels;
+use mapping::Mapping;
+use stopwatch::Stopwatch;
+
+/// What fills a new buffer if `SPP_POISON` is set, so that reading an element that was never written shows.
+const POISON: u8 = 0xA5;
+
+pub struct Device {
+    info: DeviceInfo,
+    mapping: Mapping,
+    kernels: FxHashMap<StepId, Kernels>,
+    stopwatch: RefCell<Stopwatch>,
+    pool: Rc<RefCell<Pool>>,
+    poisons: bool,
+    home: PathBuf,
+    queue: Queue,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no OpenCL device: {0}")]
+    NoDevice(String),
+    #[error(
+        "there is no OpenCL device {index}: this machine has {count}, numbered from 0; see `spp devices`"
+    )]
+    NoSuchDevice { index: usize, count: usize },
+    #[error("SPP_LANES is `{0}`: set it to a number from 1 to 1024, or unset it")]
+    Lanes(String),
+    #[error(
+        "an array needs {bytes} bytes on the OpenCL device, whose limit for one buffer is {limit} bytes: \
+         give the device a smaller share, or place the program on `cpu`"
+    )]
+    BufferTooLarge { bytes: u128, limit: u64 },
+    #[error(
+        "the program needs {bytes} bytes on the OpenCL device, which has {limit} bytes: \
+         give the device a smaller share, or place the program on `cpu`"
+    )]
+    OutOfMemory { bytes: u64, limit: u64 },
+    #[error(
+        "{device} cannot compile the generated kernels; place the program on `cpu`, and report this{}\n{log}",
+        .kept.as_ref().map(|path| format!(" with {}", path.display())).unwrap_or_default()
+    )]
+    Build { device: String, kept: Option<PathBuf>, log: String },
+    #[error("the OpenCL driver failed to {action} ({cause}); `--place cpu` runs without it")]
+    Driver { action: &'static str, cause: ClError },
+}
+
+impl Error {
+    fn driver(action: &'static str) -> impl Fn(ClError) -> Error {
+        move |cause| Error::Driver { action, cause }
+    }
+}
+
+impl Device {
+    /// `index` is a position in [`devices`]. Kernels that fail to compile are kept in `home`.
+    pub fn open(index: usize, home: &Path) -> Result<Device, Error> {
+        let found = discovery::find()?;
+        let count = found.len();
+        let (device, info) = found.into_iter().nth(index).ok_or(Error::NoSuchDevice { index, count })?;
+        Ok(Device {
+            mapping: Mapping::of(&info)?,
+            kernels: FxHashMap::default(),
+            stopwatch: RefCell::default(),
+            pool: Pool::new(info.memory, info.largest_buffer),
+            poisons: std::env::var_os("SPP_POISON").is_some(),
+            home: home.into(),
+            queue: Queue::open(device).map_err(Error::driver("open the device"))?,
+            info,
+        })
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// Room for the elements `window` of a column. Its contents are undefined.
+    pub fn allocate(&self, ty: ScalarType, window: Range<usize>) -> Result<Buffer, Error> {
+        let buffer = Buffer::new(&self.pool, &self.queue, ty, window)?;
+        if self.poisons {
+            self.queue.fill(buffer.block(), POISON).map_err(Error::driver("fill a buffer"))?;
+        }
+        Ok(buffer)
+    }
+
+    /// Writes the elements from `at`, which counts from the start of the whole column. It waits for the
+    /// queue.
+    pub fn upload(&self, to: &Buffer, at: usize, bytes: &[u8]) -> Result<(), Error> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let offset = to.offset(at, bytes.len());
+        self.queue.write(to.block(), offset, bytes).map_err(Error::driver("copy data to the device"))
+    }
+
+    /// The reverse of [`Device::upload`].
+    pub fn download(&self, from: &Buffer, at: usize, bytes: &mut [u8]) -> Result<(), Error> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let offset = from.offset(at, bytes.len());
+        self.queue.read(from.block(), offset, bytes).map_err(Error::driver("copy data from the device"))
+    }
+
+    /// Queues a copy within the device. The two ranges must not overlap.
+    pub fn copy(&self, from: &Buffer, elements: Range<usize>, to: &Buffer, at: usize) -> Result<(), Error> {
+        if elements.is_empty() {
+            return Ok(());
+        }
+        let bytes = from.bytes_of(elements.len());
+        let (source, target) = (from.offset(elements.start, bytes), to.offset(at, bytes));
+        self.queue
+            .copy((from.block(), source), (to.block(), target), bytes)
+            .map_err(Error::driver("copy data on the device"))
+    }
+
+    /// Waits for the queue, and gives the seconds in each step's kernels since the last call.
+    pub fn finish(&self) -> Result<Vec<(StepId, f64)>, Error> {
+        self.queue.finish().map_err(Error::driver("run a kernel"))?;
+        self.stopwatch.borrow_mut().take().map_err(Error::driver("time a kernel"))
+    }
+}
+
+#[cfg(test)]
+mod tests;
