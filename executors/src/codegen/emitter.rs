@@ -1,0 +1,165 @@
+//! The state of a source under construction: its indented lines, its names and its table of faults.
+
+use std::fmt::{Display, Write};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use scl_lang::data::LeafType;
+use scl_lang::fault::{Fault, FaultKind};
+use scl_lang::ir::{Atom, Stmt, Var, Vars};
+use scl_lang::source::Site;
+use scl_lang::types::ScalarType;
+use spp_placement::Plan;
+use spp_placement::plan::private_columns;
+
+use super::Source;
+use super::scalars::{literal, scalar_type};
+use super::sinks::OpenSink;
+
+/// How much of a name from the source is kept.
+const LONGEST_NAME: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    C,
+    OpenCl,
+}
+
+pub(super) struct Emitter<'a> {
+    pub plan: &'a Plan,
+    pub vars: &'a Vars,
+    pub dialect: Dialect,
+    pub source: Source,
+    /// The program's recursive functions that this source defines, in its own order.
+    pub functions: Vec<usize>,
+    /// The columns that are plain arrays on the stack.
+    pub private: FxHashSet<Var>,
+    /// The columns that are known to hold the only reference to their memory.
+    pub unique: FxHashSet<Var>,
+    pub sinks: FxHashMap<Var, OpenSink<'a>>,
+    numbers: FxHashMap<Var, usize>,
+    depth: usize,
+}
+
+impl<'a> Emitter<'a> {
+    /// A source that starts with the given support code.
+    pub fn new(plan: &'a Plan, dialect: Dialect, support: &[&str]) -> Emitter<'a> {
+        Emitter {
+            plan,
+            vars: &plan.program.vars,
+            dialect,
+            source: Source { text: support.join("\n"), ..Source::default() },
+            functions: Vec::new(),
+            private: FxHashSet::default(),
+            unique: FxHashSet::default(),
+            sinks: FxHashMap::default(),
+            numbers: FxHashMap::default(),
+            depth: 0,
+        }
+    }
+
+    /// Starts a step or function that consists of `stmts`. Its variables are numbered afresh.
+    pub fn begin(&mut self, site: Site, stmts: &[Stmt]) {
+        self.numbers.clear();
+        self.private = stmts.iter().flat_map(|stmt| private_columns(stmt, self.vars)).collect();
+        self.line("");
+        self.mark(site);
+    }
+
+    pub fn line(&mut self, text: impl Display) {
+        writeln!(self.source.text, "{:indent$}{text}", "", indent = 2 * self.depth)
+            .expect("writing to a string cannot fail");
+    }
+
+    /// `head`, and what `inside` emits between braces.
+    pub fn braces(&mut self, head: impl Display, inside: impl FnOnce(&mut Self)) {
+        self.line(format!("{head} {{").trim_start());
+        self.depth += 1;
+        inside(self);
+        self.depth -= 1;
+        self.line("}");
+    }
+
+    /// A comment with the place in the user's text.
+    pub fn mark(&mut self, site: Site) {
+        let position = self.plan.sources.position(site.user_span());
+        let file = position.file.replace(|c: char| !c.is_ascii_alphanumeric() && !" ./-".contains(c), "_");
+        self.line(format!("// {file}:{}", position.line));
+    }
+
+    pub fn name(&mut self, var: Var) -> String {
+        let next = self.numbers.len();
+        identifier('v', *self.numbers.entry(var).or_insert(next), self.vars.name(var))
+    }
+
+    pub fn names(&mut self, vars: &[Var]) -> Vec<String> {
+        vars.iter().map(|&var| self.name(var)).collect()
+    }
+
+    pub fn atom(&mut self, atom: Atom) -> String {
+        match atom {
+            Atom::Var(var) => self.name(var),
+            Atom::Const(value) => literal(value),
+        }
+    }
+
+    pub fn atoms(&mut self, atoms: &[Atom]) -> Vec<String> {
+        atoms.iter().map(|&atom| self.atom(atom)).collect()
+    }
+
+    /// The type of a scalar, or of a column's elements.
+    pub fn scalar(&self, atom: impl Into<Atom>) -> ScalarType {
+        self.vars.type_of(atom.into()).scalar()
+    }
+
+    pub fn type_name(&self, atom: impl Into<Atom>) -> &'static str {
+        match self.vars.type_of(atom.into()) {
+            LeafType::Scalar(ty) => scalar_type(ty),
+            LeafType::Column(_) => "spp_column",
+        }
+    }
+
+    /// The type and the name.
+    pub fn declaration(&mut self, var: Var) -> String {
+        format!("{} {}", self.type_name(var), self.name(var))
+    }
+
+    pub fn define(&mut self, var: Var, value: impl Display) {
+        let declaration = self.declaration(var);
+        self.line(format!("{declaration} = {value};"));
+    }
+
+    pub fn declare(&mut self, vars: &[Var]) {
+        for &var in vars {
+            let declaration = self.declaration(var);
+            self.line(format!("{declaration};"));
+        }
+    }
+
+    pub fn define_all(&mut self, vars: &[Var], values: &[String]) {
+        vars.iter().zip(values).for_each(|(&var, value)| self.define(var, value));
+    }
+
+    pub fn assign_all(&mut self, places: &[String], values: &[String]) {
+        places.iter().zip(values).for_each(|(place, value)| self.line(format!("{place} = {value};")));
+    }
+
+    /// The number under which a record reports this fault.
+    pub fn fault_number(&mut self, site: Site, kind: FaultKind, types: Vec<ScalarType>) -> usize {
+        self.source.faults.push((site, kind, types));
+        self.source.faults.len()
+    }
+
+    pub fn fail_if(&mut self, condition: impl Display, site: Site, kind: FaultKind, values: &[Atom]) {
+        let number = self.fault_number(site, kind, values.iter().map(|&value| self.scalar(value)).collect());
+        let mut words: Vec<String> = values.iter().map(|&value| self.bits(value)).collect();
+        words.resize(Fault::MOST_VALUES, "0".into());
+        self.line(format!("if ({condition}) SPP_FAIL({number}, {});", words.join(", ")));
+    }
+}
+
+/// A name that collides with no word of C or OpenCL, whatever the user called the thing.
+pub(super) fn identifier(prefix: char, number: usize, name: Option<&str>) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
+    let name = name.map(|name| name.chars().take(LONGEST_NAME).map(plain).collect::<String>());
+    format!("{prefix}{number}{}", name.map(|name| format!("_{name}")).unwrap_or_default())
+}

@@ -1,0 +1,56 @@
+//! From the steps of a plan to source text: one emitter, in the two dialects C and OpenCL C.
+//!
+//! The text of a source depends only on the steps in it, so it can serve as the key of a cache. Its arithmetic is
+//! that of [`scl_lang::scalar`], except that reductions regroup and multiply-adds may fuse.
+//!
+//! A range of a pass's points is summarised by a *record* of 64-bit words: a fault's number (0 for none) and three
+//! values, then for each sink in order the scalars of a reduction, the totals of a scan or the count of an append.
+
+mod c;
+mod columns;
+mod emitter;
+mod opencl;
+mod points;
+mod scalars;
+mod sinks;
+mod statements;
+mod unique;
+
+use scl_lang::fault::{Fault, FaultKind};
+use scl_lang::ir::{Pass, SinkKind, Stmt};
+use scl_lang::source::Site;
+use scl_lang::types::ScalarType;
+
+pub use c::c_source;
+pub use opencl::opencl_source;
+
+/// The words of a record that describe its fault.
+pub const RECORD_HEAD: usize = 1 + Fault::MOST_VALUES;
+
+/// A unit to compile, and the tables that the numbers in it refer to.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub text: String,
+    /// A record's first word is one more than a position here. The types are those of the fault's values.
+    pub faults: Vec<(Site, FaultKind, Vec<ScalarType>)>,
+    /// The statements that the code asks the runtime to run.
+    pub calls: Vec<Stmt>,
+}
+
+pub fn record_words(pass: &Pass) -> usize {
+    let words = pass.sinks.iter().map(|sink| match &sink.kind {
+        SinkKind::Write => 0,
+        SinkKind::Reduce(operator) | SinkKind::Scan(operator) => operator.neutral.len(),
+        SinkKind::Append(_) => 1,
+    });
+    RECORD_HEAD + words.sum::<usize>()
+}
+
+/// Whether the points may be taken in any order.
+pub fn may_interleave(pass: &Pass) -> bool {
+    pass.sinks.iter().all(|sink| match &sink.kind {
+        SinkKind::Write => true,
+        SinkKind::Reduce(operator) => sinks::commutes(operator),
+        SinkKind::Scan(_) | SinkKind::Append(_) => false,
+    })
+}

@@ -1,0 +1,106 @@
+//! The loops over the points of a pass, in a shape that a C compiler can vectorise without relaxing arithmetic.
+
+use scl_lang::ir::{Op, Pass, SinkKind, Stmt};
+use scl_lang::scalar::{Binary, Unary};
+
+use super::emitter::{Dialect, Emitter};
+use super::may_interleave;
+use super::scalars::element_type;
+
+impl<'a> Emitter<'a> {
+    /// Runs every `stride`-th point of `first..last`, with the pass's sinks open.
+    pub(super) fn points(&mut self, pass: &'a Pass, first: &str, last: &str, stride: &str) {
+        let index = self.name(pass.index);
+        self.line(format!("long {index}_next = {first};"));
+        let Some((across, down)) = pass.axes.split_last() else { return self.stretch(pass, last, stride) };
+        let width = self.atom(across.extent);
+        self.braces(format!("while ({index}_next < {last})"), |this| {
+            this.line(format!("long {index}_row = spp_div({index}_next, {width});"));
+            this.line(format!("long {index}_start = {index}_row * {width};"));
+            this.line(format!("long {index}_end = spp_min({last}, {index}_start + {width});"));
+            if let [planes, rows] = down {
+                let height = this.atom(rows.extent);
+                this.define(planes.index, format!("spp_div({index}_row, {height})"));
+                this.define(rows.index, format!("spp_rem({index}_row, {height})"));
+            } else {
+                this.define(down[0].index, format!("{index}_row"));
+            }
+            this.stretch(pass, &format!("{index}_end"), stride);
+        });
+    }
+
+    /// The points from the next one up to `end`, which lie in one row if the pass is over a grid.
+    fn stretch(&mut self, pass: &'a Pass, end: &str, stride: &str) {
+        let next = format!("{}_next", self.name(pass.index));
+        let vectorises = may_interleave(pass) && !pass.body.any(&mut |stmt| !self.suits_vectors(stmt, pass));
+        if vectorises && self.dialect == Dialect::C && self.sums_floats(pass) {
+            self.braces(format!("if ({end} - {next} >= 2 * SPP_TOTALS)"), |this| {
+                this.in_lanes(pass, &next, end)
+            });
+        } else if vectorises {
+            self.line("SPP_INDEPENDENT");
+        }
+        self.braces(format!("for (; {next} < {end}; {next} += {stride})"), |this| this.point(pass, &next));
+    }
+
+    fn point(&mut self, pass: &'a Pass, position: &str) {
+        self.define(pass.index, position);
+        if let Some(across) = pass.axes.last() {
+            let index = self.name(pass.index);
+            self.define(across.index, format!("{index} - {index}_start"));
+        }
+        self.block(&pass.body, &[]);
+        self.write_outputs(pass);
+    }
+
+    /// Takes whole groups of points, each point of a group into a total of its own. The compiler may not regroup
+    /// a sum of floats by itself, and this order is the same at every vector width.
+    fn in_lanes(&mut self, pass: &'a Pass, next: &str, end: &str) {
+        const EACH_LANE: &str = "for (long lane = 0; lane < SPP_TOTALS; lane++)";
+        let plain = self.open(pass);
+        for (sink, open) in pass.sinks.iter().zip(&plain) {
+            let Some(operator) = sink.kind.operator() else { continue };
+            let mut laned = open.clone();
+            for ((total, &result), &neutral) in
+                laned.state.iter_mut().zip(open.results).zip(&operator.neutral)
+            {
+                self.line(format!("{} {total}_lanes[SPP_TOTALS];", element_type(self.scalar(result))));
+                *total += "_lanes[lane]";
+                let neutral = self.atom(neutral);
+                self.line(format!("{EACH_LANE} {total} = {neutral};"));
+            }
+            self.sinks.insert(sink.name, laned);
+        }
+        self.braces(format!("for (; {next} <= {end} - SPP_TOTALS; {next} += SPP_TOTALS)"), |this| {
+            this.line("SPP_ACROSS_LANES");
+            this.braces(EACH_LANE, |this| this.point(pass, &format!("{next} + lane")));
+        });
+        for (sink, open) in pass.sinks.iter().zip(plain) {
+            let laned = self.sinks.insert(sink.name, open.clone());
+            if let (Some(operator), Some(laned)) = (sink.kind.operator(), laned) {
+                self.line(EACH_LANE);
+                self.combine(operator, &open.state, &laned.state, &open.state);
+            }
+        }
+    }
+
+    fn sums_floats(&self, pass: &Pass) -> bool {
+        pass.sinks.iter().any(|sink| match &sink.kind {
+            SinkKind::Reduce(operator) => operator.neutral.iter().any(|&atom| self.scalar(atom).is_float()),
+            _ => false,
+        })
+    }
+
+    /// Whether a statement of the pass's body has a vector form, and changes no memory but the point's own.
+    fn suits_vectors(&self, stmt: &Stmt, pass: &Pass) -> bool {
+        use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Sqrt};
+        match stmt.op {
+            Op::Unary(op, _) => matches!(op, Neg | Not | Abs | Sqrt | Floor | Ceil | IsFinite | Convert(_)),
+            Op::Binary(op, ..) => !matches!(op, Binary::Pow | Binary::Atan2),
+            Op::Select(..) | Op::Opaque(_) | Op::Load { .. } => true,
+            Op::If { .. } => stmt.results.iter().all(|&result| !self.vars.ty(result).is_column()),
+            Op::Put { sink, .. } => pass.sinks.iter().any(|own| own.name == sink),
+            _ => false,
+        }
+    }
+}

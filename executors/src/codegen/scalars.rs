@@ -1,0 +1,130 @@
+//! Scalar types, literals and arithmetic as text. No expression traps, whatever its operands.
+
+use scl_lang::ir::Atom;
+use scl_lang::scalar::{Binary, Scalar, Unary};
+use scl_lang::types::ScalarType;
+
+use super::emitter::{Dialect, Emitter};
+
+pub(super) fn scalar_type(ty: ScalarType) -> &'static str {
+    match ty {
+        ScalarType::Int => "long",
+        ScalarType::F64 => "double",
+        ScalarType::F32 => "float",
+        ScalarType::Bool => "bool",
+    }
+}
+
+/// How a scalar is stored in a column.
+pub(super) fn element_type(ty: ScalarType) -> &'static str {
+    if ty == ScalarType::Bool { "uchar" } else { scalar_type(ty) }
+}
+
+/// Exact: Rust prints the shortest digits that read back as the same float.
+pub(super) fn literal(value: Scalar) -> String {
+    let text = match value {
+        Scalar::Int(i64::MIN) => "LONG_MIN".into(),
+        Scalar::Int(int) => format!("{int}L"),
+        Scalar::Bool(truth) => truth.to_string(),
+        _ if !value.to_f64().is_finite() => {
+            let sign = if value.to_f64() < 0.0 { "-" } else { "" };
+            let name = if value.to_f64().is_nan() { "NAN" } else { "INFINITY" };
+            format!("{sign}({}){name}", scalar_type(value.ty()))
+        }
+        Scalar::F64(float) => format!("{float:?}"),
+        Scalar::F32(float) => format!("{float:?}f"),
+    };
+    if text.starts_with('-') { format!("({text})") } else { text }
+}
+
+/// The word that [`Scalar::to_bits`] gives.
+pub(super) fn to_bits(ty: ScalarType, value: &str) -> String {
+    if ty.is_float() { format!("spp_bits_of_{ty}({value})") } else { format!("(ulong){value}") }
+}
+
+pub(super) fn from_bits(ty: ScalarType, word: &str) -> String {
+    match ty {
+        ScalarType::Int => format!("(long){word}"),
+        ScalarType::Bool => format!("(uchar){word} != 0"),
+        _ => format!("spp_{ty}_of_bits({word})"),
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn bits(&mut self, atom: Atom) -> String {
+        to_bits(self.scalar(atom), &self.atom(atom))
+    }
+
+    pub(super) fn unary(&mut self, op: Unary, operand: Atom) -> String {
+        let (ty, a) = (self.scalar(operand), self.atom(operand));
+        let function = match op {
+            Unary::Neg if ty == ScalarType::Int => return self.binary(Binary::Sub, Atom::int(0), operand),
+            Unary::Abs if ty == ScalarType::Int => return format!("spp_abs({a})"),
+            Unary::Neg => return format!("-{a}"),
+            Unary::Not => return format!("!{a}"),
+            Unary::Convert(to) => return format!("({}){a}", scalar_type(to)),
+            Unary::IsFinite if !ty.is_float() => return "true".into(),
+            Unary::IsFinite => return format!("{}({a}) < INFINITY", self.math("fabs", ty)),
+            Unary::Abs => "fabs",
+            Unary::Sqrt => "sqrt",
+            Unary::Exp => "exp",
+            Unary::Ln => "log",
+            Unary::Log10 => "log10",
+            Unary::Sin => "sin",
+            Unary::Cos => "cos",
+            Unary::Tan => "tan",
+            Unary::Asin => "asin",
+            Unary::Acos => "acos",
+            Unary::Tanh => "tanh",
+            Unary::Erf => "erf",
+            Unary::Floor => "floor",
+            Unary::Ceil => "ceil",
+        };
+        format!("{}({a})", self.math(function, ty))
+    }
+
+    pub(super) fn binary(&mut self, op: Binary, left: Atom, right: Atom) -> String {
+        let (ty, a, b) = (self.scalar(left), self.atom(left), self.atom(right));
+        let infix = |symbol: &str| format!("{a} {symbol} {b}");
+        let call = |function: &str| format!("{function}({a}, {b})");
+        // C is compiled with -fwrapv, which OpenCL lacks.
+        let wrapping = |symbol: &str| match (self.dialect, ty) {
+            (Dialect::OpenCl, ScalarType::Int) => format!("SPP_WRAP({a}, {symbol}, {b})"),
+            _ => infix(symbol),
+        };
+        let safe_divisor = right.as_int().is_some_and(|divisor| divisor != 0 && divisor != -1);
+        match op {
+            Binary::Add => wrapping("+"),
+            Binary::Sub => wrapping("-"),
+            Binary::Mul => wrapping("*"),
+            Binary::Div if ty.is_float() || safe_divisor => infix("/"),
+            Binary::Div => call("spp_div"),
+            Binary::Rem if ty.is_float() => call(&self.math("fmod", ty)),
+            Binary::Rem if safe_divisor => infix("%"),
+            Binary::Rem => call("spp_rem"),
+            Binary::Pow if ty.is_float() => call(&self.math("pow", ty)),
+            Binary::Pow => call("spp_pow"),
+            Binary::Min if ty.is_float() => call("SPP_FLOAT_MIN"),
+            Binary::Max if ty.is_float() => call("SPP_FLOAT_MAX"),
+            Binary::Min => call("spp_min"),
+            Binary::Max => call("spp_max"),
+            Binary::Atan2 => call(&self.math("atan2", ty)),
+            Binary::And => infix("&"),
+            Binary::Or => infix("|"),
+            Binary::Xor => infix("^"),
+            Binary::Shl => call("spp_shl"),
+            Binary::Shr => call("spp_shr"),
+            Binary::Eq => infix("=="),
+            Binary::Ne => infix("!="),
+            Binary::Lt => infix("<"),
+            Binary::Le => infix("<="),
+            Binary::Random => call("spp_random"),
+        }
+    }
+
+    /// OpenCL overloads its mathematical functions, where C has a name for each precision.
+    fn math(&self, function: &str, ty: ScalarType) -> String {
+        let single = self.dialect == Dialect::C && ty == ScalarType::F32;
+        format!("{function}{}", if single { "f" } else { "" })
+    }
+}

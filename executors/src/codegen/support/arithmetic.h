@@ -1,0 +1,40 @@
+// SCL's arithmetic, for C and OpenCL C alike. Every operation is total: checks are statements of their own.
+
+#define SPP_WRAP(a, op, b) ((long)((ulong)(a) op (ulong)(b)))
+// A NaN wins.
+#define SPP_FLOAT_MIN(a, b) (((a) != (a)) | ((a) <= (b)) ? (a) : (b))
+#define SPP_FLOAT_MAX(a, b) (((a) != (a)) | ((a) >= (b)) ? (a) : (b))
+
+SPP_INLINE long spp_min(long a, long b) { return a < b ? a : b; }
+SPP_INLINE long spp_max(long a, long b) { return a < b ? b : a; }
+SPP_INLINE long spp_abs(long a) { return a < 0 ? SPP_WRAP(0, -, a) : a; }
+SPP_INLINE long spp_div(long a, long b) { return (ulong)b + 1 > 1 ? a / b : SPP_WRAP(a, *, b); }
+SPP_INLINE long spp_rem(long a, long b) { return (ulong)b + 1 > 1 ? a % b : 0; }
+SPP_INLINE long spp_shl(long a, long b) { return SPP_WRAP(a, <<, b & 63); }
+SPP_INLINE long spp_shr(long a, long b) { return a >> (b & 63); }
+SPP_INLINE bool spp_outside(long index, long length) { return (ulong)index >= (ulong)spp_max(length, 0); }
+
+SPP_INLINE long spp_pow(long base, long exponent) {
+  long power = 1;
+  for (; exponent > 0; exponent >>= 1) {
+    if (exponent & 1) power = SPP_WRAP(power, *, base);
+    base = SPP_WRAP(base, *, base);
+  }
+  return power;
+}
+
+SPP_INLINE ulong spp_bits_of_f32(float value) { union { float f; uint u; } x; x.f = value; return x.u; }
+SPP_INLINE float spp_f32_of_bits(ulong bits) { union { float f; uint u; } x; x.u = (uint)bits; return x.f; }
+
+#ifdef SPP_DOUBLES
+SPP_INLINE ulong spp_bits_of_f64(double value) { union { double f; ulong u; } x; x.f = value; return x.u; }
+SPP_INLINE double spp_f64_of_bits(ulong bits) { union { double f; ulong u; } x; x.u = bits; return x.f; }
+
+// Output number `index` of SplitMix64 started at `seed`, as a float in [0, 1).
+SPP_INLINE double spp_random(long seed, long index) {
+  ulong z = (ulong)seed + ((ulong)index + 1) * 0x9e3779b97f4a7c15UL;
+  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9UL;
+  z = (z ^ (z >> 27)) * 0x94d049bb133111ebUL;
+  return (double)(long)((z ^ (z >> 31)) >> 11) * 0x1p-53;
+}
+#endif

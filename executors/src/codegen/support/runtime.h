@@ -1,0 +1,163 @@
+// Support for the C that spp generates. It must be compiled with -fwrapv.
+
+#include <limits.h>
+#include <math.h>
+#include <setjmp.h>
+#include <stdbool.h>
+#include <string.h>
+
+typedef unsigned char uchar;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+_Static_assert(sizeof(long) == 8, "an int of SCL is a long, as in OpenCL");
+
+// An owned column refers to a counted block. Any other is borrowed, and is never changed or freed.
+typedef struct { void *data; long length, owned; } spp_column;
+typedef union { ulong bits; spp_column column; } spp_value;
+
+typedef struct {
+  void *context;
+  // These two give a block with one reference, or NULL.
+  void *(*allocate)(long bytes);
+  void *(*grow)(void *data, long bytes);
+  void (*free)(void *data);
+  // Runs a statement that has no compiled form. If it gives nonzero, the runtime holds a fault.
+  int (*call)(void *context, long statement, const spp_value *args, spp_value *results);
+} spp_runtime;
+
+// What a pass is asked for. A sequential step has only the first.
+enum {
+  SPP_RUN,     // the record of the points first..last, and their part of the results
+  SPP_NEUTRAL, // the record of no points
+  SPP_COMBINE, // the record followed by `other`
+  SPP_CARRY,   // the scans of first..last, with the totals of `other` put in front
+  SPP_SLICED,  // as SPP_RUN, reading the rows from `slices`
+};
+
+typedef struct {
+  const spp_runtime *runtime;
+  long mode, first, last;
+  spp_value *args, *results;
+  ulong *record;
+  const ulong *other;
+  const void *slices;
+} spp_task;
+
+typedef struct { const spp_runtime *runtime; ulong *record; jmp_buf leave; } spp_frame;
+
+#define INT(column) ((long *)(column).data)
+#define F64(column) ((double *)(column).data)
+#define F32(column) ((float *)(column).data)
+#define BOOL(column) ((uchar *)(column).data)
+#define SPP_REFERENCES(column) INT(column)[-1]
+#define SPP_CAPACITY(column) INT(column)[-2]
+
+#define SPP_DOUBLES
+#define SPP_INLINE static inline __attribute__((always_inline, unused))
+#define SPP_APART static __attribute__((noinline, unused))
+#define SPP_RARELY(condition) __builtin_expect(condition, 0)
+#define SPP_FAIL(fault, a, b, c) spp_fail(frame, fault, a, b, c)
+
+// The partial totals of a vectorised reduction: enough to hide the latency of an addition.
+#define SPP_TOTALS 16
+#ifdef __clang__
+#define SPP_INDEPENDENT
+#define SPP_ACROSS_LANES
+#else
+#define SPP_INDEPENDENT _Pragma("GCC ivdep")
+// Unrolling must wait for vectorising, or the compiler forgets that the lanes are independent.
+#define SPP_ACROSS_LANES SPP_INDEPENDENT _Pragma("GCC unroll 4")
+#endif
+
+SPP_APART __attribute__((cold, noreturn)) void spp_fail(spp_frame *frame, ulong fault, ulong a, ulong b, ulong c) {
+  memcpy(frame->record, (ulong[]){fault, a, b, c}, 4 * sizeof(ulong));
+  longjmp(frame->leave, 1);
+}
+
+// The step stays a function apart, because one that calls setjmp is hardly optimised.
+SPP_APART void spp_enter(spp_task *task, void (*step)(spp_frame *, spp_task *, ulong *)) {
+  spp_frame frame;
+  frame.runtime = task->runtime;
+  frame.record = task->record;
+  if (task->mode != SPP_COMBINE) memset(task->record, 0, 4 * sizeof(ulong));
+  if (task->record[0]) return;
+  if (!setjmp(frame.leave)) step(&frame, task, task->record);
+}
+
+SPP_INLINE void spp_call(spp_frame *frame, long statement, const spp_value *args, spp_value *results) {
+  if (frame->runtime->call(frame->runtime->context, statement, args, results)) SPP_FAIL(ULONG_MAX, 0, 0, 0);
+}
+
+SPP_INLINE spp_column spp_share(spp_column column) {
+  if (column.owned) SPP_REFERENCES(column)++;
+  return column;
+}
+
+SPP_INLINE void spp_release(spp_frame *frame, spp_column column) {
+  if (column.owned && --SPP_REFERENCES(column) == 0) frame->runtime->free(column.data);
+}
+
+SPP_INLINE bool spp_is_unique(spp_column column) { return column.owned && SPP_REFERENCES(column) == 1; }
+
+// Below, `size` is the bytes of an element, and `fault` is what to report if memory runs out.
+
+SPP_APART void *spp_block(spp_frame *frame, long fault, long size, long length) {
+  long bytes;
+  void *data = __builtin_mul_overflow(length, size, &bytes) ? NULL : frame->runtime->allocate(bytes);
+  if (!data) SPP_FAIL(fault, length, 0, 0);
+  return data;
+}
+
+// Makes room for `length` elements in a unique block, and for as many again if it can.
+SPP_APART void *spp_grown(spp_frame *frame, long fault, long size, void *data, long length) {
+  void *grown = frame->runtime->grow(data, 2 * length * size);
+  if (!grown) grown = frame->runtime->grow(data, length * size);
+  if (!grown) SPP_FAIL(fault, length, 0, 0);
+  return grown;
+}
+
+SPP_INLINE spp_column spp_allocate(spp_frame *frame, long fault, long size, long length) {
+  return (spp_column){spp_block(frame, fault, size, length), length, 1};
+}
+
+SPP_INLINE spp_column spp_literal(spp_frame *frame, long fault, long size, long length, const void *items) {
+  spp_column column = spp_allocate(frame, fault, size, length);
+  memcpy(column.data, items, length * size);
+  return column;
+}
+
+// Trades a reference for a new column of `length` that starts with its first `kept` elements.
+SPP_INLINE spp_column spp_detach(spp_frame *frame, long fault, long size, spp_column column, long kept,
+                                 long length) {
+  spp_column copy = spp_allocate(frame, fault, size, length);
+  if (kept > 0) memcpy(copy.data, column.data, kept * size);
+  spp_release(frame, column);
+  return copy;
+}
+
+SPP_INLINE spp_column spp_unique(spp_frame *frame, long fault, long size, spp_column column) {
+  if (SPP_RARELY(!spp_is_unique(column))) return spp_detach(frame, fault, size, column, column.length, column.length);
+  return column;
+}
+
+// Gives a unique column another length.
+SPP_INLINE spp_column spp_resize(spp_frame *frame, long fault, long size, spp_column column, long length) {
+  if (SPP_RARELY(length * size > SPP_CAPACITY(column)))
+    column.data = spp_grown(frame, fault, size, column.data, length);
+  column.length = length;
+  return column;
+}
+
+// The columns of one sink grow by the same steps, so the length of one tells whether all have room.
+SPP_INLINE spp_column spp_lengthen(spp_frame *frame, long fault, long size, spp_column column) {
+  return spp_resize(frame, fault, size, column, column.length + column.length / 8 + 16);
+}
+
+SPP_INLINE spp_column spp_paste(spp_frame *frame, long fault, long size, spp_column column, long at,
+                                spp_column source, long from, long count, bool truncate) {
+  long length = truncate || at + count > column.length ? at + count : column.length;
+  if (spp_is_unique(column)) column = spp_resize(frame, fault, size, column, length);
+  else column = spp_detach(frame, fault, size, column, length > at + count ? length : at, length);
+  if (count > 0) memcpy((char *)column.data + at * size, (char *)source.data + from * size, count * size);
+  return column;
+}

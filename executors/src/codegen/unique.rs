@@ -1,0 +1,76 @@
+//! Finds the columns that a loop updates without ever sharing them: if one is unique before the first trip, so is
+//! every later version of it.
+
+use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var, Vars};
+use spp_placement::lifetimes::Lifetimes;
+
+/// The versions that the loop's parameter at `position` goes through, if it is stored into and never shared.
+pub(super) fn updated_in_place(repeat: &Loop, position: usize, vars: &Vars) -> Option<Vec<Var>> {
+    let mut chain = Chain { vars, versions: Vec::new(), stores: false };
+    chain.through_loop(repeat, position)?;
+    chain.stores.then_some(chain.versions)
+}
+
+struct Chain<'a> {
+    vars: &'a Vars,
+    versions: Vec<Var>,
+    stores: bool,
+}
+
+impl Chain<'_> {
+    fn through_loop(&mut self, repeat: &Loop, position: usize) -> Option<()> {
+        (self.through_block(&repeat.body, repeat.params[position])? == 1 + position).then_some(())
+    }
+
+    /// Follows a column that `block` owns to the one yield that hands it on.
+    fn through_block(&mut self, block: &Block, mut column: Var) -> Option<usize> {
+        let lifetimes = Lifetimes::of(block, &[column], self.vars);
+        self.versions.push(column);
+        for (stmt, last) in block.stmts.iter().zip(&lifetimes.stmts) {
+            if last.operands.contains(&column) {
+                column = stmt.results[self.through_last_use(stmt, column)?];
+                self.versions.push(column);
+            } else if stmt.any(&mut |inner| may_share(inner, column)) {
+                return None;
+            }
+        }
+        sole_position(&block.yields, column)
+    }
+
+    /// Which result of `stmt` takes over the memory of `column`.
+    fn through_last_use(&mut self, stmt: &Stmt, column: Var) -> Option<usize> {
+        match &stmt.op {
+            Op::Store { .. } => {
+                self.stores = true;
+                Some(0)
+            }
+            Op::Paste(paste) if paste.source != column => Some(0),
+            Op::If { then, otherwise, .. } => {
+                let position = self.through_block(then, column)?;
+                (self.through_block(otherwise, column)? == position).then_some(position)
+            }
+            Op::Loop(inner) if !inner.body.free_vars().contains(&column) => {
+                let position = sole_position(&inner.inits, column)?;
+                self.through_loop(inner, position).map(|()| position)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether `stmt` itself does more with `column` than read its elements.
+fn may_share(stmt: &Stmt, column: Var) -> bool {
+    match &stmt.op {
+        Op::Load { .. } => false,
+        Op::Paste(paste) => paste.column == column,
+        op => {
+            let yielded = |block: &&Block| block.yields.contains(&column.into());
+            op.operands().contains(&column.into()) || op.blocks().iter().any(yielded)
+        }
+    }
+}
+
+fn sole_position(atoms: &[Atom], column: Var) -> Option<usize> {
+    let position = atoms.iter().position(|&atom| atom == column.into())?;
+    (!atoms[position + 1..].contains(&column.into())).then_some(position)
+}
