@@ -2,6 +2,8 @@
 //! Nothing here knows about prices.
 
 mod codegen;
+pub mod opencl;
 pub mod ranks;
 
+pub use opencl::{DeviceInfo, adopt_oclgrind, devices, unregistered_drivers};
 pub use ranks::{World, availability as mpi_availability, launch};

@@ -8,6 +8,7 @@ mod driver;
 mod kernels;
 mod launch;
 mod mapping;
+mod oclgrind;
 mod stopwatch;
 
 use std::cell::RefCell;
@@ -23,6 +24,7 @@ use spp_placement::plan::StepId;
 pub use buffer::Buffer;
 pub use discovery::{DeviceInfo, devices, unregistered_drivers};
 pub use launch::{Argument, Started};
+pub use oclgrind::adopt_oclgrind;
 
 use buffer::Pool;
 use driver::Queue;
@@ -69,6 +71,8 @@ pub enum Error {
         .kept.as_ref().map(|path| format!(" with {}", path.display())).unwrap_or_default()
     )]
     Build { device: String, kept: Option<PathBuf>, log: String },
+    #[error("cannot restart under Oclgrind: {0}")]
+    Restart(#[source] std::io::Error),
     #[error("the OpenCL driver failed to {action} ({cause}); `--place cpu` runs without it")]
     Driver { action: &'static str, cause: ClError },
 }

@@ -1,0 +1,24 @@
+//! Makes `oclgrind spp ...` work. Oclgrind preloads its own OpenCL library, but opencl3 opens the system's by
+//! name: the kernels would go unchecked to another driver, which may crash on meeting Oclgrind's LLVM.
+
+use std::env;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use super::Error;
+
+/// Names the library for opencl3 to open.
+const LIBRARY: &str = "OPENCL_DYLIB_PATH";
+
+/// Under Oclgrind, replaces this process with one that uses it, so call this first. A process with threads
+/// cannot safely change its own environment.
+pub fn adopt_oclgrind() -> Result<(), Error> {
+    let preloaded = env::var("LD_PRELOAD").unwrap_or_default();
+    match preloaded.split([':', ' ']).find(|library| library.contains("liboclgrind-rt")) {
+        Some(library) if env::var_os(LIBRARY).is_none() => {
+            let mut again = Command::new(env::current_exe().map_err(Error::Restart)?);
+            Err(Error::Restart(again.args(env::args_os().skip(1)).env(LIBRARY, library).exec()))
+        }
+        _ => Ok(()),
+    }
+}
