@@ -11,11 +11,14 @@
 //!
 //! `SPP_PROGRAM=TEXT` runs only the programs with TEXT in their path.
 
+#[path = "support/compare.rs"]
+mod compare;
 mod support;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use compare::same;
 use serde_json::Value;
 use support::{Ended, ROOT, chosen, spp};
 
@@ -183,22 +186,6 @@ fn check_output(outputs: &Value, expectation: &str) -> Result<(), String> {
         _ => panic!("`{relation}` is no relation"),
     };
     require(holds, || format!("expected {expectation}, got {got}"))
-}
-
-fn same(got: &Value, wanted: &Value) -> bool {
-    match (got, wanted) {
-        (Value::Array(got), Value::Array(wanted)) => {
-            got.len() == wanted.len() && got.iter().zip(wanted).all(|(a, b)| same(a, b))
-        }
-        (Value::Object(fields), Value::Object(wanted)) => {
-            fields.len() == wanted.len() && wanted.iter().all(|(name, field)| same(&got[name], field))
-        }
-        (Value::Number(got), Value::Number(wanted)) if wanted.is_f64() => {
-            let [got, wanted] = [got, wanted].map(|number| number.as_f64().unwrap());
-            (got - wanted).abs() <= if wanted == 0.0 { 1e-12 } else { 1e-9 * wanted.abs() }
-        }
-        _ => got == wanted,
-    }
 }
 
 fn require(holds: bool, why: impl FnOnce() -> String) -> Result<(), String> {
