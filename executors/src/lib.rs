@@ -7,3 +7,9 @@ pub mod ranks;
 
 pub use opencl::{DeviceInfo, adopt_oclgrind, devices, unregistered_drivers};
 pub use ranks::{World, availability as mpi_availability, launch};
+
+mod native;
+#[allow(unsafe_code)]
+mod pool;
+
+pub use native::Externs;

@@ -1,0 +1,312 @@
+//! Counted blocks: the memory of columns, which Rust and generated C hand to each other.
+//!
+//! Small blocks come from `malloc`. Large ones are mappings whose pages are committed when first touched. Freed
+//! mappings are kept for reuse as long as that does not raise the peak, so a steady loop takes no page faults.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+use std::sync::{LazyLock, Mutex};
+
+use crate::pool::lock;
+
+const LARGE: usize = 64 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+const CACHE_LINE: usize = 64;
+/// Below this size, starting on a cache line is not worth the padding.
+const ALIGNED: usize = 1 << 10;
+/// Mappings start at different multiples of this, so that equal indices of several columns fall into different
+/// cache sets, and loads are not mistaken for earlier stores 4 KiB away.
+const STAGGER: usize = 4096 + 320;
+const STAGGERS: usize = 12;
+/// How far spare mappings may exceed the peak, so that a loop over small arrays of changing sizes keeps them all.
+const SLACK: usize = 4 << 20;
+const MOST_SPARES: usize = 64;
+const POISON: u8 = 0xA5;
+
+static POISONS: LazyLock<bool> = LazyLock::new(|| std::env::var_os("SPP_POISON").is_some());
+static MAPPINGS: Mutex<Mappings> = Mutex::new(Mappings::new());
+
+/// One reference to a block, which is freed with it.
+pub struct Block(NonNull<u8>);
+
+// SAFETY: a `Block` is the only reference to its memory, as a `Box` is.
+unsafe impl Send for Block {}
+// SAFETY: as above; `&Block` changes nothing.
+unsafe impl Sync for Block {}
+
+/// It lies directly before the data. Generated code reads the last two fields.
+#[repr(C)]
+struct Header {
+    /// From the start of the allocation to the data.
+    offset: usize,
+    mapped: bool,
+    capacity: usize,
+    references: i64,
+}
+
+impl Block {
+    /// At least `bytes` long, with undefined contents.
+    pub fn new(bytes: usize) -> Option<Block> {
+        let block = if bytes < LARGE { Block::small(bytes) } else { Block::large(bytes) }?;
+        block.poison(0..bytes);
+        Some(block)
+    }
+
+    /// # Safety
+    /// `data` is that of a live block, and its other references will not be used or released.
+    pub unsafe fn from_raw(data: NonNull<u8>) -> Block {
+        // SAFETY: the header lies before the data, and nothing else uses it.
+        unsafe { data.cast::<Header>().sub(1).as_mut().references = 1 };
+        Block(data)
+    }
+
+    pub fn into_raw(self) -> NonNull<u8> {
+        std::mem::ManuallyDrop::new(self).0
+    }
+
+    pub fn data(&self) -> NonNull<u8> {
+        self.0
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.header().capacity
+    }
+
+    /// Makes it at least `bytes` long and keeps its contents. If that is impossible, it stays as it is.
+    pub fn grow(&mut self, bytes: usize) -> Option<()> {
+        let old = self.capacity();
+        if bytes <= old {
+            return Some(());
+        }
+        if self.header().mapped && lock(&MAPPINGS).best_spare(bytes).is_none() {
+            self.remap(bytes)?;
+            self.poison(old..bytes);
+        } else {
+            let larger = Block::new(bytes)?;
+            // SAFETY: they are different blocks, each at least `old` long.
+            unsafe { larger.0.copy_from_nonoverlapping(self.0, old) };
+            *self = larger;
+        }
+        Some(())
+    }
+
+    /// Gives the huge pages that lie within the first `bytes` back to the system. Their contents become undefined.
+    pub fn discard(&mut self, bytes: usize) {
+        let start = self.0.align_offset(HUGE_PAGE);
+        let length = bytes.min(self.capacity()).saturating_sub(start) / HUGE_PAGE * HUGE_PAGE;
+        if length > 0 {
+            // SAFETY: only a mapping is this long, and the pages lie within its data.
+            unsafe { libc::madvise(self.0.add(start).as_ptr().cast(), length, libc::MADV_DONTNEED) };
+        }
+    }
+
+    fn small(bytes: usize) -> Option<Block> {
+        let alignment = if bytes < ALIGNED { align_of::<Header>() } else { CACHE_LINE };
+        // SAFETY: `malloc` has no preconditions.
+        let start = NonNull::new(unsafe { libc::malloc(size_of::<Header>() + alignment + bytes) })?;
+        let offset =
+            (start.addr().get() + size_of::<Header>()).next_multiple_of(alignment) - start.addr().get();
+        // SAFETY: the padding is less than `alignment`, so header and data fit.
+        Some(unsafe { Block::at(start, Header { offset, mapped: false, capacity: bytes, references: 1 }) })
+    }
+
+    fn large(bytes: usize) -> Option<Block> {
+        let mut mappings = lock(&MAPPINGS);
+        let mapping = match mappings.best_spare(bytes) {
+            Some(position) => mappings.spares.remove(position),
+            None => {
+                mappings.made += 1;
+                Mapping::new(CACHE_LINE + mappings.made % STAGGERS * STAGGER, bytes)?
+            }
+        };
+        mappings.add_live(mapping.capacity);
+        Some(mapping.into_block())
+    }
+
+    fn remap(&mut self, bytes: usize) -> Option<()> {
+        let Mapping { start, offset, capacity } = self.mapping();
+        let length = whole_pages(offset, bytes)?;
+        // SAFETY: this is the whole of the block's mapping, and `&mut self` shows that nothing points into it.
+        let moved = unsafe { libc::mremap(start.as_ptr(), offset + capacity, length, libc::MREMAP_MAYMOVE) };
+        let mapping = Mapping { start: mapped(moved)?, offset, capacity: length - offset };
+        lock(&MAPPINGS).add_live(mapping.capacity - capacity);
+        self.0 = mapping.into_block().into_raw();
+        Some(())
+    }
+
+    /// # Safety
+    /// `start` is an unused allocation of the kind and size that `header` describes.
+    unsafe fn at(start: NonNull<c_void>, header: Header) -> Block {
+        // SAFETY: the offset is aligned for a header, and leaves room for one.
+        unsafe {
+            let data = start.cast::<u8>().add(header.offset);
+            data.cast::<Header>().sub(1).write(header);
+            Block(data)
+        }
+    }
+
+    fn header(&self) -> &Header {
+        // SAFETY: `at` wrote it there.
+        unsafe { self.0.cast::<Header>().sub(1).as_ref() }
+    }
+
+    fn start(&self) -> NonNull<c_void> {
+        // SAFETY: `at` added the same offset.
+        unsafe { self.0.sub(self.header().offset).cast() }
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping { start: self.start(), offset: self.header().offset, capacity: self.capacity() }
+    }
+
+    fn poison(&self, bytes: Range<usize>) {
+        if *POISONS && bytes.end as u64 <= physical_memory() {
+            // SAFETY: the callers have just made these bytes part of the block.
+            unsafe { self.0.add(bytes.start).write_bytes(POISON, bytes.len()) };
+        }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if self.header().mapped {
+            lock(&MAPPINGS).retire(self.mapping());
+        } else {
+            // SAFETY: `malloc` gave it, and this was the only reference.
+            unsafe { libc::free(self.start().as_ptr()) };
+        }
+    }
+}
+
+/// The bytes of memory that this process can have: the machine's, or its container's limit.
+pub fn physical_memory() -> u64 {
+    static BYTES: LazyLock<u64> = LazyLock::new(|| {
+        // SAFETY: `sysconf` has no preconditions.
+        let machine = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64 * page_size() as u64;
+        let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+        let read = |path| std::fs::read_to_string(path).ok()?.trim().parse().ok();
+        limits.into_iter().filter_map(read).fold(machine, u64::min)
+    });
+    *BYTES
+}
+
+/// `offset + capacity` bytes of whole pages from `start`.
+struct Mapping {
+    start: NonNull<c_void>,
+    offset: usize,
+    capacity: usize,
+}
+
+// SAFETY: a mapping belongs to the process, not to a thread.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    fn new(offset: usize, bytes: usize) -> Option<Mapping> {
+        let length = whole_pages(offset, bytes)?;
+        // Huge pages need an aligned start, so a longer range is mapped and cut to size.
+        let margin = if length < HUGE_PAGE { 0 } else { HUGE_PAGE };
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the system picks an unused range, and both cuts lie within it. A cut of nothing has no effect.
+        unsafe {
+            let whole =
+                mapped(libc::mmap(ptr::null_mut(), length.checked_add(margin)?, access, flags, -1, 0))?;
+            let before = whole.cast::<u8>().align_offset(margin.max(1));
+            let start = whole.byte_add(before);
+            libc::munmap(whole.as_ptr(), before);
+            libc::munmap(start.byte_add(length).as_ptr(), margin - before);
+            libc::madvise(start.as_ptr(), length, libc::MADV_HUGEPAGE);
+            Some(Mapping { start, offset, capacity: length - offset })
+        }
+    }
+
+    fn into_block(self) -> Block {
+        let Mapping { start, offset, capacity } = self;
+        // SAFETY: the header describes this mapping, which is given up.
+        unsafe { Block::at(start, Header { offset, mapped: true, capacity, references: 1 }) }
+    }
+
+    fn unmap(self) {
+        // SAFETY: this is the whole mapping, and no block uses it.
+        unsafe { libc::munmap(self.start.as_ptr(), self.offset + self.capacity) };
+    }
+}
+
+struct Mappings {
+    /// Oldest first.
+    spares: Vec<Mapping>,
+    /// The bytes in use now, and the most that ever were.
+    live: usize,
+    peak: usize,
+    made: usize,
+}
+
+impl Mappings {
+    const fn new() -> Mappings {
+        Mappings { spares: Vec::new(), live: 0, peak: 0, made: 0 }
+    }
+
+    /// Of those that hold `bytes` without wasting as much again, the latest: a cache is most likely to have it.
+    fn best_spare(&self, bytes: usize) -> Option<usize> {
+        self.spares.iter().rposition(|spare| bytes <= spare.capacity && spare.capacity / 2 < bytes)
+    }
+
+    fn add_live(&mut self, bytes: usize) {
+        self.live += bytes;
+        self.peak = self.peak.max(self.live);
+        while self.live + self.spares.iter().map(|spare| spare.capacity).sum::<usize>() > self.peak + SLACK {
+            self.spares.remove(0).unmap();
+        }
+    }
+
+    fn retire(&mut self, mapping: Mapping) {
+        self.live -= mapping.capacity;
+        if self.spares.len() == MOST_SPARES {
+            self.spares.remove(0).unmap();
+        }
+        self.spares.push(mapping);
+    }
+}
+
+fn mapped(result: *mut c_void) -> Option<NonNull<c_void>> {
+    NonNull::new(result).filter(|_| result != libc::MAP_FAILED)
+}
+
+fn whole_pages(offset: usize, bytes: usize) -> Option<usize> {
+    offset.checked_add(bytes)?.checked_next_multiple_of(page_size())
+}
+
+fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn generated_code_finds_the_count_and_the_capacity_before_the_data() {
+        for bytes in [0, 100, ALIGNED, LARGE, 3 * HUGE_PAGE] {
+            let block = Block::new(bytes).unwrap();
+            // SAFETY: the header ends with these two words.
+            let [capacity, references] = unsafe { block.data().cast::<[usize; 2]>().sub(1).read() };
+            assert!(capacity >= bytes && references == 1);
+            assert!(bytes < ALIGNED || block.data().align_offset(CACHE_LINE) == 0);
+        }
+    }
+
+    #[test]
+    fn spares_are_reused_but_never_raise_the_peak() {
+        let mut mappings = Mappings::new();
+        let mapping = Mapping::new(CACHE_LINE, 4 * SLACK).unwrap();
+        mappings.add_live(mapping.capacity);
+        mappings.retire(mapping);
+        assert_eq!([1, 3, 4, 5].map(|k| mappings.best_spare(k * SLACK)), [None, Some(0), Some(0), None]);
+        mappings.add_live(SLACK);
+        assert_eq!(mappings.spares.len(), 1);
+        mappings.add_live(SLACK);
+        assert!(mappings.spares.is_empty());
+    }
+}

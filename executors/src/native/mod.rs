@@ -1,0 +1,19 @@
+//! The CPU side of a run: host columns, generated C from source to call, and the operations that need no
+//! generated code.
+
+#[allow(unsafe_code)]
+mod blocks;
+#[allow(unsafe_code)]
+mod compiler;
+mod error;
+#[allow(unsafe_code)]
+mod externs;
+#[allow(unsafe_code)]
+mod memory;
+mod rearrange;
+
+pub use blocks::physical_memory;
+pub use error::Error;
+pub use externs::Externs;
+pub use memory::{Memory, RawValue};
+pub use rearrange::{concatenate, group, sort};

@@ -1,0 +1,301 @@
+//! Persistent CPU workers. A call hands one closure to several of them and returns when all have finished; the
+//! caller is worker 0. Waiting threads spin briefly before they sleep, so calls in quick succession make no
+//! system call.
+
+use std::any::Any;
+use std::cell::UnsafeCell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+/// Generated code recurses on the worker's stack. Only the pages that it touches are committed.
+const STACK_BYTES: usize = 1 << 30;
+const WORKER_SPIN: Duration = Duration::from_micros(100);
+/// Longer than it takes to wake a worker, or the two would go on putting each other to sleep.
+const CALLER_SPIN: Duration = Duration::from_millis(2);
+const SPINS_PER_CLOCK_READ: usize = 64;
+
+pub struct Pool {
+    threads: usize,
+    /// Fewer than `threads - 1` if the system refused a thread; the caller then does that share too.
+    workers: Vec<(Arc<Mailbox>, JoinHandle<()>)>,
+    /// Held for the length of a call.
+    busy: Mutex<()>,
+    caller_spin: Duration,
+    pinned_caller: Option<libc::pid_t>,
+}
+
+impl Pool {
+    /// With `pin`, worker `t` keeps to CPU number `pin + t` of those that the process started with.
+    pub fn new(threads: usize, pin: Option<usize>, spin: bool) -> Pool {
+        let spin_for = |time| if spin { time } else { Duration::ZERO };
+        let cpu_of = |worker: usize| Some(CPUS[(pin? + worker).checked_rem(CPUS.len())?]);
+        let spawn = |worker| {
+            let mailbox = Arc::new(Mailbox::default());
+            let (own, cpu, spin) = (mailbox.clone(), cpu_of(worker), spin_for(WORKER_SPIN));
+            let builder = thread::Builder::new().name(format!("worker {worker}")).stack_size(STACK_BYTES);
+            let handle = builder.spawn(move || {
+                cpu.map_or_else(unpin, |cpu| keep_to(THIS_THREAD, &[cpu]));
+                own.serve(worker, spin);
+            });
+            Some((mailbox, handle.ok()?))
+        };
+        let workers = (1..threads).map_while(spawn).collect();
+        let pinned_caller = cpu_of(0).map(|cpu| {
+            keep_to(THIS_THREAD, &[cpu]);
+            // SAFETY: `gettid` has no preconditions.
+            unsafe { libc::gettid() }
+        });
+        Pool { threads, workers, busy: Mutex::new(()), caller_spin: spin_for(CALLER_SPIN), pinned_caller }
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Calls `job` with each of `0..threads`, side by side. Inside another call they run one after another.
+    pub fn run(&self, threads: usize, job: &(dyn Fn(usize) + Sync)) {
+        let Some(busy) = (threads > 1).then(|| self.busy.try_lock().ok()).flatten() else {
+            return (0..threads).for_each(job);
+        };
+        let helpers = &self.workers[..self.workers.len().min(threads - 1)];
+        // SAFETY: only the lifetime changes, and this function neither returns nor unwinds before each helper has
+        // reported that it is done with the job.
+        let erased = unsafe { std::mem::transmute::<&(dyn Fn(usize) + Sync), Job>(job) };
+        for (mailbox, _) in helpers {
+            // SAFETY: `busy` is held, and the call before this one waited for all its helpers.
+            unsafe { mailbox.post(Some(erased)) };
+        }
+        let own_shares = std::iter::once(0).chain(helpers.len() + 1..threads);
+        let mut panicked = panic::catch_unwind(AssertUnwindSafe(|| own_shares.for_each(job))).err();
+        for (mailbox, _) in helpers {
+            panicked = mailbox.collect(self.caller_spin).or(panicked);
+        }
+        drop(busy);
+        if let Some(payload) = panicked {
+            panic::resume_unwind(payload);
+        }
+    }
+
+    /// `f` of each of `0..chunks`. With as many chunks as threads, chunk `k` goes to worker `k`, whose cache may
+    /// still hold its data; otherwise to whoever is free.
+    pub fn map<T: Send>(&self, threads: usize, chunks: usize, f: impl Fn(usize) -> T + Sync) -> Vec<T> {
+        let threads = threads.min(chunks);
+        if threads <= 1 {
+            return (0..chunks).map(f).collect();
+        }
+        let results: Vec<_> = (0..chunks).map(|_| Mutex::new(None)).collect();
+        let next = AtomicUsize::new(threads);
+        self.run(threads, &|mut chunk| {
+            while chunk < chunks {
+                let result = f(chunk);
+                *lock(&results[chunk]) = Some(result);
+                chunk = if chunks == threads { chunks } else { next.fetch_add(1, Ordering::Relaxed) };
+            }
+        });
+        results.iter().map(|result| lock(result).take().expect("bug in spp: a chunk did not run")).collect()
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        for (mailbox, _) in &self.workers {
+            // SAFETY: `&mut self` shows that no call is under way.
+            unsafe { mailbox.post(None) };
+        }
+        for (_, handle) in self.workers.drain(..) {
+            handle.join().expect("bug in spp: a worker panicked outside a job");
+        }
+        if let Some(caller) = self.pinned_caller {
+            keep_to(caller, &CPUS);
+        }
+    }
+}
+
+/// How many CPUs the process started with, whether or not this thread is pinned.
+pub fn cores() -> usize {
+    CPUS.len().max(1)
+}
+
+/// Gives this thread, and the processes that it starts, every CPU again: a thread inherits its parent's pin.
+pub fn unpin() {
+    keep_to(THIS_THREAD, &CPUS);
+}
+
+/// Locks data that stays valid even if a thread panicked while holding it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+type Job = &'static (dyn Fn(usize) + Sync);
+type Panic = Box<dyn Any + Send>;
+
+/// What the caller and one worker share. It is the worker's turn while `posted` is ahead of `finished`.
+#[derive(Default)]
+struct Mailbox {
+    /// `None` tells the worker to end.
+    posted: Signal<Option<Job>>,
+    finished: Signal<Option<Panic>>,
+}
+
+// SAFETY: the two messages are `Send`, and only the thread whose turn it is touches them. The turn passes through
+// the signals' counters, which order those accesses.
+unsafe impl Sync for Mailbox {}
+
+impl Mailbox {
+    /// # Safety
+    /// The worker has finished every earlier job, and no other thread posts or collects meanwhile.
+    unsafe fn post(&self, job: Option<Job>) {
+        // SAFETY: it is the caller's turn.
+        unsafe { *self.posted.message.get() = job };
+        self.posted.advance();
+    }
+
+    /// Waits for the job that this thread posted.
+    fn collect(&self, spin: Duration) -> Option<Panic> {
+        self.finished.wait_for(self.posted.count.load(Ordering::Relaxed), spin);
+        // SAFETY: the worker has caught up, so it is the caller's turn.
+        let message = unsafe { &mut *self.finished.message.get() };
+        message.take()
+    }
+
+    fn serve(&self, worker: usize, spin: Duration) {
+        for round in 1.. {
+            self.posted.wait_for(round, spin);
+            // SAFETY: it is the worker's turn until `finished` advances.
+            let Some(job) = (unsafe { *self.posted.message.get() }) else { return };
+            if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| job(worker))) {
+                // SAFETY: it is still the worker's turn.
+                unsafe { *self.finished.message.get() = Some(payload) };
+            }
+            self.finished.advance();
+        }
+    }
+}
+
+/// A counter that one thread advances and one waits for, on a cache line that it shares with its message alone.
+#[derive(Default)]
+#[repr(align(128))]
+struct Signal<T> {
+    count: AtomicU64,
+    message: UnsafeCell<T>,
+    sleeping: AtomicBool,
+    bed: Mutex<()>,
+    alarm: Condvar,
+}
+
+impl<T> Signal<T> {
+    fn advance(&self) {
+        // In the one order of `SeqCst` operations, either the waiter sees the count or this thread sees the flag.
+        self.count.fetch_add(1, Ordering::SeqCst);
+        if self.sleeping.load(Ordering::SeqCst) {
+            drop(lock(&self.bed));
+            self.alarm.notify_one();
+        }
+    }
+
+    fn wait_for(&self, count: u64, spin: Duration) {
+        let arrived = || self.count.load(Ordering::SeqCst) >= count;
+        if spin_until(spin, arrived) {
+            return;
+        }
+        let bed = lock(&self.bed);
+        self.sleeping.store(true, Ordering::SeqCst);
+        drop(self.alarm.wait_while(bed, |()| !arrived()));
+        self.sleeping.store(false, Ordering::Relaxed);
+    }
+}
+
+/// Whether `arrived` came to hold within `limit`.
+fn spin_until(limit: Duration, arrived: impl Fn() -> bool) -> bool {
+    let mut start = None;
+    while !limit.is_zero() {
+        for _ in 0..SPINS_PER_CLOCK_READ {
+            if arrived() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        if start.get_or_insert_with(Instant::now).elapsed() > limit {
+            break;
+        }
+    }
+    arrived()
+}
+
+const THIS_THREAD: libc::pid_t = 0;
+
+/// The CPUs that the process may use, read before any thread is pinned.
+static CPUS: LazyLock<Vec<usize>> = LazyLock::new(allowed_cpus);
+
+fn allowed_cpus() -> Vec<usize> {
+    core_affinity::get_core_ids().into_iter().flatten().map(|core| core.id).collect()
+}
+
+/// A refusal is ignored: it can cost time, but changes no result.
+fn keep_to(thread: libc::pid_t, cpus: &[usize]) {
+    // SAFETY: zeros are the empty set, `cpus` were read from such a set and so fit in one, and the size is its own.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        cpus.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
+        libc::sched_setaffinity(thread, size_of_val(&set), &set);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_share_runs_once_in_every_round() {
+        for spin in [false, true] {
+            let pool = Pool::new(3, None, spin);
+            let calls: [AtomicUsize; 5] = Default::default();
+            for round in 0..300 {
+                pool.run(round % 6, &|worker| _ = calls[worker].fetch_add(1, Ordering::Relaxed));
+            }
+            assert_eq!(calls.map(AtomicUsize::into_inner), [250, 200, 150, 100, 50]);
+        }
+    }
+
+    #[test]
+    fn workers_run_side_by_side_and_keep_their_chunks() {
+        let pool = Pool::new(3, None, false);
+        let barrier = std::sync::Barrier::new(3);
+        let meet = |_| (barrier.wait(), thread::current().id()).1;
+        let first = pool.map(3, 3, meet);
+        assert_eq!(first[0], thread::current().id());
+        assert_eq!(pool.map(3, 3, meet), first);
+    }
+
+    #[test]
+    fn results_come_back_by_index_from_nested_calls() {
+        let pool = Pool::new(2, None, false);
+        for chunks in [0, 1, 2, 101] {
+            let sums = pool.map(2, chunks, |k| pool.map(2, 3, |j| k * j).iter().sum::<usize>());
+            assert_eq!(sums, (0..chunks).map(|k| 3 * k).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn a_panic_reaches_the_caller_and_the_pool_goes_on() {
+        let pool = Pool::new(2, None, false);
+        for guilty in 0..2 {
+            let run = || pool.run(2, &|worker| assert!(worker != guilty, "guilty"));
+            let payload = panic::catch_unwind(AssertUnwindSafe(run)).unwrap_err();
+            assert_eq!(payload.downcast_ref(), Some(&"guilty"));
+            assert_eq!(pool.map(2, 2, |k| k), [0, 1]);
+        }
+    }
+
+    #[test]
+    fn pins_last_as_long_as_the_pool() {
+        let all = allowed_cpus();
+        let pool = Pool::new(2, Some(1), false);
+        assert_eq!(pool.map(2, 2, |_| allowed_cpus()), [1, 2].map(|k| [all[k % all.len()]]));
+        drop(pool);
+        assert_eq!(allowed_cpus(), all);
+    }
+}
