@@ -108,6 +108,13 @@ impl reference::Externs for Externs {
 }
 
 impl Value {
+    pub fn column(&self) -> Option<&Memory> {
+        match self {
+            Value::Scalar(_) => None,
+            Value::Column(column) => Some(column),
+        }
+    }
+
     pub fn to_leaf(&self) -> Leaf {
         match self {
             Value::Scalar(value) => Leaf::Scalar(*value),

@@ -4,6 +4,8 @@
 #[allow(unsafe_code)]
 mod blocks;
 #[allow(unsafe_code)]
+mod code;
+#[allow(unsafe_code)]
 mod compiler;
 mod error;
 #[allow(unsafe_code)]
@@ -11,8 +13,11 @@ mod externs;
 #[allow(unsafe_code)]
 mod memory;
 mod rearrange;
+#[allow(unsafe_code)]
+mod runtime;
 
 pub use blocks::physical_memory;
+pub use code::{Argument, BoundPass, Code, Outcome};
 pub use error::Error;
 pub use externs::Externs;
 pub use memory::{Memory, RawValue};

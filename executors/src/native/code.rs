@@ -1,0 +1,322 @@
+//! The compiled steps of a plan, and calls into them. `codegen/support/runtime.h` is the other side.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::{ptr, thread};
+
+use scl_lang::data::LeafType;
+use scl_lang::fault::Fault;
+use scl_lang::ir::SinkKind;
+use scl_lang::scalar::Scalar;
+use scl_lang::tree::Language;
+use scl_lang::types::ScalarType;
+use spp_placement::Plan;
+use spp_placement::plan::{Step, StepId};
+
+use super::compiler::{Compiler, Library};
+use super::runtime::{Launch, Printer, Runtime, Services};
+use super::{Error, Externs, Memory, RawValue};
+use crate::codegen::{self, RECORD_HEAD, Source};
+use crate::pool;
+
+/// More units than this would each spend longer starting the compiler than they save.
+const MOST_UNITS: usize = 8;
+
+pub struct Code {
+    services: Services,
+    compiler: Compiler,
+    /// By step.
+    entries: Vec<Option<Entry>>,
+}
+
+pub enum Argument<'a> {
+    Scalar(Scalar),
+    Borrowed(&'a Memory),
+    /// A column that the step may update in place, or free.
+    Owned(Memory),
+}
+
+pub enum Outcome {
+    Scalar(Scalar),
+    New(Memory),
+    /// The borrowed argument at this position.
+    SameAsArgument(usize),
+    /// The same column as an earlier result.
+    SameAsResult(usize),
+}
+
+/// A pass with its arguments and outputs, which several threads may run on different points.
+pub struct BoundPass<'a> {
+    entry: &'a Entry,
+    launch: Launch<'a>,
+    outputs: &'a [RawValue],
+}
+
+struct Entry {
+    function: StepFunction,
+    /// Its tables, and the library that keeps `function` loaded.
+    unit: Arc<(Source, Library)>,
+    record_words: usize,
+    appended: Vec<ScalarType>,
+}
+
+type StepFunction = unsafe extern "C" fn(*mut Task);
+
+/// `spp_task`.
+#[repr(C)]
+struct Task<'a> {
+    runtime: &'a Runtime<'a>,
+    mode: Mode,
+    first: usize,
+    last: usize,
+    args: *const RawValue,
+    results: *mut RawValue,
+    record: *mut u64,
+    other: *const u64,
+    slices: *const c_void,
+}
+
+#[derive(Clone, Copy)]
+#[repr(i64)]
+enum Mode {
+    Run,
+    Neutral,
+    Combine,
+    Carry,
+    Sliced,
+}
+
+/// The part of a [`Task`] that differs from call to call.
+struct Request<'a> {
+    mode: Mode,
+    points: Range<usize>,
+    results: *mut RawValue,
+    other: &'a [u64],
+    slices: *const c_void,
+}
+
+impl Code {
+    /// It has no steps yet. `print` gets each line that they print.
+    pub fn new(plan: Arc<Plan>, home: &Path, print: Printer) -> Result<Code, Error> {
+        let compiler = Compiler::find(Language::C, home)?;
+        let externs = Externs::build(&plan.tree, home)?;
+        let entries = plan.steps.iter().map(|_| None).collect();
+        Ok(Code { services: Services { plan, externs, print, interpreter: OnceLock::new() }, compiler, entries })
+    }
+
+    /// Compiles and loads those of `steps` that it does not have, as several units side by side.
+    pub fn build(&mut self, steps: &[StepId]) -> Result<(), Error> {
+        let plan = &*self.services.plan;
+        let wanted = plan.steps.iter().filter(|step| steps.contains(&step.id) && !self.has(step.id));
+        // The inputs' steps stand apart, so that other inputs leave the rest in the cache.
+        let (preparing, running): (Vec<_>, Vec<_>) = wanted.partition(|step| step.prepares);
+        let units: Vec<_> = [running, preparing].into_iter().flat_map(divide).collect();
+        let sources: Vec<_> = units.iter().map(|steps| codegen::c_source(plan, steps)).collect();
+        let libraries = self.compile(&sources)?;
+        for (steps, unit) in units.iter().zip(sources.into_iter().zip(libraries).map(Arc::new)) {
+            for (number, step) in steps.iter().enumerate() {
+                self.entries[step.id.0] = Some(Entry::new(plan, step, number, unit.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has(&self, id: StepId) -> bool {
+        self.entries[id.0].is_some()
+    }
+
+    /// # Safety
+    /// `args` are the step's captures and `outputs` its written and scanned columns at their full length, all
+    /// borrowed and alive while the result is. Nothing else writes them meanwhile, or reads the outputs. Calls
+    /// that overlap in time have different points, all within the pass, and any `slices` are those of its rows.
+    pub unsafe fn pass<'a>(&'a self, id: StepId, args: &'a [RawValue], outputs: &'a [RawValue]) -> BoundPass<'a> {
+        let entry = self.entry(id);
+        BoundPass { entry, launch: self.launch(entry, args), outputs }
+    }
+
+    /// Runs a step on this thread. `args` are the values of its captures.
+    pub fn sequential(&self, id: StepId, args: Vec<Argument>) -> Result<Vec<Outcome>, Fault> {
+        let (entry, plan) = (self.entry(id), &self.services.plan);
+        let (step, vars) = (&plan.steps[id.0], &plan.program.vars);
+        let types = step.captures.iter().map(|&var| vars.ty(var));
+        assert!(args.iter().map(Argument::ty).eq(types), "bug in spp: a step gets the wrong arguments");
+        let (raw_args, mut lent): (Vec<_>, Vec<_>) = args.into_iter().map(Argument::hand_over).unzip();
+        let mut results = vec![RawValue::default(); step.stmt.results.len()];
+        let request = Request::new(Mode::Run, results.as_mut_ptr());
+        // SAFETY: the arguments have the captures' types, `lent` keeps the borrowed ones alive, and there is room
+        // for the results.
+        unsafe { entry.enter(&self.launch(entry, &raw_args), request, &mut [0; RECORD_HEAD]) }?;
+
+        let types: Vec<_> = step.stmt.results.iter().map(|&var| vars.ty(var)).collect();
+        let outcome = |(position, &raw): (usize, &RawValue)| {
+            let LeafType::Column(ty) = types[position] else {
+                return Outcome::Scalar(raw.to_scalar(types[position].scalar()));
+            };
+            if let Some(earlier) = (0..position).find(|&k| types[k] == types[position] && results[k] == raw) {
+                return Outcome::SameAsResult(earlier);
+            }
+            let is_source = |k: &usize| vars.ty(step.captures[*k]) == types[position] && raw_args[*k] == raw;
+            match (0..raw_args.len()).find(is_source).filter(|_| !raw.is_owned()) {
+                Some(k) => match lent[k].take() {
+                    Some(Argument::Owned(column)) => Outcome::New(column),
+                    _ => Outcome::SameAsArgument(k),
+                },
+                // SAFETY: a result that is not a borrowed argument is owned or empty, and its other references are
+                // later results, which take the branch above.
+                None => Outcome::New(unsafe { Memory::from_raw(ty, raw) }),
+            }
+        };
+        Ok(results.iter().enumerate().map(outcome).collect())
+    }
+
+    fn compile(&self, sources: &[Source]) -> Result<Vec<Library>, Error> {
+        let build = |source: &Source| {
+            pool::unpin();
+            self.compiler.generated(&source.text)
+        };
+        thread::scope(|scope| {
+            let builders: Vec<_> = sources.iter().map(|source| scope.spawn(|| build(source))).collect();
+            builders.into_iter().map(|b| b.join().expect("bug in spp: a build panicked")).collect()
+        })
+    }
+
+    fn entry(&self, id: StepId) -> &Entry {
+        self.entries[id.0].as_ref().expect("bug in spp: a step runs before it is built")
+    }
+
+    fn launch<'a>(&'a self, entry: &'a Entry, args: &'a [RawValue]) -> Launch<'a> {
+        Launch { services: &self.services, calls: &entry.unit.0.calls, args, copies: Mutex::default() }
+    }
+}
+
+impl BoundPass<'_> {
+    /// Runs `points`, which are not empty, and writes their record. It gives the columns that they append.
+    pub fn run(
+        &self,
+        points: Range<usize>,
+        slices: Option<*const c_void>,
+        record: &mut [u64],
+    ) -> Result<Vec<Memory>, Fault> {
+        let mode = if slices.is_some() { Mode::Sliced } else { Mode::Run };
+        let request = Request { points, slices: slices.unwrap_or(ptr::null()), ..self.request(mode) };
+        let appended = &self.entry.appended;
+        if appended.is_empty() {
+            return self.enter(request, record).map(|()| Vec::new());
+        }
+        let mut results = self.outputs.to_vec();
+        results.resize(self.outputs.len() + appended.len(), RawValue::default());
+        self.enter(Request { results: results.as_mut_ptr(), ..request }, record)?;
+        let columns = appended.iter().zip(&results[self.outputs.len()..]);
+        // SAFETY: each appended column is empty or the only reference to a block.
+        Ok(columns.map(|(&ty, &raw)| unsafe { Memory::from_raw(ty, raw) }).collect())
+    }
+
+    /// Writes the record of no points.
+    pub fn neutral(&self, record: &mut [u64]) {
+        self.enter(self.request(Mode::Neutral), record).expect("bug in spp: a neutral record has a fault");
+    }
+
+    /// Makes `record` that of its own points followed by those of `other`.
+    pub fn combine(&self, record: &mut [u64], other: &[u64]) -> Result<(), Fault> {
+        self.enter(Request { other: &other[..self.entry.record_words], ..self.request(Mode::Combine) }, record)
+    }
+
+    /// Puts `carry`, the record of all earlier points, in front of the prefixes that `points` have scanned.
+    pub fn carry(&self, points: Range<usize>, carry: &[u64]) -> Result<(), Fault> {
+        let other = &carry[..self.entry.record_words];
+        self.enter(Request { points, other, ..self.request(Mode::Carry) }, &mut other.to_vec())
+    }
+
+    /// Generated code only reads the descriptions of the outputs.
+    fn request(&self, mode: Mode) -> Request<'_> {
+        Request::new(mode, self.outputs.as_ptr().cast_mut())
+    }
+
+    fn enter(&self, request: Request, record: &mut [u64]) -> Result<(), Fault> {
+        // SAFETY: the caller of `Code::pass` vouches for the arguments, outputs, points and slices. The methods
+        // above supply `other` and room for appended columns where the mode needs them.
+        unsafe { self.entry.enter(&self.launch, request, record) }
+    }
+}
+
+impl Entry {
+    fn new(plan: &Plan, step: &Step, number: usize, unit: Arc<(Source, Library)>) -> Entry {
+        let address = unit.1.function(&format!("spp_step_{number}")).expect("bug in spp: a unit lacks a step");
+        let pass = step.pass().map(|(pass, _)| pass);
+        let sinks = pass.into_iter().flat_map(|pass| pass.sinks_with(&step.stmt.results));
+        let appends = sinks.filter(|(sink, _)| matches!(sink.kind, SinkKind::Append(_)));
+        let columns = appends.flat_map(|(_, results)| &results[1..]);
+        Entry {
+            // SAFETY: every step is generated with this signature.
+            function: unsafe { std::mem::transmute::<*const c_void, StepFunction>(address) },
+            unit,
+            record_words: pass.map_or(RECORD_HEAD, codegen::record_words),
+            appended: columns.map(|&column| plan.program.vars.ty(column).scalar()).collect(),
+        }
+    }
+
+    /// # Safety
+    /// The launch's arguments and `request` are what this step expects in that mode.
+    unsafe fn enter(&self, launch: &Launch, request: Request, record: &mut [u64]) -> Result<(), Fault> {
+        let Request { mode, points, results, other, slices } = request;
+        let record = &mut record[..self.record_words];
+        let held = launch.with_runtime(|runtime| {
+            let (first, last, args, other) = (points.start, points.end, launch.args.as_ptr(), other.as_ptr());
+            let record = record.as_mut_ptr();
+            // SAFETY: the record has its full length, and the caller vouches for the rest. A fault jumps only over
+            // frames of C, since callbacks report theirs by returning.
+            unsafe { (self.function)(&mut Task { runtime, mode, first, last, args, results, record, other, slices }) }
+        });
+        match (held, record[0]) {
+            (Some(fault), _) => Err(fault),
+            (None, 0) => Ok(()),
+            (None, _) => Err(self.unit.0.fault(record)),
+        }
+    }
+}
+
+impl Request<'_> {
+    fn new(mode: Mode, results: *mut RawValue) -> Self {
+        Request { mode, points: 0..0, results, other: &[], slices: ptr::null() }
+    }
+}
+
+impl Argument<'_> {
+    fn ty(&self) -> LeafType {
+        match self {
+            Argument::Scalar(value) => LeafType::Scalar(value.ty()),
+            Argument::Borrowed(column) => LeafType::Column(column.ty()),
+            Argument::Owned(column) => LeafType::Column(column.ty()),
+        }
+    }
+
+    /// Its form for generated code, and itself unless that code now owns it.
+    fn hand_over(self) -> (RawValue, Option<Self>) {
+        match self {
+            Argument::Scalar(value) => (RawValue::scalar(value), None),
+            Argument::Owned(column) if column.is_writable() => (column.into_raw(), None),
+            Argument::Owned(ref column) => (column.raw(), Some(self)),
+            Argument::Borrowed(column) => (column.raw(), Some(self)),
+        }
+    }
+}
+
+/// Deals `steps` out to a unit per core, largest first, so that the units take about equally long to compile.
+fn divide(mut steps: Vec<&Step>) -> Vec<Vec<&Step>> {
+    let size = |step: &Step| {
+        let mut statements = 0;
+        step.stmt.walk(&mut |_| statements += 1);
+        statements
+    };
+    steps.sort_by_cached_key(|step| std::cmp::Reverse(size(step)));
+    let mut units = vec![(0usize, Vec::new()); pool::cores().min(MOST_UNITS).min(steps.len())];
+    for step in steps {
+        if let Some((total, members)) = units.iter_mut().min_by_key(|(total, _)| *total) {
+            *total += size(step);
+            members.push(step);
+        }
+    }
+    units.into_iter().map(|(_, members)| members).collect()
+}
