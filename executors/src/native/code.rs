@@ -103,7 +103,11 @@ impl Code {
         let compiler = Compiler::find(Language::C, home)?;
         let externs = Externs::build(&plan.tree, home)?;
         let entries = plan.steps.iter().map(|_| None).collect();
-        Ok(Code { services: Services { plan, externs, print, interpreter: OnceLock::new() }, compiler, entries })
+        Ok(Code {
+            services: Services { plan, externs, print, interpreter: OnceLock::new() },
+            compiler,
+            entries,
+        })
     }
 
     /// Compiles and loads those of `steps` that it does not have, as several units side by side.
@@ -131,7 +135,12 @@ impl Code {
     /// `args` are the step's captures and `outputs` its written and scanned columns at their full length, all
     /// borrowed and alive while the result is. Nothing else writes them meanwhile, or reads the outputs. Calls
     /// that overlap in time have different points, all within the pass, and any `slices` are those of its rows.
-    pub unsafe fn pass<'a>(&'a self, id: StepId, args: &'a [RawValue], outputs: &'a [RawValue]) -> BoundPass<'a> {
+    pub unsafe fn pass<'a>(
+        &'a self,
+        id: StepId,
+        args: &'a [RawValue],
+        outputs: &'a [RawValue],
+    ) -> BoundPass<'a> {
         let entry = self.entry(id);
         BoundPass { entry, launch: self.launch(entry, args), outputs }
     }
@@ -220,7 +229,10 @@ impl BoundPass<'_> {
 
     /// Makes `record` that of its own points followed by those of `other`.
     pub fn combine(&self, record: &mut [u64], other: &[u64]) -> Result<(), Fault> {
-        self.enter(Request { other: &other[..self.entry.record_words], ..self.request(Mode::Combine) }, record)
+        self.enter(
+            Request { other: &other[..self.entry.record_words], ..self.request(Mode::Combine) },
+            record,
+        )
     }
 
     /// Puts `carry`, the record of all earlier points, in front of the prefixes that `points` have scanned.
@@ -243,7 +255,8 @@ impl BoundPass<'_> {
 
 impl Entry {
     fn new(plan: &Plan, step: &Step, number: usize, unit: Arc<(Source, Library)>) -> Entry {
-        let address = unit.1.function(&format!("spp_step_{number}")).expect("bug in spp: a unit lacks a step");
+        let address =
+            unit.1.function(&format!("spp_step_{number}")).expect("bug in spp: a unit lacks a step");
         let pass = step.pass().map(|(pass, _)| pass);
         let sinks = pass.into_iter().flat_map(|pass| pass.sinks_with(&step.stmt.results));
         let appends = sinks.filter(|(sink, _)| matches!(sink.kind, SinkKind::Append(_)));
@@ -267,7 +280,19 @@ impl Entry {
             let record = record.as_mut_ptr();
             // SAFETY: the record has its full length, and the caller vouches for the rest. A fault jumps only over
             // frames of C, since callbacks report theirs by returning.
-            unsafe { (self.function)(&mut Task { runtime, mode, first, last, args, results, record, other, slices }) }
+            unsafe {
+                (self.function)(&mut Task {
+                    runtime,
+                    mode,
+                    first,
+                    last,
+                    args,
+                    results,
+                    record,
+                    other,
+                    slices,
+                })
+            }
         });
         match (held, record[0]) {
             (Some(fault), _) => Err(fault),

@@ -96,9 +96,10 @@ impl Launch<'_> {
                     fault
                 })?;
                 let own = |leaf| match Value::from(leaf) {
-                    Value::Column(column) => {
-                        column.copy(column.len()).map(Value::Column).ok_or_else(|| no_memory(column.len() as i64))
-                    }
+                    Value::Column(column) => column
+                        .copy(column.len())
+                        .map(Value::Column)
+                        .ok_or_else(|| no_memory(column.len() as i64)),
                     scalar => Ok(scalar),
                 };
                 results.into_iter().map(own).collect()
@@ -128,7 +129,12 @@ impl Launch<'_> {
 
 /// # Safety
 /// `args` holds the operands of that statement, and `results` has room for its results.
-unsafe extern "C" fn call(context: &Context, statement: i64, args: *const RawValue, results: *mut RawValue) -> c_int {
+unsafe extern "C" fn call(
+    context: &Context,
+    statement: i64,
+    args: *const RawValue,
+    results: *mut RawValue,
+) -> c_int {
     let launch = context.launch;
     let stmt = &launch.calls[statement as usize];
     let vars = &launch.services.plan.program.vars;
