@@ -18,6 +18,7 @@ mod unique;
 
 use scl_lang::fault::{Fault, FaultKind};
 use scl_lang::ir::{Pass, SinkKind, Stmt};
+use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
 
@@ -44,6 +45,13 @@ pub fn record_words(pass: &Pass) -> usize {
         SinkKind::Append(_) => 1,
     });
     RECORD_HEAD + words.sum::<usize>()
+}
+
+/// The fault that `record` reports, if any. `faults` is the table of the source that wrote it.
+pub fn fault_of(record: &[u64], faults: &[(Site, FaultKind, Vec<ScalarType>)]) -> Option<Fault> {
+    let (site, kind, types) = &faults[record[0].checked_sub(1)? as usize];
+    let values = types.iter().zip(&record[1..]).map(|(&ty, &bits)| Scalar::from_bits(ty, bits)).collect();
+    Some(Fault { site: *site, kind: kind.clone(), values })
 }
 
 /// Whether the points may be taken in any order.

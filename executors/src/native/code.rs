@@ -294,11 +294,7 @@ impl Entry {
                 })
             }
         });
-        match (held, record[0]) {
-            (Some(fault), _) => Err(fault),
-            (None, 0) => Ok(()),
-            (None, _) => Err(self.unit.0.fault(record)),
-        }
+        held.or_else(|| codegen::fault_of(record, &self.unit.0.faults)).map_or(Ok(()), Err)
     }
 }
 

@@ -8,9 +8,10 @@ use scl_lang::types::ScalarType;
 use spp_placement::plan::{Step, StepId};
 
 use super::driver::Parameter;
-use super::kernels::{Entry, Faults, Kernels};
+use super::kernels::{Entry, Kernels};
 use super::mapping::{Deal, Records};
 use super::{Buffer, Device, Error};
+use crate::codegen;
 
 /// The host combines this many records sooner than the device runs one more kernel.
 const MOST_READ_BACK: usize = 256;
@@ -68,7 +69,7 @@ impl Device {
         self.download(records, 0, bytes.as_flattened_mut())?;
         let words: Vec<u64> = bytes.into_iter().map(u64::from_ne_bytes).collect();
         let Kernels { signature, faults, .. } = self.kernels_of(started.step);
-        let fault = words.chunks(signature.record_words).find_map(|record| decode(record, faults));
+        let fault = words.chunks(signature.record_words).find_map(|record| codegen::fault_of(record, faults));
         Ok(fault.map_or(Ok(words), Err))
     }
 
@@ -158,10 +159,4 @@ fn extend<'a>(parameters: &mut Vec<Parameter<'a>>, args: impl Iterator<Item = Ar
             }
         }
     }
-}
-
-fn decode(record: &[u64], faults: &Faults) -> Option<Fault> {
-    let (site, kind, types) = &faults[record[0].checked_sub(1)? as usize];
-    let values = types.iter().zip(&record[1..]).map(|(&ty, &bits)| Scalar::from_bits(ty, bits)).collect();
-    Some(Fault { site: *site, kind: kind.clone(), values })
 }
