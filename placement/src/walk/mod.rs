@@ -14,6 +14,7 @@ use scl_lang::tree::UnitKind;
 
 pub use driver::{Args, Doubt, Driver, Launch, Trip, Value};
 
+use crate::access::Pattern;
 use crate::ledger::TripCounts;
 use crate::plan::{self, Action, Body, Node, Operand, PassPlan, Plan, Repeat, Routine, Step, StepId};
 use crate::team::{Cut, Eligible, GRAIN, Team};
@@ -195,7 +196,10 @@ impl<'a, D: Driver> Walker<'a, D> {
         let (Some((cut, extents)), Some((pass, plan))) = (shape, step.pass()) else {
             return self.driver.step(args);
         };
-        let work = plan::work(&pass.body, &|atom| self.frame.scalar(atom).map(Scalar::to_int));
+        let rows = plan.accesses.reads.iter().filter(|read| read.pattern == Pattern::Row);
+        let entries = rows.map(|read| self.driver.length(args.column(read.column))).max();
+        let row_length = entries.map(|entries| entries.div_ceil(cut.size().max(1)) as u64);
+        let work = plan::work(&pass.body, &|atom| self.frame.scalar(atom).map(Scalar::to_int), row_length);
         let work = if plan.uneven { work.max(GRAIN / 64) } else { work };
         let work = if pass.uneven { work.max(GRAIN) } else { work };
         self.effort.1 = self.effort.1.wrapping_add(work.saturating_mul(cut.size() as u64).min(1 << 40));
