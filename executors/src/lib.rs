@@ -2,14 +2,15 @@
 //! Nothing here knows about prices.
 
 mod codegen;
-pub mod opencl;
-pub mod ranks;
-
-pub use opencl::{DeviceInfo, adopt_oclgrind, devices, unregistered_drivers};
-pub use ranks::{World, availability as mpi_availability, launch};
-
 mod native;
+mod opencl;
 #[allow(unsafe_code)]
 mod pool;
+mod ranks;
+mod run;
 
+pub use codegen::{c_text, opencl_text};
 pub use native::Externs;
+pub use opencl::{DeviceInfo, adopt_oclgrind, devices, unregistered_drivers};
+pub use ranks::{World, availability as mpi_availability, launch};
+pub use run::{Error, Job, Outcome, run};

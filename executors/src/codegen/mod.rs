@@ -21,6 +21,7 @@ use scl_lang::ir::{Pass, SinkKind, Stmt};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
+use spp_placement::plan::{Plan, StepKind};
 
 pub use c::c_source;
 pub use opencl::opencl_source;
@@ -61,4 +62,17 @@ pub fn may_interleave(pass: &Pass) -> bool {
         SinkKind::Reduce(operator) => sinks::commutes(operator),
         SinkKind::Scan(_) | SinkKind::Append(_) => false,
     })
+}
+
+/// The C of every step that has any, for people to read.
+pub fn c_text(plan: &Plan) -> String {
+    let compiled = plan.steps.iter().filter(|step| !matches!(step.kind, StepKind::Builtin));
+    c_source(plan, &compiled.collect::<Vec<_>>()).text
+}
+
+/// The OpenCL of every pass that a device can run, for people to read.
+pub fn opencl_text(plan: &Plan) -> String {
+    let passes =
+        plan.steps.iter().filter(|step| step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none()));
+    opencl_source(plan, &passes.collect::<Vec<_>>()).text
 }

@@ -1,0 +1,129 @@
+//! A column as one rank sees it: which rank answers for each element, and which of this rank's memories hold it.
+//!
+//! Indices are global everywhere. The host's copy has the full length in virtual memory, and takes real
+//! memory only where it is touched; a device's copy is a window.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use scl_lang::data::{self, Leaf};
+use scl_lang::types::ScalarType;
+use spp_placement::access::Wanted;
+use spp_placement::plan::StepId;
+use spp_placement::ranges::Ranges;
+use spp_placement::walk::Value;
+
+use crate::native::Memory;
+use crate::opencl::Buffer;
+
+pub(super) type Column = Rc<RefCell<Array>>;
+
+pub(super) struct Array {
+    pub ty: ScalarType,
+    pub len: usize,
+    /// New whenever the contents are.
+    pub version: u64,
+    /// The step that made it, to which its delivery as an output is charged.
+    pub origin: Option<StepId>,
+    pub is_input: bool,
+    pub home: Rc<Home>,
+    pub host: Option<Memory>,
+    pub on_host: Ranges,
+    /// By device; as long as the team has devices.
+    pub devices: Vec<Resident>,
+    pub derived: Derived,
+}
+
+/// The copy on one device.
+#[derive(Default)]
+pub(super) struct Resident {
+    pub buffer: Option<Buffer>,
+    pub valid: Ranges,
+}
+
+/// By rank, the elements that others must ask that rank for. Every rank holds the elements that are in none of
+/// the sets. All ranks keep the same `Home` for a column, which is what lets them meet in exchanges.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Home(pub Vec<Ranges>);
+
+/// What has been worked out from this version of the contents.
+#[derive(Default)]
+pub(super) struct Derived {
+    /// The exchange schedules that have run on it, so that its ghosts are up to date.
+    pub fetched: Vec<u64>,
+    /// As an index column: where it was inspected, and what was found.
+    pub inspected: Vec<(Ranges, Wanted, Ranges)>,
+    /// As the keys of a `Group`: the length and the number of groups, and the two results.
+    pub grouped: Option<((usize, usize), [Column; 2])>,
+}
+
+impl Home {
+    pub fn is_everywhere(&self) -> bool {
+        self.0.iter().all(Ranges::is_empty)
+    }
+
+    pub fn of(&self, rank: usize) -> Ranges {
+        self.0.get(rank).cloned().unwrap_or_default()
+    }
+}
+
+impl Array {
+    pub fn all(&self) -> Ranges {
+        (0..self.len).into()
+    }
+
+    /// The host's copy, of a column that has been brought there.
+    pub fn memory(&self) -> &Memory {
+        self.host.as_ref().expect("bug in spp: a column is read before it reaches the host")
+    }
+
+    pub fn bytes_of(&self, elements: &Ranges) -> u64 {
+        (elements.count() * self.ty.bytes()) as u64
+    }
+
+    /// Whether its memory is its own to overwrite, as a loaded file's is not.
+    pub fn is_writable(&self) -> bool {
+        self.host.as_ref().is_none_or(Memory::is_writable)
+    }
+
+    /// Its contents are about to change.
+    pub fn renew(&mut self, version: u64, origin: Option<StepId>) {
+        (self.version, self.origin, self.is_input, self.derived) =
+            (version, origin, false, Derived::default());
+    }
+
+    /// No memory of this rank holds `elements` any more.
+    pub fn forget(&mut self, elements: Range<usize>) {
+        let elements = elements.into();
+        self.on_host = self.on_host.without(&elements);
+        self.devices.iter_mut().for_each(|copy| copy.valid = copy.valid.without(&elements));
+    }
+
+    /// Exactly `parts[u]` is now valid on unit `u` of the team.
+    pub fn written(&mut self, parts: impl IntoIterator<Item = Range<usize>>) {
+        let sets =
+            std::iter::once(&mut self.on_host).chain(self.devices.iter_mut().map(|copy| &mut copy.valid));
+        sets.zip(parts).for_each(|(valid, part)| *valid = part.into());
+    }
+}
+
+/// Whether a column can be changed without anything else seeing it.
+pub(super) fn is_unique(column: &Column) -> bool {
+    Rc::strong_count(column) == 1 && column.borrow().is_writable()
+}
+
+/// The leaf of a value whose columns are whole on the host.
+pub(super) fn into_leaf(value: Value<Column>) -> Leaf {
+    match value {
+        Value::Scalar(value) => Leaf::Scalar(value),
+        Value::Column(column) => {
+            let (last_holder, mut array) = (Rc::strong_count(&column) == 1, column.borrow_mut());
+            let whole = array.host.take_if(|_| last_holder).map(Memory::into_column);
+            let whole = whole.or_else(|| array.host.as_ref().map(Memory::to_column));
+            Leaf::Column(whole.unwrap_or_else(|| Arc::new(data::Column::new(array.ty))))
+        }
+        Value::Unknown => unreachable!("bug in spp: an executor lacks a value"),
+    }
+}

@@ -1,0 +1,181 @@
+//! The steps that are not passes: single elements, block copies, and sequential code. Every rank does the same.
+
+use std::cell::Ref;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use scl_lang::data::Leaf;
+use scl_lang::ir::{Atom, Op, Paste, Var};
+use scl_lang::reference::format_print;
+use scl_lang::scalar::Scalar;
+use scl_lang::tree::UnitKind;
+use spp_placement::ledger::Activity;
+use spp_placement::ranges::Ranges;
+use spp_placement::walk::{Args, Value};
+
+use super::array::{Array, Column, Home, into_leaf, is_unique};
+use super::executor::{Executor, Stop, Values};
+use crate::native::{self, Argument, Memory, Outcome};
+
+fn scalar(args: &Args<Column>, atom: Atom) -> Scalar {
+    args.scalar(atom).expect("bug in spp: an executor lacks a scalar")
+}
+
+fn count(args: &Args<Column>, atom: Atom) -> usize {
+    scalar(args, atom).to_int() as usize
+}
+
+impl Executor<'_> {
+    pub(super) fn builtin(&mut self, mut args: Args<Column>) -> Values {
+        let stmt = &args.step.stmt;
+        let column = match &stmt.op {
+            Op::Load { column, index } => {
+                return Ok(vec![Value::Scalar(self.load(args.column(*column), count(&args, *index))?)]);
+            }
+            Op::Group { length, keys, groups } => {
+                let results = self.group(args.column(*keys), count(&args, *length), count(&args, *groups))?;
+                return Ok(results.map(Value::Column).into());
+            }
+            Op::Print { label, types, leaves } => {
+                let leaves = self.leaves_on_first_rank(&args, leaves)?;
+                leaves.iter().for_each(|leaves| (self.print)(&format_print(label, types, leaves)));
+                return Ok(Vec::new());
+            }
+            Op::Literal(items) => {
+                let ty = self.plan.program.vars.ty(stmt.results[0]).scalar();
+                let mut memory = Memory::new(ty, items.len()).ok_or_else(|| self.no_memory(items.len()))?;
+                items.iter().enumerate().for_each(|(k, &item)| memory.set(k, scalar(&args, item)));
+                self.replicated(memory)
+            }
+            Op::Store { column, index, value } => {
+                let (index, value) = (count(&args, *index), scalar(&args, *value));
+                self.store(args.take(*column), index, value)?
+            }
+            Op::Paste(paste) => self.paste(&mut args, paste)?,
+            Op::Sort { length, keys, direct } => self.sort(&args, keys, count(&args, *length), *direct)?,
+            op => unreachable!("bug in spp: {op:?} is not built in"),
+        };
+        Ok(vec![Value::Column(column)])
+    }
+
+    fn load(&mut self, column: &Column, index: usize) -> Result<Scalar, Stop> {
+        let array = &mut *column.borrow_mut();
+        if !self.team.is_one_memory() {
+            let element = (index..index + 1).into();
+            self.share(array, &element)?;
+            self.bring_to_host(array, &element)?;
+        }
+        Ok(array.memory().get(index))
+    }
+
+    fn store(&mut self, column: Column, index: usize, value: Scalar) -> Result<Column, Stop> {
+        let len = column.borrow().len;
+        let column = self.own(column, len, len)?;
+        let mut array = column.borrow_mut();
+        self.host_of(&mut array)?.set(index, value);
+        if !self.team.is_one_memory() {
+            array.forget(index..index + 1);
+            array.on_host = array.on_host.union(&(index..index + 1).into());
+        }
+        drop(array);
+        Ok(column)
+    }
+
+    /// Pasted elements stay on their ranks and units.
+    fn paste(&mut self, args: &mut Args<Column>, paste: &Paste) -> Result<Column, Stop> {
+        let [at, from, count] = [paste.at, paste.from, paste.count].map(|atom| count(args, atom));
+        let source = args.column(paste.source).clone();
+        let target = args.take(paste.column);
+        let old = target.borrow().len;
+        let (kept, len) = if paste.truncate { (at, at + count) } else { (old, old.max(at + count)) };
+        let target = self.own(target, kept, len)?;
+        let (source, mut array) = (source.borrow(), target.borrow_mut());
+        self.copy_held(&source, from..from + count, &mut array, at)?;
+        if self.team.ranks > 1 {
+            let (copied, untouched) =
+                ((from..from + count).into(), array.all().without(&(at..at + count).into()));
+            let owned = |rank| {
+                let pasted: Ranges =
+                    source.home.of(rank).intersection(&copied).shifted(at as i64 - from as i64);
+                array.home.of(rank).intersection(&untouched).union(&pasted)
+            };
+            array.home = Rc::new(Home((0..self.team.ranks).map(owned).collect()));
+        }
+        drop(array);
+        Ok(target)
+    }
+
+    fn sort(
+        &mut self,
+        args: &Args<Column>,
+        keys: &[Var],
+        length: usize,
+        direct: bool,
+    ) -> Result<Column, Stop> {
+        keys.iter().try_for_each(|&key| self.replicate(args.column(key)))?;
+        let since = Instant::now();
+        let keys: Vec<Ref<Array>> = keys.iter().map(|&key| args.column(key).borrow()).collect();
+        let memories: Vec<&Memory> = keys.iter().map(|key| key.memory()).collect();
+        let sorted = native::sort(&memories, length, direct).ok_or_else(|| self.no_memory(length))?;
+        let bytes =
+            memories.iter().chain([&&sorted]).map(|memory| (length * memory.ty().bytes()) as u64).sum();
+        self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+        Ok(self.replicated(sorted))
+    }
+
+    fn leaves_on_first_rank(
+        &mut self,
+        args: &Args<Column>,
+        atoms: &[Atom],
+    ) -> Result<Option<Vec<Leaf>>, Stop> {
+        args.values.iter().filter_map(Value::column).try_for_each(|column| self.deliver(column))?;
+        let leaf = |&atom: &Atom| match atom {
+            Atom::Const(value) => Leaf::Scalar(value),
+            Atom::Var(var) => into_leaf(args.values[args.step.slot(var)].clone()),
+        };
+        Ok((self.transport.rank() == 0).then(|| atoms.iter().map(leaf).collect()))
+    }
+
+    /// Runs compiled code on whole operands. Each rank runs it, which spares sending the results round.
+    pub(super) fn sequential(&mut self, args: Args<Column>) -> Values {
+        let id = args.step.id;
+        if !self.code.has(id) {
+            let since = Instant::now();
+            self.code.build(&[id]).map_err(|error| Stop::Alone(error.into()))?;
+            self.outside.startup += since.elapsed().as_secs_f64();
+        }
+        let columns = || args.values.iter().filter_map(Value::column);
+        columns().try_for_each(|column| self.replicate(column))?;
+        let bytes = columns().map(|column| column.borrow()).map(|array| array.bytes_of(&array.all())).sum();
+
+        let since = Instant::now();
+        let take = |value: &Value<Column>| value.column().filter(|c| is_unique(c))?.borrow_mut().host.take();
+        let owned: Vec<Option<Memory>> = args.values.iter().map(take).collect();
+        let borrowed: Vec<_> = args.values.iter().map(|value| value.column().map(|c| c.borrow())).collect();
+        let given = args.values.iter().zip(owned).zip(&borrowed).map(|((value, owned), array)| {
+            match (owned, array) {
+                (Some(memory), _) => Argument::Owned(memory),
+                (None, Some(array)) => Argument::Borrowed(array.memory()),
+                (None, None) => Argument::Scalar(value.scalar().unwrap_or(Scalar::Int(0))),
+            }
+        });
+        self.muted.store(self.transport.rank() > 0, Ordering::Relaxed);
+        let outcomes = self.code.sequential(id, given.collect());
+        self.muted.store(false, Ordering::Relaxed);
+        if bytes > 0 || args.step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Loop(_) | Op::Call { .. })) {
+            self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+        }
+
+        let mut results: Vec<Value<Column>> = Vec::new();
+        for outcome in outcomes? {
+            results.push(match outcome {
+                Outcome::Scalar(value) => Value::Scalar(value),
+                Outcome::New(memory) => Value::Column(self.replicated(memory)),
+                Outcome::SameAsArgument(k) => args.values[k].clone(),
+                Outcome::SameAsResult(k) => results[k].clone(),
+            });
+        }
+        Ok(results)
+    }
+}

@@ -1,0 +1,53 @@
+//! Runs a CPU part of a pass on the threads of the pool.
+
+use std::ops::Range;
+
+use scl_lang::fault::Fault;
+use scl_lang::ir::SinkKind;
+use spp_placement::access::Pattern;
+use spp_placement::team::block;
+use spp_placement::walk::Launch;
+
+use super::array::Column;
+use super::executor::Executor;
+use crate::codegen::record_words;
+use crate::native::{BoundPass, Memory};
+
+/// Batches for each thread, when they are dealt out as threads come free.
+const BATCHES: usize = 32;
+
+/// Consecutive points that one thread has run. Batches are cut before any runs and combine in order, so who
+/// ran which cannot change a result.
+pub(super) struct Batch {
+    pub points: Range<usize>,
+    pub record: Vec<u64>,
+    pub appended: Vec<Memory>,
+}
+
+impl Executor<'_> {
+    pub(super) fn run_on_cpu(
+        &self,
+        launch: &Launch<Column>,
+        bound: &BoundPass,
+        part: &Range<usize>,
+    ) -> Result<Vec<Batch>, Fault> {
+        if part.is_empty() {
+            return Ok(Vec::new());
+        }
+        let width = launch.cut.width;
+        let rows = part.start / width..part.end / width;
+        let threads = launch.threads(&self.team, part).min(rows.len());
+        let ragged = launch.plan.accesses.reads.iter().any(|read| read.pattern == Pattern::Row)
+            || launch.pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Append(_)));
+        let dealt = threads > 1 && (launch.plan.uneven || ragged);
+        let batches = if dealt { rows.len().min(threads * BATCHES) } else { threads };
+        let words = record_words(launch.pass);
+        let batch = |k| {
+            let rows = block(rows.clone(), batches, k);
+            let (points, mut record) = (rows.start * width..rows.end * width, vec![0; words]);
+            let appended = bound.run(points.clone(), None, &mut record)?;
+            Ok(Batch { points, record, appended })
+        };
+        self.pool.map(threads, batches, batch).into_iter().collect()
+    }
+}

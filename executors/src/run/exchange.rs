@@ -1,0 +1,200 @@
+//! Moves elements between ranks. One kind of schedule serves halos, ghosts, replication and redistribution.
+//!
+//! Everything here is collective: whether it is called depends only on what all ranks know alike.
+
+use std::time::Instant;
+
+use scl_lang::fault::{Fault, FaultKind};
+use scl_lang::source::{FileId, Site, Span};
+use spp_placement::ledger::Activity;
+use spp_placement::ranges::Ranges;
+
+use super::Error;
+use super::array::{Array, Column, Home};
+use super::executor::{Executor, Stop};
+use crate::ranks::Transport;
+
+/// Gaps of at most this many elements are sent along, since copying a run costs about as much.
+const GAP: i64 = 8;
+/// The schedules that a column remembers having run.
+const REMEMBERED: usize = 16;
+
+/// What this rank sends to and receives from each peer.
+pub(super) struct Schedule {
+    id: u64,
+    sends: Vec<(usize, Ranges)>,
+    receives: Vec<(usize, Ranges)>,
+    sent: Ranges,
+    received: Ranges,
+}
+
+impl Executor<'_> {
+    /// The schedule by which this rank gets `needed` of a column with this home, while the others get theirs.
+    pub(super) fn negotiate(&mut self, home: &Home, needed: &Ranges) -> Schedule {
+        let needed = needed.clone().bridged(GAP);
+        let wanted: Vec<Ranges> =
+            (0..self.team.ranks).map(|rank| needed.intersection(&home.of(rank))).collect();
+        let encode = |set: &Ranges| set.runs().iter().flat_map(|run| [run.start, run.end]).collect();
+        let decode = |words: Vec<i64>| Ranges::of(words.chunks(2).map(|run| run[0]..run[1]).collect());
+        let asked = self.all_to_all(wanted.iter().map(encode).collect());
+        self.schedule(asked.into_iter().map(decode).collect(), wanted)
+    }
+
+    fn schedule(&mut self, sends: Vec<Ranges>, receives: Vec<Ranges>) -> Schedule {
+        let me = self.transport.rank();
+        let [sends, receives] = [sends, receives].map(|sets| {
+            sets.into_iter()
+                .enumerate()
+                .filter(|(rank, set)| *rank != me && !set.is_empty())
+                .collect::<Vec<_>>()
+        });
+        let [sent, received] = [&sends, &receives]
+            .map(|sets| Ranges::of(sets.iter().flat_map(|(_, set)| set.runs()).cloned().collect()));
+        Schedule { id: self.next_serial(), sends, receives, sent, received }
+    }
+
+    /// Runs `schedule` on a column, unless its contents have been through it already.
+    pub(super) fn exchange(&mut self, array: &mut Array, schedule: &Schedule) -> Result<(), Stop> {
+        let fetched = &mut array.derived.fetched;
+        if fetched.contains(&schedule.id) {
+            return Ok(());
+        }
+        fetched.truncate(REMEMBERED - 1);
+        fetched.insert(0, schedule.id);
+        if schedule.sends.is_empty() && schedule.receives.is_empty() {
+            return Ok(());
+        }
+        self.bring_to_host(array, &schedule.sent)?;
+        let started = Instant::now();
+        let pack =
+            |set: &Ranges| set.indices().map(|run| array.memory().bytes(run)).collect::<Vec<_>>().concat();
+        let outgoing: Vec<_> = schedule.sends.iter().map(|(rank, set)| (*rank, pack(set))).collect();
+        let room = |(rank, set): &(usize, Ranges)| (*rank, vec![0; array.bytes_of(set) as usize]);
+        let mut incoming: Vec<_> = schedule.receives.iter().map(room).collect();
+        swap(self.transport, &outgoing, &mut incoming);
+
+        let host = self.host_of(array)?;
+        for ((_, set), (_, message)) in schedule.receives.iter().zip(&incoming) {
+            let mut rest = &message[..];
+            for run in set.indices() {
+                let target = host.bytes_mut(run);
+                target.copy_from_slice(&rest[..target.len()]);
+                rest = &rest[target.len()..];
+            }
+        }
+        array.on_host = array.on_host.union(&schedule.received);
+        self.charge_move(array, Activity::Exchange, array.bytes_of(&schedule.received), started);
+        Ok(())
+    }
+
+    /// Brings `needed` to this rank's host, while the other ranks bring what they need.
+    pub(super) fn fetch(&mut self, array: &mut Array, needed: &Ranges) -> Result<(), Stop> {
+        if !array.home.is_everywhere() {
+            let schedule = self.negotiate(&array.home, needed);
+            self.exchange(array, &schedule)?;
+        }
+        self.bring_to_host(array, needed)
+    }
+
+    /// Gives every rank `needed`, in some memory. They all need the same, so none has to ask.
+    pub(super) fn share(&mut self, array: &mut Array, needed: &Ranges) -> Result<(), Stop> {
+        if array.home.is_everywhere() {
+            return Ok(());
+        }
+        let held: Vec<Ranges> =
+            (0..self.team.ranks).map(|rank| needed.intersection(&array.home.of(rank))).collect();
+        let schedule = self.schedule(vec![held[self.transport.rank()].clone(); self.team.ranks], held);
+        self.exchange(array, &schedule)?;
+        if *needed == array.all() {
+            array.home = self.everywhere.clone();
+        }
+        Ok(())
+    }
+
+    /// Brings a whole column to the host of every rank.
+    pub(super) fn replicate(&mut self, column: &Column) -> Result<(), Stop> {
+        let array = &mut *column.borrow_mut();
+        let all = array.all();
+        self.share(array, &all)?;
+        self.bring_to_host(array, &all)
+    }
+
+    /// Brings a whole column to the host of rank 0.
+    pub(super) fn deliver(&mut self, column: &Column) -> Result<(), Stop> {
+        let array = &mut *column.borrow_mut();
+        self.current = array.origin.or(self.current);
+        let needed = if self.transport.rank() == 0 { array.all() } else { Ranges::default() };
+        self.fetch(array, &needed)
+    }
+
+    /// The words of every rank, in order.
+    pub(super) fn gather(&self, mine: &[u64]) -> Vec<u64> {
+        gather(self.transport, mine)
+    }
+
+    /// Sends `outgoing[r]` to each rank `r`, and gives what each sent here.
+    pub(super) fn all_to_all(&self, outgoing: Vec<Vec<i64>>) -> Vec<Vec<i64>> {
+        let encode = |words: Vec<i64>| words.into_iter().flat_map(i64::to_le_bytes).collect();
+        let decode = |bytes: Vec<u8>| bytes.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect();
+        all_to_all(self.transport, outgoing.into_iter().map(encode).collect())
+            .into_iter()
+            .map(decode)
+            .collect()
+    }
+
+    /// The fault of rank `failed`, which that rank passes as `own`.
+    pub(super) fn fault_of(&self, failed: usize, own: Option<Fault>) -> Fault {
+        let own = own.filter(|_| failed == self.transport.rank());
+        let encode = |span: Span| [span.file.0, span.start, span.end].map(u64::from);
+        let spans =
+            own.as_ref().map_or([[0; 3]; 2], |fault| [fault.site.span, fault.site.user_span()].map(encode));
+        let all = self.gather(spans.as_flattened());
+        let message = broadcast(self.transport, failed, own.as_ref().map(Fault::to_string));
+        let [span, caller] = [0, 3].map(|at| {
+            let words = &all[6 * failed + at..];
+            Span { file: FileId(words[0] as u32), start: words[1] as u32, end: words[2] as u32 }
+        });
+        let site = Site { span, caller: (caller != span).then_some(caller) };
+        own.unwrap_or(Fault { site, kind: FaultKind::Kernel(message), values: Vec::new() })
+    }
+}
+
+/// `own` if every rank's is `Ok`, and otherwise the error of the first rank that has one.
+pub(super) fn agree<T>(transport: &dyn Transport, own: Result<T, Error>) -> Result<T, Error> {
+    let Some(rank) = gather(transport, &[own.is_err().into()]).iter().position(|&failed| failed != 0) else {
+        return own;
+    };
+    let message = broadcast(transport, rank, own.as_ref().err().map(Error::to_string));
+    if rank == transport.rank() { own } else { Err(Error::OtherRank { rank, message }) }
+}
+
+fn gather(transport: &dyn Transport, mine: &[u64]) -> Vec<u64> {
+    let mut all = vec![0; mine.len() * transport.size()];
+    transport.all_gather(mine, &mut all);
+    all
+}
+
+fn broadcast(transport: &dyn Transport, from: usize, text: Option<String>) -> String {
+    let own = text.filter(|_| from == transport.rank()).unwrap_or_default().into_bytes();
+    String::from_utf8_lossy(&all_to_all(transport, vec![own; transport.size()])[from]).into_owned()
+}
+
+fn all_to_all(transport: &dyn Transport, mut outgoing: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    let (me, ranks) = (transport.rank(), transport.size());
+    let own = std::mem::take(&mut outgoing[me]);
+    let lengths = gather(transport, &outgoing.iter().map(|bytes| bytes.len() as u64).collect::<Vec<_>>());
+    let mut incoming: Vec<_> =
+        (0..ranks).map(|rank| (rank, vec![0; lengths[rank * ranks + me] as usize])).collect();
+    swap(transport, &outgoing.into_iter().enumerate().collect::<Vec<_>>(), &mut incoming);
+    incoming[me].1 = own;
+    incoming.into_iter().map(|(_, bytes)| bytes).collect()
+}
+
+/// Sends and receives the messages that are not empty.
+fn swap(transport: &dyn Transport, outgoing: &[(usize, Vec<u8>)], incoming: &mut [(usize, Vec<u8>)]) {
+    let sends = outgoing.iter().filter(|(_, bytes)| !bytes.is_empty());
+    let receives = incoming.iter_mut().filter(|(_, bytes)| !bytes.is_empty());
+    let sends: Vec<_> = sends.map(|(rank, bytes)| (*rank, &bytes[..])).collect();
+    let mut receives: Vec<_> = receives.map(|(rank, bytes)| (*rank, &mut bytes[..])).collect();
+    transport.exchange(&sends, &mut receives);
+}

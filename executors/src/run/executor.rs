@@ -1,0 +1,272 @@
+//! The state of one rank while it runs a plan.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use rustc_hash::FxHashMap;
+use scl_lang::fault::{Fault, FaultKind};
+use scl_lang::scalar::Scalar;
+use scl_lang::tree::UnitKind;
+use scl_lang::types::ScalarType;
+use spp_placement::Plan;
+use spp_placement::ledger::{Activity, Entry, Ledger, Tally};
+use spp_placement::plan::{Step, StepId, StepKind};
+use spp_placement::team::{Cut, Team, Unit};
+use spp_placement::walk::{Args, Driver, Launch, Value};
+
+use super::array::{Array, Column, Home};
+use super::needs::Needs;
+use super::seats::Seats;
+use super::{Error, Job, exchange};
+use crate::native::{self, Code, Memory};
+use crate::opencl::{self, Device};
+use crate::pool::Pool;
+use crate::ranks::Transport;
+
+pub(super) struct Executor<'a> {
+    pub plan: Arc<Plan>,
+    pub team: Team,
+    pub transport: &'a dyn Transport,
+    pub code: Code,
+    pub pool: Pool,
+    /// Device `d` is unit `d + 1` of the team.
+    pub devices: Vec<Device>,
+    pub print: fn(&str),
+    /// Set while this rank repeats what rank 0 does, so that it is printed once.
+    pub muted: Arc<AtomicBool>,
+    /// The step that is running, to which moved data is charged.
+    pub current: Option<StepId>,
+    pub ledger: Ledger,
+    pub outside: Outside,
+    /// By step and read.
+    pub needs: FxHashMap<(StepId, usize), Needs>,
+    /// By device and length: the widest window that a column has needed, which the next one gets at once.
+    pub windows: FxHashMap<(usize, usize), Range<usize>>,
+    pub everywhere: Rc<Home>,
+    homes: FxHashMap<(usize, usize), Rc<Home>>,
+    /// The least of any rank, so that all refuse the same columns.
+    memory: u64,
+    serial: u64,
+}
+
+/// Seconds that belong to the phases before `run`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Outside {
+    pub startup: f64,
+    pub prepare: f64,
+}
+
+pub(super) enum Stop {
+    /// Every rank has met this error, or has been told of it.
+    Together(Error),
+    Alone(Error),
+}
+
+pub(super) type Values = Result<Vec<Value<Column>>, Stop>;
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Stop {
+        Stop::Together(Error::Fault(fault))
+    }
+}
+
+impl From<opencl::Error> for Stop {
+    fn from(error: opencl::Error) -> Stop {
+        Stop::Alone(error.into())
+    }
+}
+
+impl Outside {
+    pub fn total(self) -> f64 {
+        self.startup + self.prepare
+    }
+}
+
+impl<'a> Executor<'a> {
+    /// Opens the units and builds the kernels.
+    pub fn start(job: &Job, transport: &'a dyn Transport) -> Result<Executor<'a>, Error> {
+        let seats = Seats::find(transport);
+        let mut team = Team::new(job.placement, seats.least_own);
+        if let Some(grain) = std::env::var("SPP_GRAIN").ok().and_then(|text| text.parse::<u64>().ok()) {
+            team.grain = grain.max(1);
+        }
+        let muted = Arc::new(AtomicBool::new(false));
+
+        // The first rank of each node fills the cache, and the others then find their kernels there.
+        let mut units = None;
+        for builds_first in [true, false] {
+            let own_turn = builds_first == (transport.local().0 == 0);
+            let built = own_turn.then(|| build(job, &team, muted.clone())).transpose();
+            units = units.or(exchange::agree(transport, built)?);
+        }
+        let (code, devices) = units.expect("bug in spp: a rank had no turn to build");
+        let mut memories = vec![0; team.ranks];
+        transport.all_gather(&[native::physical_memory()], &mut memories);
+        Ok(Executor {
+            plan: job.plan.clone(),
+            pool: seats.pool(&team, devices.iter().any(|device| device.info().is_cpu)),
+            team,
+            transport,
+            code,
+            devices,
+            print: job.print,
+            muted,
+            current: None,
+            ledger: Ledger::default(),
+            outside: Outside::default(),
+            needs: FxHashMap::default(),
+            windows: FxHashMap::default(),
+            everywhere: Rc::default(),
+            homes: FxHashMap::default(),
+            memory: memories.into_iter().min().unwrap_or(u64::MAX),
+            serial: 0,
+        })
+    }
+
+    /// A number that was not given before.
+    pub fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    /// A column with no memory yet. All ranks refuse one that their shares of could not fit.
+    pub fn column(&mut self, ty: ScalarType, len: usize, home: Rc<Home>) -> Result<Column, Stop> {
+        if (len / self.team.ranks) as u128 * ty.bytes() as u128 > self.memory.into() {
+            return Err(self.out_of_memory(len).into());
+        }
+        Ok(Rc::new(RefCell::new(self.array(ty, len, home))))
+    }
+
+    /// A column that every rank has computed or loaded whole.
+    pub fn replicated(&mut self, memory: Memory) -> Column {
+        let mut array = self.array(memory.ty(), memory.len(), self.everywhere.clone());
+        (array.on_host, array.host) = (array.all(), Some(memory));
+        Rc::new(RefCell::new(array))
+    }
+
+    fn array(&mut self, ty: ScalarType, len: usize, home: Rc<Home>) -> Array {
+        let (host, on_host, derived) = Default::default();
+        let devices = self.devices.iter().map(|_| Default::default()).collect();
+        let (version, origin) = (self.next_serial(), self.current);
+        Array { ty, len, version, origin, is_input: false, home, host, on_host, devices, derived }
+    }
+
+    /// The home of a column whose elements lie with the ranks that `cut` gives them to.
+    pub fn home_of(&mut self, cut: &Cut) -> Rc<Home> {
+        if self.team.ranks == 1 {
+            return self.everywhere.clone();
+        }
+        let team = &self.team;
+        let home = || Rc::new(Home((0..team.ranks).map(|rank| cut.rank(team, rank).into()).collect()));
+        self.homes.entry((cut.rows, cut.width)).or_insert_with(home).clone()
+    }
+
+    pub fn fault(&self, kind: FaultKind, values: &[i64]) -> Fault {
+        let site = self.current.map_or(self.plan.program.run.site, |step| self.plan.steps[step.0].site());
+        Fault { site, kind, values: values.iter().map(|&value| Scalar::Int(value)).collect() }
+    }
+
+    pub fn out_of_memory(&self, len: usize) -> Fault {
+        self.fault(FaultKind::OutOfMemory, &[len as i64])
+    }
+
+    /// This rank alone could not get memory for `len` elements.
+    pub fn no_memory(&self, len: usize) -> Stop {
+        Stop::Alone(Error::Fault(self.out_of_memory(len)))
+    }
+
+    /// Notes one call of the current step.
+    pub fn charge(&mut self, activity: Activity, unit: UnitKind, bytes: u64, seconds: f64) {
+        if let Some(step) = self.current {
+            self.ledger.add(Entry { step, activity, unit }, Tally { calls: 1, bytes, seconds });
+        }
+    }
+
+    /// Adds to the time of the CPU kernel that the current step has just called.
+    pub fn prolong_kernel(&mut self, since: Instant) {
+        if let Some(step) = self.current {
+            let entry = Entry { step, activity: Activity::Kernel, unit: UnitKind::Cpu };
+            self.ledger.add(entry, Tally { seconds: since.elapsed().as_secs_f64(), ..Tally::default() });
+        }
+    }
+
+    /// Notes that part of `array` was moved, which for an input is part of preparing it.
+    pub fn charge_move(&mut self, array: &Array, activity: Activity, bytes: u64, since: Instant) {
+        let seconds = since.elapsed().as_secs_f64();
+        let unit = if activity == Activity::Transfer { UnitKind::OpenCl } else { UnitKind::Cpu };
+        if array.is_input {
+            self.outside.prepare += seconds;
+        } else {
+            self.charge(activity, unit, bytes, seconds);
+        }
+    }
+
+    /// Waits for the devices, and notes how long their kernels took.
+    pub fn finish_devices(&mut self) -> Result<(), Stop> {
+        for device in &self.devices {
+            for (step, seconds) in device.finish()? {
+                let entry = Entry { step, activity: Activity::Kernel, unit: UnitKind::OpenCl };
+                self.ledger.add_beside(entry, Tally { seconds, ..Tally::default() });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn build(job: &Job, team: &Team, muted: Arc<AtomicBool>) -> Result<(Code, Vec<Device>), Error> {
+    let plan = &job.plan;
+    let mut devices = Vec::new();
+    for member in &team.units {
+        if let Unit::OpenCl { index } = member.unit {
+            devices.push(Device::open(index, job.home)?);
+        }
+    }
+    let doubles = devices.iter().all(|device| device.info().doubles);
+    let runs_on_devices = |step: &&Step| {
+        step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none() && (doubles || !pass.uses_doubles))
+    };
+    let passes: Vec<&Step> = plan.steps.iter().filter(runs_on_devices).collect();
+    devices.iter_mut().try_for_each(|device| device.build(plan, &passes))?;
+
+    let print = job.print;
+    let unless_muted = move |line: &str| {
+        if !muted.load(Ordering::Relaxed) {
+            print(line);
+        }
+    };
+    let mut code = Code::new(plan.clone(), job.home, Box::new(unless_muted))?;
+    let likely =
+        |step: &&Step| matches!(step.kind, StepKind::Pass(_) | StepKind::Sequential { rare: false, .. });
+    code.build(&plan.steps.iter().filter(likely).map(|step| step.id).collect::<Vec<_>>())?;
+    Ok((code, devices))
+}
+
+impl Driver for Executor<'_> {
+    type Column = Column;
+    type Error = Stop;
+
+    fn length(&self, column: &Column) -> usize {
+        column.borrow().len
+    }
+
+    fn devices_have_doubles(&self) -> bool {
+        self.devices.iter().all(|device| device.info().doubles)
+    }
+
+    fn pass(&mut self, launch: Launch<Column>) -> Values {
+        self.current = Some(launch.args.step.id);
+        self.run_pass(&launch)
+    }
+
+    fn step(&mut self, args: Args<Column>) -> Values {
+        self.current = Some(args.step.id);
+        match args.step.kind {
+            StepKind::Builtin => self.builtin(args),
+            _ => self.sequential(args),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! `Group`: the inspector behind `scatter` and `group_by`. It turns an index column round, so that each target
+//! can gather its values in source order, and is kept for as long as the index column stays the same.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use scl_lang::fault::{Fault, FaultKind};
+use scl_lang::tree::UnitKind;
+use scl_lang::types::ScalarType;
+use spp_placement::ledger::Activity;
+use spp_placement::team::Cut;
+
+use super::array::{Array, Column, Home};
+use super::executor::{Executor, Stop};
+use crate::native;
+
+impl Executor<'_> {
+    /// The offsets and the members.
+    pub(super) fn group(&mut self, keys: &Column, length: usize, groups: usize) -> Result<[Column; 2], Stop> {
+        let keys = &mut *keys.borrow_mut();
+        if let Some((_, known)) = keys.derived.grouped.as_ref().filter(|(of, _)| *of == (length, groups)) {
+            return Ok(known.clone());
+        }
+        let own = Cut::of_array(length).rank(&self.team, self.transport.rank());
+        self.fetch(keys, &own.clone().into())?;
+        let since = Instant::now();
+        let results = if self.team.ranks == 1 {
+            let grouped =
+                native::group(&keys.memory().ints()[own.clone()], 0..groups as i64, Some(&self.pool));
+            let (offsets, members) = grouped.map_err(|bad| self.bad_key(bad, groups))?;
+            [offsets, members].map(|memory| self.replicated(memory))
+        } else {
+            self.group_across_ranks(keys, length, groups)?
+        };
+        self.charge(Activity::Kernel, UnitKind::Cpu, 24 * own.len() as u64, since.elapsed().as_secs_f64());
+        keys.derived.grouped = Some(((length, groups), results.clone()));
+        Ok(results)
+    }
+
+    fn bad_key(&self, key: Option<i64>, groups: usize) -> Fault {
+        key.map_or(self.out_of_memory(groups), |key| self.fault(FaultKind::Index, &[key, groups as i64]))
+    }
+
+    /// Each rank sends its positions to the ranks that hold their groups, and groups what it receives.
+    fn group_across_ranks(
+        &mut self,
+        keys: &Array,
+        length: usize,
+        groups: usize,
+    ) -> Result<[Column; 2], Stop> {
+        let (me, ranks) = (self.transport.rank(), self.team.ranks);
+        let blocks: Vec<_> = (0..ranks).map(|rank| Cut::of_array(groups).rank(&self.team, rank)).collect();
+        let owners = blocks.iter().map(|block| (block.start + 1..block.end + 1).into());
+        let offsets = self.column(ScalarType::Int, groups + 1, Rc::new(Home(owners.collect())))?;
+
+        let own = Cut::of_array(length).rank(&self.team, me);
+        let own_keys = &keys.memory().ints()[own.clone()];
+        let bad = own_keys.iter().copied().find(|key| !(0..groups as i64).contains(key));
+        if let Some(rank) = self.gather(&[bad.is_some().into()]).iter().position(|&failed| failed != 0) {
+            return Err(self.fault_of(rank, Some(self.bad_key(bad, groups))).into());
+        }
+        let mut outgoing = vec![Vec::new(); ranks];
+        for (position, &key) in own.zip(own_keys) {
+            outgoing[blocks.partition_point(|block| block.end <= key as usize)]
+                .extend([key, position as i64]);
+        }
+        let pairs = self.all_to_all(outgoing).concat();
+        let arrived: Vec<i64> = pairs.iter().copied().step_by(2).collect();
+        let block = blocks[me].clone();
+        let grouped = native::group(&arrived, block.start as i64..block.end as i64, Some(&self.pool));
+        let (local_offsets, order) = grouped.map_err(|_| self.no_memory(arrived.len()))?;
+
+        let counts = self.gather(&[arrived.len() as u64]);
+        let next = |end: &mut usize, &count: &u64| Some(std::mem::replace(end, *end + count as usize)..*end);
+        let shares: Vec<_> = counts.iter().scan(0, next).collect();
+        let owners = shares.iter().map(|share| share.clone().into());
+        let members = self.column(ScalarType::Int, length, Rc::new(Home(owners.collect())))?;
+        let share = shares[me].clone();
+        let ends = local_offsets.ints().iter().map(|offset| offset + share.start as i64);
+        self.fill(&offsets, 0..1, [0].into_iter())?;
+        self.fill(&offsets, block.start..block.end + 1, ends)?;
+        self.fill(&members, share, order.ints().iter().map(|&k| pairs[2 * k as usize + 1]))?;
+        Ok([offsets, members])
+    }
+
+    fn fill(
+        &self,
+        column: &Column,
+        at: std::ops::Range<usize>,
+        values: impl Iterator<Item = i64>,
+    ) -> Result<(), Stop> {
+        let array = &mut *column.borrow_mut();
+        self.host_of(array)?.ints_mut()[at.clone()]
+            .iter_mut()
+            .zip(values)
+            .for_each(|(slot, value)| *slot = value);
+        array.on_host = array.on_host.union(&at.into());
+        Ok(())
+    }
+}

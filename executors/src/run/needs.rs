@@ -1,0 +1,167 @@
+//! Gives each part of a pass the elements that it reads. What they are is worked out once, and kept for as long as
+//! the sizes, scalars and index columns that decide it stay the same.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
+
+use scl_lang::ir::{Atom, Var};
+use spp_placement::access::{Inspect, Pattern, Points, Read, Wanted};
+use spp_placement::ranges::Ranges;
+use spp_placement::walk::{Args, Launch, Value};
+
+use super::array::{Column, Home};
+use super::exchange::Schedule;
+use super::executor::{Executor, Stop};
+
+/// The inspections that an index column remembers.
+const REMEMBERED: usize = 8;
+
+/// What this rank needs for one read of one pass.
+pub(super) struct Needs {
+    key: Vec<u64>,
+    /// By unit of the team.
+    units: Vec<Ranges>,
+    /// With the home that it was made for.
+    schedule: Option<(Rc<Home>, Schedule)>,
+}
+
+impl Executor<'_> {
+    /// `parts` are this rank's points, by unit.
+    pub(super) fn supply(&mut self, launch: &Launch<Column>, parts: &[Range<usize>]) -> Result<(), Stop> {
+        let undivided = self.team.ranks == 1 && parts.iter().filter(|part| !part.is_empty()).count() <= 1;
+        for (position, read) in launch.plan.accesses.reads.iter().enumerate() {
+            let column = launch.args.column(read.column);
+            let aligned = read.pattern == Pattern::Own && {
+                let array = column.borrow();
+                array.len >= launch.cut.size()
+                    && (array.home.is_everywhere() || array.home == self.home_of(&launch.cut))
+            };
+            if aligned {
+                self.bring(column, parts, &parts.iter().cloned().map(Ranges::from).collect::<Vec<_>>())?;
+            } else if undivided || read.pattern == Pattern::Whole {
+                let all = column.borrow().all();
+                self.share(&mut column.borrow_mut(), &all)?;
+                self.bring(column, parts, &vec![all; parts.len()])?;
+            } else {
+                let slot = (launch.args.step.id, position);
+                let key = key(launch, read);
+                let mut needs = match self.needs.remove(&slot).filter(|needs| needs.key == key) {
+                    Some(needs) => needs,
+                    None => Needs { key, units: self.inspect(launch, read, parts)?, schedule: None },
+                };
+                self.bring_ghosts(column, &mut needs)?;
+                self.bring(column, parts, &needs.units)?;
+                self.needs.insert(slot, needs);
+            }
+        }
+        self.supply_operators(launch)
+    }
+
+    /// Partial results meet on the host, whichever units made them.
+    fn supply_operators(&mut self, launch: &Launch<Column>) -> Result<(), Stop> {
+        for operator in launch.pass.sinks.iter().filter_map(|sink| sink.kind.operator()) {
+            for read in launch.plan.accesses.reads.iter().filter(|read| read.pattern == Pattern::Whole) {
+                if operator.body.free_vars().contains(&read.column) {
+                    self.replicate(launch.args.column(read.column))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn bring(&mut self, column: &Column, parts: &[Range<usize>], needs: &[Ranges]) -> Result<(), Stop> {
+        let array = &mut *column.borrow_mut();
+        for (unit, needed) in needs.iter().enumerate().filter(|&(unit, _)| !parts[unit].is_empty()) {
+            match unit {
+                0 => self.bring_to_host(array, needed)?,
+                _ => self.bring_to_device(array, unit - 1, needed)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn bring_ghosts(&mut self, column: &Column, needs: &mut Needs) -> Result<(), Stop> {
+        let array = &mut *column.borrow_mut();
+        if array.home.is_everywhere() {
+            return Ok(());
+        }
+        let (home, schedule) = match needs.schedule.take().filter(|(home, _)| *home == array.home) {
+            Some(kept) => kept,
+            None => {
+                let needed = needs.units.iter().fold(Ranges::default(), |all, unit| all.union(unit));
+                (array.home.clone(), self.negotiate(&array.home, &needed))
+            }
+        };
+        self.exchange(array, &schedule)?;
+        needs.schedule = Some((home, schedule));
+        Ok(())
+    }
+
+    fn inspect(
+        &mut self,
+        launch: &Launch<Column>,
+        read: &Read,
+        parts: &[Range<usize>],
+    ) -> Result<Vec<Ranges>, Stop> {
+        let mut inspector = Inspector { executor: self, args: &launch.args };
+        let needed = |part: &Range<usize>| {
+            let points = Points { range: part.clone(), extents: &launch.extents };
+            launch.plan.accesses.needed(read, &points, &mut inspector)
+        };
+        parts.iter().map(needed).collect()
+    }
+}
+
+/// All that decides which elements a read needs. It changes on all ranks or on none.
+fn key(launch: &Launch<Column>, read: &Read) -> Vec<u64> {
+    let args = &launch.args;
+    let sizes = [launch.cut.rows, args.column(read.column).borrow().len]
+        .into_iter()
+        .chain(launch.extents.iter().copied());
+    let inputs = read.depends_on.iter().map(|&var| match &args.values[args.step.slot(var)] {
+        Value::Column(column) => column.borrow().version,
+        scalar => scalar.scalar().map_or(0, |value| value.to_bits()),
+    });
+    sizes.map(|size| size as u64).chain(inputs).collect()
+}
+
+struct Inspector<'a, 'e> {
+    executor: &'a mut Executor<'e>,
+    args: &'a Args<'a, Column>,
+}
+
+impl Inspect for Inspector<'_, '_> {
+    type Error = Stop;
+
+    fn scalar(&self, atom: Atom) -> i64 {
+        self.args.scalar(atom).map_or(0, |value| value.to_int())
+    }
+
+    fn length(&self, column: Var) -> usize {
+        self.args.column(column).borrow().len
+    }
+
+    fn values(&mut self, column: Var, at: &Ranges, wanted: Wanted) -> Result<Ranges, Stop> {
+        let array = &mut *self.args.column(column).borrow_mut();
+        self.executor.fetch(array, at)?;
+        let known = array.derived.inspected.iter().find(|(set, how, _)| set == at && *how == wanted);
+        if let Some((_, _, found)) = known {
+            return Ok(found.clone());
+        }
+        let started = Instant::now();
+        let ints = array.memory().ints();
+        let values = at.indices().flat_map(|run| &ints[run]).copied();
+        let found = match wanted {
+            Wanted::Values => Ranges::of_values(values),
+            Wanted::Hull => Ranges::of_values(values.clone().min().into_iter().chain(values.max())),
+        };
+        let found = if wanted == Wanted::Hull { Ranges::run(found.hull()) } else { found };
+        array.derived.inspected.truncate(REMEMBERED - 1);
+        array.derived.inspected.insert(0, (at.clone(), wanted, found.clone()));
+        if array.is_input {
+            self.executor.outside.prepare += started.elapsed().as_secs_f64();
+        }
+        Ok(found)
+    }
+}

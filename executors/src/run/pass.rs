@@ -1,0 +1,179 @@
+//! Runs a pass on all parts of the team: supplies its operands, makes room for its results, and starts the units.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
+
+use scl_lang::fault::Fault;
+use scl_lang::ir::SinkKind;
+use scl_lang::scalar::Scalar;
+use scl_lang::tree::UnitKind;
+use spp_placement::ledger::Activity;
+use spp_placement::walk::{Launch, Value};
+
+use super::arguments::{OnHost, with_buffers};
+use super::array::{Array, Column, Home, is_unique};
+use super::executor::{Executor, Stop, Values};
+use super::records::{DeviceRun, Partials, record_offsets};
+use crate::opencl::Buffer;
+
+type Parts = [Range<usize>];
+
+/// A column that the points of a pass store into.
+pub(super) struct Output {
+    pub column: Column,
+    /// For a scan, its first element; point `i` then stores element `i + 1`.
+    pub neutral: Option<Scalar>,
+}
+
+impl Executor<'_> {
+    pub(super) fn run_pass(&mut self, launch: &Launch<Column>) -> Values {
+        let rank = self.transport.rank();
+        let parts: Vec<_> =
+            (0..self.team.units.len()).map(|unit| launch.cut.part(&self.team, rank, unit)).collect();
+        if !self.team.is_one_memory() {
+            self.supply(launch, &parts)?;
+        }
+        let outputs = self.outputs(launch, &parts)?;
+        let partials = self.run_parts(launch, &parts, &outputs)?;
+        let (partials, prefixes) = self.reduce(launch, partials)?;
+        let carries =
+            launch.pass.sinks.iter().any(|s| matches!(s.kind, SinkKind::Scan(_) | SinkKind::Append(_)));
+        let appended =
+            if carries { self.complete(launch, partials, &prefixes, &outputs)? } else { Vec::new() };
+        let home = self.home_of(&launch.cut);
+        outputs.iter().try_for_each(|output| self.mark_written(output, &parts, &home))?;
+
+        let mut columns = outputs.into_iter().map(|output| Value::Column(output.column));
+        let mut appended = appended.into_iter().map(Value::Column);
+        let total = prefixes.last().map_or(&[][..], Vec::as_slice);
+        let mut results = Vec::new();
+        let sinks = launch.pass.sinks_with(&launch.args.step.stmt.results);
+        for ((sink, vars), word) in sinks.zip(record_offsets(launch.pass)) {
+            let scalar = |k: usize| {
+                Value::Scalar(Scalar::from_bits(self.plan.program.vars.ty(vars[k]).scalar(), total[word + k]))
+            };
+            match sink.kind {
+                SinkKind::Write | SinkKind::Scan(_) => results.extend(columns.by_ref().take(vars.len())),
+                SinkKind::Reduce(_) => results.extend((0..vars.len()).map(scalar)),
+                SinkKind::Append(count) => {
+                    results.extend([scalar(0)].into_iter().chain(appended.by_ref().take(count)))
+                }
+            }
+        }
+        Ok(results)
+    }
+
+    /// The columns of the `Write` and `Scan` sinks, with room on every busy unit.
+    fn outputs(&mut self, launch: &Launch<Column>, parts: &Parts) -> Result<Vec<Output>, Stop> {
+        let size = launch.cut.size();
+        let mut outputs = Vec::new();
+        for (sink, vars) in launch.pass.sinks_with(&launch.args.step.stmt.results) {
+            for (k, &var) in vars.iter().enumerate() {
+                let neutral = match &sink.kind {
+                    SinkKind::Write => None,
+                    SinkKind::Scan(operator) => launch.args.scalar(operator.neutral[k]),
+                    SinkKind::Reduce(_) | SinkKind::Append(_) => continue,
+                };
+                let shift = usize::from(neutral.is_some());
+                let dying = launch.plan.in_place.iter().find(|(result, _)| *result == var);
+                let dying = dying.map(|&(_, input)| launch.args.column(input));
+                let column = match dying.filter(|column| is_unique(column) && column.borrow().len == size) {
+                    Some(column) => column.clone(),
+                    None => self.column(
+                        self.plan.program.vars.ty(var).scalar(),
+                        size + shift,
+                        self.everywhere.clone(),
+                    )?,
+                };
+                self.make_room(&mut column.borrow_mut(), parts.iter().map(|part| shifted(part, shift)))?;
+                outputs.push(Output { column, neutral });
+            }
+        }
+        Ok(outputs)
+    }
+
+    pub(super) fn make_room(
+        &mut self,
+        array: &mut Array,
+        parts: impl Iterator<Item = Range<usize>>,
+    ) -> Result<(), Stop> {
+        for (unit, part) in parts.enumerate() {
+            match unit {
+                0 if !part.is_empty() || self.devices.is_empty() => drop(self.host_of(array)?),
+                0 => {}
+                _ => self.widen(array, unit - 1, part)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn mark_written(&mut self, output: &Output, parts: &Parts, home: &Rc<Home>) -> Result<(), Stop> {
+        let array = &mut *output.column.borrow_mut();
+        array.renew(self.next_serial(), self.current);
+        array.written(parts.iter().map(|part| shifted(part, output.neutral.is_some().into())));
+        array.home = home.clone();
+        if let Some(neutral) = output.neutral {
+            array.home = Rc::new(Home(home.0.iter().map(|set| set.shifted(1)).collect()));
+            self.host_of(array)?.set(0, neutral);
+            array.on_host = array.on_host.union(&(0..1).into());
+        }
+        Ok(())
+    }
+
+    /// The devices start first, and work while the CPU does.
+    fn run_parts(
+        &mut self,
+        launch: &Launch<Column>,
+        parts: &Parts,
+        outputs: &[Output],
+    ) -> Result<Result<Partials, Fault>, Stop> {
+        let mut started = Vec::new();
+        for (device, part) in parts[1..].iter().enumerate().filter(|(_, part)| !part.is_empty()) {
+            let unplaced = self
+                .appended_types(launch)
+                .into_iter()
+                .map(|(ty, _)| self.devices[device].allocate(ty, 0..0));
+            let unplaced = unplaced.collect::<Result<Vec<_>, _>>()?;
+            let launched = with_buffers(
+                launch,
+                outputs.iter().map(|output| &output.column),
+                device,
+                |args, columns| {
+                    let columns: Vec<&Buffer> = columns.iter().copied().chain(&unplaced).collect();
+                    self.devices[device].start(launch.args.step, part.clone(), launch.work, args, &columns)
+                },
+            )?;
+            started.push((device, launched));
+            self.charge(Activity::Kernel, UnitKind::OpenCl, self.bytes(launch, part), 0.0);
+        }
+        let since = Instant::now();
+        let on_host = OnHost::of(launch, outputs);
+        let batches = self.run_on_cpu(launch, &on_host.bind(&self.code), &parts[0]);
+        if !parts[0].is_empty() {
+            self.charge(
+                Activity::Kernel,
+                UnitKind::Cpu,
+                self.bytes(launch, &parts[0]),
+                since.elapsed().as_secs_f64(),
+            );
+        }
+        let mut partials = batches.map(|batches| Partials { batches, devices: Vec::new() });
+        for (device, launched) in started {
+            let records = self.devices[device].records(&launched)?;
+            partials = partials.and_then(|mut partials| {
+                partials.devices.push(DeviceRun { device, started: launched, records: records? });
+                Ok(partials)
+            });
+        }
+        Ok(partials)
+    }
+
+    fn bytes(&self, launch: &Launch<Column>, part: &Range<usize>) -> u64 {
+        launch.bytes(part.len(), &self.plan.program.vars, |column| column.borrow().len)
+    }
+}
+
+fn shifted(part: &Range<usize>, by: usize) -> Range<usize> {
+    part.start + by..part.end + by
+}
