@@ -19,8 +19,16 @@ pub enum Error {
     Program { diagnostics: Vec<Diagnostic>, sources: Arc<Sources> },
     #[error("cannot read {}: {cause}", path.display())]
     Source { path: PathBuf, cause: io::Error },
+    #[error("cannot make the cache folder {}: {cause}; set SPP_HOME to another", path.display())]
+    Home { path: PathBuf, cause: io::Error },
     #[error(transparent)]
     File(#[from] FileError),
+    /// A compiler, a device or MPI is missing or has failed.
+    #[error(transparent)]
+    Machine(Box<dyn std::error::Error + Send + Sync>),
+    /// An error of another process, as that process rendered it. It is empty if that process shows it.
+    #[error("{message}")]
+    Relayed { message: String, status: u8 },
     /// The system refused something that `spp` needs for itself.
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: io::Error },
@@ -31,8 +39,26 @@ impl Error {
     pub fn render(&self, colour: bool) -> String {
         match self {
             Error::Program { diagnostics, sources } => render(diagnostics, sources, colour),
+            Error::Relayed { message, .. } => message.clone(),
             _ => format!("Error: {self}\n"),
         }
+    }
+
+    /// The exit status: 2 for a wrong call, else 1.
+    pub fn status(&self) -> u8 {
+        match self {
+            Error::Usage(_) => 2,
+            Error::Relayed { status, .. } => *status,
+            _ => 1,
+        }
+    }
+
+    pub fn machine(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+        Error::Machine(Box::new(cause))
+    }
+
+    pub(crate) fn at(diagnostic: Diagnostic, sources: &Arc<Sources>) -> Error {
+        Error::Program { diagnostics: vec![diagnostic], sources: sources.clone() }
     }
 
     pub fn system(action: &'static str) -> impl Fn(io::Error) -> Error {

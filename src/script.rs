@@ -7,14 +7,17 @@ use std::{fs, panic, thread};
 use scl_lang::check::{Checked, Request, check};
 use scl_lang::data::Data;
 use scl_lang::diagnostic::Diagnostic;
-use scl_lang::source::Sources;
-use scl_lang::tree::{self, InputValue};
+use scl_lang::lower::lower;
+use scl_lang::source::{FileId, Sources};
+use scl_lang::tree;
 use scl_lang::types::Type;
+use serde::{Deserialize, Serialize};
+use spp_placement::Plan;
 
 use crate::{Error, error, formats};
 
 /// The inputs that do not take their defaults.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inputs {
     /// Each name with an SCL expression.
     pub set: Vec<(String, String)>,
@@ -24,7 +27,7 @@ pub struct Inputs {
 
 pub struct Script {
     pub(crate) sources: Arc<Sources>,
-    pub(crate) program: tree::Program,
+    pub(crate) program: Arc<tree::Program>,
     warnings: Vec<Diagnostic>,
     inputs: Inputs,
 }
@@ -63,9 +66,13 @@ impl Script {
         }
         let sources = Arc::new(sources);
         match program {
-            Some(program) => Ok(Script { sources, program, warnings: diagnostics, inputs }),
+            Some(program) => Ok(Script { sources, program: program.into(), warnings: diagnostics, inputs }),
             None => Err(Error::Program { diagnostics, sources }),
         }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.sources.file(FileId::MAIN).text
     }
 
     /// Rendered for a terminal; empty if there are none.
@@ -80,14 +87,7 @@ impl Script {
 
     /// Reads the files of the loaded inputs, in the order of their declarations. Fails if an input has no value.
     pub fn load(&self) -> Result<Vec<Data>, Error> {
-        let mut inputs = self.program.inputs.iter();
-        if let Some(tree::Input { name, span, .. }) = inputs.find(|i| matches!(i.value, InputValue::Missing))
-        {
-            let missing = Diagnostic::error(*span, format!("the input `{name}` has no value"));
-            return Err(
-                self.error(missing.help(format!("give it `--set {name}=EXPR` or `--load {name}=FILE`")))
-            );
-        }
+        self.program.require_inputs().map_err(|error| Error::at(error, &self.sources))?;
         let files = self.program.inputs.iter().filter_map(|input| {
             let (_, path) = self.inputs.load.iter().find(|(name, _)| *name == input.name)?;
             Some(formats::load(path, &input.ty))
@@ -95,22 +95,10 @@ impl Script {
         Ok(files.collect::<Result<_, _>>()?)
     }
 
-    pub fn run_reference(&self, loaded: Vec<Data>, print: &dyn Fn(&str)) -> Result<Vec<Data>, Error> {
-        struct NoExterns;
-        impl scl_lang::reference::Externs for NoExterns {
-            fn call(&self, _: tree::ExternId, _: Vec<scl_lang::data::Leaf>) -> Vec<scl_lang::data::Leaf> {
-                unreachable!("bug in spp: a program with extern kernels was not refused")
-            }
-        }
-        if let Some(kernel) = self.program.externs.first() {
-            return Err(self.error(Diagnostic::error(kernel.span, "this build cannot call extern kernels")));
-        }
-        scl_lang::reference::run(&self.program, &self.sources, loaded, &NoExterns, print)
-            .map_err(|fault| self.error(Diagnostic::from_fault(&fault)))
-    }
-
-    pub(crate) fn error(&self, diagnostic: Diagnostic) -> Error {
-        Error::Program { diagnostics: vec![diagnostic], sources: self.sources.clone() }
+    /// One plan serves every placement, and every value of the loaded inputs.
+    pub fn plan(&self) -> Result<Arc<Plan>, Error> {
+        let lowered = lower(&self.program, &self.sources).map_err(|error| Error::at(error, &self.sources))?;
+        Ok(Arc::new(Plan::new(self.sources.clone(), self.program.clone(), lowered)))
     }
 }
 

@@ -1,9 +1,12 @@
 //! The command line. The comments on these types are the text of `--help`.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::str::FromStr;
 
-use clap::{Args, Parser, Subcommand};
-use spp::Inputs;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use spp::{Inputs, Placement};
+use spp_placement::PlacementError;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,8 +30,15 @@ pub enum Command {
     Run(Run),
     /// Parse and type-check a program
     Check(Program),
+    /// Show the plan line by line, or the generated code
+    Explain(Explain),
+    /// List this machine's CPU, OpenCL devices and MPI
+    Devices,
     /// List the built-in examples, or print one
     Example { name: Option<String> },
+    /// Be one of the ranks that `spp run` starts
+    #[command(hide = true)]
+    Rank { folder: PathBuf },
 }
 
 #[derive(Args)]
@@ -47,15 +57,54 @@ pub struct Program {
 pub struct Run {
     #[command(flatten)]
     pub program: Program,
-    /// Where to run
-    #[arg(long, value_name = "SPEC", value_parser = ["reference"])]
-    pub place: Option<String>,
+    /// Where to run: `reference`, or [RANKSx]UNIT[+UNIT…] with units cpu[:THREADS] and opencl[:INDEX], each with
+    /// an optional =SHARE
+    #[arg(long, value_name = "SPEC", default_value = "cpu")]
+    pub place: Place,
+    /// Run N times from the same inputs, and report the median time
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub repeat: NonZeroUsize,
     /// Write an output to a .mtx, .mtx.gz, .npy or .npz file
     #[arg(long, value_name = "NAME=FILE", value_parser = named::<PathBuf>)]
     pub save: Vec<(String, PathBuf)>,
     /// Print one JSON object, and nothing else, on standard output
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub program: Program,
+    /// The placement to explain it for
+    #[arg(long, value_name = "SPEC", default_value = "cpu")]
+    pub place: Placement,
+    /// Print code in place of the plan
+    #[arg(long, value_name = "LANGUAGE")]
+    pub emit: Option<Code>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Code {
+    Ir,
+    C,
+    Opencl,
+}
+
+#[derive(Clone)]
+pub struct Place {
+    pub typed: String,
+    /// `None` for the reference interpreter.
+    pub placement: Option<Placement>,
+}
+
+impl FromStr for Place {
+    type Err = PlacementError;
+
+    fn from_str(text: &str) -> Result<Place, PlacementError> {
+        let placement = if text == "reference" { None } else { Some(text.parse()?) };
+        Ok(Place { typed: text.to_owned(), placement })
+    }
 }
 
 impl Program {

@@ -1,40 +1,73 @@
-//! The subcommands. Exit status is 0, 1 for a fault in the program, its data or the machine, or 2 for a wrong call.
+//! The subcommands. Under a launcher every rank comes through here, and one of them speaks.
 
 mod arguments;
+mod devices;
 mod examples;
+mod execution;
+mod launching;
 mod run;
 mod saving;
+mod steps;
 mod terminal;
 
 use std::process::ExitCode;
+use std::time::Instant;
 
 use clap::Parser;
-use spp::{Error, Script};
+use spp::{Error, Host, Script};
 
-use arguments::{Arguments, Command, Program};
+use arguments::{Arguments, Code, Command, Explain, Program};
 
 pub fn main() -> ExitCode {
-    let command = Arguments::parse().command;
-    match spp::on_large_stack(|| dispatch(command)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            terminal::tell(&error.render(terminal::colour()));
-            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
-        }
-    }
+    let started = Instant::now();
+    let status = spp::on_large_stack(|| {
+        let host = Host::new(|line| terminal::tell(&format!("{line}\n")))?;
+        // The message goes out while the ranks are still joined: a launcher ends them all once one has failed.
+        Ok(match Arguments::try_parse() {
+            Ok(arguments) => dispatch(&host, arguments.command, started).map_or_else(report, |()| 0),
+            Err(usage) => {
+                if host.leads() {
+                    terminal::usage(&usage);
+                }
+                usage.exit_code() as u8
+            }
+        })
+    });
+    ExitCode::from(status.unwrap_or_else(report))
 }
 
-fn dispatch(command: Command) -> Result<(), Error> {
+fn report(error: Error) -> u8 {
+    terminal::tell(&error.render(terminal::colour()));
+    error.status()
+}
+
+fn dispatch(host: &Host, command: Command, started: Instant) -> Result<(), Error> {
     match command {
-        Command::Run(options) => run::run(&options),
-        Command::Check(program) => open(&program).map(drop),
+        Command::Run(options) => run::run(host, &options, started),
+        Command::Rank { folder } => launching::serve(host, &folder),
+        _ if !host.leads() => Ok(()),
+        Command::Check(program) => open(host, &program).map(drop),
+        Command::Explain(options) => explain(host, &options),
+        Command::Devices => terminal::show(&devices::listing()),
         Command::Example { name: None } => terminal::show(&examples::listing()),
         Command::Example { name: Some(name) } => terminal::show(examples::source(&name)?),
     }
 }
 
-fn open(program: &Program) -> Result<Script, Error> {
+fn open(host: &Host, program: &Program) -> Result<Script, Error> {
     let script = Script::open(&program.file, program.inputs())?;
-    terminal::tell(&script.warnings(terminal::colour()));
+    if host.leads() {
+        terminal::tell(&script.warnings(terminal::colour()));
+    }
     Ok(script)
+}
+
+fn explain(host: &Host, options: &Explain) -> Result<(), Error> {
+    let plan = open(host, &options.program)?.plan()?;
+    terminal::show(&match options.emit {
+        None => spp::explain(&plan, &options.place),
+        Some(Code::Ir) => plan.program.to_string(),
+        Some(Code::C) => spp_executors::c_text(&plan),
+        Some(Code::Opencl) => spp_executors::opencl_text(&plan),
+    })
 }

@@ -24,3 +24,8 @@ pub fn tell(text: &str) {
 pub fn colour() -> bool {
     io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
+
+/// Help, the version or a wrong call, each on the stream that clap picks for it.
+pub fn usage(message: &clap::Error) {
+    let _ = message.print();
+}

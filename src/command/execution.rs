@@ -1,0 +1,72 @@
+//! One run of a script, reduced to what the command shows of it, so that it can come from another process.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use scl_lang::data::Data;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use spp::{Error, Host, Placement, Plan, Script, outputs};
+use spp_placement::ledger::{Entry, Ledger, Tally, TripCounts};
+use spp_reports::Phases;
+
+use super::saving::Destinations;
+
+/// How to run a script.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub placement: Placement,
+    pub repeat: usize,
+    pub save: Vec<(String, PathBuf)>,
+}
+
+/// It is complete only on the leading rank.
+#[derive(Serialize, Deserialize)]
+pub struct Execution {
+    pub outputs: Outputs,
+    pub times: Phases,
+    /// The entries of the ledger.
+    pub tallies: Vec<(Entry, Tally)>,
+    pub trips: TripCounts,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outputs {
+    pub json: Map<String, Value>,
+    /// A line each.
+    pub text: String,
+}
+
+/// Runs in this process, beside any ranks that it has joined.
+pub fn execute(
+    host: &Host,
+    script: &Script,
+    plan: &Arc<Plan>,
+    loaded: Vec<Data>,
+    order: &Order,
+) -> Result<Execution, Error> {
+    let outcome = host.run(plan, loaded, &order.placement, order.repeat)?;
+    let outputs = host.on_leader(|| Outputs::deliver(script, &outcome.outputs, &order.save))?;
+    let times = Phases { startup: outcome.startup, prepare: outcome.prepare, run: outcome.run };
+    let tallies = outcome.ledger.entries.into_iter().collect();
+    Ok(Execution { outputs: outputs.unwrap_or_default(), times, tallies, trips: outcome.trips })
+}
+
+impl Execution {
+    pub fn ledger(&self) -> Ledger {
+        Ledger { entries: self.tallies.iter().copied().collect() }
+    }
+}
+
+impl Outputs {
+    /// Saves those that `save` names, and renders all.
+    pub fn deliver(script: &Script, values: &[Data], save: &[(String, PathBuf)]) -> Result<Outputs, Error> {
+        Destinations::check(script, save)?.save(values)?;
+        let mut rendered = Outputs::default();
+        for ((name, _), value) in script.outputs().zip(values) {
+            rendered.json.insert(name.to_owned(), outputs::to_json(value));
+            rendered.text += &format!("{name} = {}\n", outputs::to_text(value));
+        }
+        Ok(rendered)
+    }
+}

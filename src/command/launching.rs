@@ -1,0 +1,92 @@
+//! Runs a script on ranks that `spp` starts itself.
+//!
+//! The ranks find their job in a temporary folder, and leave there either the execution or one error. They then
+//! end with status 0 either way, so that the launcher adds no complaints of its own.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+use std::{env, fs, io};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use spp::{Error, Host, Inputs, Script};
+
+use super::arguments::Program;
+use super::execution::{Execution, Order, execute};
+use super::terminal;
+
+const JOB: &str = "job.json";
+const REPLY: &str = "reply.json";
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    file: PathBuf,
+    /// The file may have been a pipe, which cannot be read again.
+    text: String,
+    inputs: Inputs,
+    order: Order,
+    colour: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Reply {
+    /// With the seconds from joining the ranks to this reply; the rest of their lives is the launch.
+    Done(Box<Execution>, f64),
+    Failed {
+        message: String,
+        status: u8,
+    },
+}
+
+pub fn launch(host: &Host, program: &Program, script: &Script, order: Order) -> Result<Execution, Error> {
+    spp_executors::mpi_availability().map_err(Error::machine)?;
+    // Ranks on other nodes are more likely to see the cache folder than this node's /tmp.
+    let folder = tempfile::Builder::new().prefix("job-").tempdir_in(host.home()?);
+    let folder = folder.map_err(Error::system("make a folder for the ranks"))?;
+    let ranks = order.placement.ranks;
+    let (file, text, inputs) = (program.file.clone(), script.text().to_owned(), program.inputs());
+    write(&folder.path().join(JOB), &Job { file, text, inputs, order, colour: terminal::colour() })?;
+
+    let spp = env::current_exe().map_err(Error::system("find spp's own executable"))?;
+    let launched = Instant::now();
+    let status = spp_executors::launch(ranks, &spp, &["rank".into(), folder.path().into()]);
+    let status = status.map_err(Error::machine)?;
+    let lifetime = launched.elapsed().as_secs_f64();
+    match read(&folder.path().join(REPLY)) {
+        Ok(Reply::Failed { message, status }) => Err(Error::Relayed { message, status }),
+        Ok(Reply::Done(mut execution, busy)) => {
+            execution.times.startup += lifetime - busy;
+            Ok(*execution)
+        }
+        Err(_) => {
+            Err(Error::machine(io::Error::other(format!("the ranks ended without a result ({status})"))))
+        }
+    }
+}
+
+/// What each of those ranks does.
+pub fn serve(host: &Host, folder: &Path) -> Result<(), Error> {
+    let joined = Instant::now();
+    let job: Job = host.together(read(&folder.join(JOB)))?;
+    let ready = Script::new(&job.file, job.text, job.inputs)
+        .and_then(|script| Ok((script.plan()?, script.load()?, script)));
+    let execution = host
+        .together(ready)
+        .and_then(|(plan, loaded, script)| execute(host, &script, &plan, loaded, &job.order));
+    let reply = match execution {
+        Ok(execution) if host.leads() => Reply::Done(Box::new(execution), joined.elapsed().as_secs_f64()),
+        Ok(_) | Err(Error::Relayed { .. }) => return Ok(()),
+        Err(error) => Reply::Failed { message: error.render(job.colour), status: error.status() },
+    };
+    write(&folder.join(REPLY), &reply)
+}
+
+fn write(path: &Path, value: &impl Serialize) -> Result<(), Error> {
+    let written = serde_json::to_vec(value).map_err(io::Error::from).and_then(|json| fs::write(path, json));
+    written.map_err(Error::system("write the job that the ranks share"))
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let value = fs::read(path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+    value.map_err(Error::system("read the ranks' job from the cache folder, which every node must see"))
+}

@@ -1,0 +1,41 @@
+//! The steps of a saved result, from what was predicted and what was measured under the same keys.
+
+use std::collections::BTreeSet;
+
+use scl_lang::tree::UnitKind;
+use spp::Plan;
+use spp_placement::ledger::{Activity, Entry, Ledger};
+use spp_reports::{Step, StepKind, Unit};
+
+/// Those of the `run` phase, in the plan's order. Calls and bytes are the measured ones, if it ran.
+pub fn steps(plan: &Plan, predicted: Option<&Ledger>, measured: Option<&Ledger>) -> Vec<Step> {
+    let entries: BTreeSet<&Entry> =
+        measured.or(predicted).iter().flat_map(|ledger| ledger.entries.keys()).collect();
+    let describe = |entry: &Entry| {
+        let step = &plan.steps[entry.step.0];
+        let position = plan.sources.position(step.site().user_span());
+        let [predicted, measured] = [predicted, measured]
+            .map(|ledger| ledger.map(|ledger| ledger.entries.get(entry).copied().unwrap_or_default()));
+        let counted = measured.or(predicted).unwrap_or_default();
+        Step {
+            kind: match entry.activity {
+                Activity::Kernel => StepKind::Kernel,
+                Activity::Transfer => StepKind::Transfer,
+                Activity::Exchange => StepKind::Exchange,
+                Activity::Collective => StepKind::Collective,
+            },
+            unit: match entry.unit {
+                UnitKind::Cpu => Unit::Cpu,
+                UnitKind::OpenCl => Unit::OpenCl,
+            },
+            file: position.file.to_owned(),
+            line: position.line,
+            calls: counted.calls,
+            bytes: counted.bytes,
+            predicted: predicted.map(|tally| tally.seconds),
+            measured: measured.map(|tally| tally.seconds),
+            fallback: step.fallback().filter(|_| entry.activity == Activity::Kernel).map(str::to_owned),
+        }
+    };
+    entries.into_iter().filter(|entry| !plan.steps[entry.step.0].prepares).map(describe).collect()
+}

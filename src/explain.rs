@@ -1,0 +1,234 @@
+//! A plan in words: each step under its source line, with where it runs, what it touches and what must move.
+
+use scl_lang::ir::{self, Op, SinkKind, Var};
+use scl_lang::source::{Site, Span};
+use scl_lang::tree::{self, UnitKind};
+use spp_placement::access::Pattern;
+use spp_placement::plan::{Action, Body, PassPlan, Step, StepKind};
+use spp_placement::{Placement, Plan, UnitName};
+
+pub fn explain(plan: &Plan, placement: &Placement) -> String {
+    let mut writer = Writer { plan, placement, text: String::new(), depth: 0 };
+    writer.layout();
+    writer.section("Preparing the inputs", &plan.prepare.body);
+    writer.section("Running", &plan.run.body);
+    for (function, routine) in plan.program.functions.iter().zip(&plan.functions) {
+        if let Some(routine) = routine {
+            writer.section(&format!("In the recursive skeleton {}", function.name), &routine.body);
+        }
+    }
+    writer.kernels();
+    writer.text
+}
+
+struct Writer<'a> {
+    plan: &'a Plan,
+    placement: &'a Placement,
+    text: String,
+    depth: usize,
+}
+
+impl Writer<'_> {
+    fn layout(&mut self) {
+        let placement = self.placement;
+        self.line(format!("The plan on {placement}"));
+        if placement.ranks > 1 {
+            self.detail(format!(
+                "each pass is cut along its first axis into {} equal blocks",
+                placement.ranks
+            ));
+        }
+        if placement.units.len() > 1 {
+            let shares = placement.shares().into_iter().map(|share| format!("{:.0}%", 100.0 * share));
+            self.detail(format!("the units take consecutive shares of {}", list(shares)));
+        }
+    }
+
+    fn section(&mut self, title: &str, body: &Body) {
+        if has_steps(body) {
+            self.line(format!("\n{title}"));
+            self.nested(body);
+        }
+    }
+
+    fn nested(&mut self, body: &Body) {
+        self.depth += 1;
+        for node in &body.nodes {
+            match &node.action {
+                Action::Step(id) => self.step(&self.plan.steps[id.0]),
+                Action::Loop(repeat) => {
+                    self.heading(node.site, "a loop, one trip after another");
+                    self.nested(&repeat.body);
+                }
+                Action::If { then, otherwise, .. } => {
+                    for (words, branch) in
+                        [("if the condition holds", then), ("if the condition fails", otherwise)]
+                    {
+                        if has_steps(branch) {
+                            self.heading(node.site, words);
+                            self.nested(branch);
+                        }
+                    }
+                }
+                Action::Call { function, .. } => {
+                    let name = &self.plan.program.functions[*function].name;
+                    self.heading(
+                        node.site,
+                        &format!("a call of {name}, on one thread if its arguments are small"),
+                    );
+                }
+                Action::Scalar(_) => {}
+            }
+        }
+        self.depth -= 1;
+    }
+
+    fn step(&mut self, step: &Step) {
+        if let Some((pass, plan)) = step.pass() {
+            return self.pass(step, pass, plan);
+        }
+        let what = match (&step.kind, &step.stmt.op) {
+            (StepKind::Sequential { rare: true, .. }, _) => "compiled code on one CPU thread, seldom reached",
+            (StepKind::Sequential { .. }, _) => "compiled code on one CPU thread",
+            (_, Op::Literal(_)) => "an array literal",
+            (_, Op::Load { .. }) => "a read of one element",
+            (_, Op::Store { .. }) => "a write of one element",
+            (_, Op::Sort { .. }) => "a sort",
+            (_, Op::Group { .. }) => "a grouping by key",
+            (_, Op::Print { .. }) => "a print",
+            _ => "a copy",
+        };
+        self.heading(step.site(), what);
+        if let Some(why) = step.fallback() {
+            self.detail(format!("fallback: {why}"));
+        }
+    }
+
+    fn pass(&mut self, step: &Step, pass: &ir::Pass, plan: &PassPlan) {
+        let (units, several_parts) = self.units(pass, plan);
+        self.heading(step.site(), &format!("a parallel pass on {units}"));
+        if !pass.fused.is_empty() {
+            self.detail(self.fusion(pass, step.site()));
+        }
+        if let Some(why) = plan.cpu_only {
+            self.detail(format!("a device cannot run it: {why}"));
+        }
+        for (pattern, how, movement) in READS {
+            let columns = plan.accesses.reads.iter().filter(|read| read.pattern == pattern);
+            let columns: Vec<_> = columns.map(|read| read.column).collect();
+            let movement = if several_parts { movement } else { "" };
+            if !columns.is_empty() {
+                self.detail(format!("reads {} {how}{movement}", self.names(&columns)));
+            }
+        }
+        for (sink, results) in pass.sinks_with(&step.stmt.results) {
+            let in_place = plan.in_place.iter().any(|(result, _)| results.contains(result));
+            let joined = if several_parts { "; a collective joins the parts in order" } else { "" };
+            self.detail(match sink.kind {
+                SinkKind::Write => {
+                    format!("writes {}{}", self.names(results), if in_place { " in place" } else { "" })
+                }
+                SinkKind::Reduce(_) => format!("reduces to {}{joined}", self.names(results)),
+                SinkKind::Scan(_) => format!("scans into {}{joined}", self.names(results)),
+                SinkKind::Append(_) => format!("appends to {}{joined}", self.names(&results[1..])),
+            });
+        }
+        if plan.uneven {
+            self.detail("its points may differ in cost, so threads take them as they come free".into());
+        }
+        if plan.rows_recur {
+            self.detail(
+                "its rows are the same on every trip, so they may be stored in slices for SIMD".into(),
+            );
+        }
+    }
+
+    /// The kinds of unit that share a pass, and whether that makes several parts.
+    fn units(&self, pass: &ir::Pass, plan: &PassPlan) -> (&'static str, bool) {
+        let all = &self.placement.units;
+        let devices = all.iter().filter(|choice| matches!(choice.unit, UnitName::OpenCl { .. })).count();
+        let has_cpu = devices < all.len();
+        let (units, parts) = match pass.on {
+            _ if devices == 0 || plan.cpu_only.is_some() => ("cpu", 1),
+            Some(UnitKind::Cpu) if has_cpu => ("cpu", 1),
+            None if has_cpu => ("cpu and opencl", all.len()),
+            _ => ("opencl", devices),
+        };
+        (units, parts * self.placement.ranks > 1)
+    }
+
+    fn fusion(&self, pass: &ir::Pass, own: Site) -> String {
+        let sites = pass.fused.iter().chain([&own]);
+        let mut lines: Vec<_> = sites.map(|site| self.plan.sources.position(site.user_span()).line).collect();
+        lines.sort_unstable();
+        lines.dedup();
+        let noun = if lines.len() == 1 { "line" } else { "lines" };
+        format!(
+            "fuses {} forms, from {noun} {}",
+            pass.fused.len() + 1,
+            list(lines.iter().map(usize::to_string))
+        )
+    }
+
+    fn kernels(&mut self) {
+        let mut verdicts = Vec::new();
+        for function in &self.plan.tree.functions {
+            let verdict = match &function.body {
+                tree::Body::Code(_) => continue,
+                tree::Body::Extern(_) => "is extern, and runs on CPUs".into(),
+                tree::Body::Kernel { code: Ok(_), .. } => "is compiled".into(),
+                tree::Body::Kernel { code: Err(obstacle), .. } => {
+                    format!("is interpreted, on CPUs: {} ({})", obstacle.why, self.position(obstacle.span))
+                }
+            };
+            verdicts.push(format!("{}  {} {verdict}", self.position(function.span), function.name));
+        }
+        if !verdicts.is_empty() {
+            self.line(format!("\nKernels\n  {}", verdicts.join("\n  ")));
+        }
+    }
+
+    /// Each name once: an array of records has a column per field, under one name.
+    fn names(&self, vars: &[Var]) -> String {
+        let mut names = Vec::new();
+        for name in vars.iter().map(|&var| self.plan.program.vars.name(var).unwrap_or("a temporary")) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names.join(", ")
+    }
+
+    fn position(&self, span: Span) -> String {
+        self.plan.sources.position(span).to_string()
+    }
+
+    fn heading(&mut self, site: Site, what: &str) {
+        self.line(format!("{}  {what}", self.position(site.user_span())));
+    }
+
+    fn detail(&mut self, text: String) {
+        self.line(format!("    {text}"));
+    }
+
+    fn line(&mut self, text: String) {
+        self.text += &format!("{}{text}\n", "  ".repeat(self.depth));
+    }
+}
+
+/// Each way to read, and what it makes a part fetch from the others.
+const READS: [(Pattern, &str, &str); 5] = [
+    (Pattern::Own, "at its own index", ""),
+    (Pattern::Row, "in its own row", ""),
+    (Pattern::Computed, "at computed indices", "; a part fetches the halo that it lacks"),
+    (Pattern::Indirect, "through an index array", "; a part fetches the ghosts that an inspector lists"),
+    (Pattern::Whole, "anywhere", "; every part fetches all of it"),
+];
+
+fn has_steps(body: &Body) -> bool {
+    body.nodes.iter().any(|node| !matches!(node.action, Action::Scalar(_)))
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}

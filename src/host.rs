@@ -1,0 +1,91 @@
+//! This process as a place to run scripts: its cache folder, and its fellow ranks if a launcher started it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs};
+
+use scl_lang::data::Data;
+use scl_lang::diagnostic::Diagnostic;
+use scl_lang::reference;
+use spp_executors::{Externs, Job, Outcome, World};
+use spp_placement::{Placement, Plan};
+
+use crate::{Error, Script};
+
+pub struct Host {
+    world: Option<World>,
+    print: fn(&str),
+}
+
+impl Host {
+    /// Joins the other ranks, if there are any; so a process makes one host. `print` gets each line that a
+    /// program prints.
+    pub fn new(print: fn(&str)) -> Result<Host, Error> {
+        Ok(Host { world: World::join().map_err(Error::machine)?, print })
+    }
+
+    /// Where profiles and compiled kernels live: `$SPP_HOME`, or `spp` in the user's cache folder.
+    pub fn home(&self) -> Result<PathBuf, Error> {
+        let chosen = env::var_os("SPP_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        let home = chosen.or_else(|| Some(dirs::cache_dir()?.join("spp")));
+        let home =
+            home.ok_or_else(|| Error::Usage("there is no cache folder; set SPP_HOME to one".into()))?;
+        let create = |home: &Path| fs::create_dir_all(home).and_then(|()| std::path::absolute(home));
+        create(&home).map_err(|cause| Error::Home { path: home, cause })
+    }
+
+    /// How many ranks a launcher started, if one did.
+    pub fn launched_ranks(&self) -> Option<usize> {
+        self.world.as_ref().map(World::size)
+    }
+
+    /// Whether this is the process that gets the outputs.
+    pub fn leads(&self) -> bool {
+        self.world.as_ref().is_none_or(|world| world.rank() == 0)
+    }
+
+    /// Succeeds only if every rank's `result` does, so every rank must call it. The lowest rank that failed keeps
+    /// its error, and the others get one with no message.
+    pub fn together<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+        let Some(world) = &self.world else { return result };
+        let Some(first) = world.all_ok(result.is_ok()) else { return result };
+        let speaks = first == world.rank();
+        let wrong_call = world.all_ok(!(speaks && matches!(result, Err(Error::Usage(_))))).is_some();
+        if speaks {
+            result
+        } else {
+            Err(Error::Relayed { message: String::new(), status: 1 + u8::from(wrong_call) })
+        }
+    }
+
+    /// Does `work` on the leading rank alone, and succeeds or fails as [`Host::together`] does.
+    pub fn on_leader<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<Option<T>, Error> {
+        self.together(self.leads().then(work).transpose())
+    }
+
+    /// Runs `plan` on [`Script::load`]'s values, `repeat` times. A placement with ranks needs a launcher to have
+    /// started that many, and each of them calls this.
+    pub fn run(
+        &self,
+        plan: &Arc<Plan>,
+        loaded: Vec<Data>,
+        placement: &Placement,
+        repeat: usize,
+    ) -> Result<Outcome, Error> {
+        let home = &self.together(self.home())?;
+        let Host { world, print } = self;
+        let job =
+            Job { plan: plan.clone(), placement, loaded, repeat, home, world: world.as_ref(), print: *print };
+        self.together(spp_executors::run(job).map_err(|error| match error {
+            spp_executors::Error::Fault(fault) => Error::at(Diagnostic::from_fault(&fault), &plan.sources),
+            other => Error::machine(other),
+        }))
+    }
+
+    /// Gives the outputs that the reference interpreter computes from [`Script::load`]'s values.
+    pub fn interpret(&self, script: &Script, loaded: Vec<Data>) -> Result<Vec<Data>, Error> {
+        let externs = Externs::build(&script.program, &self.home()?).map_err(Error::machine)?;
+        reference::run(&script.program, &script.sources, loaded, &externs, &self.print)
+            .map_err(|fault| Error::at(Diagnostic::from_fault(&fault), &script.sources))
+    }
+}
