@@ -3,7 +3,7 @@
 use scl_lang::ir::{self, Op, SinkKind, Var};
 use scl_lang::source::{Site, Span};
 use scl_lang::tree::{self, UnitKind};
-use spp_placement::access::Pattern;
+use spp_placement::access::{Pattern, Read};
 use spp_placement::plan::{Action, Body, PassPlan, Step, StepKind};
 use spp_placement::{Placement, Plan, UnitName};
 
@@ -113,14 +113,7 @@ impl Writer<'_> {
         if let Some(why) = plan.cpu_only {
             self.detail(format!("a device cannot run it: {why}"));
         }
-        for (pattern, how, movement) in READS {
-            let columns = plan.accesses.reads.iter().filter(|read| read.pattern == pattern);
-            let columns: Vec<_> = columns.map(|read| read.column).collect();
-            let movement = if several_parts { movement } else { "" };
-            if !columns.is_empty() {
-                self.detail(format!("reads {} {how}{movement}", self.names(&columns)));
-            }
-        }
+        self.reads(&plan.accesses.reads, several_parts);
         for (sink, results) in pass.sinks_with(&step.stmt.results) {
             let in_place = plan.in_place.iter().any(|(result, _)| results.contains(result));
             let joined = if several_parts { "; a collective joins the parts in order" } else { "" };
@@ -140,6 +133,24 @@ impl Writer<'_> {
             self.detail(
                 "its rows are the same on every trip, so they may be stored in slices for SIMD".into(),
             );
+        }
+    }
+
+    /// An array with several columns is listed once, under the dearest way in which any of them is read.
+    fn reads(&mut self, reads: &[Read], several_parts: bool) {
+        let vars = &self.plan.program.vars;
+        let is_dearest = |read: &&Read| {
+            let name = vars.name(read.column);
+            name.is_none()
+                || !reads.iter().any(|other| vars.name(other.column) == name && other.pattern > read.pattern)
+        };
+        for (pattern, how, movement) in READS {
+            let listed = reads.iter().filter(|read| read.pattern == pattern).filter(is_dearest);
+            let columns: Vec<_> = listed.map(|read| read.column).collect();
+            let movement = if several_parts { movement } else { "" };
+            if !columns.is_empty() {
+                self.detail(format!("reads {} {how}{movement}", self.names(&columns)));
+            }
         }
     }
 
@@ -218,8 +229,8 @@ impl Writer<'_> {
 
 /// Each way to read, and what it makes a part fetch from the others.
 const READS: [(Pattern, &str, &str); 5] = [
-    (Pattern::Own, "at its own index", ""),
-    (Pattern::Row, "in its own row", ""),
+    (Pattern::Own, "element by element", ""),
+    (Pattern::Row, "row by row", ""),
     (Pattern::Computed, "at computed indices", "; a part fetches the halo that it lacks"),
     (Pattern::Indirect, "through an index array", "; a part fetches the ghosts that an inspector lists"),
     (Pattern::Whole, "anywhere", "; every part fetches all of it"),
