@@ -3,14 +3,14 @@
 //! ```
 //! use std::path::Path;
 //!
-//! use spp::{Host, Inputs, Script};
+//! use spp::{Runner, Inputs, Script};
 //!
 //! let text = "input n: int; output total = sum(tabulate(n, |i| i * i));";
 //! let inputs = Inputs { set: vec![("n".into(), "4".into())], load: Vec::new() };
 //! let outcome = spp::on_large_stack(|| {
 //!     let script = Script::new(Path::new("squares.scl"), text.into(), inputs)?;
-//!     let host = Host::new(|line| eprintln!("{line}"))?;
-//!     host.run(&script.plan()?, script.load()?, &"cpu:2".parse().unwrap(), 1)
+//!     let runner = Runner::new(|line| eprintln!("{line}"))?;
+//!     runner.run(&script.plan()?, script.load()?, &"cpu:2".parse().unwrap(), 1)
 //! })?;
 //! assert_eq!(spp::outputs::to_json(&outcome.outputs[0]), 14);
 //! # Ok::<(), spp::Error>(())
@@ -19,13 +19,13 @@
 mod error;
 mod explain;
 pub mod formats;
-mod host;
 pub mod outputs;
+mod runner;
 mod script;
 
 pub use error::Error;
 pub use explain::explain;
-pub use host::Host;
+pub use runner::Runner;
 pub use script::{Inputs, Script, on_large_stack};
 pub use spp_executors::Outcome;
 pub use spp_placement::{Placement, Plan};

@@ -9,7 +9,12 @@ pub fn listing() -> String {
     let mut rows = vec![("cpu".to_owned(), format!("{threads} threads"))];
     match spp_executors::devices() {
         Ok(devices) => {
-            rows.extend(devices.iter().enumerate().map(|(k, d)| (format!("opencl:{k}"), describe(d))))
+            rows.extend(
+                devices.iter().enumerate().map(|(k, device)| (format!("opencl:{k}"), describe(device))),
+            );
+            rows.extend(
+                spp_executors::unregistered_drivers().into_iter().map(|line| ("opencl".into(), line)),
+            );
         }
         Err(why) => rows.push(("opencl".into(), why.to_string())),
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use scl_lang::data::Data;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use spp::{Error, Host, Placement, Plan, Script, outputs};
+use spp::{Error, Placement, Plan, Runner, Script, outputs};
 use spp_placement::ledger::{Entry, Ledger, Tally, TripCounts};
 use spp_reports::Phases;
 
@@ -39,14 +39,14 @@ pub struct Outputs {
 
 /// Runs in this process, beside any ranks that it has joined.
 pub fn execute(
-    host: &Host,
+    runner: &Runner,
     script: &Script,
     plan: &Arc<Plan>,
     loaded: Vec<Data>,
     order: &Order,
 ) -> Result<Execution, Error> {
-    let outcome = host.run(plan, loaded, &order.placement, order.repeat)?;
-    let outputs = host.on_leader(|| Outputs::deliver(script, &outcome.outputs, &order.save))?;
+    let outcome = runner.run(plan, loaded, &order.placement, order.repeat)?;
+    let outputs = runner.on_leader(|| Outputs::deliver(script, &outcome.outputs, &order.save))?;
     let times = Phases { startup: outcome.startup, prepare: outcome.prepare, run: outcome.run };
     let tallies = outcome.ledger.entries.into_iter().collect();
     Ok(Execution { outputs: outputs.unwrap_or_default(), times, tallies, trips: outcome.trips })

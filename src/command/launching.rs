@@ -9,7 +9,7 @@ use std::{env, fs, io};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use spp::{Error, Host, Inputs, Script};
+use spp::{Error, Inputs, Runner, Script};
 
 use super::arguments::Program;
 use super::execution::{Execution, Order, execute};
@@ -38,10 +38,10 @@ enum Reply {
     },
 }
 
-pub fn launch(host: &Host, program: &Program, script: &Script, order: Order) -> Result<Execution, Error> {
+pub fn launch(runner: &Runner, program: &Program, script: &Script, order: Order) -> Result<Execution, Error> {
     spp_executors::mpi_availability().map_err(Error::machine)?;
     // Ranks on other nodes are more likely to see the cache folder than this node's /tmp.
-    let folder = tempfile::Builder::new().prefix("job-").tempdir_in(host.home()?);
+    let folder = tempfile::Builder::new().prefix("job-").tempdir_in(runner.home()?);
     let folder = folder.map_err(Error::system("make a folder for the ranks"))?;
     let ranks = order.placement.ranks;
     let (file, text, inputs) = (program.file.clone(), script.text().to_owned(), program.inputs());
@@ -65,16 +65,16 @@ pub fn launch(host: &Host, program: &Program, script: &Script, order: Order) -> 
 }
 
 /// What each of those ranks does.
-pub fn serve(host: &Host, folder: &Path) -> Result<(), Error> {
+pub fn serve(runner: &Runner, folder: &Path) -> Result<(), Error> {
     let joined = Instant::now();
-    let job: Job = host.together(read(&folder.join(JOB)))?;
+    let job: Job = runner.together(read(&folder.join(JOB)))?;
     let ready = Script::new(&job.file, job.text, job.inputs)
         .and_then(|script| Ok((script.plan()?, script.load()?, script)));
-    let execution = host
+    let execution = runner
         .together(ready)
-        .and_then(|(plan, loaded, script)| execute(host, &script, &plan, loaded, &job.order));
+        .and_then(|(plan, loaded, script)| execute(runner, &script, &plan, loaded, &job.order));
     let reply = match execution {
-        Ok(execution) if host.leads() => Reply::Done(Box::new(execution), joined.elapsed().as_secs_f64()),
+        Ok(execution) if runner.leads() => Reply::Done(Box::new(execution), joined.elapsed().as_secs_f64()),
         Ok(_) | Err(Error::Relayed { .. }) => return Ok(()),
         Err(error) => Reply::Failed { message: error.render(job.colour), status: error.status() },
     };

@@ -14,19 +14,20 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use spp::{Error, Host, Script};
+use spp::{Error, Runner, Script};
 
 use arguments::{Arguments, Code, Command, Explain, Program};
 
 pub fn main() -> ExitCode {
     let started = Instant::now();
     let status = spp::on_large_stack(|| {
-        let host = Host::new(|line| terminal::tell(&format!("{line}\n")))?;
+        spp_executors::adopt_oclgrind().map_err(Error::machine)?;
+        let runner = Runner::new(|line| terminal::tell(&format!("{line}\n")))?;
         // The message goes out while the ranks are still joined: a launcher ends them all once one has failed.
         Ok(match Arguments::try_parse() {
-            Ok(arguments) => dispatch(&host, arguments.command, started).map_or_else(report, |()| 0),
+            Ok(arguments) => dispatch(&runner, arguments.command, started).map_or_else(report, |()| 0),
             Err(usage) => {
-                if host.leads() {
+                if runner.leads() {
                     terminal::usage(&usage);
                 }
                 usage.exit_code() as u8
@@ -41,29 +42,29 @@ fn report(error: Error) -> u8 {
     error.status()
 }
 
-fn dispatch(host: &Host, command: Command, started: Instant) -> Result<(), Error> {
+fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), Error> {
     match command {
-        Command::Run(options) => run::run(host, &options, started),
-        Command::Rank { folder } => launching::serve(host, &folder),
-        _ if !host.leads() => Ok(()),
-        Command::Check(program) => open(host, &program).map(drop),
-        Command::Explain(options) => explain(host, &options),
+        Command::Run(options) => run::run(runner, &options, started),
+        Command::Rank { folder } => launching::serve(runner, &folder),
+        _ if !runner.leads() => Ok(()),
+        Command::Check(program) => open(runner, &program).map(drop),
+        Command::Explain(options) => explain(runner, &options),
         Command::Devices => terminal::show(&devices::listing()),
         Command::Example { name: None } => terminal::show(&examples::listing()),
         Command::Example { name: Some(name) } => terminal::show(examples::source(&name)?),
     }
 }
 
-fn open(host: &Host, program: &Program) -> Result<Script, Error> {
+fn open(runner: &Runner, program: &Program) -> Result<Script, Error> {
     let script = Script::open(&program.file, program.inputs())?;
-    if host.leads() {
+    if runner.leads() {
         terminal::tell(&script.warnings(terminal::colour()));
     }
     Ok(script)
 }
 
-fn explain(host: &Host, options: &Explain) -> Result<(), Error> {
-    let plan = open(host, &options.program)?.plan()?;
+fn explain(runner: &Runner, options: &Explain) -> Result<(), Error> {
+    let plan = open(runner, &options.program)?.plan()?;
     terminal::show(&match options.emit {
         None => spp::explain(&plan, &options.place),
         Some(Code::Ir) => plan.program.to_string(),

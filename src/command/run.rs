@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use spp::{Error, Host, Placement};
+use spp::{Error, Placement, Runner};
 use spp_reports::{Candidate, SavedResult, text};
 
 use super::arguments::Run;
@@ -12,27 +12,27 @@ use super::saving::Destinations;
 use super::steps::steps;
 use super::{open, terminal};
 
-pub fn run(host: &Host, options: &Run, started: Instant) -> Result<(), Error> {
-    let script = host.together(open(host, &options.program))?;
-    host.on_leader(|| Destinations::check(&script, &options.save))?;
+pub fn run(runner: &Runner, options: &Run, started: Instant) -> Result<(), Error> {
+    let script = runner.together(open(runner, &options.program))?;
+    runner.on_leader(|| Destinations::check(&script, &options.save))?;
     let mut candidates = Vec::new();
     let place = options.place.typed.clone();
     let outputs = match &options.place.placement {
         None => {
             let interpret =
-                || Outputs::deliver(&script, &host.interpret(&script, script.load()?)?, &options.save);
-            host.on_leader(interpret)?.unwrap_or_default()
+                || Outputs::deliver(&script, &runner.interpret(&script, script.load()?)?, &options.save);
+            runner.on_leader(interpret)?.unwrap_or_default()
         }
         Some(placement) => {
-            let placement = host.together(with_launched_ranks(host, placement))?;
-            let plan = host.together(script.plan())?;
+            let placement = runner.together(with_launched_ranks(runner, placement))?;
+            let plan = runner.together(script.plan())?;
             let order = Order { placement, repeat: options.repeat.get(), save: options.save.clone() };
-            let execution = if order.placement.ranks > 1 && host.launched_ranks().is_none() {
-                launch(host, &options.program, &script, order)?
+            let execution = if order.placement.ranks > 1 && runner.launched_ranks().is_none() {
+                launch(runner, &options.program, &script, order)?
             } else {
-                execute(host, &script, &plan, host.together(script.load())?, &order)?
+                execute(runner, &script, &plan, runner.together(script.load())?, &order)?
             };
-            if host.leads() && !options.json {
+            if runner.leads() && !options.json {
                 terminal::tell(&text::summary(&place, &execution.times));
             }
             let steps = steps(&plan, None, Some(&execution.ledger()));
@@ -41,7 +41,7 @@ pub fn run(host: &Host, options: &Run, started: Instant) -> Result<(), Error> {
             execution.outputs
         }
     };
-    if !host.leads() {
+    if !runner.leads() {
         return Ok(());
     }
     if !options.json {
@@ -59,8 +59,8 @@ pub fn run(host: &Host, options: &Run, started: Instant) -> Result<(), Error> {
 }
 
 /// Under a launcher, a placement without ranks says what each of the launcher's ranks uses.
-fn with_launched_ranks(host: &Host, placement: &Placement) -> Result<Placement, Error> {
-    match host.launched_ranks() {
+fn with_launched_ranks(runner: &Runner, placement: &Placement) -> Result<Placement, Error> {
+    match runner.launched_ranks() {
         Some(ranks) if placement.ranks != 1 && placement.ranks != ranks => Err(Error::Usage(format!(
             "{placement} needs {} ranks, but the launcher started {ranks}",
             placement.ranks

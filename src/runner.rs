@@ -12,16 +12,16 @@ use spp_placement::{Placement, Plan};
 
 use crate::{Error, Script};
 
-pub struct Host {
+pub struct Runner {
     world: Option<World>,
     print: fn(&str),
 }
 
-impl Host {
-    /// Joins the other ranks, if there are any; so a process makes one host. `print` gets each line that a
+impl Runner {
+    /// Joins the other ranks, if there are any; so a process makes one runner. `print` gets each line that a
     /// program prints.
-    pub fn new(print: fn(&str)) -> Result<Host, Error> {
-        Ok(Host { world: World::join().map_err(Error::machine)?, print })
+    pub fn new(print: fn(&str)) -> Result<Runner, Error> {
+        Ok(Runner { world: World::join().map_err(Error::machine)?, print })
     }
 
     /// Where profiles and compiled kernels live: `$SPP_HOME`, or `spp` in the user's cache folder.
@@ -58,7 +58,7 @@ impl Host {
         }
     }
 
-    /// Does `work` on the leading rank alone, and succeeds or fails as [`Host::together`] does.
+    /// Does `work` on the leading rank alone, and succeeds or fails as [`Runner::together`] does.
     pub fn on_leader<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<Option<T>, Error> {
         self.together(self.leads().then(work).transpose())
     }
@@ -73,7 +73,7 @@ impl Host {
         repeat: usize,
     ) -> Result<Outcome, Error> {
         let home = &self.together(self.home())?;
-        let Host { world, print } = self;
+        let Runner { world, print } = self;
         let job =
             Job { plan: plan.clone(), placement, loaded, repeat, home, world: world.as_ref(), print: *print };
         self.together(spp_executors::run(job).map_err(|error| match error {
