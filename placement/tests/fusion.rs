@@ -115,6 +115,19 @@ fn a_trip_of_conjugate_gradients_is_three_passes() {
 }
 
 #[test]
+fn the_loops_of_the_library_solvers_fuse() {
+    for (call, trip) in [
+        ("cg(A, xs, 1e-9, n)", "L(Pwr(Pr) (Pwrr Pww))"),
+        ("pcg(A, xs, |r| r / ys, 1e-9, n)", "L(Pwr(Pr) (Pwwrr Pww))"),
+        ("bicgstab(A, xs, 1e-9, n)", "L(Pwr(Pr) (Pw Pwrr(Pr) Pwwrr Pw))"),
+        ("gmres(A, xs, 30, 1e-9, n)", "L(Prrrr S) L(Pw)"),
+    ] {
+        let found = outline(&optimised(&format!("use solvers; output x = {call}.x;")).run.body);
+        assert!(found.contains(trip), "{call}: {found}");
+    }
+}
+
+#[test]
 fn what_follows_a_filter_runs_inside_it() {
     assert_outline("output a = sum(filter(xs, |x| x > 0.0));", "Pr");
     assert_outline("output a = len(filter(xs, |x| x > 0.0));", "Pr");
