@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use ariadne::{Color, Config, IndexType, Label, Report, ReportKind};
+use ariadne::{Color, Config, Label, Report, ReportKind};
 
 use crate::fault::Fault;
 use crate::source::{FileId, Sources, Span};
@@ -75,7 +75,7 @@ impl Diagnostic {
             Label::new(excerpt(sources, span)).with_message(remark).with_color(tint).with_order(order)
         });
         let mut report = Report::build(kind, excerpt(sources, self.span))
-            .with_config(Config::new().with_color(colour).with_index_type(IndexType::Byte))
+            .with_config(Config::new().with_color(colour))
             .with_message(&self.message)
             .with_labels(labels);
         report.with_helps(&self.help);
@@ -107,16 +107,15 @@ impl fmt::Display for Shown {
     }
 }
 
-/// ariadne also ends a line at these characters, so each gives way to a space of as many bytes.
+/// ariadne also ends a line at these characters, so each gives way to a space.
 fn with_plain_lines(text: &str) -> String {
-    text.replace(['\x0b', '\x0c'], " ")
-        .replace('\u{85}', "\u{a0}")
-        .replace(['\u{2028}', '\u{2029}'], "\u{2003}")
+    text.replace(['\x0b', '\x0c', '\u{85}', '\u{2028}', '\u{2029}'], " ")
 }
 
 /// The first line of `span`, since a statement or a function can run over many.
+/// It counts characters: given bytes, ariadne misplaces the line that it names for a second file.
 fn excerpt(sources: &Sources, span: Span) -> (Shown, Range<usize>) {
-    let start = span.start as usize;
-    let length = sources.text(span).lines().next().map_or(0, str::len);
+    let start = sources.file(span.file).text[..span.start as usize].chars().count();
+    let length = sources.text(span).lines().next().map_or(0, |line| line.chars().count());
     (Shown::new(sources, span.file), start..start + length)
 }
