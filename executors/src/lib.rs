@@ -8,6 +8,7 @@ mod opencl;
 mod pool;
 mod ranks;
 mod run;
+mod slices;
 
 pub use codegen::{c_text, opencl_text};
 pub use native::Externs;

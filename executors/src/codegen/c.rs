@@ -4,14 +4,18 @@
 use scl_lang::data::LeafType;
 use scl_lang::ir::{Atom, Op, Pass, SinkKind, Stmt, Var};
 use spp_placement::Plan;
-use spp_placement::plan::Step;
+use spp_placement::plan::{PassPlan, Step};
 
 use super::Source;
 use super::emitter::{Dialect, Emitter, identifier};
 use super::scalars::from_bits;
 use super::sinks::stored_columns;
 
-const SUPPORT: [&str; 2] = [include_str!("support/runtime.h"), include_str!("support/arithmetic.h")];
+const SUPPORT: [&str; 3] = [
+    include_str!("support/runtime.h"),
+    include_str!("support/arithmetic.h"),
+    include_str!("support/slices.h"),
+];
 
 /// A self-contained unit in which `steps[k]` is `spp_step_k`.
 pub fn c_source(plan: &Plan, steps: &[&Step]) -> Source {
@@ -95,7 +99,7 @@ impl<'a> Emitter<'a> {
             }
             this.define_all(&step.captures, &this.unpack(&step.captures, "task->args"));
             match step.pass() {
-                Some((pass, _)) => this.pass_modes(&step.stmt, pass),
+                Some((pass, plan)) => this.pass_modes(&step.stmt, pass, plan),
                 None => this.sequential(step),
             }
         });
@@ -116,7 +120,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn pass_modes(&mut self, stmt: &'a Stmt, pass: &'a Pass) {
+    fn pass_modes(&mut self, stmt: &'a Stmt, pass: &'a Pass, plan: &'a PassPlan) {
         let (outputs, appended) = stored_columns(stmt, pass);
         let bind_outputs = |this: &mut Self| {
             this.line("const long first = task->first, last = task->last;");
@@ -124,7 +128,13 @@ impl<'a> Emitter<'a> {
         };
         self.line("const ulong *other = task->other;");
         self.open_sinks(stmt, pass, false);
-        self.braces("if (task->mode == SPP_RUN || task->mode == SPP_SLICED)", |this| {
+        if let Some(rows) = plan.rows.as_ref().filter(|_| plan.rows_recur) {
+            self.braces("if (task->mode == SPP_SLICED)", |this| {
+                bind_outputs(this);
+                this.sliced_points(pass, rows);
+            });
+        }
+        self.braces("if (task->mode == SPP_RUN)", |this| {
             bind_outputs(this);
             this.appending(pass, |this| this.points(pass, "first", "last", "1"));
             this.give_results(&appended, outputs.len());

@@ -36,6 +36,8 @@ pub(super) struct Emitter<'a> {
     /// The columns that are known to hold the only reference to their memory.
     pub unique: FxHashSet<Var>,
     pub sinks: FxHashMap<Var, OpenSink<'a>>,
+    /// While a window of sliced rows is finished, the indices of their fold and of the pass around it.
+    pub folded: Option<(Var, Var)>,
     numbers: FxHashMap<Var, usize>,
     depth: usize,
 }
@@ -52,6 +54,7 @@ impl<'a> Emitter<'a> {
             private: FxHashSet::default(),
             unique: FxHashSet::default(),
             sinks: FxHashMap::default(),
+            folded: None,
             numbers: FxHashMap::default(),
             depth: 0,
         }

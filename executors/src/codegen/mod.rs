@@ -13,6 +13,7 @@ mod opencl;
 mod points;
 mod scalars;
 mod sinks;
+mod sliced;
 mod statements;
 mod unique;
 

@@ -1,11 +1,14 @@
 //! The loops over the points of a pass, in a shape that a C compiler can vectorise without relaxing arithmetic.
 
-use scl_lang::ir::{Op, Pass, SinkKind, Stmt};
+use scl_lang::ir::{Block, Op, Pass, SinkKind};
 use scl_lang::scalar::{Binary, Unary};
 
 use super::emitter::{Dialect, Emitter};
 use super::may_interleave;
 use super::scalars::element_type;
+
+/// A loop of at most this many trips, fixed in the source, is left for the C compiler to unroll.
+const FEW: i64 = 32;
 
 impl<'a> Emitter<'a> {
     /// Runs every `stride`-th point of `first..last`, with the pass's sinks open.
@@ -32,15 +35,23 @@ impl<'a> Emitter<'a> {
     /// The points from the next one up to `end`, which lie in one row if the pass is over a grid.
     fn stretch(&mut self, pass: &'a Pass, end: &str, stride: &str) {
         let next = format!("{}_next", self.name(pass.index));
-        let vectorises = may_interleave(pass) && !pass.body.any(&mut |stmt| !self.suits_vectors(stmt, pass));
-        if vectorises && self.dialect == Dialect::C && self.sums_floats(pass) {
+        let vectorises = may_interleave(pass) && self.suits_vectors(&pass.body, pass);
+        let few =
+            pass.axes.last().map_or(pass.size, |axis| axis.extent).as_int().is_some_and(|count| count <= FEW);
+        let laned = vectorises && !few && self.dialect == Dialect::C && self.sums_floats(pass);
+        if laned {
             self.braces(format!("if ({end} - {next} >= 2 * SPP_TOTALS)"), |this| {
                 this.in_lanes(pass, &next, end)
             });
         } else if vectorises {
             self.line("SPP_INDEPENDENT");
         }
-        self.braces(format!("for (; {next} < {end}; {next} += {stride})"), |this| this.point(pass, &next));
+        self.braces(format!("for (; {next} < {end}; {next} += {stride})"), |this| {
+            if laned {
+                this.line("SPP_PLAIN_LOOP");
+            }
+            this.point(pass, &next);
+        });
     }
 
     fn point(&mut self, pass: &'a Pass, position: &str) {
@@ -78,8 +89,7 @@ impl<'a> Emitter<'a> {
         for (sink, open) in pass.sinks.iter().zip(plain) {
             let laned = self.sinks.insert(sink.name, open.clone());
             if let (Some(operator), Some(laned)) = (sink.kind.operator(), laned) {
-                self.line(EACH_LANE);
-                self.combine(operator, &open.state, &laned.state, &open.state);
+                self.braces(EACH_LANE, |this| this.combine(operator, &open.state, &laned.state, &open.state));
             }
         }
     }
@@ -91,16 +101,21 @@ impl<'a> Emitter<'a> {
         })
     }
 
-    /// Whether a statement of the pass's body has a vector form, and changes no memory but the point's own.
-    fn suits_vectors(&self, stmt: &Stmt, pass: &Pass) -> bool {
+    /// Whether each statement in `block` has a vector form, and changes no memory but the point's own.
+    fn suits_vectors(&self, block: &Block, pass: &Pass) -> bool {
         use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Sqrt};
-        match stmt.op {
+        block.stmts.iter().all(|stmt| match &stmt.op {
             Op::Unary(op, _) => matches!(op, Neg | Not | Abs | Sqrt | Floor | Ceil | IsFinite | Convert(_)),
             Op::Binary(op, ..) => !matches!(op, Binary::Pow | Binary::Atan2),
             Op::Select(..) | Op::Opaque(_) | Op::Load { .. } => true,
-            Op::If { .. } => stmt.results.iter().all(|&result| !self.vars.ty(result).is_column()),
-            Op::Put { sink, .. } => pass.sinks.iter().any(|own| own.name == sink),
+            Op::If { then, otherwise, .. } => {
+                stmt.results.iter().all(|&result| !self.vars.ty(result).is_column())
+                    && self.suits_vectors(then, pass)
+                    && self.suits_vectors(otherwise, pass)
+            }
+            Op::Pass(inner) => self.already_folded(inner).is_some(),
+            Op::Put { sink, .. } => pass.sinks.iter().any(|own| own.name == *sink),
             _ => false,
-        }
+        })
     }
 }

@@ -45,7 +45,7 @@ pub(super) fn to_bits(ty: ScalarType, value: &str) -> String {
 pub(super) fn from_bits(ty: ScalarType, word: &str) -> String {
     match ty {
         ScalarType::Int => format!("(long){word}"),
-        ScalarType::Bool => format!("(uchar){word} != 0"),
+        ScalarType::Bool => format!("(bool)(uchar){word}"),
         _ => format!("spp_{ty}_of_bits({word})"),
     }
 }
@@ -84,7 +84,17 @@ impl Emitter<'_> {
     }
 
     pub(super) fn binary(&mut self, op: Binary, left: Atom, right: Atom) -> String {
-        let (ty, a, b) = (self.scalar(left), self.atom(left), self.atom(right));
+        let (a, b) = (self.atom(left), self.atom(right));
+        let never_traps = right.as_int().is_some_and(|divisor| divisor != 0 && divisor != -1);
+        match op {
+            Binary::Div if never_traps => format!("{a} / {b}"),
+            Binary::Rem if never_traps => format!("{a} % {b}"),
+            _ => self.arithmetic(op, self.scalar(left), &a, &b),
+        }
+    }
+
+    /// `op` on two operands of type `ty`, which bind more tightly than any operator.
+    pub(super) fn arithmetic(&self, op: Binary, ty: ScalarType, a: &str, b: &str) -> String {
         let infix = |symbol: &str| format!("{a} {symbol} {b}");
         let call = |function: &str| format!("{function}({a}, {b})");
         // C is compiled with -fwrapv, which OpenCL lacks.
@@ -92,15 +102,15 @@ impl Emitter<'_> {
             (Dialect::OpenCl, ScalarType::Int) => format!("SPP_WRAP({a}, {symbol}, {b})"),
             _ => infix(symbol),
         };
-        let safe_divisor = right.as_int().is_some_and(|divisor| divisor != 0 && divisor != -1);
+
         match op {
             Binary::Add => wrapping("+"),
             Binary::Sub => wrapping("-"),
             Binary::Mul => wrapping("*"),
-            Binary::Div if ty.is_float() || safe_divisor => infix("/"),
+            Binary::Div if ty.is_float() => infix("/"),
             Binary::Div => call("spp_div"),
             Binary::Rem if ty.is_float() => call(&self.math("fmod", ty)),
-            Binary::Rem if safe_divisor => infix("%"),
+
             Binary::Rem => call("spp_rem"),
             Binary::Pow if ty.is_float() => call(&self.math("pow", ty)),
             Binary::Pow => call("spp_pow"),

@@ -60,6 +60,9 @@ pub(super) fn stored_columns(stmt: &Stmt, pass: &Pass) -> (Vec<Var>, Vec<Var>) {
 impl<'a> Emitter<'a> {
     /// A pass inside a step: plain loops, into columns of its own.
     pub(super) fn nested_pass(&mut self, stmt: &'a Stmt, pass: &'a Pass) {
+        if let Some(index) = self.already_folded(pass) {
+            return self.fetch_folded(&stmt.results, index);
+        }
         self.mark(stmt.site);
         for (sink, results) in pass.sinks_with(&stmt.results) {
             match &sink.kind {
@@ -173,6 +176,12 @@ impl<'a> Emitter<'a> {
         right: &[String],
         places: &[String],
     ) {
+        if let ([Stmt { op: Op::Binary(op, ..), results, .. }], [_]) = (&operator.body.stmts[..], places)
+            && commutes(operator)
+        {
+            let total = self.arithmetic(*op, self.scalar(results[0]), &left[0], &right[0]);
+            return self.assign_all(places, &[total]);
+        }
         self.braces("", |this| {
             this.define_all(&operator.left, left);
             this.define_all(&operator.right, right);

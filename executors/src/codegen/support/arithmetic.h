@@ -2,8 +2,8 @@
 
 #define SPP_WRAP(a, op, b) ((long)((ulong)(a) op (ulong)(b)))
 // A NaN wins.
-#define SPP_FLOAT_MIN(a, b) (((a) != (a)) | ((a) <= (b)) ? (a) : (b))
-#define SPP_FLOAT_MAX(a, b) (((a) != (a)) | ((a) >= (b)) ? (a) : (b))
+#define SPP_FLOAT_MIN(a, b) ((((a) != (a)) | ((a) <= (b))) ? (a) : (b))
+#define SPP_FLOAT_MAX(a, b) ((((a) != (a)) | ((a) >= (b))) ? (a) : (b))
 
 SPP_INLINE long spp_min(long a, long b) { return a < b ? a : b; }
 SPP_INLINE long spp_max(long a, long b) { return a < b ? b : a; }

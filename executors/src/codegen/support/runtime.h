@@ -60,6 +60,8 @@ typedef struct { const spp_runtime *runtime; ulong *record; jmp_buf leave; } spp
 
 // The partial totals of a vectorised reduction: enough to hide the latency of an addition.
 #define SPP_TOTALS 16
+// Keeps the compiler from vectorising the loop around it, or merging its trips, where that is a loss.
+#define SPP_PLAIN_LOOP __asm__("");
 #ifdef __clang__
 #define SPP_INDEPENDENT
 #define SPP_ACROSS_LANES

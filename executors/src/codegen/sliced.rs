@@ -1,0 +1,210 @@
+//! The kernel for rows that are stored in slices (see [`crate::slices`]). For each window it first folds all rows,
+//! several at once, and then runs the rest of the pass's body over them.
+//!
+//! It leaves out the checks of the rows' indices, which the host has made once for all.
+
+use scl_lang::ir::{Atom, Op, Pass, Stmt, Var};
+use spp_placement::access::Rows;
+
+use super::emitter::Emitter;
+use super::scalars::element_type;
+
+/// How the rows of a band, a slice or a tail are found, in terms of `group`, `step` and `lane`.
+struct Shape {
+    /// The table of the groups, in the piece and the window.
+    table: &'static str,
+    element: &'static str,
+    lanes: &'static str,
+    pragma: &'static str,
+    row: &'static str,
+    index: &'static str,
+    /// The indices that the entries use up, if any.
+    cursor: Option<&'static str>,
+    /// Whether a lane has an entry at this step, if it may have none.
+    present: Option<&'static str>,
+    /// Whether the row starts here, if it may not.
+    starts: Option<&'static str>,
+}
+
+const UNROLLED: &str = "SPP_UNROLLED";
+
+const FAR_SLICES: Shape = Shape {
+    table: "slices",
+    element: "spp_slice",
+    lanes: "SPP_SLICE",
+    pragma: UNROLLED,
+    row: "group->rows[lane]",
+    index: "far[lane]",
+    cursor: Some("far"),
+    present: None,
+    starts: None,
+};
+
+const NEAR_SLICES: Shape = Shape { index: "window->base + near[lane]", cursor: Some("near"), ..FAR_SLICES };
+
+const BANDS: Shape = Shape {
+    table: "bands",
+    element: "spp_band",
+    pragma: "SPP_ACROSS_LANES",
+    row: "group->row + lane",
+    index: "window->first + row + piece->diagonals[group->diagonal + step].delta",
+    cursor: None,
+    present: Some("SPP_PRESENT(piece->diagonals[group->diagonal + step].mask, lane)"),
+    ..FAR_SLICES
+};
+
+const TAILS: Shape = Shape {
+    table: "tails",
+    element: "spp_tail",
+    lanes: "1",
+    row: "group->row",
+    starts: Some("group->whole"),
+    ..FAR_SLICES
+};
+
+#[derive(Clone, Copy)]
+struct Fold<'a> {
+    stmt: &'a Stmt,
+    pass: &'a Pass,
+    rows: &'a Rows,
+}
+
+impl<'a> Emitter<'a> {
+    /// Runs the points `first..last`, with the pass's sinks open.
+    pub(super) fn sliced_points(&mut self, pass: &'a Pass, rows: &'a Rows) {
+        let stmt = &pass.body.stmts[rows.at];
+        let Op::Pass(inner) = &stmt.op else { unreachable!("bug in spp: rows without a fold") };
+        let fold = Fold { stmt, pass: inner, rows };
+        self.line("const spp_slices *slices = task->slices;");
+        self.braces("for (const spp_window *window = spp_window_at(slices, first);; window++)", |this| {
+            this.open_window(fold);
+            this.per_row_values(pass, rows);
+            this.fold_groups(fold, &BANDS);
+            if rows.index.is_some() {
+                this.braces("if (window->base < 0)", |this| this.fold_groups(fold, &FAR_SLICES));
+                this.braces("else", |this| this.fold_groups(fold, &NEAR_SLICES));
+            } else {
+                this.fold_groups(fold, &FAR_SLICES);
+            }
+            this.fold_groups(fold, &TAILS);
+            this.line("const long window_first = window->first, window_last = window->last;");
+            this.folded = Some((inner.index, pass.index));
+            this.points(pass, "window_first", "window_last", "1");
+            this.folded = None;
+            this.line("if (window_last >= last) break;");
+        });
+    }
+
+    /// If `pass` is the fold that the window has already run, the index of the pass around it.
+    pub(super) fn already_folded(&self, pass: &Pass) -> Option<Var> {
+        self.folded.filter(|&(fold, _)| fold == pass.index).map(|(_, outer)| outer)
+    }
+
+    /// Stands in for the fold at the point `index`.
+    pub(super) fn fetch_folded(&mut self, results: &[Var], index: Var) {
+        let row = format!("_rows[{} - window_first]", self.name(index));
+        let values = self.suffixed(results, &row);
+        self.define_all(results, &values);
+    }
+
+    fn open_window(&mut self, fold: Fold) {
+        self.line("const spp_piece *piece = slices->pieces + window->piece;");
+        self.line("const unsigned short *near = piece->near + window->near;");
+        self.line("const uint *far = piece->far + window->far;");
+        self.line("long entry = window->entry;");
+        for (position, &stream) in fold.rows.streams.iter().enumerate() {
+            let (ty, name) = (element_type(self.scalar(stream)), self.name(stream));
+            self.line(format!("const {ty} *{name}_sliced = piece->streams[{position}];"));
+        }
+        self.arrays(&[&fold.stmt.results[..], &fold.rows.per_row].concat(), "_rows[SPP_WINDOW]");
+    }
+
+    /// Runs what stands before the fold, for the values that the fold takes from it.
+    fn per_row_values(&mut self, pass: &'a Pass, rows: &Rows) {
+        if rows.per_row.is_empty() {
+            return;
+        }
+        self.braces("for (long row = 0; row < window->last - window->first; row++)", |this| {
+            this.define(pass.index, "window->first + row");
+            let before = pass.body.stmts[..rows.at].iter().filter(|stmt| !matches!(stmt.op, Op::Put { .. }));
+            before.for_each(|stmt| this.stmt(stmt, Vec::new()));
+            let (places, values) = (this.suffixed(&rows.per_row, "_rows[row]"), this.names(&rows.per_row));
+            this.assign_all(&places, &values);
+        });
+    }
+
+    fn fold_groups(&mut self, fold: Fold<'a>, shape: &Shape) {
+        let Shape { table, element, lanes, .. } = shape;
+        let results = &fold.stmt.results;
+        let (in_lanes, in_rows) =
+            (self.suffixed(results, "_lanes[lane]"), self.suffixed(results, "_rows[row]"));
+        let totals = self.names(results);
+        self.braces(format!("for (long k = window->{table}[0]; k < window->{table}[1]; k++)"), |this| {
+            this.line(format!("const {element} *group = piece->{table} + k;"));
+            this.arrays(results, &format!("_lanes[{lanes}]"));
+            this.each_lane(fold, shape, UNROLLED, |this| {
+                this.open_sinks(fold.stmt, fold.pass, false);
+                this.assign_all(&in_lanes, &chosen(shape.starts, &totals, &in_rows));
+            });
+            this.braces("for (long step = 0; step < group->width; step++)", |this| {
+                this.line("SPP_PLAIN_LOOP");
+                this.each_lane(fold, shape, shape.pragma, |this| {
+                    this.define_all(results, &in_lanes);
+                    this.fold_entry(fold, shape);
+                    this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
+                });
+                let cursors = shape.cursor.filter(|_| fold.rows.index.is_some()).into_iter().chain(["entry"]);
+                cursors.for_each(|cursor| this.line(format!("{cursor} += {lanes};")));
+            });
+            this.each_lane(fold, shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
+        });
+    }
+
+    fn each_lane(&mut self, fold: Fold, shape: &Shape, pragma: &str, inside: impl FnOnce(&mut Self)) {
+        self.line(pragma);
+        self.braces(format!("for (long lane = 0; lane < {}; lane++)", shape.lanes), |this| {
+            this.line(format!("const long row = {};", shape.row));
+            let values = this.suffixed(&fold.rows.per_row, "_rows[row]");
+            this.define_all(&fold.rows.per_row, &values);
+            inside(this);
+        });
+    }
+
+    /// The fold's body, with its loads from the row redirected to the slices.
+    fn fold_entry(&mut self, fold: Fold<'a>, shape: &Shape) {
+        let position = fold.rows.position;
+        for stmt in fold.pass.body.stmts.iter().filter(|stmt| stmt.results != [position]) {
+            match stmt.op {
+                Op::Bounds { .. } => {}
+                Op::Load { column, index } if index == Atom::from(position) => {
+                    let stream = format!("{}_sliced[entry + lane]", self.name(column));
+                    self.define(
+                        stmt.results[0],
+                        if fold.rows.index == Some(column) { shape.index } else { &stream },
+                    );
+                }
+                _ => self.stmt(stmt, Vec::new()),
+            }
+        }
+    }
+
+    fn arrays(&mut self, vars: &[Var], suffix: &str) {
+        for (&var, array) in vars.iter().zip(self.suffixed(vars, suffix)) {
+            self.line(format!("{} {array};", element_type(self.scalar(var))));
+        }
+    }
+
+    fn suffixed(&mut self, vars: &[Var], suffix: &str) -> Vec<String> {
+        vars.iter().map(|&var| self.name(var) + suffix).collect()
+    }
+}
+
+/// Each of `usual`, or of `otherwise` where there is a condition and it fails.
+fn chosen(condition: Option<&str>, usual: &[String], otherwise: &[String]) -> Vec<String> {
+    let Some(condition) = condition else { return usual.to_vec() };
+    usual
+        .iter()
+        .zip(otherwise)
+        .map(|(usual, otherwise)| format!("{condition} ? {usual} : {otherwise}"))
+        .collect()
+}

@@ -1,0 +1,40 @@
+// The rows of a nested array, stored so that several are folded at once. The Rust module `slices` builds them.
+// A window's entries lie in its streams as its bands, its slices and its tails follow each other.
+
+#define SPP_SLICE 8
+#define SPP_WINDOW 256
+
+typedef struct { uint diagonal; unsigned short width, row; } spp_band;
+typedef struct { int delta; uint mask; } spp_diagonal;
+typedef struct { long width; uchar rows[SPP_SLICE]; } spp_slice;
+typedef struct { long width; uint row, whole; } spp_tail;
+
+typedef struct {
+  const spp_band *bands;
+  const spp_diagonal *diagonals;
+  const spp_slice *slices;
+  const spp_tail *tails;
+  const unsigned short *near;
+  const uint *far;
+  const void *const *streams;
+} spp_piece;
+
+typedef struct { long first, last, piece, bands[2], slices[2], tails[2], entry, near, far, base; } spp_window;
+typedef struct { const spp_window *windows; long count; const spp_piece *pieces; } spp_slices;
+
+// The window that starts at `row`.
+SPP_INLINE const spp_window *spp_window_at(const spp_slices *slices, long row) {
+  long low = 0, high = slices->count - 1;
+  while (low < high) {
+    long middle = (low + high) / 2;
+    if (slices->windows[middle].first < row) low = middle + 1;
+    else high = middle;
+  }
+  return slices->windows + low;
+}
+
+// A table, because a vector unit compares faster than it shifts.
+static const long spp_lane_bits[SPP_SLICE] = {1, 2, 4, 8, 16, 32, 64, 128};
+#define SPP_PRESENT(mask, lane) (((mask) & spp_lane_bits[lane]) != 0)
+
+#define SPP_UNROLLED _Pragma("GCC unroll 8")

@@ -1,0 +1,186 @@
+//! The sliced kernel against the plain one, on shapes that reach every part of the layout.
+
+use std::sync::Arc;
+
+use scl_lang::check::{Request, check};
+use scl_lang::data::{Column, LeafType};
+use scl_lang::ir::Var;
+use scl_lang::lower::lower;
+use scl_lang::scalar::{Scalar, random};
+use scl_lang::types::ScalarType;
+use spp_placement::Plan;
+
+use super::Slices;
+use super::window::Tables;
+use crate::codegen::record_words;
+use crate::native::{Code, Memory, RawValue};
+use crate::pool::Pool;
+
+/// A square matrix, as the indices in each row.
+type Pattern = Vec<Vec<i64>>;
+
+fn below(bound: usize, seed: usize, draw: usize) -> usize {
+    (random(seed as i64, draw as i64) * bound as f64) as usize
+}
+
+fn stencil(rows: i64, deltas: &[i64]) -> Pattern {
+    let row = |i: i64| {
+        deltas.iter().map(|delta| i + delta).filter(|&j| (0..rows).contains(&j) && j % 29 > 0).collect()
+    };
+    (0..rows).map(row).collect()
+}
+
+/// Unsorted, with repeats, with empty rows and with a few long ones.
+fn scattered(rows: usize) -> Pattern {
+    let length = |i| if i % 997 == 5 { 3000 } else { below(7, 0, i) };
+    (0..rows).map(|i| (0..length(i)).map(|k| below(rows, i, k) as i64).collect()).collect()
+}
+
+fn ints(values: impl IntoIterator<Item = i64>) -> Memory {
+    Memory::shared(Arc::new(Column::Int(values.into_iter().collect())))
+}
+
+fn offsets_and_index(pattern: &Pattern) -> (Memory, Memory) {
+    let ends = pattern.iter().scan(0, |end, row| {
+        *end += row.len() as i64;
+        Some(*end)
+    });
+    (ints([0].into_iter().chain(ends)), ints(pattern.concat()))
+}
+
+/// Small whole numbers, whose sums are exact in any order.
+fn numbers(ty: ScalarType, length: usize, seed: usize) -> Memory {
+    let mut column = Memory::new(ty, length).unwrap();
+    for (at, number) in (0..length).map(|at| (at, below(9, seed, at) as i8 - 4)) {
+        let value = match ty {
+            ScalarType::Int => Scalar::Int(number.into()),
+            ScalarType::F64 => Scalar::F64(number.into()),
+            ScalarType::F32 => Scalar::F32(number.into()),
+            ScalarType::Bool => Scalar::Bool(number > 0),
+        };
+        column.set(at, value);
+    }
+    column
+}
+
+fn layout(pattern: &Pattern, threads: usize) -> Option<Slices> {
+    let (offsets, index) = offsets_and_index(pattern);
+    Slices::build(offsets.ints(), Some(index.ints()), &[], 0..pattern.len(), &Pool::new(threads, None, false))
+}
+
+/// `body` updates `x` from the rows `A`, in a loop.
+fn assert_same_as_plain(element: &str, body: &str) {
+    let text = format!(
+        "input A: [[{{ col: int, val: {element}, flag: bool }}]]; input start: [{element}]; input trips: int;
+         let x = start; for trip in 0..trips {{ {body} }} output x;"
+    );
+    let checked = check(&Request {
+        text,
+        loaded: ["A", "start", "trips"].map(String::from).into(),
+        ..Request::default()
+    });
+    let tree = checked.program.unwrap_or_else(|| panic!("{:?}", checked.diagnostics));
+    let program = lower(&tree, &checked.sources).unwrap();
+    let plan = Arc::new(Plan::new(Arc::new(checked.sources), Arc::new(tree), program));
+    let step = plan.steps.iter().find(|step| step.pass().is_some_and(|(_, pass)| pass.rows_recur)).unwrap();
+    let ((pass, pass_plan), vars) = (step.pass().unwrap(), &plan.program.vars);
+    let rows = pass_plan.rows.as_ref().unwrap();
+    let home = tempfile::tempdir().unwrap();
+    let mut code = Code::new(plan.clone(), home.path(), Box::new(|_| ())).unwrap();
+    code.build(&[step.id]).unwrap();
+
+    let pool = Pool::new(3, None, false);
+    for pattern in
+        [stencil(1003, &[-40, -1, 0, 1, 40]), stencil(700, &[5, -9, 5]), scattered(5), scattered(70_001)]
+    {
+        let (size, (offsets, index)) = (pattern.len(), offsets_and_index(&pattern));
+        let filled = |var: &Var| numbers(vars.ty(*var).scalar(), size.max(index.len()), var.0 as usize);
+        let columns: Vec<Memory> = step.captures.iter().map(filled).collect();
+        let column = |var: Var| match var {
+            _ if var == rows.offsets => &offsets,
+            _ if Some(var) == rows.index => &index,
+            _ => &columns[step.slot(var)],
+        };
+        let argument = |&var: &Var| match vars.ty(var) {
+            LeafType::Scalar(_) => RawValue::scalar(Scalar::Int(size as i64)),
+            LeafType::Column(_) => column(var).raw(),
+        };
+        let args: Vec<RawValue> = step.captures.iter().map(argument).collect();
+        let streams: Vec<&Memory> = rows.streams.iter().map(|&stream| column(stream)).collect();
+        let own = 1..size;
+        let slices =
+            Slices::build(offsets.ints(), rows.index.map(|_| index.ints()), &streams, own, &pool).unwrap();
+
+        let [plain, sliced] = [None, Some(slices.raw())].map(|layout| {
+            let written = step.stmt.results.iter().filter(|&&result| vars.ty(result).is_column());
+            let outputs: Vec<Memory> = written.map(filled).collect();
+            let raw: Vec<RawValue> = outputs.iter().map(Memory::raw).collect();
+            // SAFETY: every column is long enough and outlives the pass, and the slices are those of its rows.
+            let bound = unsafe { code.pass(step.id, &args, &raw) };
+            let run = |points| {
+                let mut record = vec![0; record_words(pass)];
+                bound.run(points, layout, &mut record).unwrap();
+                record
+            };
+            let records: Vec<Vec<u64>> = slices.split(2).into_iter().map(run).collect();
+            (records, outputs.iter().map(|output| output.bytes(0..size).to_vec()).collect::<Vec<_>>())
+        });
+        assert!(plain == sliced, "the kernels differ on {size} rows");
+    }
+}
+
+#[test]
+fn a_product_feeds_a_reduction() {
+    let body = "let y = map(A, |row| sum(map(row, |e| e.val * x[e.col]))); x = y * sum(y * y);";
+    assert_same_as_plain("f64", body);
+}
+
+#[test]
+fn each_row_folds_in_its_own_order() {
+    let body = "x = imap(A, |i, row| {
+        let maps = map(row, |e| (2 * x[e.col] + 3, e.val + e.col * i));
+        let (a, b) = reduce(maps, (1, 0), |(a, b), (c, d)| (a * c, b * c + d));
+        a + b
+    });";
+    assert_same_as_plain("int", body);
+}
+
+#[test]
+fn rows_without_an_index_fold_narrow_streams() {
+    let body = "x = map(A, x, |row, own| maximum(map(row, |e| if e.flag { own } else { e.val })));";
+    assert_same_as_plain("f32", body);
+}
+
+#[test]
+fn a_stencil_stores_few_indices() {
+    let slices = layout(&stencil(10_000, &[-100, -1, 0, 1, 100]), 2).unwrap();
+    assert!(slices.bytes() < 30_000, "{} bytes", slices.bytes());
+}
+
+#[test]
+fn indices_are_as_narrow_as_their_spread_allows() {
+    for (rows, near) in [(3000, true), (100_000, false)] {
+        let slices = layout(&scattered(rows), 1).unwrap();
+        let Tables { near: narrow, slices, .. } = &slices.pieces[0].tables;
+        assert!(!slices.is_empty());
+        assert_eq!(!narrow.is_empty(), near);
+    }
+}
+
+#[test]
+fn a_split_covers_the_rows_by_work() {
+    let pattern: Pattern = (0..4000).map(|row| vec![3; if row < 1000 { 100 } else { 1 }]).collect();
+    let slices = layout(&pattern, 2).unwrap();
+    assert_eq!(slices.index_range(), 3..4);
+    assert!((500..620).contains(&slices.split(2)[0].end));
+    for parts in [1, 3, 1000] {
+        assert!(slices.split(parts).into_iter().flatten().eq(0..4000));
+    }
+}
+
+#[test]
+fn rows_that_gain_nothing_or_do_not_fit_are_refused() {
+    for pattern in [vec![], vec![vec![], vec![]], vec![vec![0, -1]], vec![vec![1 << 31]]] {
+        assert!(layout(&pattern, 2).is_none());
+    }
+}

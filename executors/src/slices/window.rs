@@ -1,0 +1,244 @@
+//! Decides the bands, slices and tails of one window, and the order in which its entries are stored.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::hull;
+
+/// `SPP_SLICE`: the rows that are folded side by side.
+pub(super) const LANES: usize = 8;
+/// `SPP_WINDOW`: a row's place in its window fits in a byte.
+const MOST_ROWS: usize = 256;
+/// Long rows make shorter windows, down to this, so that few of them can still be shared out evenly.
+const FEWEST_ROWS: usize = 64;
+const ENOUGH_ENTRIES: usize = 8192;
+/// The places that a band may take for every two entries. Beyond this a slice reads fewer bytes.
+pub(super) const PLACES_PER_TWO_ENTRIES: usize = 3;
+
+/// The rows as the program holds them.
+pub(super) struct Rows<'a> {
+    pub offsets: &'a [i64],
+    pub index: Option<&'a [i64]>,
+    pub index_range: Range<i64>,
+}
+
+/// `spp_window`. Its ranges and positions refer to the arrays of its piece.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct Window {
+    pub first: usize,
+    pub last: usize,
+    pub piece: usize,
+    pub bands: [usize; 2],
+    pub slices: [usize; 2],
+    pub tails: [usize; 2],
+    pub entry: usize,
+    pub near: usize,
+    pub far: usize,
+    /// What the 16-bit indices of its slices count from, or -1 if they have 32 bits, as those of tails do.
+    pub base: i64,
+}
+
+#[repr(C)]
+pub(super) struct Band {
+    pub diagonal: u32,
+    pub width: u16,
+    pub row: u16,
+}
+
+/// One column of a band: the lanes in `mask` have an entry, whose index is their row plus `delta`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub(super) struct Diagonal {
+    pub delta: i32,
+    pub mask: u32,
+}
+
+#[repr(C)]
+pub(super) struct Slice {
+    pub width: usize,
+    pub rows: [u8; LANES],
+}
+
+#[repr(C)]
+pub(super) struct Tail {
+    pub width: usize,
+    pub row: u32,
+    /// Whether it is the whole row.
+    pub whole: u32,
+}
+
+/// The arrays that a run of windows shares.
+#[derive(Default)]
+pub(super) struct Tables {
+    pub bands: Vec<Band>,
+    pub diagonals: Vec<Diagonal>,
+    pub slices: Vec<Slice>,
+    pub tails: Vec<Tail>,
+    pub near: Vec<u16>,
+    pub far: Vec<u32>,
+}
+
+pub(super) struct Arranger<'a> {
+    source: &'a Rows<'a>,
+    pub tables: Tables,
+    /// The entry that each place of the latest window holds. A masked place repeats some entry.
+    pub order: Vec<usize>,
+    /// Where each run of diagonals is stored. A regular mesh has few, which then stay in the cache.
+    patterns: FxHashMap<Vec<Diagonal>, u32>,
+    pattern: Vec<Diagonal>,
+}
+
+impl Rows<'_> {
+    pub fn entries(&self, rows: Range<usize>) -> Range<usize> {
+        self.offsets[rows.start] as usize..self.offsets[rows.end] as usize
+    }
+
+    fn row(&self, row: usize) -> Range<usize> {
+        self.entries(row..row + 1)
+    }
+
+    pub fn windows(&self, rows: Range<usize>) -> Vec<Range<usize>> {
+        let mut windows = Vec::new();
+        let mut first = rows.start;
+        while first < rows.end {
+            let most = rows.end.min(first + MOST_ROWS);
+            let full = |&last: &usize| self.entries(first..last).len() >= ENOUGH_ENTRIES;
+            let last = (first + FEWEST_ROWS..most).step_by(LANES).find(full).unwrap_or(most);
+            windows.push(first..last);
+            first = last;
+        }
+        windows
+    }
+}
+
+impl<'a> Arranger<'a> {
+    pub fn new(source: &'a Rows<'a>) -> Arranger<'a> {
+        let (tables, order, patterns, pattern) = Default::default();
+        Arranger { source, tables, order, patterns, pattern }
+    }
+
+    /// Adds a window to the tables, and leaves its places in `order`.
+    pub fn arrange(&mut self, rows: Range<usize>) -> Window {
+        self.order.clear();
+        let Tables { bands, slices, tails, near, far, .. } = &self.tables;
+        let (bands, slices, tails, near, far) =
+            (bands.len(), slices.len(), tails.len(), near.len(), far.len());
+        let mut loose = Vec::new();
+        for start in rows.clone().step_by(LANES) {
+            if start + LANES > rows.end || !self.add_band(rows.start, start) {
+                loose.extend(start..rows.end.min(start + LANES));
+            }
+        }
+        let banded = self.order.len();
+        let sliced = self.add_slices_and_tails(rows.start, loose);
+        Window {
+            first: rows.start,
+            last: rows.end,
+            bands: [bands, self.tables.bands.len()],
+            slices: [slices, self.tables.slices.len()],
+            tails: [tails, self.tables.tails.len()],
+            base: self.add_indices(banded..sliced),
+            near,
+            far,
+            ..Window::default()
+        }
+    }
+
+    fn add_band(&mut self, first: usize, start: usize) -> bool {
+        let places = self.order.len();
+        let Some(width) = self.merge(start) else {
+            self.order.truncate(places);
+            return false;
+        };
+        let diagonal = self.patterns.get(&self.pattern).copied().unwrap_or_else(|| {
+            let at = self.tables.diagonals.len() as u32;
+            self.tables.diagonals.extend(&self.pattern);
+            self.patterns.insert(self.pattern.clone(), at);
+            at
+        });
+        self.tables.bands.push(Band { diagonal, width, row: (start - first) as u16 });
+        true
+    }
+
+    /// Merges the rows from `start` into `pattern` and gives its width, unless it is too sparse or a masked lane
+    /// would load from outside the range of the indices. Taking only the rows' next entries keeps their order.
+    fn merge(&mut self, start: usize) -> Option<u16> {
+        const ENDED: i64 = i64::MAX;
+        let Rows { index, index_range, .. } = self.source;
+        let entries = self.source.entries(start..start + LANES).len();
+        let most = entries * PLACES_PER_TWO_ENTRIES / (2 * LANES);
+        let mut left: [Range<usize>; LANES] = std::array::from_fn(|lane| self.source.row(start + lane));
+        self.pattern.clear();
+        loop {
+            let deltas: [i64; LANES] = std::array::from_fn(|lane| match index {
+                _ if left[lane].is_empty() => ENDED,
+                Some(index) => index[left[lane].start] - (start + lane) as i64,
+                None => 0,
+            });
+            let delta = deltas.into_iter().min()?;
+            if delta == ENDED {
+                u32::try_from(self.tables.diagonals.len()).ok()?;
+                return self.pattern.len().try_into().ok();
+            }
+            let reach = [0, LANES - 1].map(|lane| (start + lane) as i64 + delta);
+            if self.pattern.len() == most
+                || index.is_some() && !reach.iter().all(|at| index_range.contains(at))
+            {
+                return None;
+            }
+            let (mut mask, filler) = (0, self.source.row(start).start);
+            for (lane, left) in left.iter_mut().enumerate() {
+                let present = deltas[lane] == delta;
+                self.order.push(if present { left.start } else { filler });
+                left.start += usize::from(present);
+                mask |= u32::from(present) << lane;
+            }
+            self.pattern.push(Diagonal { delta: delta as i32, mask });
+        }
+    }
+
+    /// Gives the place at which the tails start.
+    fn add_slices_and_tails(&mut self, first: usize, mut loose: Vec<usize>) -> usize {
+        let source = self.source;
+        loose.sort_by_key(|&row| Reverse(source.row(row).len()));
+        let (groups, unsliced) = loose.as_chunks::<LANES>();
+        let mut tails: Vec<_> = unsliced.iter().map(|&row| (row, source.row(row), true)).collect();
+        for group in groups {
+            let entries = group.map(|row| source.row(row));
+            let width = entries[LANES - 1].len();
+            self.order.extend((0..width).flat_map(|step| entries.iter().map(move |row| row.start + step)));
+            self.tables.slices.push(Slice { width, rows: group.map(|row| (row - first) as u8) });
+            let longer = group.iter().zip(entries).filter(|(_, entries)| entries.len() > width);
+            tails.extend(longer.map(|(&row, entries)| (row, entries.start + width..entries.end, false)));
+        }
+        // Equal lengths in a run let the processor predict where each loop ends.
+        tails.sort_by_key(|(_, entries, _)| entries.len());
+        let sliced = self.order.len();
+        for (row, entries, whole) in tails {
+            self.tables.tails.push(Tail {
+                width: entries.len(),
+                row: (row - first) as u32,
+                whole: whole.into(),
+            });
+            self.order.extend(entries);
+        }
+        sliced
+    }
+
+    /// Stores the index of each place in `sliced` and after, and gives the window's base.
+    fn add_indices(&mut self, sliced: Range<usize>) -> i64 {
+        let Some(index) = self.source.index else { return 0 };
+        let indices = self.order[sliced.clone()].iter().map(|&entry| index[entry]);
+        let (least, greatest) = indices.clone().map(|at| (at, at)).reduce(hull).unwrap_or_default();
+        let near = u16::try_from(greatest - least).is_ok();
+        if near {
+            self.tables.near.extend(indices.map(|at| (at - least) as u16));
+        }
+        let far = &self.order[if near { sliced.end } else { sliced.start }..];
+        self.tables.far.extend(far.iter().map(|&entry| index[entry] as u32));
+        if near { least } else { -1 }
+    }
+}
