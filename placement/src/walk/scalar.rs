@@ -22,7 +22,8 @@ impl<D: Driver> Walker<'_, D> {
             Op::Choice(count) => Some(Scalar::Int(self.driver.choice(node.site, *count) as i64)),
             Op::Team => {
                 let (size, children) = self.team.size_and_children();
-                let values = [size, children].map(|count| Value::Scalar(Scalar::Int(count as i64)));
+                let sharing = if self.team.is_one_memory() { size } else { 0 };
+                let values = [size, children, sharing].map(|count| Value::Scalar(Scalar::Int(count as i64)));
                 self.frame.bind(&node.results, values.into());
                 return Ok(());
             }

@@ -4,7 +4,7 @@
 
 use super::build;
 use super::checker::{Checker, Checking, Failure, Role, Variable};
-use super::convert::{converts, describe, join};
+use super::convert::{describe, join};
 use super::statements::require_tuple;
 use super::values::Kind;
 use crate::diagnostic::Diagnostic;
@@ -147,10 +147,10 @@ impl<'a> Checker<'a> {
 
     fn store(&mut self, place: Place, value: Expr, span: Span, out: &mut Vec<Stmt>) -> Checking<()> {
         let ty = match self.place_type(&place) {
-            Type::Array { element, .. } if place.is_view() && converts(&value, &element) => *element,
+            Type::Array { element, .. } if place.is_view() && self.converts(&value, &element) => *element,
             ty => ty,
         };
-        if !converts(&value, &ty) {
+        if !self.converts(&value, &ty) {
             return Err(self.wrong_type(&place, &ty, &value).into());
         }
         let value = self.coerce(value, &ty)?;

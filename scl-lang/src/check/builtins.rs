@@ -174,7 +174,6 @@ impl<'a> Checker<'a> {
         args: Vec<Value<'a>>,
         span: Span,
     ) -> Checking<Expr> {
-        require_arity(name, args.len(), span)?;
         let mut args = Arguments(args.into());
         let error = match builtin {
             Builtin::Unary(op) => return self.unary_function(op, args.number()?, span),

@@ -1,8 +1,8 @@
 //! Checks calls, and turns the functions that forms are given into closures.
 
-use super::builtins::Builtin;
+use super::builtins::{Builtin, require_arity};
 use super::checker::{CallSite, Checker, Checking, Failure};
-use super::convert::{converts, describe};
+use super::convert::describe;
 use super::suggest::counted;
 use super::values::{Callable, Code, LambdaRef, Value};
 use crate::diagnostic::Diagnostic;
@@ -13,7 +13,11 @@ use crate::types::Type;
 
 impl<'a> Checker<'a> {
     pub fn call(&mut self, callee: &'a ast::Expr, args: &'a [ast::Expr], span: Span) -> Checking<Expr> {
-        let callable = self.callee(callee)?;
+        let callable = match self.callee(callee) {
+            // Nothing is known of the function, but its arguments can have errors of their own.
+            Err(Failure::Reported) => return self.each(args, Self::value).and(Err(Failure::Reported)),
+            outcome => outcome?,
+        };
         match callable.kind.code {
             Code::Builtin(_, Builtin::Assert) => self.assert(args, span),
             Code::Builtin(_, Builtin::Print) => self.print(args, span),
@@ -21,7 +25,28 @@ impl<'a> Checker<'a> {
             Code::Builtin(name, builtin @ (Builtin::Spmd | Builtin::Range)) => {
                 self.builtin(name, builtin, Vec::new(), span)
             }
-            _ => self.each(args, Self::value).and_then(|args| self.apply(callable, args, span)),
+            _ => {
+                let values = self.each(args, Self::value);
+                self.require_argument_count(&callable, args.len(), span)?;
+                self.apply(callable, values?, span)
+            }
+        }
+    }
+
+    pub fn require_argument_count(&self, callable: &Callable<'a>, given: usize, span: Span) -> Checking<()> {
+        let (callee, declaration, wanted) = match callable.kind.code {
+            Code::Builtin(name, _) => return require_arity(name, given, span),
+            Code::Lambda(LambdaRef(lambda)) => (None, lambda.span, lambda.params.len()),
+            Code::Routine(id) => {
+                let routine = &self.routines[id.0];
+                let signature = routine.signature.as_ref().ok_or(Failure::Reported)?;
+                (Some(routine.ast.name.text.as_str()), routine.ast.name.span, signature.params.len())
+            }
+        };
+        if given == wanted {
+            Ok(())
+        } else {
+            Err(wrong_arity(callee, declaration, wanted, given, span).into())
         }
     }
 
@@ -43,18 +68,16 @@ impl<'a> Checker<'a> {
     }
 
     pub fn apply(&mut self, callable: Callable<'a>, args: Vec<Value<'a>>, span: Span) -> Checking<Expr> {
-        let (callee, declaration, types) = match callable.kind.code {
+        self.require_argument_count(&callable, args.len(), span)?;
+        let (callee, types) = match callable.kind.code {
             Code::Builtin(name, builtin) => return self.builtin(name, builtin, args, span),
-            Code::Lambda(LambdaRef(lambda)) => (None, lambda.span, self.param_types(&lambda.params)?),
+            Code::Lambda(LambdaRef(lambda)) => (None, self.param_types(&lambda.params)?),
             Code::Routine(id) => {
                 let routine = &self.routines[id.0];
                 let signature = routine.signature.as_ref().ok_or(Failure::Reported)?;
-                (Some(routine.ast.name.text.as_str()), routine.ast.name.span, signature.params.clone())
+                (Some(routine.ast.name.text.as_str()), signature.params.clone())
             }
         };
-        if args.len() != types.len() {
-            return Err(wrong_arity(callee, declaration, types.len(), args.len(), span).into());
-        }
         let args = args.into_iter().zip(&types).map(|(arg, ty)| match ty {
             Some(ty) => self.coerce(arg.into_data()?, ty).map(Value::Data),
             None => Ok(arg),
@@ -79,7 +102,7 @@ impl<'a> Checker<'a> {
             let args = args.into_iter().map(Value::Data).collect();
             let value = this.apply(Callable { kind, captured, span }, args, span)?;
             match result {
-                Some(ty) if !converts(&value, ty) => {
+                Some(ty) if !this.converts(&value, ty) => {
                     let message = format!(
                         "this function gives {}, where {} is needed",
                         describe(&value.ty),
@@ -103,7 +126,6 @@ impl<'a> Checker<'a> {
         span: Span,
         body: impl FnOnce(&mut Self, Vec<Expr>, Vec<Expr>) -> Checking<Expr>,
     ) -> Checking<(Closure, Type)> {
-        let is_constant = |value: &Expr| matches!(value.kind, ExprKind::Const(_));
         let (body, frame) = self.in_new_frame(|this| {
             let mut param = |name, ty: &Type| {
                 let local = this.frame.local(name, ty.clone());
@@ -131,6 +153,13 @@ impl<'a> Checker<'a> {
             }),
         };
         Ok((Closure { function, captured }, result))
+    }
+}
+
+fn is_constant(value: &Expr) -> bool {
+    match &value.kind {
+        ExprKind::Fields(fields) => fields.iter().all(is_constant),
+        kind => matches!(kind, ExprKind::Const(_)),
     }
 }
 

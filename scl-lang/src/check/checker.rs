@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::instances::Instances;
 use super::modules::Modules;
 use super::names::{Namespace, RoutineId};
+use super::scope::Scope;
 use super::signatures::Routine;
 use super::values::{Callable, Kind, Value};
 use super::{MOST_ERRORS, build, convert};
@@ -53,13 +54,14 @@ pub struct Checker<'a> {
 #[derive(Default)]
 pub struct Frame<'a> {
     pub locals: Vec<Local>,
-    /// Innermost last.
-    pub scope: Vec<Binding<'a>>,
+    pub scope: Scope<'a>,
     /// For each open loop, whether it has a `break`.
     pub loops: Vec<bool>,
     pub returns: Returns,
     /// Assignments so far. If checking an expression raises it, the order of evaluation matters there.
     pub assignments: usize,
+    /// Whether it is checked without a call, only for its errors.
+    pub is_sketch: bool,
 }
 
 #[derive(Default)]
@@ -176,7 +178,7 @@ impl<'a> Checker<'a> {
 
     /// Runs `check`, and then forgets the names that it bound.
     pub fn scoped<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.frame.scope.len();
+        let outer = self.frame.scope.bindings().len();
         let outcome = check(self);
         self.frame.scope.truncate(outer);
         outcome
@@ -199,7 +201,7 @@ impl<'a> Frame<'a> {
     }
 
     pub fn lookup(&self, name: &str) -> Option<&Binding<'a>> {
-        self.scope.iter().rev().find(|binding| binding.name == name)
+        self.scope.innermost(name)
     }
 
     pub fn read_local(&self, local: LocalId, span: Span) -> Expr {

@@ -6,7 +6,7 @@ use super::checker::{Checker, Checking};
 use crate::diagnostic::Diagnostic;
 use crate::scalar::Unary;
 use crate::source::Span;
-use crate::tree::{Block, Expr, ExprKind, Stmt, StmtKind};
+use crate::tree::{Block, Expr, ExprKind, Form, Stmt, StmtKind};
 use crate::types::{ScalarType, Type};
 
 /// The type of what is never there: the elements of `[]`, and the result of a block that always jumps.
@@ -86,16 +86,6 @@ pub fn join_all(types: impl IntoIterator<Item = (Type, Span)>, what: &str) -> Ch
     Ok(joined)
 }
 
-/// The type that all of `exprs` convert to. Float literals among them yield to an `f32`.
-pub fn common_type(exprs: &[&Expr], what: &str) -> Checking<Type> {
-    let widest = join_all(exprs.iter().map(|expr| (expr.ty.clone(), expr.span)), what)?;
-    let narrower = exprs
-        .iter()
-        .map(|expr| &expr.ty)
-        .find(|ty| **ty != widest && join(ty, &widest).is_some() && has_f32(ty));
-    Ok(narrower.filter(|ty| exprs.iter().all(|expr| converts(expr, ty))).cloned().unwrap_or(widest))
-}
-
 fn has_f32(ty: &Type) -> bool {
     match ty {
         Type::Array { element, .. } => has_f32(element),
@@ -103,37 +93,62 @@ fn has_f32(ty: &Type) -> bool {
     }
 }
 
-pub fn converts(expr: &Expr, to: &Type) -> bool {
-    if expr.ty != NEVER && join(&expr.ty, to).as_ref() == Some(to) {
-        return true;
-    }
-    let block_converts = |block: &Block| match &block.result {
-        Some(result) => converts(result, to),
-        None => expr.ty != Type::UNIT,
-    };
-    match (&expr.kind, to) {
-        (ExprKind::Const(_), _) => expr.ty == Type::F64 && *to == Type::F32,
-        (ExprKind::Array(elements), Type::Array { rank: 1, element }) => {
-            elements.iter().all(|each| converts(each, element))
-        }
-        (ExprKind::Fields(fields), _) => {
-            join(&expr.ty, to).is_some()
-                && fields.iter().zip(to.fields()).all(|(field, ty)| converts(field, ty))
-        }
-        (ExprKind::If(_, then, otherwise), _) => block_converts(then) && block_converts(otherwise),
-        (ExprKind::Block(block), _) => block_converts(block),
-        _ => expr.ty == *to,
-    }
-}
-
 impl Checker<'_> {
+    /// The type that all of `exprs` convert to. Float literals among them yield to an `f32`.
+    pub fn common_type(&self, exprs: &[&Expr], what: &str) -> Checking<Type> {
+        let widest = join_all(exprs.iter().map(|expr| (expr.ty.clone(), expr.span)), what)?;
+        let narrower = exprs
+            .iter()
+            .map(|expr| &expr.ty)
+            .find(|ty| **ty != widest && join(ty, &widest).is_some() && has_f32(ty));
+        Ok(narrower.filter(|ty| exprs.iter().all(|expr| self.converts(expr, ty))).cloned().unwrap_or(widest))
+    }
+
+    pub fn converts(&self, expr: &Expr, to: &Type) -> bool {
+        if expr.ty != NEVER && join(&expr.ty, to).as_ref() == Some(to) {
+            return true;
+        }
+        let block_converts = |block: &Block| match &block.result {
+            Some(result) => self.converts(result, to),
+            None => expr.ty != Type::UNIT,
+        };
+        let gives = |function, to| {
+            self.instances.sole_result(function).is_some_and(|result| self.converts(result, to))
+        };
+        match (&expr.kind, to) {
+            (ExprKind::Const(_), _) => expr.ty == Type::F64 && *to == Type::F32,
+            (ExprKind::Array(elements), Type::Array { rank: 1, element }) => {
+                elements.iter().all(|each| self.converts(each, element))
+            }
+            (ExprKind::Fields(fields), _) => {
+                join(&expr.ty, to).is_some()
+                    && fields.iter().zip(to.fields()).all(|(field, ty)| self.converts(field, ty))
+            }
+            (ExprKind::If(_, then, otherwise), _) => block_converts(then) && block_converts(otherwise),
+            (ExprKind::Block(block), _) => block_converts(block),
+            (ExprKind::Call(function, _), _) => gives(*function, to),
+            (ExprKind::Form(form), Type::Array { element, .. }) => match &**form {
+                Form::Tabulate { f, .. } | Form::Map { f, .. } => {
+                    join(&expr.ty, to).is_some() && gives(f.function, element)
+                }
+                _ => false,
+            },
+            _ => expr.ty == *to,
+        }
+    }
+
     /// `expr` as a value of type `to`.
-    pub fn coerce(&mut self, mut expr: Expr, to: &Type) -> Checking<Expr> {
+    pub fn coerce(&mut self, expr: Expr, to: &Type) -> Checking<Expr> {
+        if expr.ty != *to && !self.converts(&expr, to) {
+            return Err(mismatch(&expr, to).into());
+        }
+        self.convert(expr, to)
+    }
+
+    /// As `coerce`, for an expression that is known to convert.
+    fn convert(&mut self, mut expr: Expr, to: &Type) -> Checking<Expr> {
         if expr.ty == *to {
             return Ok(expr);
-        }
-        if !converts(&expr, to) {
-            return Err(mismatch(&expr, to).into());
         }
         let span = expr.span;
         let kind = match (expr.kind, to) {
@@ -141,14 +156,14 @@ impl Checker<'_> {
             (ExprKind::Array(elements), Type::Array { element, .. }) => {
                 ExprKind::Array(self.coerce_all(elements, element)?)
             }
-            (ExprKind::Fields(fields), _) => ExprKind::Fields(self.coerce_fields(fields, to)?),
+            (ExprKind::Fields(fields), _) => ExprKind::Fields(self.convert_fields(fields, to)?),
             (ExprKind::If(condition, then, otherwise), _) => {
                 ExprKind::If(condition, self.coerce_block(then, to)?, self.coerce_block(otherwise, to)?)
             }
             (ExprKind::Block(block), _) => ExprKind::Block(self.coerce_block(block, to)?),
             (kind, _) => {
                 expr.kind = kind;
-                return self.widen(expr, to);
+                return self.convert_computed(expr, to);
             }
         };
         Ok(Expr { kind, ty: to.clone(), span })
@@ -160,12 +175,12 @@ impl Checker<'_> {
 
     /// Gives `exprs` their common type, which comes with them.
     pub fn unify(&mut self, exprs: Vec<Expr>, what: &str) -> Checking<(Vec<Expr>, Type)> {
-        let ty = common_type(&exprs.iter().collect::<Vec<_>>(), what)?;
+        let ty = self.common_type(&exprs.iter().collect::<Vec<_>>(), what)?;
         Ok((self.coerce_all(exprs, &ty)?, ty))
     }
 
-    fn coerce_fields(&mut self, fields: Vec<Expr>, to: &Type) -> Checking<Vec<Expr>> {
-        fields.into_iter().zip(to.fields()).map(|(field, ty)| self.coerce(field, ty)).collect()
+    fn convert_fields(&mut self, fields: Vec<Expr>, to: &Type) -> Checking<Vec<Expr>> {
+        fields.into_iter().zip(to.fields()).map(|(field, ty)| self.convert(field, ty)).collect()
     }
 
     fn coerce_block(&mut self, block: Block, to: &Type) -> Checking<Block> {
@@ -174,7 +189,7 @@ impl Checker<'_> {
     }
 
     /// Converts a computed value, part by part.
-    fn widen(&mut self, expr: Expr, to: &Type) -> Checking<Expr> {
+    fn convert_computed(&mut self, expr: Expr, to: &Type) -> Checking<Expr> {
         let span = expr.span;
         match (expr.ty.clone(), to) {
             (Type::Scalar(from), Type::Scalar(to)) => Ok(build::unary(Unary::Convert(*to), from, expr, span)),
@@ -184,13 +199,13 @@ impl Checker<'_> {
             }
             (_, Type::Array { element, .. }) => {
                 self.map_elements("convert", vec![expr], span, |this, mut each| {
-                    this.coerce(each.remove(0), element)
+                    this.convert(each.remove(0), element)
                 })
             }
             _ => {
                 let mut before = Vec::new();
                 let fields = self.frame.fields(expr, &mut before);
-                let kind = ExprKind::Fields(self.coerce_fields(fields, to)?);
+                let kind = ExprKind::Fields(self.convert_fields(fields, to)?);
                 Ok(build::after(before, Expr { kind, ty: to.clone(), span }))
             }
         }

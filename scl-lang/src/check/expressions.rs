@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::builtins::{self, Builtin};
 use super::checker::{Checker, Checking, Failure};
-use super::convert::{converts, describe, type_size};
+use super::convert::{describe, type_size};
 use super::free_names::free_names;
 use super::names::all_distinct;
 use super::type_exprs::{limit_size, record_fields, sorted};
@@ -124,7 +124,7 @@ impl<'a> Checker<'a> {
         let condition = self.report(condition);
         let mut branches = self.each([then].into_iter().chain(otherwise), Self::expr)?;
         if otherwise.is_none() {
-            if !converts(&branches[0], &Type::UNIT) {
+            if !self.converts(&branches[0], &Type::UNIT) {
                 let message = format!("this `if` gives {} but has no `else`", describe(&branches[0].ty));
                 return Err(Diagnostic::error(span, message)
                     .help("add an `else`, or leave early with `return`")
@@ -179,7 +179,13 @@ impl<'a> Checker<'a> {
                 .label(name.span, "but is not visible here")
                 .help(help);
         }
-        let variables = self.frame.scope.iter().map(|binding| binding.name);
+        if let Some(declaration) = self.routine_names.anywhere(text).filter(|span| !self.is_built_in(*span)) {
+            return error
+                .label(declaration, "it is declared here")
+                .label(name.span, "but this file does not import it")
+                .help("imports are not passed on; `use` the file that declares it");
+        }
+        let variables = self.frame.scope.bindings().iter().map(|binding| binding.name);
         let known = variables.chain(self.routine_names.visible(name.span.file)).chain(builtins::names());
         Diagnostic { help: suggest::elsewhere(text).or_else(|| suggest::did_you_mean(text, known)), ..error }
     }
@@ -202,6 +208,9 @@ impl<'a> Checker<'a> {
                 Some(_) => {}
                 None => is_sound = false,
             }
+        }
+        if self.frame.is_sketch {
+            self.sketch_function(&lambda.params, &lambda.body);
         }
         let kind = Rc::new(FunctionKind { code: Code::Lambda(LambdaRef(lambda)), captures });
         limit_size(Kind::Function(kind.clone()).size(), lambda.span)?;

@@ -3,7 +3,7 @@
 use super::build::{self, array_of};
 use super::builtins::{Arguments, Builtin, require_arity};
 use super::checker::{Checker, Checking};
-use super::convert::{common_type, converts, describe, expected, join_all, require_known};
+use super::convert::{describe, expected, join_all, require_known};
 use super::operators::is_number;
 use super::values::{Callable, Code, Value};
 use crate::diagnostic::Diagnostic;
@@ -175,7 +175,7 @@ impl<'a> Checker<'a> {
             array = Array::any_rank(self.coerce(array.expr, &ty)?)?.known()?;
         }
         let Array { expr: array, element, .. } = array;
-        if !converts(&neutral, &element) {
+        if !self.converts(&neutral, &element) {
             let message = format!(
                 "the neutral element is {}, but the elements are {}",
                 describe(&neutral.ty),
@@ -205,7 +205,11 @@ impl<'a> Checker<'a> {
     ) -> Checking<(Form, Type)> {
         let Array { expr: array, element, .. } = Array::any_rank(args.data()?)?.known()?;
         let Some(neutral) = neutral(op, &element, span) else {
-            return Err(expected("an array or a grid of numbers", &array).into());
+            let help = match element {
+                Type::BOOL => "count with `map(xs, |x| if x { 1 } else { 0 })`, or use `any` or `all`",
+                _ => "for other elements, write `reduce(xs, neutral, op)`",
+            };
+            return Err(expected("an array or a grid of numbers", &array).help(help).into());
         };
         let op = self.combiner(Callable::plain(Code::Builtin(name, op), span), &element)?;
         Ok((Form::Reduce { array, neutral, op }, element))
@@ -254,7 +258,7 @@ impl<'a> Checker<'a> {
         // Only an array that holds `[]` takes its type from the values.
         let ty = match require_known(&array) {
             Ok(()) => array.ty.clone(),
-            Err(_) => common_type(&[&array, &values], "the array and the values")?,
+            Err(_) => self.common_type(&[&array, &values], "the array and the values")?,
         };
         let Array { expr: array, element, .. } = Array::linear(self.coerce(array, &ty)?)?.known()?;
         let values = self.coerce(values, &ty)?;

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attributes::Target;
 use super::build;
@@ -16,7 +16,7 @@ use super::values::{Code, FunctionKind, Kind, LambdaRef};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 use crate::syntax::ast;
-use crate::tree::{Body, Function, FunctionId, Stmt};
+use crate::tree::{Body, Expr, Function, FunctionId, Stmt};
 use crate::types::Type;
 
 const MOST_INSTANCES: usize = 20_000;
@@ -29,6 +29,8 @@ const MOST_NESTED_INSTANCES: usize = 200;
 pub struct Instances<'a> {
     /// `None` until its body has been checked without an error.
     pub functions: Vec<Option<Function>>,
+    /// Those that are written where they are used, and give only their body's value.
+    transparent: FxHashSet<FunctionId>,
     known: FxHashMap<Key<'a>, State>,
     waiting: VecDeque<(Key<'a>, FunctionId, Vec<CallSite<'a>>)>,
     /// Set once a limit has been reported; nothing more is instantiated.
@@ -57,9 +59,20 @@ struct Header<'a> {
 }
 
 impl Instances<'_> {
+    /// Adds a function that the user did not write.
     pub fn add(&mut self, function: Function) -> FunctionId {
+        let id = FunctionId(self.functions.len());
         self.functions.push(Some(function));
-        FunctionId(self.functions.len() - 1)
+        self.transparent.insert(id);
+        id
+    }
+
+    /// The body of a `|…|` or generated function without `return`. Literals that it ends in still count as such.
+    pub fn sole_result(&self, id: FunctionId) -> Option<&Expr> {
+        match &self.functions[id.0].as_ref().filter(|_| self.transparent.contains(&id))?.body {
+            Body::Code(code) => Some(code),
+            _ => None,
+        }
     }
 }
 
@@ -154,7 +167,7 @@ impl<'a> Checker<'a> {
     /// Fills in function `id`, and gives its result type. Errors are reported as coming from `calls`.
     fn instantiate(&mut self, key: &Key<'a>, id: FunctionId, calls: Vec<CallSite<'a>>) -> Option<Type> {
         let outer_calls = std::mem::replace(&mut self.calls, calls);
-        let function = self.function(key, self.header(key.function.code));
+        let function = self.function(key, id, self.header(key.function.code));
         let function = self.report(function);
         self.calls = outer_calls;
         let result = function.as_ref().map(|function| function.result.clone());
@@ -162,7 +175,7 @@ impl<'a> Checker<'a> {
         result
     }
 
-    fn function(&mut self, key: &Key<'a>, header: Header<'a>) -> Checking<Function> {
+    fn function(&mut self, key: &Key<'a>, id: FunctionId, header: Header<'a>) -> Checking<Function> {
         let (parts, frame) = self.in_new_frame(|this| -> Checking<_> {
             this.frame.returns =
                 header.result.clone().map_or(Returns::Inferred(Vec::new()), Returns::Declared);
@@ -174,12 +187,15 @@ impl<'a> Checker<'a> {
         let (arity, attributes, body) = parts?;
         let result = match (frame.returns, &body) {
             (Returns::Inferred(returns), Body::Code(code)) => {
+                if returns.is_empty() && code.ty != NEVER && matches!(key.function.code, Code::Lambda(_)) {
+                    self.instances.transparent.insert(id);
+                }
                 let exits: Vec<_> = returns.into_iter().chain([(code.ty.clone(), code.span)]).collect();
                 let result = join_all(exits.iter().cloned(), "the results of a function")?;
                 if result == NEVER || exits.iter().any(|(ty, _)| *ty != result) {
                     // Some exits need a conversion, which they get now that the type is known.
                     let result = if result == NEVER { Type::UNIT } else { result };
-                    return self.function(key, Header { result: Some(result), ..header });
+                    return self.function(key, id, Header { result: Some(result), ..header });
                 }
                 result
             }

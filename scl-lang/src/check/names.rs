@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::checker::Checking;
 use super::modules::{Modules, PRELUDE};
 use crate::diagnostic::Diagnostic;
-use crate::source::FileId;
+use crate::source::{FileId, Span};
 use crate::syntax::ast;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -49,6 +49,11 @@ impl<'a, T: Copy> Namespace<'a, T> {
                     .into())
             }
         }
+    }
+
+    /// The first declaration of `name` in any file.
+    pub fn anywhere(&self, name: &str) -> Option<Span> {
+        self.declared.values().filter(|(known, _)| known.text == name).map(|(known, _)| known.span).min()
     }
 
     /// The names that `file` can see.

@@ -42,7 +42,8 @@ impl<'a> Checker<'a> {
                 let each = |this: &mut Self, mut parts: Vec<Expr>| {
                     this.operate(op, parts.remove(0), parts.remove(0), span)
                 };
-                return self.element_wise(vec![left, right], span, each);
+                let operands = self.narrow_literals(left, right)?;
+                return self.element_wise(operands, span, each);
             }
             Operator::And => {
                 return Ok(build::conditional(left, right, build::constant(Scalar::Bool(false), span), span));
@@ -69,6 +70,14 @@ impl<'a> Checker<'a> {
             Operator::Pow => Binary::Pow,
         };
         self.scalar_binary(scalar, left, right, span)
+    }
+
+    /// The operands, with an array of float literals turned to `f32` if it meets an array of those.
+    fn narrow_literals(&mut self, left: Expr, right: Expr) -> Checking<Vec<Expr>> {
+        let narrows = join(&left.ty, &right.ty).is_some_and(|widest| {
+            self.common_type(&[&left, &right], "the operands").is_ok_and(|ty| ty != widest)
+        });
+        Ok(if narrows { self.unify(vec![left, right], "the operands")?.0 } else { vec![left, right] })
     }
 
     /// `==` or `!=` on tuples or records.

@@ -225,7 +225,11 @@ impl<'a> Checker<'a> {
             if let Some(types) = self.declared_params(id) {
                 self.instantiate_as_declared(id, &types);
             } else if let RoutineBody::Skeleton(body) = &ast.body {
-                self.in_new_frame(|this| this.require_names(free_names(&ast.params, body)));
+                self.sketch(|this| {
+                    this.require_names(free_names(&ast.params, body));
+                    this.sketch_function(&ast.params, body);
+                    Ok(())
+                });
                 let known = attributes.iter().try_for_each(|attribute| only_argument(attribute).map(drop));
                 self.report(known);
             }

@@ -5,6 +5,7 @@ use super::attributes::Target;
 use super::checker::{Checker, Checking, Role, Variable};
 use super::modules::{Module, Modules};
 use super::names::all_distinct;
+use super::scope::Scope;
 use super::suggest;
 use super::values::{Kind, Value};
 use crate::diagnostic::Diagnostic;
@@ -116,7 +117,9 @@ impl<'a> Checker<'a> {
 
     /// Inputs are computed before any statement runs, so their values see earlier inputs and no variables.
     fn input_value(&mut self, value: &'a ast::Expr, ty: &Type) -> Option<InputValue> {
-        let inputs = self.frame.scope.iter().filter(|binding| binding.role == Role::Input).cloned().collect();
+        let mut inputs = Scope::default();
+        let bindings = self.frame.scope.bindings().iter().filter(|binding| binding.role == Role::Input);
+        bindings.for_each(|binding| inputs.push(binding.clone()));
         let scope = std::mem::replace(&mut self.frame.scope, inputs);
         let checked = self.expr_as(value, ty);
         self.frame.scope = scope;

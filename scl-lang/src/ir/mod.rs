@@ -153,7 +153,8 @@ pub enum Op {
         types: Vec<Type>,
         leaves: Vec<Atom>,
     },
-    /// The team's size and its number of children. Inside a pass both are 1.
+    /// The team's size, its number of children, and its size again if it has one memory, or else 0. Inside a pass
+    /// all are 1.
     Team,
     /// Which of this many alternatives to take, from 0.
     Choice(usize),

@@ -145,7 +145,7 @@ impl Verifier<'_> {
             }
             Op::Group { .. } => (vec![INT, INTS, INT], vec![INTS; 2]),
             Op::Print { types, .. } => (types.iter().flat_map(Type::leaves).collect(), Vec::new()),
-            Op::Team => (Vec::new(), vec![INT; 2]),
+            Op::Team => (Vec::new(), vec![INT; 3]),
             Op::Choice(_) => (Vec::new(), vec![INT]),
             Op::Interpret { .. } | Op::Extern { .. } | Op::If { .. } | Op::Loop(_) | Op::Pass(_) => {
                 (operands.to_vec(), results.to_vec())

@@ -96,6 +96,11 @@ impl Operation {
         if matches!(self.action, Action::Unary(_)) { 1 } else { 2 }
     }
 
+    /// Whether even int operands become floats.
+    pub fn takes_only_floats(&self) -> bool {
+        self.domain == FLOATS
+    }
+
     /// The type that operands of these types convert to, if the operation takes them.
     pub fn common_type(&self, operands: &[ScalarType]) -> Option<ScalarType> {
         let holds = |to: ScalarType| operands.iter().all(|&from| from == to || (from, to) == (Int, F64));

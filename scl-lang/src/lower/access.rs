@@ -3,7 +3,7 @@
 use super::Lowerer;
 use super::collect::Point;
 use super::flow::Flow;
-use super::value::{Array, ONE, Rows, Value, ZERO, share_columns};
+use super::value::{Array, FALSE, ONE, Rows, TRUE, Value, ZERO, share_columns};
 use crate::fault::FaultKind;
 use crate::ir::{Atom, Op, Var};
 use crate::scalar::{Binary, Unary};
@@ -54,8 +54,12 @@ impl<'a> Lowerer<'a> {
             Step::Index(picks, span) => (picks, *span),
         };
         let array = whole.into_array();
-        let picked = match self.wrapped_position(&array, picks) {
-            Some(position) => Picked::Cell(position),
+        let picked = match self.wrapped_indices(&array, picks) {
+            Some((periodic, indices)) if periodic == TRUE => Picked::Cell(self.position(&array, &indices)),
+            Some((_, indices)) => {
+                let picks: Vec<_> = indices.into_iter().map(Pick::At).collect();
+                self.at(span, |this| this.pick(&array, &picks))
+            }
             None => self.at(span, |this| this.pick(&array, picks)),
         };
         match picked {
@@ -161,9 +165,10 @@ impl<'a> Lowerer<'a> {
         self.check(holds, FaultKind::View, &[from, to, length]);
     }
 
-    /// The position of an element of a periodic stencil's array, if that is what `picks` select.
-    fn wrapped_position(&mut self, array: &Array, picks: &[Pick]) -> Option<Atom> {
-        if !self.periodic.contains(array) {
+    /// For an element of what may be a periodic stencil's array: whether it is one, and the indices to read.
+    fn wrapped_indices(&mut self, array: &Array, picks: &[Pick]) -> Option<(Atom, Vec<Atom>)> {
+        let periodic = self.is_periodic(array);
+        if periodic == FALSE || self.context.in_kernel {
             return None;
         }
         let mut indices = Vec::new();
@@ -171,9 +176,27 @@ impl<'a> Lowerer<'a> {
             let Pick::At(index) = pick else { return None };
             let remainder = self.binary(Binary::Rem, index, extent);
             let (negative, raised) = (self.less(remainder, ZERO), self.add(remainder, extent));
-            indices.push(self.select(negative, raised, remainder));
+            let wrapped = self.select(negative, raised, remainder);
+            indices.push(self.select(periodic, wrapped, index));
         }
-        Some(self.position(array, &indices))
+        Some((periodic, indices))
+    }
+
+    /// A row or a view that is written out twice, as in `us[k]`, proves to be the same only by its numbers.
+    fn is_periodic(&mut self, array: &Array) -> Atom {
+        if self.periodic.contains(array) {
+            return TRUE;
+        }
+        let mut periodic = FALSE;
+        for other in self.periodic.clone().iter().filter(|other| other.is_laid_out_like(array)) {
+            let mut same = TRUE;
+            for (a, b) in array.window().zip(other.window()) {
+                let equal = self.binary(Binary::Eq, a, b);
+                same = self.and(same, equal);
+            }
+            periodic = self.binary(Binary::Or, periodic, same);
+        }
+        periodic
     }
 
     fn position(&mut self, array: &Array, indices: &[Atom]) -> Atom {

@@ -2,7 +2,7 @@
 
 use super::flow::{Frame, Slot};
 use super::survey::{self, Node};
-use super::value::{Passing, Value};
+use super::value::{Array, Passing, Value};
 use super::{Context, Lowerer};
 use crate::data::LeafType;
 use crate::ir::{self, Atom, Op};
@@ -11,11 +11,13 @@ use crate::tree::{Body, Expr, ExternId, Function, FunctionId, LocalId, Mode, Uni
 use crate::types::Type;
 
 /// A recursive function, with what its code depends on at the call.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Instance {
     function: FunctionId,
     caller: Option<Span>,
     on: Option<UnitKind>,
+    /// For each array among the arguments, whether it is that of an enclosing periodic stencil.
+    periodic: Vec<bool>,
 }
 
 /// A function given to a form, with what it captured.
@@ -47,7 +49,9 @@ impl<'a> Lowerer<'a> {
     /// The code of every instance that is called, by the top level or by another.
     pub fn recursive_functions(&mut self) -> Vec<ir::Function> {
         let mut functions = Vec::new();
-        while let Some(&Instance { function, caller, on }) = self.instances.get(functions.len()) {
+        while let Some(Instance { function, caller, on, periodic }) =
+            self.instances.get(functions.len()).cloned()
+        {
             let function = &self.program.functions[function.0];
             let site = Site { span: function.span, caller };
             self.context = Context { on, nested: true, ..Context::at(site) };
@@ -55,7 +59,9 @@ impl<'a> Lowerer<'a> {
             let body = self.nest(|this| {
                 let locals = function.locals[..function.arity].iter();
                 let args = locals.map(|local| this.parameter(&local.ty, Passing::WithStarts, &mut params));
-                let args = args.collect();
+                let args: Vec<_> = args.collect();
+                let wrapping = arrays_in(&args).zip(periodic).filter(|(_, periodic)| *periodic);
+                this.periodic = wrapping.map(|(array, _)| array.clone()).collect();
                 let result = this.inline(function, args);
                 this.atoms(&result, Passing::WithStarts)
             });
@@ -100,7 +106,8 @@ impl<'a> Lowerer<'a> {
     fn call_recursive(&mut self, id: FunctionId, args: Vec<Value>) -> Value {
         let function = &self.program.functions[id.0];
         let caller = self.context.caller.filter(|_| self.is_imported(function.span));
-        let instance = Instance { function: id, caller, on: self.context.on };
+        let periodic = arrays_in(&args).map(|array| self.periodic.contains(array)).collect();
+        let instance = Instance { function: id, caller, on: self.context.on, periodic };
         let index = self.instances.iter().position(|known| *known == instance).unwrap_or_else(|| {
             self.instances.push(instance);
             self.instances.len() - 1
@@ -149,4 +156,11 @@ impl<'a> Lowerer<'a> {
         self.check_shape(&extents);
         Value::Array(self.collect(&extents, |this, _| this.blank(element)))
     }
+}
+
+fn arrays_in(values: &[Value]) -> impl Iterator<Item = &Array> {
+    values.iter().flat_map(Value::parts).filter_map(|part| match part {
+        Value::Array(array) => Some(array),
+        _ => None,
+    })
 }

@@ -95,6 +95,13 @@ impl Lowerer<'_> {
         self.compute(Op::Load { column, index })
     }
 
+    /// The results of [`Op::Team`].
+    pub fn team(&mut self) -> [Atom; 3] {
+        let results = [(); 3].map(|()| self.fresh_int());
+        self.push(results.to_vec(), Op::Team);
+        results.map(Atom::from)
+    }
+
     pub fn literal(&mut self, ty: ScalarType, atoms: Vec<Atom>) -> Var {
         self.emit(Op::Literal(atoms), [LeafType::Column(ty)])[0]
     }

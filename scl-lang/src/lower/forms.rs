@@ -34,8 +34,7 @@ impl<'a> Lowerer<'a> {
             }
             Form::Choose(_) => return self.choose(functions),
             Form::TeamSize | Form::TeamChildren => {
-                let team = self.emit(Op::Team, Type::INT.leaves().repeat(2));
-                return Value::Scalar(team[usize::from(matches!(form, Form::TeamChildren))].into());
+                return Value::Scalar(self.team()[usize::from(matches!(form, Form::TeamChildren))]);
             }
             Form::Tabulate { .. } => {
                 self.check_shape(&scalars(0));

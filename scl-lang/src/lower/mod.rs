@@ -13,6 +13,7 @@ mod flow;
 mod forms;
 mod loops;
 mod rearrange;
+mod scatter;
 mod splice;
 mod stmt;
 mod survey;

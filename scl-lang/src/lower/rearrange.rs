@@ -1,7 +1,6 @@
 //! The forms that move elements about, or change how they are nested.
 
 use super::Lowerer;
-use super::assign::Cell;
 use super::calls::Callable;
 use super::value::{Array, ONE, Rows, TRUE, Value, ZERO, holds_arrays};
 use crate::data::LeafType;
@@ -74,25 +73,6 @@ impl Lowerer<'_> {
         Array { extents, ..self.contiguous(array) }
     }
 
-    pub fn scatter(&mut self, array: Array, indices: &Array, values: &Array, op: &Callable) -> Array {
-        self.check_same_shape(&indices.extents, &values.extents);
-        if self.context.nested {
-            return self.scatter_in_order(array, indices, values, op);
-        }
-        // Each target folds its own values in source order, so the targets are independent.
-        let (offsets, members) = self.group(indices, array.length());
-        self.collect(&array.extents, |this, point| {
-            let old = this.cell(&array, point);
-            let (start, count) = this.items_of(offsets, point.flat, ONE);
-            this.fold(count, old, |this, counter, total| {
-                let position = this.add(start, counter);
-                let member = this.load(members, position);
-                let value = this.nth(values, member);
-                this.invoke(op, [total, value])
-            })
-        })
-    }
-
     pub fn group_by(&mut self, array: &Array, groups: Atom, key: &Callable) -> Array {
         self.check_shape(&[groups]);
         let keys = self.keys(array, key);
@@ -135,22 +115,6 @@ impl Lowerer<'_> {
         )
     }
 
-    fn scatter_in_order(&mut self, array: Array, indices: &Array, values: &Array, op: &Callable) -> Array {
-        let array = self.owned(array);
-        let (ty, end) = (&array.element, self.add(array.start, array.length()));
-        let before = Value::of_columns(ty, array.columns.clone());
-        let after = self.fold_points(&indices.extents, before, |this, point, state| {
-            let columns = state.into_array().columns;
-            let index = this.cell(indices, point).scalar();
-            let index = this.checked_index(index, array.length());
-            let position = this.add(array.start, index);
-            let operands = [this.element(ty, &columns, position), this.cell(values, point)];
-            let new = this.invoke(op, operands).map_arrays(&mut |source| this.apart_from(source, &columns));
-            Value::of_columns(ty, this.assign_cell(ty, &columns, Cell { position, end }, &[], &new))
-        });
-        Array { columns: after.into_array().columns, ..array }
-    }
-
     fn keys(&mut self, array: &Array, key: &Callable) -> Array {
         self.collect(&array.extents, |this, point| {
             let element = this.cell(array, point);
@@ -159,7 +123,7 @@ impl Lowerer<'_> {
     }
 
     /// The offsets and the members of each group.
-    fn group(&mut self, keys: &Array, groups: Atom) -> (Var, Var) {
+    pub fn group(&mut self, keys: &Array, groups: Atom) -> (Var, Var) {
         let op = Op::Group { length: keys.length(), keys: self.columns_from_zero(keys)[0], groups };
         let results = self.emit(op, [POSITIONS; 2]);
         (results[0], results[1])

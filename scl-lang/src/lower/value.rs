@@ -123,6 +123,18 @@ impl Array {
         self.extents[0]
     }
 
+    /// Whether the two differ at most in the numbers of their windows.
+    pub fn is_laid_out_like(&self, other: &Array) -> bool {
+        self.columns == other.columns
+            && self.extents.len() == other.extents.len()
+            && self.strides.is_some() == other.strides.is_some()
+    }
+
+    /// The numbers that say where in its columns it lies.
+    pub fn window(&self) -> impl Iterator<Item = Atom> {
+        [&self.start].into_iter().chain(&self.extents).chain(self.strides.iter().flatten()).copied()
+    }
+
     pub fn shares(&self, columns: &[Var]) -> bool {
         self.columns.iter().any(|column| columns.contains(column))
     }

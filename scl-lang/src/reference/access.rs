@@ -1,7 +1,5 @@
 //! Reads and assigns fields, elements and views, checking every subscript against its own axis.
 
-use std::sync::Arc;
-
 use super::value::{MOST_AXES, Pick};
 use super::{Array, Machine, Outcome, Value, fault, position, same_extents};
 use crate::fault::FaultKind;
@@ -34,7 +32,7 @@ impl Machine<'_> {
             Step::Field(field) => Ok(whole.fields()[field].clone()),
             Step::Index(mut indices, span) => {
                 let array = whole.array();
-                if self.periodic.iter().any(|other| Arc::ptr_eq(array, other)) && !is_view(&indices) {
+                if self.periodic.iter().any(|other| array.is_same_as(other)) && !is_view(&indices) {
                     indices = indices.map(Index::wrapping);
                 }
                 Ok(array.select(&picks(array, &indices, span)?[..array.extents().len()]))

@@ -27,7 +27,7 @@ pub struct Array {
 }
 
 /// Cell `(i, j, …)` lies at `offset + i * strides[0] + j * strides[1] + …`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Window {
     offset: usize,
     rank: usize,
@@ -103,6 +103,11 @@ impl Value {
 impl Array {
     pub(crate) fn extents(&self) -> &[usize] {
         self.window.extents()
+    }
+
+    /// Whether both are one window on the same cells, and not merely equal.
+    pub(super) fn is_same_as(&self, other: &Array) -> bool {
+        Arc::ptr_eq(&self.cells, &other.cells) && self.window == other.window
     }
 
     /// The number of cells.

@@ -184,9 +184,10 @@ pub enum Mode {
     InOut,
 }
 
-/// The arguments of what a `law` states or a `rule` asks for. The property's name is the author's choice.
+/// What a `law` states or a `rule` asks for. The property's name is the author's choice.
 #[derive(Debug)]
 pub struct Claim {
+    pub property: Name,
     pub args: Vec<Expr>,
 }
 

@@ -47,7 +47,10 @@ impl<'a> Grammar<'a> {
     }
 
     fn claim(self, expr: &Rule<'a, Expr>) -> Rule<'a, Claim> {
-        self.name().ignore_then(list("(", expr.clone(), ")")).map(|args| Claim { args }).boxed()
+        self.name()
+            .then(list("(", expr.clone(), ")"))
+            .map(|(property, args)| Claim { property, args })
+            .boxed()
     }
 
     fn rule(self, expr: &Rule<'a, Expr>) -> Rule<'a, ast::Rule> {

@@ -59,6 +59,18 @@ fn names() {
 }
 
 #[test]
+fn code_that_is_never_called() {
+    snapshot(
+        "uncalled",
+        &[
+            "skeleton f(xs, k: int) { map(xs, |x| x + k[0], 1 + true); sqrt(xs, 2) }",
+            "law distributes(add);\nlaw distributes(sqrt, 2);\nlaw commutes(add);\nlaw commutes(add, mul);",
+            "rule r(xs, f): rotate(f(xs)) => map(xs, |x| f(len(x, 1)));\nrule s(): [1] => 2;",
+        ],
+    );
+}
+
+#[test]
 fn types() {
     snapshot(
         "types",

@@ -72,6 +72,11 @@ fn a_float_literal_yields_to_an_f32() {
     has_type("2.0 * [single, 0.5]", "[f32]");
     has_type("(single, 1) * 0.5", "(f32, f64)");
     has_type("reduce([single], 0.0, add)", "f32");
+    has_type("[single] + [0.5] * 2", "[f64]");
+    has_type("[single] + [0.5] + fill(1, 0.1)", "[f32]");
+    has_type("stencil([single], 0, |i| if i > 0 { 0.5 } else { -1.0 })", "[f32]");
+    has_type("{ let ps: grid2<(f32, int)> = fill((1, 2), (0.5, 1)); ps }", "grid2<(f32, int)>");
+    has_type("concat([single], tabulate(2, |i| { if i > 0 { return wide; } 0.5 }))", "[f64]");
 }
 
 #[test]

@@ -195,6 +195,19 @@ fn a_kernel_sees_the_changes_made_to_an_array_between_calls() {
 }
 
 #[test]
+fn an_int_literal_starts_a_float_variable_where_no_read_can_tell() {
+    let f = |result: &str| {
+        format!(
+            "kernel f(xs: [f64]) -> f64 {{ let s = 1; for x in xs {{ if x > s {{ s += x; }} }} {result} }}"
+        )
+    };
+    compiled(&f("s"), "(f([]), f([2.5, 0.5]))", "(1.0, 3.5)");
+    compiled(&f("sqrt(s) + s / 2.0"), "f([3.0])", "4.0");
+    let why = "`s` may be an int or a float here; start it as a float";
+    interpreted(&f("s / 2"), "(f([]), f([3.0]))", "(0.0, 2.0)", why);
+}
+
+#[test]
 fn obstacles_say_why() {
     let f = |body: &str| format!("kernel f(n: int) -> f64 {{ {body} }}");
     interpreted(&f("`a${n}`.len()"), "f(10)", "3.0", "it uses a string");
@@ -208,7 +221,7 @@ fn obstacles_say_why() {
     interpreted(&f("[1, 2].map(|x| x * n + PI)[1].floor()"), "f(2)", "7.0", "it uses a closure");
     interpreted(&f("round(n / 4.0)"), "f(3)", "1.0", "it calls `round` from Rhai's library");
     interpreted(&f("n + { n = 0; 1 }"), "f(3)", "1.0", "an operand changes `n`");
-    interpreted(&f("let a = []; a.push(a); a.len()"), "f(3)", "1.0", "the type of this array never settles");
+    interpreted(&f("let a = []; a.push(a); a.len()"), "f(3)", "1.0", "the type of this variable never settles");
 }
 
 #[test]

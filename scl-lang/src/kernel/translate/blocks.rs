@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use rhai::{ASTFlags, Dynamic, RangeCase, Stmt as RhaiStmt, SwitchCasesCollection};
 
 use super::build::{after, and, binary, bind, boolean, choice, constant, int, or, perform, sequence};
+use super::promotion::promoted_literal;
 use super::typing::{Want, jumps};
 use super::{Attempt, Translator, Variable};
 use crate::scalar::{Binary, Scalar};
@@ -90,7 +91,10 @@ impl Translator<'_> {
 
     fn variable(&mut self, name: &rhai::Ident, value: &rhai::Expr, flags: ASTFlags) -> Attempt<Stmt> {
         let known = self.let_types.get(&name.pos).cloned();
-        let value = self.expr(value, known.as_ref().map_or(Want::Any, Want::Like));
+        let promoted = promoted_literal(value, known.as_ref(), self.script.span(value.position()));
+        let is_promoted = promoted.is_some();
+        let value =
+            promoted.map_or_else(|| self.expr(value, known.as_ref().map_or(Want::Any, Want::Like)), Ok);
         let bound = value.map(|value| (self.temporary(&name.name, value.ty.clone()), value));
         self.scope.push(Variable {
             name: name.name.to_string(),
@@ -99,6 +103,7 @@ impl Translator<'_> {
             declared: Some(name.pos),
         });
         let (local, value) = bound?;
+        self.promotions.locals.extend(is_promoted.then_some(local));
         self.note_lower_bound(local, self.lower_bound(&value));
         Ok(bind(local, value))
     }

@@ -65,6 +65,7 @@ impl Translator<'_> {
                 _ => self.obstacle(span, format!("it applies `{name}` to {types}")),
             };
         };
+        self.promotions.note_operation(operation, &args);
         let operand = |k: usize| unary(Unary::Convert(common), args[k].clone(), args[k].span);
         Ok(match operation.action {
             Action::Unary(ops) => ops.iter().fold(operand(0), |a, &op| unary(op, a, span)),

@@ -52,7 +52,11 @@ impl Translator<'_> {
 
     fn named(&mut self, name: &str, span: Span) -> Attempt {
         match (self.lookup(name), CONSTANTS.iter().find(|constant| constant.0 == name)) {
-            (Some(variable), _) => Ok(self.read(variable.local.ok_or(Stopped)?, span)),
+            (Some(variable), _) => {
+                let value = self.read(variable.local.ok_or(Stopped)?, span);
+                self.promotions.note_read(&value);
+                Ok(value)
+            }
             (None, Some((_, value, _))) => Ok(constant(*value, span)),
             (None, None) => self.obstacle(span, format!("it uses `{name}` as a function pointer")),
         }

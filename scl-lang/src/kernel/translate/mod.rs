@@ -10,6 +10,7 @@ mod calls;
 mod expressions;
 mod loops;
 mod places;
+mod promotion;
 mod typing;
 
 use std::collections::{HashMap, HashSet};
@@ -25,6 +26,7 @@ use crate::scalar::Scalar;
 use crate::source::Span;
 use crate::tree::{Body, Expr, Function, FunctionId, KernelId, Local, LocalId, Obstacle, Program};
 use crate::types::Type;
+use promotion::Promotions;
 use typing::{Want, has_hole};
 
 /// Bounds the search for the types of empty arrays, which `a.push(a)` would never end.
@@ -78,6 +80,7 @@ struct Translator<'a> {
     /// The types that later uses have shown `let`s to have, and whether this attempt added to them.
     let_types: HashMap<Position, Type>,
     learned: bool,
+    promotions: Promotions,
     /// Functions that the translation calls, to be added to the program's.
     helpers: Vec<Function>,
     /// Whether any path gives a result or throws.
@@ -127,6 +130,7 @@ impl<'a> Translator<'a> {
             loop_breaks: None,
             let_types,
             learned: false,
+            promotions: Promotions::default(),
             helpers: Vec::new(),
             concludes: false,
             obstacles: Vec::new(),
@@ -139,7 +143,9 @@ impl<'a> Translator<'a> {
         for param in &kernel.params {
             self.declare(&param.name, param.ty.clone());
         }
-        let body = self.value_of(&self.script.body, Want::Result(&kernel.result))?;
+        let body = self.value_of(&self.script.body, Want::Result(&kernel.result));
+        self.require_promotions_unseen()?;
+        let body = body?;
         if !self.concludes && self.obstacles.is_empty() && self.errors.is_empty() {
             let message = format!("`{}` ends without giving its `{}`", kernel.name, kernel.result);
             return self.error(self.script.closing_brace(), message);

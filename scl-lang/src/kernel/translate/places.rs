@@ -54,7 +54,10 @@ impl Translator<'_> {
                     let is_array = matches!(more.ty, Type::Array { .. } | Type::Tuple(_));
                     self.extended(&place, if is_array { more } else { single(more) }, span)?
                 }
-                (_, _, operand) => self.function(operator, vec![old, operand], span)?,
+                (_, _, operand) => {
+                    self.promotions.note_read(&old);
+                    self.function(operator, vec![old, operand], span)?
+                }
             },
         };
         stmts.push(self.store(place, value, span)?);

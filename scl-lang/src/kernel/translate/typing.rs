@@ -57,24 +57,27 @@ impl Translator<'_> {
         }
     }
 
-    /// Notes that `local` is used as a `ty`. If that fills a hole, this attempt is outdated, and stops.
+    /// Notes that `local` is used as a `ty`. If that tells more about its type, this attempt is outdated, and stops.
     pub(super) fn learn(&mut self, local: LocalId, ty: &Type) -> Attempt<()> {
         let known = &self.locals[local.0].ty;
         let declared =
             self.scope.iter().find(|variable| variable.local == Some(local)).and_then(|v| v.declared);
-        let (Some(declared), Some(filled)) = (declared, fill_holes(known, ty)) else { return Ok(()) };
+        let (Some(declared), Some(filled)) = (declared, settled(known, ty)) else { return Ok(()) };
         if filled == *known || self.let_types.get(&declared) == Some(&filled) {
             return Ok(());
         }
         self.locals[local.0].ty = filled.clone();
         self.let_types.insert(declared, filled);
         self.learned = true;
-        self.obstacle(self.script.span(declared), "the type of this array never settles")
+        self.obstacle(self.script.span(declared), "the type of this variable never settles")
     }
 
     fn convert(&mut self, value: Expr, to: &Type) -> Attempt {
-        if let ExprKind::Local(local) = value.kind {
-            self.learn(local, to)?;
+        if let (ExprKind::Local(local), true) = (&value.kind, has_hole(&value.ty)) {
+            self.learn(*local, to)?;
+        }
+        if *to == Type::F64 {
+            self.promotions.note_conversion(&value);
         }
         let (from, span) = (value.ty.clone(), value.span);
         match (&from, to) {
@@ -127,6 +130,11 @@ pub fn jumps(expr: &Expr) -> bool {
         ExprKind::If(_, then, otherwise) => block_jumps(then) && block_jumps(otherwise),
         _ => false,
     }
+}
+
+/// The type of a variable that was `known` so far, and is `used` like this. An int may be promoted.
+fn settled(known: &Type, used: &Type) -> Option<Type> {
+    if (known, used) == (&Type::INT, &Type::F64) { Some(Type::F64) } else { fill_holes(known, used) }
 }
 
 /// `known`, with its holes filled from `used`, if the two are otherwise alike.
