@@ -9,7 +9,6 @@
 use super::Lowerer;
 use super::assign::Cell;
 use super::calls::Callable;
-use super::collect::Point;
 use super::value::{Array, FALSE, ONE, Rows, TRUE, Value, ZERO, holds_arrays};
 use crate::ir::Atom;
 use crate::scalar::Binary;
@@ -49,9 +48,9 @@ impl Lowerer<'_> {
 
     fn scatter_in_order(&mut self, array: Array, Updates { indices, values, op }: Updates) -> Array {
         let array = self.owned(array);
-        self.update_cells(array, indices, |this, point, old| {
-            let value = this.cell(values, point);
-            this.invoke(op, [old, value])
+        self.fold_columns(indices.length(), array, |this, source, array| {
+            let (index, value) = (this.nth(indices, source).scalar(), this.nth(values, source));
+            this.update_cell(array, index, |this, old| this.invoke(op, [old, value]))
         })
     }
 
@@ -76,12 +75,12 @@ impl Lowerer<'_> {
         let worthwhile = self.binary(Binary::Div, per_cell, VALUES_PER_PRIVATE_CELL);
         let blocks = self.binary(Binary::Min, worthwhile, threads);
         let blocks = self.binary(Binary::Max, blocks, ONE);
+        // One length for all blocks lets the planner count the work before the pass starts.
+        let shortest = self.binary(Binary::Div, count, blocks);
+        let length = self.add(shortest, ONE);
         let copies = self.collect(&[blocks], |this, block| {
-            let [indices, values] =
-                [updates.indices, updates.values].map(|all| this.block_of(all, block.flat, blocks));
-            Value::Array(
-                this.private_totals(array, Updates { indices: &indices, values: &values, ..updates }),
-            )
+            let first = this.binary(Binary::Mul, block.flat, length);
+            Value::Array(this.private_totals(array, updates, first, length))
         });
         let items = Rows::new(1, &copies.columns).items;
         self.collect(&array.extents, |this, point| {
@@ -95,49 +94,57 @@ impl Lowerer<'_> {
         })
     }
 
-    /// For each cell of `array`, whether a value goes to it, and those values combined. `op` has no known neutral.
-    fn private_totals(&mut self, array: &Array, Updates { indices, values, op }: Updates) -> Array {
+    /// For each cell of `array`: whether any of up to `length` values from `first` goes to it, and those combined.
+    /// The flag stands in for a neutral element, which `op` need not have.
+    fn private_totals(&mut self, array: &Array, updates: Updates, first: Atom, length: Atom) -> Array {
         let untouched = Value::Fields(vec![Value::Scalar(FALSE), self.blank(&array.element)]);
         let totals = self.collect(&array.extents, |_, _| untouched);
-        self.update_cells(totals, indices, |this, point, old| {
-            let (touched, total) = split(old);
-            let value = this.cell(values, point);
-            let new = this.either(touched, |this| this.invoke(op, [total, value.clone()]), |_| value.clone());
-            Value::Fields(vec![Value::Scalar(TRUE), new])
+        self.fold_columns(length, totals, |this, counter, totals| {
+            let source = this.add(first, counter);
+            let exists = this.less(source, updates.indices.length());
+            this.either(
+                exists,
+                |this| this.add_to_private(totals, updates, source),
+                |_| Value::of_columns(&totals.element, totals.columns.clone()),
+            )
         })
     }
 
-    /// Block number `block`, when `array` is cut into `blocks` that are equally long but for the last ones.
-    fn block_of(&mut self, array: &Array, block: Atom, blocks: Atom) -> Array {
-        let shortest = self.binary(Binary::Div, array.length(), blocks);
-        let longest = self.add(shortest, ONE);
-        let first = self.binary(Binary::Mul, block, longest);
-        let first = self.binary(Binary::Min, first, array.length());
-        let rest = self.sub(array.length(), first);
-        let extents = vec![self.binary(Binary::Min, longest, rest)];
-        let start = self.cell_position(array, &Point { flat: first, indices: vec![first] });
-        Array { start, extents, borrowed: true, ..array.clone() }
+    fn add_to_private(&mut self, totals: &Array, updates: Updates, source: Atom) -> Value {
+        let (index, value) = (self.nth(updates.indices, source).scalar(), self.nth(updates.values, source));
+        self.update_cell(totals, index, |this, old| {
+            let (touched, total) = split(old);
+            let combine = |this: &mut Self| this.invoke(updates.op, [total, value.clone()]);
+            Value::Fields(vec![Value::Scalar(TRUE), this.either(touched, combine, |_| value.clone())])
+        })
     }
 
-    /// `array` after each of `indices` in turn has had its cell replaced by what `update` makes of it.
-    fn update_cells(
+    /// `array` after `count` steps, each of which gives its new columns.
+    fn fold_columns(
         &mut self,
+        count: Atom,
         array: Array,
-        indices: &Array,
-        update: impl FnOnce(&mut Self, &Point, Value) -> Value,
+        step: impl FnOnce(&mut Self, Atom, &Array) -> Value,
     ) -> Array {
-        let (ty, end) = (&array.element, self.add(array.start, array.length()));
-        let before = Value::of_columns(ty, array.columns.clone());
-        let after = self.fold_points(&indices.extents, before, |this, point, state| {
-            let columns = state.into_array().columns;
-            let index = this.cell(indices, point).scalar();
-            let index = this.checked_index(index, array.length());
-            let position = this.add(array.start, index);
-            let old = this.element(ty, &columns, position);
-            let new = update(this, point, old).map_arrays(&mut |source| this.apart_from(source, &columns));
-            Value::of_columns(ty, this.assign_cell(ty, &columns, Cell { position, end }, &[], &new))
-        });
-        Array { columns: after.into_array().columns, ..array }
+        let holding = |state: Value| Array { columns: state.into_array().columns, ..array.clone() };
+        let before = Value::of_columns(&array.element, array.columns.clone());
+        holding(self.fold(count, before, |this, counter, state| step(this, counter, &holding(state))))
+    }
+
+    /// The columns of `array`, with the cell at `index` replaced by what `update` makes of it.
+    fn update_cell(
+        &mut self,
+        array: &Array,
+        index: Atom,
+        update: impl FnOnce(&mut Self, Value) -> Value,
+    ) -> Value {
+        let Array { element: ty, columns, .. } = array;
+        let index = self.checked_index(index, array.length());
+        let cell =
+            Cell { position: self.add(array.start, index), end: self.add(array.start, array.length()) };
+        let old = self.element(ty, columns, cell.position);
+        let new = update(self, old).map_arrays(&mut |source| self.apart_from(source, columns));
+        Value::of_columns(ty, self.assign_cell(ty, columns, cell, &[], &new))
     }
 }
 

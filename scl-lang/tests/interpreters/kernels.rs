@@ -221,7 +221,12 @@ fn obstacles_say_why() {
     interpreted(&f("[1, 2].map(|x| x * n + PI)[1].floor()"), "f(2)", "7.0", "it uses a closure");
     interpreted(&f("round(n / 4.0)"), "f(3)", "1.0", "it calls `round` from Rhai's library");
     interpreted(&f("n + { n = 0; 1 }"), "f(3)", "1.0", "an operand changes `n`");
-    interpreted(&f("let a = []; a.push(a); a.len()"), "f(3)", "1.0", "the type of this variable never settles");
+    interpreted(
+        &f("let a = []; a.push(a); a.len()"),
+        "f(3)",
+        "1.0",
+        "the type of this variable never settles",
+    );
 }
 
 #[test]
