@@ -1,1 +1,12 @@
-//! Machine profiles, calibration and the pricing of spp's plans.
+//! The performance model: a [`Profile`] of a machine, its calibration, and the price of a plan on it. Nothing
+//! here knows a program or a skeleton by name, and nothing runs the program that it prices.
+
+mod operations;
+mod prediction;
+mod price;
+pub mod profile;
+mod sample;
+
+pub use prediction::{Bound, Phases, Prediction, Shortfall};
+pub use price::{Predictor, Unavailable};
+pub use profile::Profile;

@@ -8,6 +8,7 @@ pub mod lifetimes;
 mod placement;
 pub mod plan;
 pub mod ranges;
+pub mod search;
 pub mod team;
 pub mod walk;
 

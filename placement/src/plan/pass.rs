@@ -69,14 +69,17 @@ impl PassPlan {
 /// scalars that are known at launch, and `row_length` is the mean of the rows that the pass reads, if any.
 pub(crate) fn work(block: &Block, value: &impl Fn(Atom) -> Option<i64>, row_length: Option<u64>) -> u64 {
     let repeated = |count: Option<Atom>, body: &Block| {
-        let trips = count.and_then(value).map_or(row_length.unwrap_or(USUAL_TRIPS), |trips| trips.max(0) as u64);
+        let trips =
+            count.and_then(value).map_or(row_length.unwrap_or(USUAL_TRIPS), |trips| trips.max(0) as u64);
         trips.saturating_mul(work(body, value, row_length))
     };
     let cost = |stmt: &Stmt| match &stmt.op {
         Op::Unary(Unary::Neg | Unary::Not | Unary::Abs | Unary::Convert(_), _) => 1,
         Op::Unary(..) | Op::Binary(Binary::Pow | Binary::Atan2, ..) => 40,
         Op::Binary(Binary::Div | Binary::Rem | Binary::Random, ..) => 10,
-        Op::If { then, otherwise, .. } => work(then, value, row_length).max(work(otherwise, value, row_length)),
+        Op::If { then, otherwise, .. } => {
+            work(then, value, row_length).max(work(otherwise, value, row_length))
+        }
         Op::Pass(pass) => repeated(Some(pass.size), &pass.body),
         Op::Loop(repeat) => repeated(repeat.limit, &repeat.body),
         Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } | Op::Sort { .. } => UNCOUNTED,

@@ -100,6 +100,14 @@ pub trait Driver {
 
     /// A loop has ended.
     fn leaves(&mut self, _repeat: &Repeat, _trip: &Trip<Self::Column>) {}
+
+    /// A recursive call is about to be walked. A pricer may give the results of one like it instead.
+    fn enters(&mut self, _function: usize, _depth: usize) -> Option<Vec<Value<Self::Column>>> {
+        None
+    }
+
+    /// A call that was walked has ended.
+    fn returns(&mut self, _function: usize, _depth: usize, _results: &[Value<Self::Column>]) {}
 }
 
 impl<C> Value<C> {

@@ -13,6 +13,7 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
 pub use driver::{Args, Doubt, Driver, Launch, Trip, Value};
+pub use scalar::arithmetic;
 
 use crate::access::Pattern;
 use crate::ledger::TripCounts;
@@ -176,10 +177,13 @@ impl<'a, D: Driver> Walker<'a, D> {
         match &self.plan.functions[function] {
             Some(routine) if !small || self.depth == 0 => {
                 let args = self.frame.take_all(args);
+                if let Some(results) = self.driver.enters(function, self.depth) {
+                    return Ok(results);
+                }
                 self.depth += 1;
                 let results = self.walk(routine, args);
                 self.depth -= 1;
-                results
+                results.inspect(|results| self.driver.returns(function, self.depth, results))
             }
             _ => self.step(compiled),
         }

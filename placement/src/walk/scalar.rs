@@ -12,13 +12,7 @@ impl<D: Driver> Walker<'_, D> {
         let value = |atom: &Atom| self.frame.scalar(*atom);
         let ints = |a, b| Some((value(a)?.to_int(), value(b)?.to_int()));
         let result = match op {
-            Op::Unary(op, a) => value(a).map(|a| op.apply(a)),
-            Op::Binary(op, a, b) => binary(*op, value(a), value(b)),
-            Op::Select(condition, a, b) => match value(condition) {
-                Some(condition) => value(if condition.is_true() { a } else { b }),
-                None => value(a).filter(|_| value(a) == value(b)),
-            },
-            Op::Opaque(a) => value(a),
+            op if op.is_arithmetic() => arithmetic(op, value),
             Op::Choice(count) => Some(Scalar::Int(self.driver.choice(node.site, *count) as i64)),
             Op::Team => {
                 let (size, children) = self.team.size_and_children();
@@ -45,6 +39,20 @@ impl<D: Driver> Walker<'_, D> {
     fn fail(&mut self, node: &Node, kind: FaultKind, values: &[Atom]) -> Result<(), D::Error> {
         let values = values.iter().filter_map(|&atom| self.frame.scalar(atom)).collect();
         self.driver.fault(Fault { site: node.site, kind, values })
+    }
+}
+
+/// The result of `op`, if it is arithmetic and the scalars that `value` knows settle it.
+pub fn arithmetic(op: &Op, value: impl Fn(&Atom) -> Option<Scalar>) -> Option<Scalar> {
+    match op {
+        Op::Unary(op, a) => value(a).map(|a| op.apply(a)),
+        Op::Binary(op, a, b) => binary(*op, value(a), value(b)),
+        Op::Select(condition, a, b) => match value(condition) {
+            Some(condition) => value(if condition.is_true() { a } else { b }),
+            None => value(a).filter(|_| value(a) == value(b)),
+        },
+        Op::Opaque(a) => value(a),
+        _ => None,
     }
 }
 

@@ -1,0 +1,172 @@
+//! Prices bringing elements to the unit that needs them: from a device to its host, between ranks, and on to a device.
+
+use std::convert::Infallible;
+use std::ops::Range;
+
+use scl_lang::ir::{Atom, Var};
+use scl_lang::tree::UnitKind;
+use spp_placement::access::{Inspect, Pattern, Points, Read, Wanted};
+use spp_placement::ledger::Activity;
+use spp_placement::ranges::Ranges;
+use spp_placement::walk::{Args, Launch};
+
+use super::pricer::Pricer;
+use super::residency::Column;
+use crate::Bound;
+use crate::operations::Class;
+use crate::profile::NANO;
+use crate::sample::{Census, Sampler};
+
+/// Elements in more runs than this travel as one.
+const MOST_TRANSFERS: usize = 4;
+/// The simple operations that inspecting one element of an index column takes.
+const INSPECTION: f64 = 12.0;
+
+impl<'p> Pricer<'_, 'p> {
+    /// Gives each part of a pass what it reads.
+    pub fn supply(&mut self, launch: &Launch<Column<'p>>, census: &Census, parts: &[Range<usize>]) {
+        let busy = || parts.iter().enumerate().filter(|(_, part)| !part.is_empty());
+        let undivided = self.units.team.ranks == 1 && busy().count() <= 1;
+        for read in &launch.plan.accesses.reads {
+            let column = launch.args.column(read.column);
+            let accesses = census.traffic.get(&read.column).map(|traffic| traffic.accesses);
+            for (unit, part) in busy() {
+                let needed = match read.pattern {
+                    Pattern::Own => column.borrow().all().intersection(&part.clone().into()),
+                    _ if undivided => column.borrow().all(),
+                    _ => self.needed(launch, read, part),
+                };
+                // The estimate of a ghost list is its hull, which may hold more than the part ever reads.
+                let listed = accesses.filter(|_| read.pattern == Pattern::Indirect);
+                self.bring(
+                    column,
+                    unit,
+                    &needed,
+                    listed.map_or(f64::INFINITY, |each| each * part.len() as f64),
+                );
+            }
+        }
+    }
+
+    pub fn replicate(&mut self, column: &Column<'p>) {
+        let all = column.borrow().all();
+        self.bring(column, 0, &all, f64::INFINITY);
+    }
+
+    /// Makes `needed` valid on a unit. At most `ghosts` of its elements come from other ranks.
+    pub fn bring(&mut self, column: &Column<'p>, unit: usize, needed: &Ranges, ghosts: f64) {
+        let (missing, is_input) = {
+            let array = column.borrow();
+            (needed.intersection(&array.all()).without(&array.copies[unit].valid), array.is_input)
+        };
+        match is_input {
+            _ if missing.is_empty() => {}
+            true => self.once(true, |this| this.fetch(column, unit, &missing, ghosts)),
+            false => self.fetch(column, unit, &missing, ghosts),
+        }
+    }
+
+    pub fn exchange(&mut self, peers: usize, bytes: f64) {
+        let seconds = self.units.exchange(peers, bytes);
+        self.spend(Bound::Messages, seconds);
+        self.note(Activity::Exchange, UnitKind::Cpu, bytes, seconds);
+    }
+
+    fn fetch(&mut self, column: &Column<'p>, unit: usize, missing: &Ranges, ghosts: f64) {
+        let mut array = column.borrow_mut();
+        let mut remote = missing.without(&array.copies[0].valid);
+        let mut holder = None;
+        for (device, copy) in
+            array.copies.iter().enumerate().skip(1).filter(|(_, copy)| !copy.valid.is_empty())
+        {
+            let found = remote.intersection(&copy.valid);
+            self.transfer(device, &found, array.bytes(&found));
+            remote = remote.without(&found);
+            holder = Some(device).filter(|_| array.copies[0].valid.is_empty());
+        }
+        let ranks = self.units.team.ranks;
+        if ranks > 1 && !remote.is_empty() {
+            let bytes = array.bytes(&remote).min(ghosts * array.width);
+            let each = array.summary.length.div_ceil(ranks);
+            let peers = remote.indices().map(|run| run.len().div_ceil(each)).sum::<usize>().min(ranks - 1);
+            // This rank sends as much as it receives.
+            holder.into_iter().for_each(|device| self.transfer(device, &remote, bytes));
+            self.exchange(peers, bytes);
+        }
+        if unit > 0 {
+            self.transfer(unit, missing, array.bytes(missing));
+        }
+        for unit in [0, unit] {
+            array.copies[unit].valid = array.copies[unit].valid.union(missing);
+        }
+        let is_input = array.is_input;
+        drop(array);
+        for unit in [0, unit].into_iter().filter(|_| is_input) {
+            self.grow(unit, 1);
+        }
+    }
+
+    fn transfer(&mut self, unit: usize, elements: &Ranges, bytes: f64) {
+        if !elements.is_empty() {
+            let runs = elements.runs().len();
+            let seconds = self.units.transfer(unit, if runs > MOST_TRANSFERS { 1 } else { runs }, bytes);
+            self.spend(Bound::Transfers, seconds);
+            self.note(Activity::Transfer, UnitKind::OpenCl, bytes, seconds);
+        }
+    }
+
+    fn needed(&mut self, launch: &Launch<Column<'p>>, read: &Read, part: &Range<usize>) -> Ranges {
+        let mut inspector = Inspector { sampler: self.sampler, args: &launch.args, inspected: Vec::new() };
+        let points = Points { range: part.clone(), extents: &launch.extents };
+        let Ok(needed) = launch.plan.accesses.needed(read, &points, &mut inspector);
+        for index in inspector.inspected {
+            self.inspect(launch.args.column(index));
+        }
+        needed
+    }
+
+    /// An index column is read once on the host, to find what each part needs.
+    fn inspect(&mut self, column: &Column<'p>) {
+        if std::mem::replace(&mut column.borrow_mut().derived.inspected, true) {
+            return;
+        }
+        let own = self.own_block(column.borrow().summary.length);
+        let held = column.borrow().copies.iter().fold(Ranges::default(), |all, copy| all.union(&copy.valid));
+        self.bring(column, 0, &own.intersection(&held), 0.0);
+        let seconds =
+            own.count() as f64 * INSPECTION * self.units.profile.cpu.rates.operation_ns[Class::Scalar] * NANO;
+        let is_input = column.borrow().is_input;
+        match is_input {
+            true => self.once(true, |this| this.spend(Bound::Memory, seconds)),
+            false => self.spend(Bound::Memory, seconds),
+        }
+    }
+}
+
+struct Inspector<'a, 'p> {
+    sampler: &'a mut Sampler<'p>,
+    args: &'a Args<'a, Column<'p>>,
+    inspected: Vec<Var>,
+}
+
+impl Inspect for Inspector<'_, '_> {
+    type Error = Infallible;
+
+    fn scalar(&self, atom: Atom) -> i64 {
+        self.args.scalar(atom).map_or(0, |value| value.to_int())
+    }
+
+    fn length(&self, column: Var) -> usize {
+        self.args.column(column).borrow().summary.length
+    }
+
+    fn values(&mut self, column: Var, at: &Ranges, _wanted: Wanted) -> Result<Ranges, Infallible> {
+        self.inspected.push(column);
+        let (summary, hull) = (&self.args.column(column).borrow().summary, at.hull());
+        Ok(match self.sampler.hull(summary, hull.start as usize..hull.end as usize) {
+            _ if at.is_empty() => Ranges::default(),
+            Some(values) => Ranges::run(values),
+            None => Ranges::anything(),
+        })
+    }
+}

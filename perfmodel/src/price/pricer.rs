@@ -1,0 +1,277 @@
+//! The pricer's state, and its walk through the phases.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use scl_lang::fault::{Fault, FaultKind};
+use scl_lang::ir::Var;
+use scl_lang::scalar::Scalar;
+use scl_lang::source::Site;
+use scl_lang::tree::UnitKind;
+use spp_placement::Plan;
+use spp_placement::ledger::{Activity, Entry, TripCounts};
+use spp_placement::plan::{Repeat, Routine, StepId};
+use spp_placement::walk::{Args, Doubt, Driver, Frame, Launch, Trip, Value, Walker};
+
+use super::account::Account;
+use super::flow::{Call, OpenLoop};
+use super::residency::{Column, Memories};
+use super::units::Units;
+use crate::profile::GIGA;
+use crate::sample::{Census, Guess, Sampled, Sampler};
+use crate::{Bound, Prediction, Shortfall};
+
+/// The relative error allowed for the model itself, on work that it can count.
+const MODEL_ERROR: f64 = 0.25;
+/// The factor by which work that it had to guess may be off.
+const GUESS_ERROR: f64 = 4.0;
+/// The standard deviations that hold 90% of timings.
+const DEVIATIONS: f64 = 1.645;
+
+pub type Values<'p> = Vec<Value<Column<'p>>>;
+
+pub struct Pricer<'a, 'p> {
+    pub plan: &'p Plan,
+    pub units: Units<'p>,
+    pub sampler: &'a mut Sampler<'p>,
+    pub measured_trips: Option<&'a TripCounts>,
+    pub memories: Memories<'p>,
+    pub account: Account,
+    /// How many real steps the one in hand stands for.
+    pub weight: f64,
+    pub loops: Vec<OpenLoop<'p>>,
+    /// The accounts of the callers.
+    pub callers: Vec<Account>,
+    /// The latest call of each function at each depth.
+    pub calls: FxHashMap<(usize, usize), Call<'p>>,
+    pub steps_walked: usize,
+    pub largest_pass: usize,
+    /// The step to which costs are charged.
+    pub current: Option<StepId>,
+    preparing: bool,
+    assumptions: BTreeSet<(Site, String)>,
+}
+
+impl<'a, 'p> Pricer<'a, 'p> {
+    pub fn new(
+        plan: &'p Plan,
+        units: Units<'p>,
+        sampler: &'a mut Sampler<'p>,
+        trips: Option<&'a TripCounts>,
+    ) -> Self {
+        Pricer {
+            plan,
+            memories: Memories::new(units.team.units.len()),
+            units,
+            sampler,
+            measured_trips: trips,
+            account: Account::default(),
+            weight: 1.0,
+            loops: Vec::new(),
+            callers: Vec::new(),
+            calls: FxHashMap::default(),
+            steps_walked: 0,
+            largest_pass: 1,
+            current: None,
+            preparing: true,
+            assumptions: BTreeSet::new(),
+        }
+    }
+
+    pub fn walk(&mut self, loaded: &[Sampled<'p>]) {
+        self.account.phases.startup = self.units.startup();
+        self.account.causes.insert(Bound::Startup, self.units.startup());
+        if let Err(fault) = self.phases(loaded) {
+            self.assume(
+                fault.site,
+                "an array here is too large to exist, so the prediction stops at it".into(),
+            );
+            self.memories.peaks[0].0 = i64::MAX as f64;
+        }
+    }
+
+    pub fn prediction(self) -> Prediction {
+        let (phases, sources) = (self.account.phases, &self.plan.sources);
+        let guessed = self.account.guessed / phases.total().max(f64::MIN_POSITIVE);
+        let spread =
+            MODEL_ERROR.hypot(DEVIATIONS * self.units.profile.noise).exp() * GUESS_ERROR.powf(guessed);
+        let sentence =
+            |(site, text): &(Site, String)| format!("{}: {text}", sources.position(site.user_span()));
+        let mut assumptions: Vec<_> = self.assumptions.iter().map(sentence).collect();
+        let mut said = BTreeSet::new();
+        assumptions.retain(|sentence| said.insert(sentence.clone()));
+        Prediction {
+            phases,
+            interval: phases.total() / spread..phases.total() * spread,
+            bound: self.account.bound(),
+            shortfall: self.shortfall(),
+            ledger: self.account.ledger(),
+            assumptions,
+        }
+    }
+
+    pub fn assume(&mut self, site: Site, text: String) {
+        self.assumptions.insert((site, text));
+    }
+
+    /// The rank that is followed.
+    pub fn rank(&self) -> usize {
+        self.units.team.ranks / 2
+    }
+
+    pub fn spend(&mut self, cause: Bound, seconds: f64) {
+        let phases = &mut self.account.phases;
+        *(if self.preparing { &mut phases.prepare } else { &mut phases.run }) += self.weight * seconds;
+        *self.account.causes.entry(cause).or_default() += self.weight * seconds;
+    }
+
+    /// Enters one call in the ledger. `bytes` are those of this rank.
+    pub fn note(&mut self, activity: Activity, unit: UnitKind, bytes: f64, seconds: f64) {
+        if let Some(step) = self.current.filter(|_| !self.preparing) {
+            let figures = [1.0, bytes * self.units.team.ranks as f64, seconds];
+            self.account.note(Entry { step, activity, unit }, figures.map(|figure| figure * self.weight));
+        }
+    }
+
+    /// Prices `work` as done once, however many trips the one in hand stands for; for an input, ahead of the run.
+    pub fn once(&mut self, for_input: bool, work: impl FnOnce(&mut Self)) {
+        let outer = (self.weight, self.preparing);
+        (self.weight, self.preparing) = (1.0, self.preparing || for_input);
+        work(self);
+        (self.weight, self.preparing) = outer;
+    }
+
+    /// Samples the step in hand.
+    pub fn sample(&mut self, args: &Args<Column<'p>>, shape: &[usize]) -> (Rc<Census<'p>>, Vec<Sampled<'p>>) {
+        self.current = Some(args.step.id);
+        self.steps_walked += 1;
+        let values = args.values.iter().map(sampled).collect();
+        self.sampler.step(&self.plan.steps[args.step.id.0], values, shape)
+    }
+
+    /// States the guesses behind a kernel that takes `seconds`.
+    pub fn admit(&mut self, census: &Census, seconds: f64) {
+        self.account.guessed += if census.guesses.is_empty() { 0.0 } else { self.weight * seconds };
+        for &(site, guess) in &census.guesses {
+            let text = match guess {
+                Guess::Trips => "the trips of this inner loop depend on computed data, and are a guess",
+                Guess::Recursion => "the work of this recursion is extrapolated from its first calls",
+                Guess::Kernel => {
+                    "the work of this interpreted or extern kernel cannot be counted, and is a guess"
+                }
+            };
+            self.assume(site, text.into());
+        }
+    }
+
+    /// The value of `var`; if it is a column, it is valid nowhere yet.
+    pub fn hold(&mut self, var: Var, value: Sampled<'p>) -> Value<Column<'p>> {
+        let width = self.plan.program.vars.ty(var).scalar().bytes();
+        match value {
+            Value::Column(summary) => Value::Column(self.memories.column(summary, width, self.current)),
+            other => other.scalar().into(),
+        }
+    }
+
+    /// Pays for the memory that a unit touches for the first time.
+    pub fn grow(&mut self, unit: usize, threads: usize) -> f64 {
+        let bytes = self.memories.growth(unit);
+        let seconds = self.units.fresh(unit, bytes, threads);
+        self.once(false, |this| this.spend(Bound::Memory, seconds));
+        seconds / self.weight
+    }
+
+    fn phases(&mut self, loaded: &[Sampled<'p>]) -> Result<(), Fault> {
+        let plan = self.plan;
+        let leaves: Values =
+            plan.prepare.params.iter().zip(loaded).map(|(&var, leaf)| self.hold(var, leaf.clone())).collect();
+        leaves.iter().filter_map(Value::column).for_each(on_host);
+        self.memories.growth(0);
+        let inputs = self.routine(&plan.prepare, leaves)?;
+        inputs.iter().filter_map(Value::column).for_each(|column| column.borrow_mut().is_input = true);
+        self.preparing = false;
+        for output in self.routine(&plan.run, inputs)?.iter().filter_map(Value::column) {
+            self.current = output.borrow().origin;
+            self.replicate(output);
+            self.grow(0, 1);
+        }
+        Ok(())
+    }
+
+    fn routine(&mut self, routine: &Routine, args: Values<'p>) -> Result<Values<'p>, Fault> {
+        let team = self.units.team.clone();
+        Walker::new(self.plan, &team, self).walk(routine, args)
+    }
+
+    fn shortfall(&self) -> Option<Shortfall> {
+        let ranks = self.units.local_ranks as f64;
+        let devices = self.units.devices.iter().zip(&self.memories.peaks[1..]);
+        let borrowed: f64 = devices.clone().filter(|(device, _)| device.is_cpu).map(|(_, peak)| peak.0).sum();
+        let host =
+            (UnitKind::Cpu, ranks * (self.memories.peaks[0].0 + borrowed), self.units.profile.cpu.memory_gb);
+        let devices = devices.flat_map(|(device, &(held, largest))| {
+            [(ranks * held, device.memory_gb), (largest, device.largest_buffer_gb)]
+                .map(|(a, b)| (UnitKind::OpenCl, a, b))
+        });
+        let limits = [host].into_iter().chain(devices);
+        limits
+            .map(|(unit, needed, gb)| Shortfall { unit, needed, available: gb * GIGA })
+            .find(|s| s.needed > s.available)
+    }
+}
+
+fn sampled<'p>(value: &Value<Column<'p>>) -> Sampled<'p> {
+    value.column().map_or(value.scalar().into(), |column| Value::Column(column.borrow().summary.clone()))
+}
+
+pub fn on_host(column: &Column) {
+    let array = &mut *column.borrow_mut();
+    array.copies[0].valid = array.all();
+}
+
+impl<'p> Driver for Pricer<'_, 'p> {
+    type Column = Column<'p>;
+    type Error = Fault;
+
+    fn length(&self, column: &Column<'p>) -> usize {
+        column.borrow().summary.length
+    }
+
+    fn devices_have_doubles(&self) -> bool {
+        self.units.devices.iter().all(|device| device.doubles)
+    }
+
+    fn pass(&mut self, launch: Launch<Column<'p>>) -> Result<Values<'p>, Fault> {
+        Ok(self.price_pass(launch))
+    }
+
+    fn step(&mut self, args: Args<Column<'p>>) -> Result<Values<'p>, Fault> {
+        Ok(self.price_step(args))
+    }
+
+    /// Sizes may be estimates, so a failed check means little. But no walk can go on with a size beyond counting.
+    fn fault(&mut self, fault: Fault) -> Result<(), Fault> {
+        if fault.kind == FaultKind::OutOfMemory { Err(fault) } else { Ok(()) }
+    }
+
+    fn guess(&mut self, doubt: Doubt) -> Scalar {
+        self.settle(doubt)
+    }
+
+    fn goes_on(&mut self, repeat: &Repeat, trip: &mut Trip<Column<'p>>, frame: &Frame<Column<'p>>) -> bool {
+        self.next_trip(repeat, trip, frame)
+    }
+
+    fn leaves(&mut self, _repeat: &Repeat, _trip: &Trip<Column<'p>>) {
+        self.end_loop();
+    }
+
+    fn enters(&mut self, function: usize, depth: usize) -> Option<Values<'p>> {
+        self.start_call((function, depth))
+    }
+
+    fn returns(&mut self, function: usize, depth: usize, results: &[Value<Column<'p>>]) {
+        self.end_call((function, depth), results);
+    }
+}

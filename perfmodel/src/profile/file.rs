@@ -1,0 +1,135 @@
+//! Reads and writes profiles. A profile that has been read holds no figure that would make a price meaningless.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{fs, iter};
+
+use serde::Deserialize;
+
+use super::{Link, Profile, Rates};
+
+/// Cores, nodes or lanes beyond this are taken for a slip of the finger.
+const MOST_WORKERS: usize = 1 << 24;
+
+const HEADING: &str = "\
+# A machine profile for spp. Edit a copy to ask what if, and pass it with --machine.
+# Keys end in their unit. A curve is a list of points [KiB, figure].
+
+";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read the profile {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write the profile {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("{} is not a usable profile: {why}", path.display())]
+    Invalid { path: PathBuf, why: String },
+}
+
+impl Profile {
+    pub fn load(path: &Path) -> Result<Profile, Error> {
+        let text = fs::read_to_string(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
+        Profile::parse(&text).map_err(|why| Error::Invalid { path: path.into(), why })
+    }
+
+    /// Replaces the file in one move, so that another process never reads half of it.
+    pub fn save(&self, path: &Path) -> Result<(), Error> {
+        let write = || {
+            let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+            fs::create_dir_all(folder)?;
+            let create = |path: &Path| fs::File::create_new(path);
+            let mut file = tempfile::Builder::new().make_in(folder, create)?;
+            file.write_all(self.to_toml().as_bytes())?;
+            file.persist(path).map(drop).map_err(io::Error::from)
+        };
+        write().map_err(|cause| Error::Write { path: path.into(), cause })
+    }
+
+    pub fn parse(text: &str) -> Result<Profile, String> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let explain = |error: toml::de::Error| error.to_string().trim_end().to_owned();
+        let Version { format } = toml::from_str(text).map_err(explain)?;
+        if format != Profile::FORMAT {
+            let known = Profile::FORMAT;
+            return Err(format!(
+                "it has format {format}, and this spp reads {known}; `spp calibrate` makes one"
+            ));
+        }
+        let profile: Profile = toml::from_str(text).map_err(explain)?;
+        profile.check().map(|()| profile)
+    }
+
+    pub fn to_toml(&self) -> String {
+        let body = toml::to_string(self).expect("bug in spp: a profile has no TOML form");
+        format!("{HEADING}{body}")
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let cpu = &self.cpu;
+        not_negative("noise", [self.noise])?;
+        counted("cpu.cores", cpu.cores)?;
+        positive("cpu.memory_gb", [cpu.memory_gb])?;
+        positive("cpu.speedup", [cpu.speedup])?;
+        positive("cpu.shared_stream_gb_per_s", cpu.shared_stream_gb_per_s.figures())?;
+        let launches = [cpu.launch_us, cpu.shared_launch_us, cpu.crowded_launch_us];
+        not_negative("each time in cpu", launches.into_iter().chain([cpu.startup_s, cpu.build_s]))?;
+        cpu.rates.check("cpu.rates")?;
+        for (index, device) in self.devices.iter().enumerate() {
+            let key = format!("devices[{index}]");
+            counted(&format!("{key}.lanes"), device.lanes)?;
+            positive(&format!("each size in {key}"), [device.memory_gb, device.largest_buffer_gb])?;
+            let times = [device.startup_s, device.build_s, device.launch_us, device.read_back_us];
+            not_negative(&format!("each time in {key}"), times)?;
+            device.link.check(&format!("{key}.link"))?;
+            device.rates.check(&format!("{key}.rates"))?;
+        }
+        let Some(ranks) = self.ranks else { return Ok(()) };
+        counted("ranks.nodes", ranks.nodes)?;
+        not_negative("each time in ranks", [ranks.startup_s, ranks.collective_us])?;
+        ranks.link.check("ranks.link")?;
+        ranks.network.map_or(Ok(()), |network| network.check("ranks.network"))
+    }
+}
+
+impl Rates {
+    fn check(&self, key: &str) -> Result<(), String> {
+        positive(&format!("{key}.stream_gb_per_s"), self.stream_gb_per_s.figures())?;
+        positive(&format!("{key}.fresh_gb_per_s"), iter::once(self.fresh_gb_per_s))?;
+        not_negative(&format!("{key}.scattered_ns"), self.scattered_ns.figures())?;
+        not_negative(&format!("{key}.operation_ns"), self.operation_ns.0)
+    }
+}
+
+impl Link {
+    fn check(&self, key: &str) -> Result<(), String> {
+        not_negative(&format!("{key}.latency_us"), [self.latency_us])?;
+        positive(&format!("{key}.gb_per_s"), [self.gb_per_s])
+    }
+}
+
+fn counted(key: &str, count: usize) -> Result<(), String> {
+    let rule = format!("from 1 to {MOST_WORKERS}");
+    require(key, [count as f64], &rule, |_| (1..=MOST_WORKERS).contains(&count))
+}
+
+fn positive(key: &str, figures: impl IntoIterator<Item = f64>) -> Result<(), String> {
+    require(key, figures, "above 0", |figure| figure > 0.0)
+}
+
+fn not_negative(key: &str, figures: impl IntoIterator<Item = f64>) -> Result<(), String> {
+    require(key, figures, "0 or more", |figure| figure >= 0.0)
+}
+
+fn require(
+    key: &str,
+    figures: impl IntoIterator<Item = f64>,
+    rule: &str,
+    holds: impl Fn(f64) -> bool,
+) -> Result<(), String> {
+    let wrong = figures.into_iter().find(|&figure| !(figure.is_finite() && holds(figure)));
+    wrong.map_or(Ok(()), |figure| Err(format!("{key} must be {rule}, not {figure}")))
+}

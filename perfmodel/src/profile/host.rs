@@ -1,0 +1,67 @@
+//! What the operating system says about this machine. It costs a few file reads, and opens no library.
+
+use std::{env, fs, thread};
+
+/// The settings by which an OpenCL loader finds other drivers than those of [`VENDORS`].
+const LOADER_SETTINGS: [&str; 2] = ["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"];
+const VENDORS: &str = "/etc/OpenCL/vendors";
+/// Assumed where the system does not say.
+const USUAL_MEMORY_KIB: u64 = 8 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    pub processor: String,
+    /// Those that this process may use.
+    pub cores: usize,
+    pub caches_kib: Vec<u64>,
+    pub memory_kib: u64,
+    /// The installed OpenCL drivers, by the names that lead the loader to them.
+    pub drivers: Vec<String>,
+}
+
+impl Host {
+    pub fn detect() -> Host {
+        let memory = field("/proc/meminfo", "MemTotal").and_then(|text| leading_number(&text));
+        Host {
+            processor: field("/proc/cpuinfo", "model name").unwrap_or_else(|| env::consts::ARCH.into()),
+            cores: thread::available_parallelism().map_or(1, usize::from),
+            caches_kib: (0..8).filter_map(data_cache).collect(),
+            memory_kib: memory.unwrap_or(USUAL_MEMORY_KIB),
+            drivers: drivers(),
+        }
+    }
+
+    /// Differs on another machine, and once OpenCL or MPI has come or gone.
+    pub fn fingerprint(&self, has_mpi: bool) -> String {
+        let Host { processor, cores, memory_kib, drivers, .. } = self;
+        let (memory, drivers) = (memory_kib.div_ceil(1 << 20), drivers.join(" "));
+        let mpi = if has_mpi { "MPI" } else { "no MPI" };
+        format!("{processor}; {cores} cores; {memory} GiB; OpenCL [{drivers}]; {mpi}")
+    }
+}
+
+/// The value on the first line of the form `key: value`.
+fn field(path: &str, key: &str) -> Option<String> {
+    let text = fs::read_to_string(path).ok()?;
+    let (_, value) =
+        text.lines().filter_map(|line| line.split_once(':')).find(|(name, _)| name.trim() == key)?;
+    Some(value.trim().to_owned())
+}
+
+fn leading_number(text: &str) -> Option<u64> {
+    text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+fn data_cache(index: usize) -> Option<u64> {
+    let read =
+        |name| fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{name}")).ok();
+    leading_number(&read("size")?).filter(|_| read("type").is_some_and(|kind| kind.trim() != "Instruction"))
+}
+
+fn drivers() -> Vec<String> {
+    let files = fs::read_dir(VENDORS).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let settings = LOADER_SETTINGS.iter().filter_map(env::var_os);
+    let mut names: Vec<_> = files.chain(settings).map(|name| name.to_string_lossy().into_owned()).collect();
+    names.sort();
+    names
+}

@@ -1,0 +1,99 @@
+//! What one point of a pass does on average, or a sequential step in all.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use scl_lang::ir::Var;
+use scl_lang::source::Site;
+
+use super::summary::Sampled;
+use crate::operations::PerClass;
+
+/// The elements of a cache line, if they take 8 bytes.
+const LINE: i64 = 8;
+
+#[derive(Default)]
+pub struct Census<'p> {
+    pub operations: PerClass,
+    /// For each column that is read or changed by element.
+    pub traffic: FxHashMap<Var, Traffic>,
+    /// The elements that are copied in bulk.
+    pub copied: f64,
+    /// For each sink of a pass, the elements that it appends, or the amount by which its offsets rise.
+    pub advances: Vec<Option<f64>>,
+    /// Those of a step that is no pass.
+    pub results: Vec<Sampled<'p>>,
+    pub guesses: BTreeSet<(Site, Guess)>,
+}
+
+/// Work that could not be counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Guess {
+    /// The trips of an inner loop, or the length of a row.
+    Trips,
+    Recursion,
+    /// An interpreted or extern kernel.
+    Kernel,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    pub accesses: f64,
+    /// The fraction of them that lie far from every recent one.
+    pub scattered: f64,
+    /// The fraction of them that lie just after one of the previous point.
+    pub banded: f64,
+    /// The elements over which those of a few neighbouring points spread.
+    pub span: f64,
+}
+
+/// Follows the accesses to one column, over runs of consecutive points.
+#[derive(Default)]
+pub struct Locality {
+    accesses: f64,
+    /// Of the accesses that had something before them to be near: all, the scattered and the banded.
+    judged: (f64, f64, f64),
+    spans: (f64, f64),
+    lines: FxHashSet<i64>,
+    indices: FxHashSet<i64>,
+    extremes: Option<(i64, i64)>,
+}
+
+impl Locality {
+    /// An index that is unknown may be anywhere below `length`.
+    pub fn access(&mut self, index: Option<i64>, length: usize, weight: f64, warm: bool) {
+        self.accesses += weight;
+        let (low, high) = index.map_or((0, length as i64), |index| (index, index));
+        self.extremes =
+            Some(self.extremes.map_or((low, high), |(least, most)| (least.min(low), most.max(high))));
+        let line = index.map(|index| index / LINE);
+        if warm {
+            let near = line.is_some_and(|line| (line - 1..=line + 1).any(|line| self.lines.contains(&line)));
+            let banded = index.is_some_and(|index| self.indices.contains(&index.wrapping_sub(1)));
+            self.judged.0 += weight;
+            self.judged.1 += if near { 0.0 } else { weight };
+            self.judged.2 += if banded { weight } else { 0.0 };
+        }
+        self.lines.extend(line);
+        self.indices.extend(index);
+    }
+
+    pub fn end_run(&mut self) {
+        if let Some((low, high)) = self.extremes.take() {
+            self.spans = (self.spans.0 + high.abs_diff(low) as f64, self.spans.1 + 1.0);
+        }
+        self.lines.clear();
+        self.indices.clear();
+    }
+
+    pub fn per_point(&self, points: f64) -> Traffic {
+        let (judged, scattered, banded) = self.judged;
+        let fraction = |part: f64| if judged > 0.0 { part / judged } else { 0.0 };
+        Traffic {
+            accesses: self.accesses / points,
+            scattered: fraction(scattered),
+            banded: fraction(banded),
+            span: self.spans.0 / self.spans.1.max(1.0),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! How many trips a loop makes. The first are interpreted. After them, the parameters that move by a constant
+//! stride are extrapolated, and a search finds the trip at which they end the loop.
+
+use std::mem;
+
+use scl_lang::ir::{Atom, Loop};
+use scl_lang::scalar::Scalar;
+use scl_lang::source::Site;
+use spp_placement::walk::Value;
+
+use super::census::Guess;
+use super::interpreter::Interpreter;
+use super::passes::WHOLE;
+use super::summary::Sampled;
+use crate::operations::Class;
+
+/// The most trips that are interpreted one by one.
+const FOLLOWED: i64 = 256;
+/// The trips that show a stride.
+const TRIAL: i64 = 2;
+/// A greater bound on the trips is taken for a safeguard that is not meant to be reached.
+const SMALL_BOUND: i64 = 5_000;
+/// The trips assumed of a loop about which nothing is known.
+const ASSUMED: i64 = 100;
+const FARTHEST: i64 = 1 << 44;
+
+pub struct Course<'p> {
+    /// The trips that were interpreted, and the parameters after them.
+    followed: i64,
+    params: Vec<Sampled<'p>>,
+    strides: Vec<Option<f64>>,
+    /// The loop ends after this many trips at the latest.
+    bound: Option<i64>,
+    /// Whether data that is unknown may end it sooner.
+    doubted: bool,
+}
+
+/// Where a number of trips comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Basis {
+    Counted,
+    Measured,
+    Expected,
+    Bound,
+    Assumed,
+}
+
+impl Course<'_> {
+    pub fn trips(&self, measured: Option<i64>, expected: Option<i64>) -> (i64, Basis) {
+        let within = |trips: i64| trips.clamp(0, self.bound.unwrap_or(FARTHEST));
+        match (self.bound, measured, expected) {
+            (Some(bound), ..) if !self.doubted => (bound, Basis::Counted),
+            (_, Some(trips), _) => (within(trips), Basis::Measured),
+            (_, _, Some(trips)) => (within(trips), Basis::Expected),
+            (Some(bound), ..) if bound <= SMALL_BOUND => (bound, Basis::Bound),
+            _ => (within(ASSUMED.max(2 * self.followed)), Basis::Assumed),
+        }
+    }
+
+    /// A scalar parameter before trip `counter`, if it moves by a constant stride.
+    pub fn extrapolated(&self, param: usize, counter: i64) -> Option<Scalar> {
+        let moved = self.strides[param]? * (counter - self.followed) as f64;
+        match self.params[param].scalar()? {
+            Scalar::Int(value) => Some(Scalar::Int(value.saturating_add(moved as i64))),
+            Scalar::F64(value) => Some(Scalar::F64(value + moved)),
+            other => (moved == 0.0).then_some(other),
+        }
+    }
+}
+
+impl<'p> Course<'p> {
+    fn params_at(&self, counter: i64) -> Vec<Sampled<'p>> {
+        let at = |(k, value): (usize, &Sampled<'p>)| match value {
+            Value::Scalar(_) => self.extrapolated(k, counter).into(),
+            other => other.clone(),
+        };
+        self.params.iter().enumerate().map(at).collect()
+    }
+}
+
+impl<'p> Interpreter<'p> {
+    pub fn inner_loop(&mut self, repeat: &'p Loop, site: Site) -> Vec<Sampled<'p>> {
+        self.count(Class::Row, 1.0);
+        let outer =
+            mem::replace(&mut self.class, if is_counted(repeat) { Class::Scalar } else { Class::Chained });
+        let int = |atom: Option<Atom>| self.scalar(atom?).map(Scalar::to_int);
+        let (limit, expected) = (int(repeat.limit), int(repeat.expect));
+        let course = self.follow(repeat, self.scalar(repeat.enter).map(Scalar::is_true), limit);
+        let (trips, basis) = course.trips(None, expected);
+        self.guesses.extend(matches!(basis, Basis::Bound | Basis::Assumed).then_some((site, Guess::Trips)));
+        self.sampled((trips - course.followed).max(0) as usize, |this, later| {
+            let counter = course.followed + later as i64;
+            this.trip(repeat, counter, course.params_at(counter));
+        });
+        self.class = outer;
+        if trips == course.followed { course.params } else { course.params_at(trips) }
+    }
+
+    pub fn follow(&mut self, repeat: &'p Loop, mut again: Option<bool>, limit: Option<i64>) -> Course<'p> {
+        let params = self.all(&repeat.inits);
+        let mut strides = vec![None; params.len()];
+        let (bound, doubted) = (limit.map(|limit| limit.max(0)), repeat.limit.is_some() && limit.is_none());
+        let mut course = Course { followed: 0, params, strides: strides.clone(), bound, doubted };
+        let is_long = is_counted(repeat) && limit.is_none_or(|limit| limit > WHOLE as i64);
+        while again != Some(false) && course.bound != Some(course.followed) {
+            course.doubted |= again.is_none();
+            let enough = if course.doubted || is_long { TRIAL } else { FOLLOWED };
+            if course.followed >= enough || self.fuel <= 0 && course.followed >= TRIAL {
+                if !is_counted(repeat) {
+                    course.bound = self.weighted(0.0, |this| this.last_trip(repeat, &course));
+                }
+                return course;
+            }
+            let (goes_on, params) = self.trip(repeat, course.followed, course.params.clone());
+            for (k, (before, after)) in course.params.iter().zip(&params).enumerate() {
+                let stride = before.scalar().zip(after.scalar()).map(|(a, b)| b.to_f64() - a.to_f64());
+                let previous = mem::replace(&mut strides[k], stride);
+                course.strides[k] =
+                    stride.filter(|&a| previous.is_some_and(|b: f64| (a - b).abs() <= 1e-9 * a.abs()));
+            }
+            (again, course.params) = (goes_on, params);
+            course.followed += 1;
+        }
+        Course { bound: Some(course.followed), ..course }
+    }
+
+    /// The trips after which the extrapolated parameters, or the limit, end the loop.
+    fn last_trip(&mut self, repeat: &'p Loop, course: &Course<'p>) -> Option<i64> {
+        let mut ends =
+            |trips: i64| self.trip(repeat, trips - 1, course.params_at(trips - 1)).0 == Some(false);
+        let (mut low, mut high) = (course.followed, course.bound.unwrap_or(FARTHEST));
+        if !ends(high) {
+            return course.bound;
+        }
+        while high - low > 1 {
+            // Most loops are short, so the search starts from below.
+            let middle = (low + (high - low) / 2).min(low.saturating_mul(4));
+            *(if ends(middle) { &mut high } else { &mut low }) = middle;
+        }
+        Some(high)
+    }
+
+    /// Whether the loop goes on after this trip, and its new parameters.
+    fn trip(
+        &mut self,
+        repeat: &'p Loop,
+        counter: i64,
+        params: Vec<Sampled<'p>>,
+    ) -> (Option<bool>, Vec<Sampled<'p>>) {
+        self.bind(&repeat.params, params);
+        self.values.insert(repeat.counter, Value::Scalar(Scalar::Int(counter)));
+        let mut yields = self.block(&repeat.body);
+        (yields.remove(0).scalar().map(Scalar::is_true), yields)
+    }
+}
+
+/// Whether only its limit ends it.
+fn is_counted(repeat: &Loop) -> bool {
+    repeat.body.yields[0] == Atom::bool(true)
+}

@@ -1,0 +1,316 @@
+//! Interprets IR on values that may be unknown, and counts what it does. Checks are counted and never fail.
+//!
+//! Each statement takes one unit of fuel. When that runs low, loops and passes are sampled more thinly, and in
+//! the end whatever is left is unknown.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use scl_lang::ir::{Atom, Block, Op, Paste, Stmt, Var};
+use scl_lang::scalar::{Binary, Scalar, Unary};
+use scl_lang::source::Site;
+use spp_placement::Plan;
+use spp_placement::plan::Step;
+use spp_placement::walk::{Value, arithmetic};
+
+use super::census::{Guess, Locality};
+use super::identify;
+use super::passes::{Collected, WHOLE};
+use super::summary::{Sampled, Source, Summary};
+use crate::operations::{Class, PerClass};
+
+/// How far the fuel may be overdrawn to finish the point in hand.
+const OVERDRAFT: i64 = 50_000;
+const DEEPEST_CALL: usize = 48;
+/// The simple operations assumed of a call to a kernel, and of each element of the arrays that it is given.
+const INTERPRETED: (f64, f64) = (50_000.0, 1_000.0);
+const EXTERN: (f64, f64) = (100.0, 8.0);
+/// The simple operations that a call or a new array takes.
+pub(super) const BOOKKEEPING: f64 = 30.0;
+
+pub(super) struct Interpreter<'p> {
+    pub plan: &'p Plan,
+    pub fuel: i64,
+    pub values: FxHashMap<Var, Sampled<'p>>,
+    /// What each open sink has taken.
+    pub sinks: FxHashMap<Var, Collected>,
+    /// How many real executions one execution here stands for.
+    pub weight: f64,
+    /// That of the simple operations here.
+    pub class: Class,
+    /// Whether the accesses so far show what a real cache would hold.
+    pub warm: bool,
+    pub operations: PerClass,
+    pub copied: f64,
+    pub localities: FxHashMap<Var, Locality>,
+    pub guesses: BTreeSet<(Site, Guess)>,
+    purpose: Purpose,
+    depth: usize,
+    /// Finished calls, by their arguments and by their depth.
+    calls: FxHashMap<u64, (PerClass, Vec<Sampled<'p>>)>,
+}
+
+enum Purpose {
+    Elements,
+    /// Only these variables matter.
+    Census(Rc<FxHashSet<Var>>),
+    /// Only scalars matter, so passes and calls are skipped.
+    Control,
+}
+
+impl<'p> Interpreter<'p> {
+    pub fn new(plan: &'p Plan, step: &Step, values: &[Sampled<'p>], fuel: i64) -> Self {
+        Interpreter {
+            plan,
+            fuel,
+            values: step.captures.iter().copied().zip(values.iter().cloned()).collect(),
+            sinks: FxHashMap::default(),
+            weight: 1.0,
+            class: Class::Scalar,
+            warm: true,
+            operations: PerClass::default(),
+            copied: 0.0,
+            localities: FxHashMap::default(),
+            guesses: BTreeSet::new(),
+            purpose: Purpose::Elements,
+            depth: 0,
+            calls: FxHashMap::default(),
+        }
+    }
+
+    pub fn counting(self, relevant: Rc<FxHashSet<Var>>) -> Self {
+        Interpreter { purpose: Purpose::Census(relevant), ..self }
+    }
+
+    pub fn skimming(self) -> Self {
+        Interpreter { purpose: Purpose::Control, ..self }
+    }
+
+    pub fn value(&self, atom: Atom) -> Sampled<'p> {
+        match atom {
+            Atom::Const(value) => Value::Scalar(value),
+            Atom::Var(var) => self.values.get(&var).cloned().unwrap_or(Value::Unknown),
+        }
+    }
+
+    pub fn all(&self, atoms: &[Atom]) -> Vec<Sampled<'p>> {
+        atoms.iter().map(|&atom| self.value(atom)).collect()
+    }
+
+    pub fn scalar(&self, atom: Atom) -> Option<Scalar> {
+        match atom {
+            Atom::Const(value) => Some(value),
+            Atom::Var(var) => self.values.get(&var)?.scalar(),
+        }
+    }
+
+    pub fn size(&self, atom: Atom) -> Option<usize> {
+        self.scalar(atom).map(|size| size.to_int().max(0) as usize)
+    }
+
+    pub fn bind(&mut self, vars: &[Var], values: impl IntoIterator<Item = Sampled<'p>>) {
+        let padded = values.into_iter().chain(std::iter::repeat(Value::Unknown));
+        self.values.extend(vars.iter().copied().zip(padded));
+    }
+
+    pub fn count(&mut self, class: Class, operations: f64) {
+        self.operations[class] += self.weight * operations;
+    }
+
+    /// Does `work` as if it happened `times` times.
+    pub fn weighted<T>(&mut self, times: f64, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.weight;
+        self.weight *= times;
+        let result = work(self);
+        self.weight = outer;
+        result
+    }
+
+    pub fn block(&mut self, block: &'p Block) -> Vec<Sampled<'p>> {
+        if self.fuel < -OVERDRAFT {
+            return vec![Value::Unknown; block.yields.len()];
+        }
+        self.fuel -= 1;
+        block.stmts.iter().for_each(|stmt| self.stmt(stmt));
+        self.all(&block.yields)
+    }
+
+    pub fn stmt(&mut self, stmt: &'p Stmt) {
+        self.fuel -= 1;
+        let result = match &stmt.op {
+            op if op.is_arithmetic() => {
+                self.count(self.class_of(op), 1.0);
+                arithmetic(op, |&atom| self.scalar(atom)).into()
+            }
+            op if op.is_check() => return self.count(self.class, 1.0),
+            Op::Load { column, index } => self.load(stmt.results[0], *column, *index).into(),
+            Op::Store { column, index, value } => self.store(*column, *index, *value),
+            Op::Put { sink, values } => return self.put(*sink, values),
+            Op::Paste(paste) => self.paste(paste),
+            Op::Literal(items) => {
+                self.count(self.class, items.len() as f64);
+                Summary::listed(items.iter().map(|&item| self.scalar(item)).collect())
+            }
+            _ => {
+                let results = self.compound(stmt);
+                return self.bind(&stmt.results, results);
+            }
+        };
+        self.values.insert(stmt.results[0], result);
+    }
+
+    /// Results that are left out are unknown.
+    fn compound(&mut self, stmt: &'p Stmt) -> Vec<Sampled<'p>> {
+        match &stmt.op {
+            Op::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
+            _ if matches!(self.purpose, Purpose::Control) => Vec::new(),
+            Op::Loop(repeat) => self.inner_loop(repeat, stmt.site),
+            Op::Pass(pass) => self.inner_pass(pass, stmt.site),
+            Op::Call { function, args } => self.call(*function, args, stmt.site),
+            Op::Sort { length, keys, direct } => {
+                let length = self.size(*length).unwrap_or_else(|| self.length(keys[0]));
+                self.count(Class::Sort, length as f64 * (length.max(1) as f64).log2());
+                vec![if *direct { Summary::unknown(length) } else { Summary::shuffled(length) }]
+            }
+            Op::Group { length, keys, groups } => {
+                let length = self.size(*length).unwrap_or_else(|| self.length(*keys));
+                let groups = self.size(*groups).unwrap_or(length);
+                self.count(Class::Group, length as f64 + groups as f64);
+                vec![Summary::ramp(groups, length as f64 / groups.max(1) as f64), Summary::shuffled(length)]
+            }
+            Op::Interpret { args, .. } => self.uncounted(args, INTERPRETED, stmt.site),
+            Op::Extern { args, .. } => self.uncounted(args, EXTERN, stmt.site),
+            Op::Team => vec![Value::Scalar(Scalar::Int(1)); 2],
+            Op::Choice(_) => vec![Value::Scalar(Scalar::Int(0))],
+            _ => Vec::new(),
+        }
+    }
+
+    fn class_of(&self, op: &Op) -> Class {
+        use Unary::*;
+        let is_float = |atom: &Atom| self.plan.program.vars.type_of(*atom).scalar().is_float();
+        match op {
+            Op::Unary(Neg | Not | Abs | Floor | Ceil | IsFinite | Convert(_), _) => self.class,
+            Op::Unary(Sqrt, _) => Class::Root,
+            Op::Binary(Binary::Div, a, _) if is_float(a) => Class::Root,
+            Op::Binary(Binary::Rem, a, _) if is_float(a) => Class::Function,
+            // The compiler turns these into multiplications.
+            Op::Binary(Binary::Div | Binary::Rem, _, Atom::Const(_)) => Class::Scalar,
+            Op::Binary(Binary::Pow, _, Atom::Const(power)) if power.to_f64() == 2.0 => self.class,
+            Op::Binary(Binary::Div | Binary::Rem, ..) => Class::Divide,
+            Op::Unary(..) | Op::Binary(Binary::Pow | Binary::Atan2, ..) => Class::Function,
+            Op::Binary(Binary::Random, ..) => Class::Random,
+            _ => self.class,
+        }
+    }
+
+    fn length(&self, column: Var) -> usize {
+        self.values.get(&column).and_then(Value::column).map_or(0, |column| column.length)
+    }
+
+    fn access(&mut self, column: Var, index: Atom) -> Option<usize> {
+        self.count(self.class, 1.0);
+        let index = self.scalar(index).map(Scalar::to_int);
+        if matches!(self.purpose, Purpose::Census(_)) && self.length(column) > WHOLE {
+            let length = self.length(column);
+            self.localities.entry(column).or_default().access(index, length, self.weight, self.warm);
+        }
+        usize::try_from(index?).ok()
+    }
+
+    fn load(&mut self, result: Var, column: Var, index: Atom) -> Option<Scalar> {
+        let index = self.access(column, index)?;
+        if matches!(&self.purpose, Purpose::Census(relevant) if !relevant.contains(&result)) {
+            return None;
+        }
+        self.values.get(&column)?.column()?.get(index, &mut self.fuel)
+    }
+
+    fn store(&mut self, column: Var, index: Atom, value: Atom) -> Sampled<'p> {
+        let index = self.access(column, index);
+        let Value::Column(old) = self.value(column.into()) else { return Value::Unknown };
+        match (&old.source, index) {
+            (Source::Listed(elements), Some(index)) if index < old.length && old.length <= WHOLE => {
+                let mut elements = elements.clone();
+                elements[index] = self.scalar(value);
+                Summary::listed(elements)
+            }
+            _ => Summary::unknown(old.length),
+        }
+    }
+
+    fn paste(&mut self, paste: &Paste) -> Sampled<'p> {
+        let count = self.size(paste.count).unwrap_or_else(|| self.length(paste.source));
+        self.count(Class::Scalar, BOOKKEEPING);
+        self.copied += self.weight * count as f64;
+        let (old, end) = (self.length(paste.column), self.size(paste.at).unwrap_or(0).saturating_add(count));
+        Summary::unknown(if paste.truncate { end } else { end.max(old) })
+    }
+
+    /// If the condition is unknown, each side counts half, and only what both give alike is known.
+    fn branch(&mut self, condition: Atom, then: &'p Block, otherwise: &'p Block) -> Vec<Sampled<'p>> {
+        self.count(self.class, 1.0);
+        if let Some(condition) = self.scalar(condition) {
+            return self.block(if condition.is_true() { then } else { otherwise });
+        }
+        let (first, second) = self.weighted(0.5, |this| (this.block(then), this.block(otherwise)));
+        let merge = |(a, b): (Sampled<'p>, Sampled<'p>)| match (a.column(), b.column()) {
+            (Some(x), Some(y)) if x.id != y.id || x.length != y.length => {
+                Summary::unknown(x.length.max(y.length))
+            }
+            _ if a.scalar() == b.scalar() => a,
+            _ => Value::Unknown,
+        };
+        first.into_iter().zip(second).map(merge).collect()
+    }
+
+    /// Once the fuel is spent, a call costs as much as the last one at its depth: exact for a balanced tree.
+    fn call(&mut self, function: usize, args: &[Atom], site: Site) -> Vec<Sampled<'p>> {
+        let args = self.all(args);
+        let (alike, level) =
+            (identify(function, &args, |_| true), identify((function, self.depth), &[], |_| true));
+        let mut known = self.calls.get(&alike);
+        if known.is_none() && (self.fuel <= 0 || self.depth >= DEEPEST_CALL) {
+            self.guesses.insert((site, Guess::Recursion));
+            known = self.calls.get(&level);
+        }
+        let (operations, results) = match known {
+            Some(call) => call.clone(),
+            None if self.depth >= DEEPEST_CALL => return Vec::new(),
+            None => self.enter(function, args),
+        };
+        self.operations.add(operations.times(self.weight));
+        self.calls.extend([alike, level].map(|key| (key, (operations, results.clone()))));
+        results
+    }
+
+    fn enter(&mut self, function: usize, args: Vec<Sampled<'p>>) -> (PerClass, Vec<Sampled<'p>>) {
+        let function = &self.plan.program.functions[function];
+        let caller =
+            (mem::take(&mut self.values), mem::take(&mut self.sinks), mem::take(&mut self.operations));
+        let context = (mem::replace(&mut self.weight, 1.0), mem::replace(&mut self.class, Class::Scalar));
+        self.depth += 1;
+        self.bind(&function.params, args);
+        self.count(Class::Scalar, BOOKKEEPING);
+        let results = self.block(&function.body);
+        self.depth -= 1;
+        let operations = self.operations;
+        (self.values, self.sinks, self.operations) = caller;
+        (self.weight, self.class) = context;
+        (operations, results)
+    }
+
+    fn uncounted(
+        &mut self,
+        args: &[Atom],
+        (each_call, each_element): (f64, f64),
+        site: Site,
+    ) -> Vec<Sampled<'p>> {
+        let elements: f64 = args.iter().filter_map(|arg| arg.var()).map(|var| self.length(var) as f64).sum();
+        self.count(Class::Scalar, each_call + each_element * elements);
+        self.guesses.insert((site, Guess::Kernel));
+        Vec::new()
+    }
+}

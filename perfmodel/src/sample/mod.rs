@@ -1,0 +1,154 @@
+//! Counts what a step does, by interpreting a small sample of its points on summaries of its columns.
+//!
+//! Nothing here depends on a machine or a placement, so all candidates share one [`Sampler`]. Its effort is
+//! bounded, whatever the size of the problem.
+
+mod census;
+mod course;
+mod interpreter;
+mod passes;
+mod producer;
+mod relevance;
+mod summary;
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use scl_lang::ir::{Loop, Op, Var};
+use spp_placement::Plan;
+use spp_placement::plan::{Repeat, Step, StepId};
+use spp_placement::walk::Value;
+
+pub use census::{Census, Guess};
+pub use course::{Basis, Course};
+pub use summary::{Sampled, Summary};
+
+use interpreter::Interpreter;
+use producer::Producer;
+
+/// The statements that the census of one step may interpret.
+const STEP_FUEL: i64 = 400_000;
+/// The same for a whole program. Each step may take a quarter of what is left.
+const PROGRAM_FUEL: i64 = 3_000_000;
+/// What a step may take even so.
+const LEAST_FUEL: i64 = 500;
+/// The elements of an index column that are read at each end of a stretch, and spread over its middle.
+const INDEX_SAMPLES: usize = 16;
+
+pub struct Sampler<'p> {
+    plan: &'p Plan,
+    fuel: i64,
+    relevant: FxHashMap<StepId, Rc<FxHashSet<Var>>>,
+    censuses: FxHashMap<u64, Rc<Census<'p>>>,
+    courses: FxHashMap<u64, Rc<Course<'p>>>,
+    hulls: FxHashMap<(u64, Range<usize>), Option<Range<i64>>>,
+}
+
+impl<'p> Sampler<'p> {
+    pub fn new(plan: &'p Plan) -> Self {
+        let (relevant, censuses, courses, hulls) = Default::default();
+        Sampler { plan, fuel: PROGRAM_FUEL, relevant, censuses, courses, hulls }
+    }
+
+    /// What a step does with these values of its captures, and what it gives. `shape` is that of a pass: its
+    /// size, and then the extents of its axes.
+    pub fn step(
+        &mut self,
+        step: &'p Step,
+        values: Vec<Sampled<'p>>,
+        shape: &[usize],
+    ) -> (Rc<Census<'p>>, Vec<Sampled<'p>>) {
+        let census = self.census(step, &values, shape);
+        let id = identify((step.id, shape), &values, |_| true);
+        let results = match step.pass() {
+            Some((pass, _)) => Producer::results(self.plan, step, pass, values, shape, &census, id),
+            None => self.typed(step, &values, census.results.clone()),
+        };
+        (census, results)
+    }
+
+    /// How a loop of the walker goes on from its start, by its scalars alone. `values` are those of the
+    /// captures of its [`Repeat::rest`].
+    pub fn course(
+        &mut self,
+        repeat: &Repeat,
+        values: &[Sampled<'p>],
+        again: Option<bool>,
+        limit: Option<i64>,
+    ) -> Rc<Course<'p>> {
+        let (plan, rest) = (self.plan, &self.plan.steps[repeat.rest.0]);
+        let follow = || {
+            let mut interpreter = Interpreter::new(plan, rest, values, LEAST_FUEL * 100).skimming();
+            Rc::new(interpreter.follow(loop_in(rest), again, limit))
+        };
+        self.courses
+            .entry(identify((repeat.id, again, limit), values, |_| true))
+            .or_insert_with(follow)
+            .clone()
+    }
+
+    /// From the least to just past the greatest value that an index column seems to hold `at`.
+    pub fn hull(&mut self, column: &Summary<'p>, at: Range<usize>) -> Option<Range<i64>> {
+        let estimate = || {
+            let few = INDEX_SAMPLES.min(at.len());
+            let middle = (0..few).map(|k| at.start + at.len() / few * k);
+            let indices = (at.start..at.start + few).chain(middle).chain(at.end - few..at.end);
+            let mut fuel = STEP_FUEL / 8;
+            let values: Vec<i64> = indices
+                .filter_map(|index| column.get(index, &mut fuel))
+                .map(|value| value.to_int())
+                .collect();
+            Some(*values.iter().min()?..values.iter().max()?.saturating_add(1))
+        };
+        self.hulls.entry((column.id, at.clone())).or_insert_with(estimate).clone()
+    }
+
+    fn census(&mut self, step: &'p Step, values: &[Sampled<'p>], shape: &[usize]) -> Rc<Census<'p>> {
+        let plan = self.plan;
+        let relevant =
+            self.relevant.entry(step.id).or_insert_with(|| Rc::new(relevance::of(plan, step))).clone();
+        let key = identify((step.id, shape), values, |slot| relevant.contains(&step.captures[slot]));
+        let take = || {
+            let fuel = (self.fuel / 4).clamp(LEAST_FUEL, STEP_FUEL);
+            let mut interpreter = Interpreter::new(plan, step, values, fuel).counting(relevant);
+            let census = interpreter.census(step, shape);
+            self.fuel -= fuel - interpreter.fuel;
+            Rc::new(census)
+        };
+        self.censuses.entry(key).or_insert_with(take).clone()
+    }
+
+    /// Puts a column as long as the longest operand in the place of each one about which nothing is known.
+    fn typed(&self, step: &Step, values: &[Sampled<'p>], results: Vec<Sampled<'p>>) -> Vec<Sampled<'p>> {
+        let longest = values.iter().filter_map(Value::column).map(|column| column.length).max().unwrap_or(1);
+        let typed = |(&var, value)| match value {
+            Value::Unknown if self.plan.program.vars.ty(var).is_column() => Summary::unknown(longest),
+            value => value,
+        };
+        step.stmt.results.iter().zip(results).map(typed).collect()
+    }
+}
+
+/// A hash of `what`, of the lengths of `values`, and of the contents of those whose slot `matters`.
+fn identify(what: impl Hash, values: &[Sampled], matters: impl Fn(usize) -> bool) -> u64 {
+    let mut hasher = FxHasher::default();
+    what.hash(&mut hasher);
+    for (slot, value) in values.iter().enumerate() {
+        let column = value.column();
+        column.map(|column| column.length).hash(&mut hasher);
+        matters(slot).then(|| (value.scalar(), column.map(|column| column.id))).hash(&mut hasher);
+    }
+    hasher.finish()
+}
+
+fn loop_in(rest: &Step) -> &Loop {
+    let mut found = None;
+    rest.stmt.walk(&mut |stmt| {
+        if let Op::Loop(repeat) = &stmt.op {
+            found.get_or_insert(&**repeat);
+        }
+    });
+    found.expect("bug in spp: the rest of a loop holds no loop")
+}

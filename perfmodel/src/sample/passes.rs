@@ -1,0 +1,278 @@
+//! Samples the points of passes, and collects what they give to their sinks.
+
+use std::mem;
+
+use scl_lang::ir::{Atom, Block, Op, Operator, Pass, Sink, SinkKind, Stmt, Var};
+use scl_lang::scalar::{Binary, Scalar};
+use scl_lang::source::Site;
+use spp_placement::access::Pattern;
+use spp_placement::plan::Step;
+use spp_placement::walk::Value;
+
+use super::census::{Census, Guess, Locality};
+use super::interpreter::{BOOKKEEPING, Interpreter};
+use super::summary::{Sampled, Summary};
+use crate::operations::Class;
+
+/// Inner passes and loops up to this size are interpreted in full.
+pub const WHOLE: usize = 64;
+/// Sampled points come in runs of this many neighbours, which show how local their reads are.
+const RUN: usize = 4;
+/// The points sampled of an outermost pass that reads out of order, and of any other whose points differ.
+const POINTS: (usize, usize) = (256, 512);
+/// The runs sampled of a long inner pass or loop.
+const INNER_RUNS: usize = 6;
+/// The length assumed of a row about which nothing is known.
+const USUAL_ROW: usize = 8;
+/// Its multiples spread evenly over 0..1, however many are taken.
+const GOLDEN: f64 = 0.618_033_988_749_895;
+
+/// What one sink has taken.
+#[derive(Default)]
+pub struct Collected {
+    /// The estimated number of `Put`s.
+    pub count: f64,
+    /// The weight at which a `Put` stands for one.
+    unit: f64,
+    /// The estimated sum of their first values, if those are known.
+    total: Option<f64>,
+    /// The sampled `Put`s, with what each stands for.
+    puts: Vec<(f64, Vec<Option<Scalar>>)>,
+}
+
+impl Collected {
+    /// One value of the `Put` at, or near, this position.
+    pub fn element(&self, column: usize, position: f64) -> Option<Scalar> {
+        self.puts.get((position * self.puts.len() as f64 / self.count) as usize)?.1[column]
+    }
+
+    /// By how much it raises a running sum.
+    pub fn advance(&self) -> Option<f64> {
+        self.total
+    }
+
+    fn is_complete(&self) -> bool {
+        self.puts.iter().all(|&(times, _)| times == 1.0)
+    }
+
+    fn column<'p>(&self, column: usize) -> Sampled<'p> {
+        match self.is_complete() {
+            true => Summary::listed(self.puts.iter().map(|(_, values)| values[column]).collect()),
+            false => Summary::unknown(self.count.round() as usize),
+        }
+    }
+}
+
+/// Whether an operator adds ints, from 0.
+pub fn counts_up(operator: &Operator) -> bool {
+    operator.neutral == [Atom::int(0)]
+        && matches!(operator.body.stmts[..], [Stmt { op: Op::Binary(Binary::Add, ..), .. }])
+}
+
+/// Runs of consecutive positions that stand for all of `0..size`, each with the number that it stands for.
+pub fn inner_sample(size: usize, fuel: i64) -> impl Iterator<Item = (usize, f64)> {
+    let (runs, run) = match size {
+        _ if fuel <= 0 => (1, size.min(1)),
+        ..=WHOLE => (1, size),
+        _ => (INNER_RUNS, RUN),
+    };
+    let first = move |k: usize| (size - run) / (2 * runs) * (2 * k + 1);
+    let times = size as f64 / (runs * run) as f64;
+    (0..runs).flat_map(move |k| first(k)..first(k) + run).map(move |position| (position, times))
+}
+
+/// Whether the compiler can run neighbouring points of a pass side by side.
+fn vectorises(pass: &Pass) -> bool {
+    let in_order = |kind: &SinkKind| matches!(kind, SinkKind::Scan(_) | SinkKind::Append(_));
+    let is_plain =
+        |op: &Op| op.is_arithmetic() || matches!(op, Op::Load { .. } | Op::Put { .. } | Op::If { .. });
+    !pass.sinks.iter().any(|sink| in_order(&sink.kind)) && !pass.body.any(&mut |stmt| !is_plain(&stmt.op))
+}
+
+fn has_control(body: &Block) -> bool {
+    body.any(&mut |stmt| !stmt.op.blocks().is_empty() || matches!(stmt.op, Op::Call { .. }))
+}
+
+impl<'p> Interpreter<'p> {
+    /// `shape` is that of a pass: its size, and then the extents of its axes.
+    pub fn census(&mut self, step: &'p Step, shape: &[usize]) -> Census<'p> {
+        let (mut advances, mut results, mut points) = (Vec::new(), Vec::new(), 1.0);
+        if let Some((pass, plan)) = step.pass() {
+            let out_of_order = plan.accesses.reads.iter().any(|read| read.pattern != Pattern::Own);
+            let scans = pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_)));
+            let (count, run) = match out_of_order {
+                true => (POINTS.0, RUN),
+                false => (if scans || has_control(&pass.body) { POINTS.1 } else { 1 }, 1),
+            };
+            self.open(pass);
+            points = self.sample_points(pass, shape, count, run).max(1) as f64;
+            let advance = |(kind, collected): (&SinkKind, Collected)| match kind {
+                SinkKind::Append(_) => Some(collected.count / points),
+                SinkKind::Scan(operator) if counts_up(operator) => Some(collected.total? / points),
+                _ => None,
+            };
+            advances = pass.sinks.iter().map(|sink| &sink.kind).zip(self.close(pass)).map(advance).collect();
+        } else {
+            self.stmt(&step.stmt);
+            self.localities.values_mut().for_each(Locality::end_run);
+            results = step.stmt.results.iter().map(|&var| self.value(var.into())).collect();
+        }
+        Census {
+            operations: self.operations.times(1.0 / points),
+            traffic: self.localities.iter().map(|(&column, seen)| (column, seen.per_point(points))).collect(),
+            copied: self.copied / points,
+            advances,
+            results,
+            guesses: mem::take(&mut self.guesses),
+        }
+    }
+
+    /// What one point of an outermost pass gives to each sink.
+    pub fn point_alone(&mut self, pass: &'p Pass, shape: &[usize], index: usize) -> Vec<Collected> {
+        self.open(pass);
+        self.point(pass, &shape[1..], index);
+        self.close(pass)
+    }
+
+    pub fn put(&mut self, sink: Var, values: &[Atom]) {
+        self.count(self.class, values.len() as f64);
+        let values: Vec<_> = values.iter().map(|&value| self.scalar(value)).collect();
+        let Some(collected) = self.sinks.get_mut(&sink).filter(|_| self.weight > 0.0) else { return };
+        let times = self.weight / collected.unit;
+        let first = values.first().copied().flatten();
+        collected.count += times;
+        collected.total = collected.total.zip(first).map(|(total, value)| total + times * value.to_f64());
+        collected.puts.push((times, values));
+    }
+
+    pub fn inner_pass(&mut self, pass: &'p Pass, site: Site) -> Vec<Sampled<'p>> {
+        let known = self.size(pass.size);
+        self.guesses.extend(known.is_none().then_some((site, Guess::Trips)));
+        let size = known.unwrap_or(USUAL_ROW);
+        let extents: Vec<_> = pass.axes.iter().map(|axis| self.size(axis.extent).unwrap_or(1)).collect();
+        // The compiler unrolls a short pass of a fixed size.
+        self.count(Class::Row, if pass.size.var().is_some() { 1.0 } else { 0.0 });
+        let folds = pass.sinks.iter().any(|sink| sink.kind.operator().is_some());
+        let class = if !folds && size > RUN && vectorises(pass) { Class::Vector } else { Class::Scalar };
+        let outer = mem::replace(&mut self.class, class);
+        self.open(pass);
+        self.sampled(size, |this, index| this.point(pass, &extents, index));
+        let collected = self.close(pass);
+        let mut results = Vec::new();
+        for (sink, collected) in pass.sinks.iter().zip(collected) {
+            results.extend(self.results(&sink.kind, &collected));
+        }
+        self.class = outer;
+        if known.is_some() { results } else { Vec::new() }
+    }
+
+    /// Visits a sample of `0..size`, weighted so that it counts for all.
+    pub fn sampled(&mut self, size: usize, mut visit: impl FnMut(&mut Self, usize)) {
+        let (warm, mut next) = (self.warm, 0);
+        for (position, times) in inner_sample(size, self.fuel) {
+            self.warm = warm && position == next;
+            next = position + 1;
+            self.weighted(times, |this| visit(this, position));
+        }
+        self.warm = warm;
+    }
+
+    /// Interprets up to `count` points in runs of `run`, and gives how many it did.
+    fn sample_points(&mut self, pass: &'p Pass, shape: &[usize], count: usize, run: usize) -> usize {
+        let size = shape[0];
+        self.class = if vectorises(pass) { Class::Vector } else { Class::Scalar };
+        let (run, mut points) = (run.min(size), 0);
+        for k in 0..count.min(size).div_ceil(run.max(1)) {
+            let runs = size.div_ceil(run);
+            // A small pass is taken whole, in an order that may stop at any point.
+            let place = if size <= count {
+                scrambled(k, runs)
+            } else {
+                ((0.5 + k as f64 * GOLDEN).fract() * runs as f64) as usize
+            };
+            for index in place * run..(place * run + run).min(size) {
+                self.warm = run == 1 || index > place * run;
+                self.point(pass, &shape[1..], index);
+                points += 1;
+                if self.fuel <= 0 {
+                    break;
+                }
+            }
+            self.localities.values_mut().for_each(Locality::end_run);
+            if self.fuel <= 0 {
+                break;
+            }
+        }
+        points
+    }
+
+    fn point(&mut self, pass: &'p Pass, extents: &[usize], index: usize) {
+        let int = |value: usize| Value::Scalar(Scalar::Int(value as i64));
+        self.values.insert(pass.index, int(index));
+        let mut rest = index;
+        for (axis, &extent) in pass.axes.iter().zip(extents).rev() {
+            self.values.insert(axis.index, int(rest % extent.max(1)));
+            rest /= extent.max(1);
+        }
+        self.block(&pass.body);
+    }
+
+    fn open(&mut self, pass: &Pass) {
+        let empty = || Collected { unit: self.weight, total: Some(0.0), ..Collected::default() };
+        self.sinks.extend(pass.sinks.iter().map(|sink| (sink.name, empty())));
+    }
+
+    /// Also counts the operators, but for the one operation that each value of a `Put` was counted as.
+    fn close(&mut self, pass: &Pass) -> Vec<Collected> {
+        let close = |sink: &Sink| {
+            let collected = self.sinks.remove(&sink.name).unwrap_or_default();
+            let more =
+                sink.kind.operator().map_or(0, |op| op.body.stmts.len().saturating_sub(op.neutral.len()));
+            self.count(self.class, collected.count * more as f64);
+            collected
+        };
+        pass.sinks.iter().map(close).collect()
+    }
+
+    fn results(&mut self, kind: &'p SinkKind, collected: &Collected) -> Vec<Sampled<'p>> {
+        let count = collected.count.round();
+        if !matches!(kind, SinkKind::Reduce(_)) {
+            self.count(Class::Scalar, BOOKKEEPING);
+        }
+        match kind {
+            SinkKind::Write => vec![collected.column(0)],
+            SinkKind::Append(columns) => {
+                let columns = (0..*columns).map(|column| collected.column(column));
+                [Value::Scalar(Scalar::Int(count as i64))].into_iter().chain(columns).collect()
+            }
+            SinkKind::Reduce(operator) => match collected.total.filter(|_| counts_up(operator)) {
+                Some(total) => vec![Value::Scalar(Scalar::Int(total.round() as i64))],
+                None => self.weighted(0.0, |this| this.fold(operator, collected)),
+            },
+            SinkKind::Scan(operator) => match collected.total.filter(|_| counts_up(operator)) {
+                Some(total) => vec![Summary::ramp(count as usize, total / count.max(1.0))],
+                None => vec![Summary::unknown((count as usize).saturating_add(1)); operator.neutral.len()],
+            },
+        }
+    }
+
+    fn fold(&mut self, operator: &'p Operator, collected: &Collected) -> Vec<Sampled<'p>> {
+        if !collected.is_complete() || collected.total.is_none() {
+            return vec![Value::Unknown; operator.neutral.len()];
+        }
+        let mut total = self.all(&operator.neutral);
+        for (_, values) in &collected.puts {
+            self.bind(&operator.left, total);
+            self.bind(&operator.right, values.iter().map(|&value| value.into()));
+            total = self.block(&operator.body);
+        }
+        total
+    }
+}
+
+/// The `k`th of a permutation of `0..count` that starts in the middle and jumps about.
+fn scrambled(k: usize, count: usize) -> usize {
+    // A prime above every count of runs, so that no position comes twice.
+    const STRIDE: usize = 7919;
+    (count / 2 + k * STRIDE) % count
+}

@@ -1,0 +1,92 @@
+//! A column as the model knows it: its length, and a way to get a few of its elements.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use scl_lang::data::{Column, Leaf};
+use scl_lang::scalar::{Scalar, random};
+use spp_placement::walk::Value;
+
+use super::identify;
+use super::producer::Producer;
+
+/// A value in a sample. Inside a step, `Unknown` may also stand for a column.
+pub type Sampled<'p> = Value<Rc<Summary<'p>>>;
+
+pub struct Summary<'p> {
+    /// Summaries with one id and one length give the same elements.
+    pub id: u64,
+    pub length: usize,
+    pub(super) source: Source<'p>,
+}
+
+pub(super) enum Source<'p> {
+    Unknown,
+    Loaded(Arc<Column>),
+    Listed(Vec<Option<Scalar>>),
+    /// Offsets of rows of this mean length.
+    Ramp(f64),
+    /// Positions in the column itself, in no order.
+    Shuffled,
+    /// One column of one sink of a pass.
+    Produced {
+        producer: Rc<Producer<'p>>,
+        sink: usize,
+        column: usize,
+    },
+}
+
+impl<'p> Summary<'p> {
+    pub fn of_leaf(leaf: &Leaf) -> Sampled<'p> {
+        match leaf {
+            Leaf::Scalar(value) => Value::Scalar(*value),
+            Leaf::Column(column) => Summary::value(
+                Arc::as_ptr(column).addr() as u64,
+                column.len(),
+                Source::Loaded(column.clone()),
+            ),
+        }
+    }
+
+    pub fn unknown(length: usize) -> Sampled<'p> {
+        Summary::value(0, length, Source::Unknown)
+    }
+
+    pub(super) fn listed(elements: Vec<Option<Scalar>>) -> Sampled<'p> {
+        Summary::value(identify(&elements, &[], |_| true), elements.len(), Source::Listed(elements))
+    }
+
+    pub(super) fn ramp(rows: usize, mean: f64) -> Sampled<'p> {
+        Summary::value(mean.to_bits(), rows.saturating_add(1), Source::Ramp(mean))
+    }
+
+    pub(super) fn shuffled(length: usize) -> Sampled<'p> {
+        Summary::value(1, length, Source::Shuffled)
+    }
+
+    pub(super) fn value(id: u64, length: usize, source: Source<'p>) -> Sampled<'p> {
+        Value::Column(Rc::new(Summary { id, length, source }))
+    }
+
+    /// An element, or one like it. Each statement that is interpreted for it takes one of `fuel`.
+    pub fn get(&self, index: usize, fuel: &mut i64) -> Option<Scalar> {
+        match &self.source {
+            // A length may be an estimate, so a produced column also has elements just past its end.
+            Source::Produced { producer, sink, column } => producer.get(*sink, *column, index, fuel),
+            _ if index >= self.length => None,
+            Source::Unknown => None,
+            Source::Loaded(column) => Some(column.get(index)),
+            Source::Listed(elements) => elements[index],
+            Source::Ramp(mean) => Some(Scalar::Int((mean * index as f64).round() as i64)),
+            Source::Shuffled => Some(Scalar::Int((random(0, index as i64) * self.length as f64) as i64)),
+        }
+    }
+
+    /// How many passes lie between it and what is known outright.
+    pub(super) fn depth(&self) -> usize {
+        match &self.source {
+            Source::Produced { producer, .. } => producer.depth,
+            _ => 0,
+        }
+    }
+}
