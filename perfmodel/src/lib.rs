@@ -1,6 +1,7 @@
 //! The performance model: a [`Profile`] of a machine, its calibration, and the price of a plan on it. Nothing
 //! here knows a program or a skeleton by name, and nothing runs the program that it prices.
 
+pub mod calibrate;
 mod operations;
 mod prediction;
 mod price;

@@ -11,12 +11,16 @@ mod residency;
 mod steps;
 mod units;
 
+use std::collections::BTreeMap;
+
 use scl_lang::data::Data;
 use spp_placement::ledger::TripCounts;
+use spp_placement::plan::StepId;
 use spp_placement::search::{self, Candidate};
 use spp_placement::team::{Team, Unit};
 use spp_placement::{Placement, Plan};
 
+use crate::operations::PerClass;
 use crate::sample::{Sampled, Sampler, Summary};
 use crate::{Prediction, Profile};
 use pricer::Pricer;
@@ -82,4 +86,13 @@ impl<'p> Predictor<'p> {
         pricer.walk(&self.loaded);
         Ok(pricer)
     }
+}
+
+/// The operations that each kernel of the `run` phase makes. They do not depend on a machine's speed.
+pub(crate) fn operations(plan: &Plan, placement: &Placement) -> BTreeMap<StepId, PerClass> {
+    let profile = Profile::example();
+    let stand_in = if placement.uses_opencl() { "opencl" } else { "cpu:1" };
+    let stand_in = stand_in.parse().expect("bug in spp: a placement does not parse");
+    let mut predictor = Predictor::new(plan, &[], &profile);
+    predictor.walk(&stand_in, None).map(|pricer| pricer.account.operations).unwrap_or_default()
 }

@@ -130,7 +130,9 @@ impl<'p> Pricer<'_, 'p> {
         self.spend(Bound::Launches, overhead);
         let bytes =
             launch.bytes(part.len(), &self.plan.program.vars, |column| column.borrow().summary.length);
-        self.note(Activity::Kernel, kind, bytes as f64, busy.seconds + overhead + fresh);
+        // A device times its own kernels, which leaves out their launches.
+        let timed = busy.seconds + fresh + if unit == 0 { overhead } else { 0.0 };
+        self.note(Activity::Kernel, kind, bytes as f64, timed);
         let operations = demand.operations.times(self.weight);
         self.account.operations.entry(launch.args.step.id).or_default().add(operations);
         busy

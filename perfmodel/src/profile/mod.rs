@@ -126,6 +126,12 @@ pub struct Link {
 impl Profile {
     pub const FORMAT: u32 = 1;
 
+    /// An invented workstation, with a GPU and MPI.
+    pub fn example() -> Profile {
+        Profile::parse(include_str!("../../profiles/workstation.toml"))
+            .expect("bug in spp: the example is no profile")
+    }
+
     /// The units that a search may use.
     pub fn machine(&self) -> Machine {
         Machine {
