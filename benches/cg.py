@@ -42,8 +42,8 @@ PEERS = ["petsc", "scipy", "cupy"]
 REPEAT = 3
 # Iterating much further would compare rounding errors, and end in denormal numbers.
 CONVERGED = 1e-8
-# Rounding moves the residual of an ill-conditioned system by up to this factor.
-RESIDUAL_FACTOR = 3.0
+# The order of the sums alone can move the residual of an ill-conditioned system severalfold.
+RESIDUAL_FACTOR = 10.0
 ROUNDING = 1e-13
 
 

@@ -39,7 +39,10 @@ def power_law(rows: int) -> Matrix:
     random = np.random.default_rng(SEED)
     ends = (rows * random.random((2, 4 * rows)) ** 2).astype(np.int64)
     starts, ends = random.permutation(rows)[ends]
-    return _weighted_laplacian(rows, (starts, ends))
+    laplacian = _weighted_laplacian(rows, (starts, ends))
+    # Unscaled, the hubs' large eigenvalues would let rounding decide the residual.
+    scale = sparse.diags(laplacian.diagonal() ** -0.5)
+    return scale @ laplacian @ scale
 
 
 def one_percent(rows: int) -> Matrix:
