@@ -7,6 +7,8 @@ use std::{env, fs};
 use scl_lang::data::Data;
 use scl_lang::diagnostic::Diagnostic;
 use scl_lang::reference;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use spp_executors::{Externs, Job, Outcome, World};
 use spp_placement::{Placement, Plan};
 
@@ -61,6 +63,23 @@ impl Runner {
     /// Does `work` on the leading rank alone, and succeeds or fails as [`Runner::together`] does.
     pub fn on_leader<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<Option<T>, Error> {
         self.together(self.leads().then(work).transpose())
+    }
+
+    /// Gives every rank the leading rank's `value`; every rank must call it.
+    pub fn share<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
+        const BUG: &str = "bug in spp: a shared value has no JSON form";
+        let Some(transport) = self.world.as_ref().map(World::transport) else { return value };
+        let mut json = serde_json::to_vec(&value).expect(BUG);
+        let mut lengths = vec![0; transport.size()];
+        transport.all_gather(&[json.len() as u64], &mut lengths);
+        if self.leads() {
+            let sends: Vec<_> = (1..transport.size()).map(|rank| (rank, &json[..])).collect();
+            transport.exchange(&sends, &mut []);
+            return value;
+        }
+        json.resize(lengths[0] as usize, 0);
+        transport.exchange(&[], &mut [(0, &mut json)]);
+        serde_json::from_slice(&json).expect(BUG)
     }
 
     /// Runs `plan` on [`Script::load`]'s values, `repeat` times. A placement with ranks needs a launcher to have

@@ -51,6 +51,10 @@ impl Project {
     }
 }
 
+fn total(phases: &Value) -> f64 {
+    ["startup", "prepare", "run"].iter().map(|phase| phases[phase].as_f64().unwrap()).sum()
+}
+
 #[track_caller]
 fn assert_fails(ended: &Ended, status: i32, said_once: &str) {
     assert_eq!(ended.status, Some(status), "{ended:?}");
@@ -96,8 +100,7 @@ fn json_reports_the_placement_as_typed_with_its_times_and_steps() {
     assert_eq!(result["chosen"], "cpu:1=0.50+opencl=0.50");
     assert_eq!(result["outputs"]["total"], 30);
     let candidate = chosen(&result).unwrap();
-    let phases = ["startup", "prepare", "run"].map(|phase| candidate["measured"][phase].as_f64().unwrap());
-    assert!(phases.iter().sum::<f64>() <= result["wall"].as_f64().unwrap());
+    assert!(total(&candidate["measured"]) <= result["wall"].as_f64().unwrap());
     let steps = candidate["steps"].as_array().unwrap();
     for unit in ["cpu", "opencl"] {
         let step = steps.iter().find(|step| step["kind"] == "kernel" && step["unit"] == unit).unwrap();
@@ -107,11 +110,55 @@ fn json_reports_the_placement_as_typed_with_its_times_and_steps() {
 }
 
 #[test]
+fn predict_lists_every_strategy_and_runs_nothing() {
+    let ended = Project::new(SQUARES).spp("predict main.scl --json");
+    let result = ended.json().unwrap();
+    let candidates = result["candidates"].as_array().unwrap();
+    let places: Vec<_> = candidates.iter().map(|candidate| candidate["place"].as_str().unwrap()).collect();
+    assert_eq!(places.len(), if cfg!(feature = "mpi") { 4 } else { 3 }, "{places:?}");
+    assert!(places.iter().any(|place| place.starts_with("opencl")) && places.iter().any(|p| p.contains('+')));
+    assert_eq!(result["chosen"], places[0]);
+    assert!(candidates.iter().map(|candidate| total(&candidate["predicted"])).is_sorted());
+    assert!(candidates.iter().all(|candidate| candidate["measured"].is_null()));
+    assert!(!ended.err.contains("length 5"));
+}
+
+#[test]
+fn measure_runs_every_candidate_and_reprices_at_the_real_trip_count() {
+    let project = Project::cg();
+    let result = project.json("run main.scl --predict --measure --set A=poisson3d(7)");
+    for candidate in result["candidates"].as_array().unwrap() {
+        assert_eq!(candidate["outputs"]["iterations"], 16, "{candidate}");
+        assert!(total(&candidate["predicted"]) > 0.0 && total(&candidate["measured"]) > 0.0);
+        let steps = candidate["steps"].as_array().unwrap();
+        assert!(steps.iter().any(|step| step["calls"] == 16 && step["predicted"].as_f64() > Some(0.0)));
+    }
+    let shown = project.spp("run main.scl --predict --place cpu:1 --place cpu:2 --set A=poisson3d(7)").out;
+    let order =
+        ["bound by", "iterations = 16", "measured", "real trip counts: 16"].map(|text| shown.find(text));
+    assert!(order[0].is_some() && order.is_sorted(), "{shown}");
+}
+
+#[test]
+fn another_machines_profile_needs_none_of_its_hardware() {
+    let project = Project::cg();
+    assert_eq!(project.spp("calibrate --out here.toml").status, Some(0));
+    let mut profile = spp_perfmodel::Profile::load(&project.0.path().join("here.toml")).unwrap();
+    profile.devices.push(profile.devices[0].clone());
+    project.write("more.toml", &profile.to_toml());
+    let last = format!("predict main.scl --place opencl:{}", profile.devices.len() - 1);
+    assert!(total(&project.json(&format!("{last} --machine more.toml"))["candidates"][0]["predicted"]) > 0.0);
+    assert_fails(&project.spp(&format!("{last} --machine here.toml")), 1, "cannot predict opencl:");
+    assert_fails(&project.spp("predict main.scl --machine absent.toml"), 1, "absent.toml");
+}
+
+#[test]
 fn a_wrong_call_has_status_2() {
     let project = Project::new(SQUARES);
     for (options, said) in [
         ("--place gpu:x:y", "--place"),
         ("--set n", "NAME=EXPR"),
+        ("--place reference --place cpu", "alone"),
         ("--repeat 0", "--repeat"),
         ("--set m=1", "no input `m`"),
         ("--set n=1 --load n=n.npy", "twice"),
@@ -204,7 +251,9 @@ fn without_opencl_the_cpu_still_works() {
     let project = Project::new(SQUARES);
     let no_drivers = tempfile::tempdir().unwrap();
     let run = |line| Ended::of(project.command(line).env("OCL_ICD_VENDORS", no_drivers.path()));
-    assert_eq!(run("run main.scl --place cpu:2 --json").json().unwrap()["outputs"]["total"], 30);
+    let ranked = run("run main.scl --predict");
+    assert!(ranked.out.contains("total = 30") && !ranked.out.contains("opencl"), "{ranked:?}");
+    assert!(ranked.err.contains("OpenCL"), "{ranked:?}");
     let refused = run("run main.scl --place opencl");
     assert!(refused.status == Some(1) && refused.err.contains("OpenCL"), "{refused:?}");
     assert!(!run("devices").out.contains("opencl:0"));

@@ -25,13 +25,21 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a program and print its outputs
+    /// Run a program on the placement predicted to be fastest, and print its outputs
     #[command(after_help = EXAMPLES)]
     Run(Run),
+    /// Rank the placements of a program without running it
+    Predict(Choice),
     /// Parse and type-check a program
     Check(Program),
     /// Show the plan line by line, or the generated code
     Explain(Explain),
+    /// Measure this machine into the profile that predictions use
+    Calibrate {
+        /// Write the profile here, not into the cache folder
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
     /// List this machine's CPU, OpenCL devices and MPI
     Devices,
     /// List the built-in examples, or print one
@@ -54,22 +62,36 @@ pub struct Program {
 }
 
 #[derive(Args)]
-pub struct Run {
+pub struct Choice {
     #[command(flatten)]
     pub program: Program,
-    /// Where to run: `reference`, or [RANKSx]UNIT[+UNIT…] with units cpu[:THREADS] and opencl[:INDEX], each with
-    /// an optional =SHARE
-    #[arg(long, value_name = "SPEC", default_value = "cpu")]
-    pub place: Place,
+    /// A placement, such as cpu:8, opencl, 4xcpu:2, cpu:1=0.3+opencl=0.7 or reference; several are candidates
+    #[arg(long, value_name = "SPEC")]
+    pub place: Vec<Place>,
+    /// Predict with this profile in place of this machine's
+    #[arg(long, value_name = "FILE")]
+    pub machine: Option<PathBuf>,
+    /// Print one JSON object, and nothing else, on standard output
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub choice: Choice,
+    /// Print the ranked placements first, and predicted beside measured afterwards
+    #[arg(long)]
+    pub predict: bool,
+    /// Run every listed placement, not only the best
+    #[arg(long)]
+    pub measure: bool,
     /// Run N times from the same inputs, and report the median time
     #[arg(long, value_name = "N", default_value = "1")]
     pub repeat: NonZeroUsize,
     /// Write an output to a .mtx, .mtx.gz, .npy or .npz file
     #[arg(long, value_name = "NAME=FILE", value_parser = named::<PathBuf>)]
     pub save: Vec<(String, PathBuf)>,
-    /// Print one JSON object, and nothing else, on standard output
-    #[arg(long)]
-    pub json: bool,
 }
 
 #[derive(Args)]

@@ -1,9 +1,10 @@
-//! Runs a script on ranks that `spp` starts itself.
+//! Runs a script on ranks that `spp` starts itself: several through the launcher, or one as a plain process.
 //!
 //! The ranks find their job in a temporary folder, and leave there either the execution or one error. They then
 //! end with status 0 either way, so that the launcher adds no complaints of its own.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Instant;
 use std::{env, fs, io};
 
@@ -11,21 +12,20 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spp::{Error, Inputs, Runner, Script};
 
-use super::arguments::Program;
 use super::execution::{Execution, Order, execute};
-use super::terminal;
 
 const JOB: &str = "job.json";
 const REPLY: &str = "reply.json";
 
 #[derive(Serialize, Deserialize)]
-struct Job {
-    file: PathBuf,
+pub struct Job {
+    pub file: PathBuf,
     /// The file may have been a pipe, which cannot be read again.
-    text: String,
-    inputs: Inputs,
-    order: Order,
-    colour: bool,
+    pub text: String,
+    pub inputs: Inputs,
+    pub order: Order,
+    /// Whether an error may be rendered in colour.
+    pub colour: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,29 +38,29 @@ enum Reply {
     },
 }
 
-pub fn launch(runner: &Runner, program: &Program, script: &Script, order: Order) -> Result<Execution, Error> {
-    spp_executors::mpi_availability().map_err(Error::machine)?;
+pub fn launch(runner: &Runner, job: &Job) -> Result<Execution, Error> {
     // Ranks on other nodes are more likely to see the cache folder than this node's /tmp.
     let folder = tempfile::Builder::new().prefix("job-").tempdir_in(runner.home()?);
-    let folder = folder.map_err(Error::system("make a folder for the ranks"))?;
-    let ranks = order.placement.ranks;
-    let (file, text, inputs) = (program.file.clone(), script.text().to_owned(), program.inputs());
-    write(&folder.path().join(JOB), &Job { file, text, inputs, order, colour: terminal::colour() })?;
+    let folder = folder.map_err(Error::system("make a folder in the cache folder"))?;
+    write(&folder.path().join(JOB), job)?;
 
     let spp = env::current_exe().map_err(Error::system("find spp's own executable"))?;
+    let (ranks, args) = (job.order.placement.ranks, ["rank".into(), folder.path().into()]);
     let launched = Instant::now();
-    let status = spp_executors::launch(ranks, &spp, &["rank".into(), folder.path().into()]);
-    let status = status.map_err(Error::machine)?;
+    let status = match ranks {
+        1 => Command::new(spp).args(args).status().map_err(Error::system("start another spp"))?,
+        _ => spp_executors::launch(ranks, &spp, &args).map_err(Error::machine)?,
+    };
     let lifetime = launched.elapsed().as_secs_f64();
     match read(&folder.path().join(REPLY)) {
         Ok(Reply::Failed { message, status }) => Err(Error::Relayed { message, status }),
         Ok(Reply::Done(mut execution, busy)) => {
-            execution.times.startup += lifetime - busy;
+            if ranks > 1 {
+                execution.times.startup += lifetime - busy;
+            }
             Ok(*execution)
         }
-        Err(_) => {
-            Err(Error::machine(io::Error::other(format!("the ranks ended without a result ({status})"))))
-        }
+        Err(_) => Err(Error::Machine(format!("the ranks ended without a result ({status})").into())),
     }
 }
 

@@ -5,6 +5,8 @@ mod devices;
 mod examples;
 mod execution;
 mod launching;
+mod profiles;
+mod ranking;
 mod run;
 mod saving;
 mod steps;
@@ -47,6 +49,8 @@ fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), E
         Command::Run(options) => run::run(runner, &options, started),
         Command::Rank { folder } => launching::serve(runner, &folder),
         _ if !runner.leads() => Ok(()),
+        Command::Predict(choice) => run::predict(runner, &choice, started),
+        Command::Calibrate { out } => profiles::calibrate(runner, out),
         Command::Check(program) => open(runner, &program).map(drop),
         Command::Explain(options) => explain(runner, &options),
         Command::Devices => terminal::show(&devices::listing()),

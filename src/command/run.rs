@@ -1,70 +1,172 @@
-//! `spp run`.
+//! `spp run` and `spp predict`. Under a launcher the leading rank chooses, and all ranks run what it chose.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use spp::{Error, Placement, Runner};
-use spp_reports::{Candidate, SavedResult, text};
+use scl_lang::data::Data;
+use spp::{Error, Placement, Plan, Runner, Script};
+use spp_perfmodel::Profile;
+use spp_reports::{SavedResult, text};
 
-use super::arguments::Run;
-use super::execution::{Order, Outputs, execute};
-use super::launching::launch;
+use super::arguments::{Choice, Place, Run};
+use super::execution::{Execution, Order, Outputs, execute};
+use super::launching::{Job, launch};
+use super::ranking::{Contender, Ranking};
 use super::saving::Destinations;
-use super::steps::steps;
-use super::{open, terminal};
+use super::{open, profiles, terminal};
 
-pub fn run(runner: &Runner, options: &Run, started: Instant) -> Result<(), Error> {
-    let script = runner.together(open(runner, &options.program))?;
-    runner.on_leader(|| Destinations::check(&script, &options.save))?;
-    let mut candidates = Vec::new();
-    let place = options.place.typed.clone();
-    let outputs = match &options.place.placement {
-        None => {
-            let interpret =
-                || Outputs::deliver(&script, &runner.interpret(&script, script.load()?)?, &options.save);
-            runner.on_leader(interpret)?.unwrap_or_default()
-        }
-        Some(placement) => {
-            let placement = runner.together(with_launched_ranks(runner, placement))?;
-            let plan = runner.together(script.plan())?;
-            let order = Order { placement, repeat: options.repeat.get(), save: options.save.clone() };
-            let execution = if order.placement.ranks > 1 && runner.launched_ranks().is_none() {
-                launch(runner, &options.program, &script, order)?
-            } else {
-                execute(runner, &script, &plan, runner.together(script.load())?, &order)?
-            };
-            if runner.leads() && !options.json {
-                terminal::tell(&text::summary(&place, &execution.times));
-            }
-            let steps = steps(&plan, None, Some(&execution.ledger()));
-            let measured = Some(execution.times);
-            candidates.push(Candidate { place: place.clone(), measured, steps, ..Candidate::default() });
-            execution.outputs
-        }
-    };
-    if !runner.leads() {
-        return Ok(());
+pub fn predict(runner: &Runner, choice: &Choice, started: Instant) -> Result<(), Error> {
+    let script = open(runner, &choice.program)?;
+    let (problem, given) = Problem::new(runner, script, choice)?;
+    let profile = profiles::find(runner, choice.machine.as_deref())?;
+    let ranking = problem.rank(profile.as_ref(), given);
+    require_predictions(&ranking, profile.as_ref())?;
+    if choice.json {
+        return show_json(&ranking.result(started, false));
     }
-    if !options.json {
-        return terminal::show(&outputs.text);
-    }
-    let result = SavedResult {
-        format: SavedResult::FORMAT,
-        outputs: outputs.json,
-        chosen: place,
-        wall: started.elapsed().as_secs_f64(),
-        candidates,
-        assumptions: Vec::new(),
-    };
-    terminal::show(&format!("{}\n", serde_json::json!(result)))
+    show_ranking(&ranking.result(started, false), choice, profile.as_ref())
 }
 
-/// Under a launcher, a placement without ranks says what each of the launcher's ranks uses.
-fn with_launched_ranks(runner: &Runner, placement: &Placement) -> Result<Placement, Error> {
-    match runner.launched_ranks() {
-        Some(ranks) if placement.ranks != 1 && placement.ranks != ranks => Err(Error::Usage(format!(
-            "{placement} needs {} ranks, but the launcher started {ranks}",
-            placement.ranks
-        ))),
-        ranks => Ok(Placement { ranks: ranks.unwrap_or(placement.ranks), ..placement.clone() }),
+pub fn run(runner: &Runner, options: &Run, started: Instant) -> Result<(), Error> {
+    let choice = &options.choice;
+    let compares = options.predict || options.measure;
+    let script = runner.together(open(runner, &choice.program))?;
+    runner.on_leader(|| Destinations::check(&script, &options.save))?;
+    if let [Place { placement: None, typed }] = &choice.place[..] {
+        return runner.on_leader(|| interpret(runner, &script, options, typed, started)).map(drop);
     }
+    let (problem, given) = runner.together(Problem::new(runner, script, choice))?;
+
+    let priced = given.len() != 1 || compares || choice.json || choice.machine.is_some();
+    let find = || if priced { profiles::find(runner, choice.machine.as_deref()) } else { Ok(None) };
+    let profile = runner.on_leader(find)?.flatten();
+    let mut ranking = problem.rank(profile.as_ref(), given);
+    runner.on_leader(|| {
+        if compares || choice.place.len() > 1 {
+            require_predictions(&ranking, profile.as_ref())?;
+        }
+        if compares && !choice.json {
+            show_ranking(&ranking.result(started, false), choice, profile.as_ref())?;
+            terminal::show("\n")?;
+        }
+        Ok(())
+    })?;
+
+    problem.run_contenders(&mut ranking, options)?;
+    runner.on_leader(|| show_run(&mut ranking, options, started)).map(drop)
+}
+
+/// A script that is ready to be priced and run.
+struct Problem<'a> {
+    runner: &'a Runner,
+    script: Script,
+    plan: Arc<Plan>,
+    loaded: Vec<Data>,
+}
+
+impl<'a> Problem<'a> {
+    /// Also gives the candidates that `--place` named.
+    fn new(runner: &'a Runner, script: Script, choice: &Choice) -> Result<(Self, Vec<Contender>), Error> {
+        let given =
+            choice.place.iter().map(|place| Contender::given(runner, place)).collect::<Result<_, _>>()?;
+        Ok((Problem { runner, plan: script.plan()?, loaded: script.load()?, script }, given))
+    }
+
+    fn rank<'p>(&'p self, profile: Option<&'p Profile>, given: Vec<Contender>) -> Ranking<'p> {
+        let ranks = self.runner.launched_ranks();
+        match profile {
+            Some(profile) => Ranking::priced(&self.plan, &self.loaded, profile, given, ranks),
+            None => Ranking::unpriced(&self.plan, given, ranks.unwrap_or(1)),
+        }
+    }
+
+    /// Runs the chosen candidate and, under `--measure`, each other one that fits in memory.
+    fn run_contenders(&self, ranking: &mut Ranking, options: &Run) -> Result<(), Error> {
+        let wanted =
+            ranking.contenders.iter().enumerate().filter(|(k, c)| *k == 0 || options.measure && c.fits());
+        let wanted: Vec<(usize, Placement)> = wanted.map(|(k, c)| (k, c.placement.clone())).collect();
+        for (k, placement) in self.runner.share(wanted) {
+            let save = if k == 0 { options.save.clone() } else { Vec::new() };
+            let execution = self.execute(options, Order { placement, repeat: options.repeat.get(), save })?;
+            if self.runner.leads() {
+                ranking.contenders[k].execution = Some(execution);
+            }
+        }
+        Ok(())
+    }
+
+    fn execute(&self, options: &Run, order: Order) -> Result<Execution, Error> {
+        if order.placement.ranks > 1 && self.runner.launched_ranks().is_none() {
+            let program = &options.choice.program;
+            let (file, text, inputs) =
+                (program.file.clone(), self.script.text().to_owned(), program.inputs());
+            return launch(self.runner, &Job { file, text, inputs, order, colour: terminal::colour() });
+        }
+        execute(self.runner, &self.script, &self.plan, self.loaded.clone(), &order)
+    }
+}
+
+fn interpret(
+    runner: &Runner,
+    script: &Script,
+    options: &Run,
+    name: &str,
+    started: Instant,
+) -> Result<(), Error> {
+    let outputs = Outputs::deliver(script, &runner.interpret(script, script.load()?)?, &options.save)?;
+    if !options.choice.json {
+        return terminal::show(&outputs.text);
+    }
+    show_json(&SavedResult {
+        format: SavedResult::FORMAT,
+        outputs: outputs.json,
+        chosen: name.to_owned(),
+        wall: started.elapsed().as_secs_f64(),
+        candidates: Vec::new(),
+        assumptions: Vec::new(),
+    })
+}
+
+fn require_predictions(ranking: &Ranking, profile: Option<&Profile>) -> Result<(), Error> {
+    let Some(Contender { name, .. }) = ranking.contenders.iter().find(|c| c.prediction.is_none()) else {
+        return Ok(());
+    };
+    let why = match profile {
+        None => {
+            "ranks cannot calibrate; run `spp calibrate --out FILE` alone, then pass `--machine FILE`".into()
+        }
+        Some(profile) => {
+            [&["the profile lacks one of its units".into()], &profile.missing[..]].concat().join("\n")
+        }
+    };
+    Err(Error::Machine(format!("cannot predict {name}: {why}").into()))
+}
+
+fn show_ranking(result: &SavedResult, choice: &Choice, profile: Option<&Profile>) -> Result<(), Error> {
+    terminal::show(&text::ranking(result))?;
+    profile.filter(|_| choice.place.is_empty()).into_iter().for_each(profiles::tell_missing);
+    Ok(())
+}
+
+fn show_run(ranking: &mut Ranking, options: &Run, started: Instant) -> Result<(), Error> {
+    let compares = options.predict || options.measure;
+    if compares || options.choice.json {
+        ranking.reprice();
+    }
+    if options.choice.json {
+        return show_json(&ranking.result(started, options.measure));
+    }
+    let chosen = &ranking.contenders[0];
+    let execution = chosen.execution.as_ref().expect("bug in spp: the chosen candidate was not run");
+    terminal::show(&execution.outputs.text)?;
+    if !compares {
+        terminal::tell(&text::summary(&chosen.name, &execution.times));
+        return Ok(());
+    }
+    let repricing = ranking.repricing().map(|sentence| sentence + "\n").unwrap_or_default();
+    terminal::show(&format!("\n{}{repricing}", text::comparison(&ranking.result(started, false))))
+}
+
+fn show_json(result: &SavedResult) -> Result<(), Error> {
+    terminal::show(&format!("{}\n", serde_json::json!(result)))
 }

@@ -3,6 +3,7 @@
 use std::env;
 use std::io::{self, IsTerminal, Write};
 
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use spp::Error;
 
 /// A result, on standard output. A reader that has gone away wants no more, which is no error.
@@ -28,4 +29,10 @@ pub fn colour() -> bool {
 /// Help, the version or a wrong call, each on the stream that clap picks for it.
 pub fn usage(message: &clap::Error) {
     let _ = message.print();
+}
+
+/// It is drawn on standard error if that is a terminal, and cleared when it is dropped.
+pub fn progress_bar(ticks: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {percent:>3}% {msg}").expect("the template is valid");
+    ProgressBar::new(ticks).with_style(style).with_finish(ProgressFinish::AndClear)
 }

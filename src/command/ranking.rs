@@ -1,0 +1,169 @@
+//! The candidates of one command: ranked by their predictions, and joined with their runs into a saved result.
+
+use std::time::Instant;
+
+use scl_lang::data::Data;
+use spp::{Error, Placement, Plan, Runner};
+use spp_perfmodel::{Prediction, Predictor, Profile};
+use spp_placement::ledger::TripCounts;
+use spp_placement::search::{self, Cost, Machine};
+use spp_reports::{Candidate, Interval, Phases, SavedResult};
+
+use super::arguments::Place;
+use super::execution::Execution;
+use super::steps::steps;
+
+/// The first candidate is the chosen one. There is always one.
+pub struct Ranking<'a> {
+    plan: &'a Plan,
+    predictor: Option<Predictor<'a>>,
+    pub contenders: Vec<Contender>,
+    /// The trip counts of a run, once the predictions have been changed to use them.
+    repriced: Option<TripCounts>,
+}
+
+pub struct Contender {
+    /// As the user typed it, if they did.
+    pub name: String,
+    pub placement: Placement,
+    pub prediction: Option<Prediction>,
+    pub execution: Option<Execution>,
+}
+
+impl Contender {
+    /// Under a launcher, a placement without ranks says what each of the launcher's ranks uses.
+    pub fn given(runner: &Runner, place: &Place) -> Result<Contender, Error> {
+        let Some(placement) = &place.placement else {
+            return Err(Error::Usage(
+                "`reference` has no predicted time, so it can only be run alone".into(),
+            ));
+        };
+        let ranks = runner.launched_ranks().unwrap_or(placement.ranks);
+        if placement.ranks != 1 && placement.ranks != ranks {
+            let needed = placement.ranks;
+            return Err(Error::Usage(format!(
+                "{placement} needs {needed} ranks, but the launcher started {ranks}"
+            )));
+        }
+        Ok(Contender {
+            name: place.typed.clone(),
+            ..Contender::of(Placement { ranks, ..placement.clone() }, None)
+        })
+    }
+
+    pub fn of(placement: Placement, prediction: Option<Prediction>) -> Contender {
+        Contender { name: placement.to_string(), placement, prediction, execution: None }
+    }
+
+    pub fn fits(&self) -> bool {
+        self.prediction.as_ref().is_none_or(|prediction| prediction.shortfall.is_none())
+    }
+
+    fn candidate(&self, plan: &Plan, with_outputs: bool) -> Candidate {
+        let (prediction, execution) = (self.prediction.as_ref(), self.execution.as_ref());
+        Candidate {
+            place: self.name.clone(),
+            predicted: prediction.map(|p| Phases {
+                startup: p.phases.startup,
+                prepare: p.phases.prepare,
+                run: p.phases.run,
+            }),
+            interval: prediction.map(|p| Interval { low: p.interval.start, high: p.interval.end }),
+            bound: prediction.map(|p| p.shortfall.map_or(p.bound.to_string(), |lack| lack.to_string())),
+            measured: execution.map(|execution| execution.times),
+            steps: steps(plan, prediction.map(|p| &p.ledger), execution.map(Execution::ledger).as_ref()),
+            outputs: execution.filter(|_| with_outputs).map(|execution| execution.outputs.json.clone()),
+        }
+    }
+}
+
+impl<'a> Ranking<'a> {
+    /// The `given` candidates in their own order or, if there are none, the CPUs of `ranks` ranks.
+    pub fn unpriced(plan: &'a Plan, mut given: Vec<Contender>, ranks: usize) -> Ranking<'a> {
+        if given.is_empty() {
+            given.push(Contender::of(format!("{ranks}xcpu").parse().expect("it is a placement"), None));
+        }
+        Ranking { plan, predictor: None, contenders: given, repriced: None }
+    }
+
+    /// The `given` candidates or, if there are none, the best of each strategy. One that names a unit which
+    /// `profile` lacks has no prediction, and comes last.
+    pub fn priced(
+        plan: &'a Plan,
+        loaded: &[Data],
+        profile: &'a Profile,
+        mut given: Vec<Contender>,
+        launched_ranks: Option<usize>,
+    ) -> Ranking<'a> {
+        let mut predictor = Predictor::new(plan, loaded, profile);
+        for contender in &mut given {
+            contender.prediction = predictor.predict(&contender.placement, None).ok();
+        }
+        let cost = |contender: &Contender| contender.prediction.as_ref().map_or(f64::INFINITY, Cost::cost);
+        given.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        let contenders = match launched_ranks {
+            _ if !given.is_empty() => given,
+            Some(ranks) if ranks > 1 && profile.ranks.is_none() => {
+                return Ranking::unpriced(plan, given, ranks);
+            }
+            Some(ranks) => search_within(ranks, &mut predictor, profile),
+            None => predictor
+                .candidates()
+                .into_iter()
+                .map(|c| Contender::of(c.placement, Some(c.price)))
+                .collect(),
+        };
+        Ranking { plan, predictor: Some(predictor), contenders, repriced: None }
+    }
+
+    /// Predicts again with the trip counts of the chosen candidate's run, or of a candidate's own. The order stays.
+    pub fn reprice(&mut self) {
+        let chosen = self.contenders[0].execution.as_ref().map(|execution| execution.trips.clone());
+        let (Some(predictor), Some(chosen)) = (&mut self.predictor, chosen) else { return };
+        for contender in self.contenders.iter_mut().filter(|_| !chosen.is_empty()) {
+            let trips = contender.execution.as_ref().map_or(&chosen, |execution| &execution.trips);
+            let again = predictor.predict(&contender.placement, Some(trips)).ok();
+            if again.as_ref().map(|p| p.phases) != contender.prediction.as_ref().map(|p| p.phases) {
+                self.repriced = Some(chosen.clone());
+            }
+            contender.prediction = again;
+        }
+    }
+
+    /// A sentence that says so, if [`Ranking::reprice`] changed a prediction.
+    pub fn repricing(&self) -> Option<String> {
+        let loops = self.repriced.as_ref()?.iter().map(|(id, counted)| {
+            let position = self.plan.sources.position(self.plan.loops[id.0].user_span());
+            format!("{} at {}:{}", counted.trips, position.file, position.line)
+        });
+        Some(format!(
+            "Predictions are re-priced at the real trip counts: {}.",
+            loops.collect::<Vec<_>>().join(", ")
+        ))
+    }
+
+    /// `own_outputs` gives each candidate that ran its own outputs too.
+    pub fn result(&self, started: Instant, own_outputs: bool) -> SavedResult {
+        let chosen = &self.contenders[0];
+        let assumed = chosen.prediction.iter().flat_map(|prediction| &prediction.assumptions);
+        SavedResult {
+            format: SavedResult::FORMAT,
+            outputs: chosen.execution.as_ref().map(|run| run.outputs.json.clone()).unwrap_or_default(),
+            chosen: chosen.name.clone(),
+            wall: started.elapsed().as_secs_f64(),
+            candidates: self.contenders.iter().map(|c| c.candidate(self.plan, own_outputs)).collect(),
+            assumptions: assumed.map(|what| format!("Assumed at {what}")).chain(self.repricing()).collect(),
+        }
+    }
+}
+
+/// The best strategies for a rank's own share of a node, where the number of ranks is fixed.
+fn search_within(ranks: usize, predictor: &mut Predictor, profile: &Profile) -> Vec<Contender> {
+    let whole = profile.machine();
+    let cores = (whole.cores / ranks.div_ceil(whole.nodes)).max(1);
+    let spread = |own: &Placement| Placement { ranks, ..own.clone() };
+    let found = search::search(&Machine { nodes: 1, cores, has_ranks: false, ..whole }, |own| {
+        predictor.predict(&spread(own), None).expect("bug in spp: the search tried a unit that is missing")
+    });
+    found.into_iter().map(|found| Contender::of(spread(&found.placement), Some(found.price))).collect()
+}
