@@ -186,11 +186,8 @@ impl Memory {
             None => Memory::shared(Arc::new(Column::new(ty))),
             Some(data) if raw.is_owned() => {
                 // SAFETY: an owned column is a counted block, and the caller gives it up.
-                Memory {
-                    ty,
-                    len: raw.length as usize,
-                    storage: Storage::Own(unsafe { Block::from_raw(data) }),
-                }
+                let block = unsafe { Block::from_raw(data) };
+                Memory { ty, len: raw.length as usize, storage: Storage::Own(block) }
             }
             Some(_) => Memory { ty, len: raw.length as usize, storage: Storage::Lent(raw.bits as usize) },
         }
