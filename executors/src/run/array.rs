@@ -15,6 +15,7 @@ use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::Value;
 
+use super::sliced::Sliced;
 use crate::native::Memory;
 use crate::opencl::Buffer;
 
@@ -57,6 +58,8 @@ pub(super) struct Derived {
     pub inspected: Vec<(Ranges, Wanted, Ranges)>,
     /// As the keys of a `Group`: the length and the number of groups, and the two results.
     pub grouped: Option<((usize, usize), [Column; 2])>,
+    /// As the offsets of rows: their sliced copies.
+    pub sliced: Vec<Sliced>,
 }
 
 impl Home {

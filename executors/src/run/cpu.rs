@@ -12,6 +12,7 @@ use super::array::Column;
 use super::executor::Executor;
 use crate::codegen::record_words;
 use crate::native::{BoundPass, Memory};
+use crate::slices::Slices;
 
 /// Batches for each thread, when they are dealt out as threads come free.
 const BATCHES: usize = 32;
@@ -30,6 +31,7 @@ impl Executor<'_> {
         launch: &Launch<Column>,
         bound: &BoundPass,
         part: &Range<usize>,
+        slices: Option<&Slices>,
     ) -> Result<Vec<Batch>, Fault> {
         if part.is_empty() {
             return Ok(Vec::new());
@@ -41,13 +43,17 @@ impl Executor<'_> {
             || launch.pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Append(_)));
         let dealt = threads > 1 && (launch.plan.uneven || ragged);
         let batches = if dealt { rows.len().min(threads * BATCHES) } else { threads };
+        // Slices know the work of their rows, so each thread can keep the same ones in its cache.
+        let cuts = slices.map_or_else(
+            || (0..batches).map(|k| block(rows.clone(), batches, k)).collect(),
+            |slices| slices.split(threads),
+        );
         let words = record_words(launch.pass);
-        let batch = |k| {
-            let rows = block(rows.clone(), batches, k);
-            let (points, mut record) = (rows.start * width..rows.end * width, vec![0; words]);
-            let appended = bound.run(points.clone(), None, &mut record)?;
+        let batch = |k: usize| {
+            let (points, mut record) = (cuts[k].start * width..cuts[k].end * width, vec![0; words]);
+            let appended = bound.run(points.clone(), slices.map(Slices::raw), &mut record)?;
             Ok(Batch { points, record, appended })
         };
-        self.pool.map(threads, batches, batch).into_iter().collect()
+        self.pool.map(threads.min(cuts.len()), cuts.len(), batch).into_iter().collect()
     }
 }

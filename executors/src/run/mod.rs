@@ -12,6 +12,7 @@ mod needs;
 mod pass;
 mod records;
 mod seats;
+mod sliced;
 
 use std::path::Path;
 use std::sync::Arc;

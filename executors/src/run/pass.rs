@@ -147,9 +147,10 @@ impl Executor<'_> {
             started.push((device, launched));
             self.charge(Activity::Kernel, UnitKind::OpenCl, self.bytes(launch, part), 0.0);
         }
+        let slices = self.slices(launch, &parts[0]);
         let since = Instant::now();
         let on_host = OnHost::of(launch, outputs);
-        let batches = self.run_on_cpu(launch, &on_host.bind(&self.code), &parts[0]);
+        let batches = self.run_on_cpu(launch, &on_host.bind(&self.code), &parts[0], slices.as_deref());
         if !parts[0].is_empty() {
             self.charge(
                 Activity::Kernel,

@@ -31,9 +31,8 @@ pub struct Slices {
     work_before: Vec<usize>,
     rows: Range<usize>,
     index_range: Range<i64>,
-    pieces: Vec<Piece>,
-    /// What `head` points to.
-    _raw_pieces: Vec<RawPiece>,
+    /// What `head` and the raw pieces point to.
+    _storage: (Vec<RawPiece>, Vec<Piece>),
 }
 
 /// `spp_slices`.
@@ -84,8 +83,7 @@ impl Slices {
             work_before,
             rows,
             index_range: source.index_range,
-            pieces,
-            _raw_pieces: raw,
+            _storage: (raw, pieces),
         })
     }
 
@@ -99,11 +97,6 @@ impl Slices {
     pub fn split(&self, parts: usize) -> Vec<Range<usize>> {
         let edge = |window: usize| self.windows.get(window).map_or(self.rows.end, |window| window.first);
         shares(&self.work_before, parts).into_iter().map(|share| edge(share.start)..edge(share.end)).collect()
-    }
-
-    /// What one sweep over all rows reads of the layout.
-    pub fn bytes(&self) -> u64 {
-        (size_of_val(&self.windows[..]) + self.pieces.iter().map(Piece::bytes).sum::<usize>()) as u64
     }
 
     /// For `spp_task::slices`; valid while `self` lives.

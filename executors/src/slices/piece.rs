@@ -7,10 +7,10 @@ use super::window::{Arranger, LANES, PLACES_PER_TWO_ENTRIES, Rows, Tables, Windo
 use crate::native::Memory;
 
 pub(super) struct Piece {
-    pub tables: Tables,
-    pub streams: Vec<Memory>,
+    tables: Tables,
     addresses: Vec<usize>,
-    places: usize,
+    /// What `addresses` point to.
+    _streams: Vec<Memory>,
 }
 
 /// `spp_piece`: the addresses of the tables in their order, and of the streams' addresses.
@@ -41,25 +41,21 @@ impl Piece {
             places = end.next_multiple_of(LANES);
         }
         let addresses = copies.iter().map(|copy| address(copy.bytes(0..0))).collect();
-        Some((Piece { tables: arranger.tables, streams: copies, addresses, places }, windows))
+        Some((Piece { tables: arranger.tables, addresses, _streams: copies }, windows))
     }
 
     pub fn raw(&self) -> RawPiece {
-        RawPiece(self.arrays().map(|(address, _)| address))
-    }
-
-    pub fn bytes(&self) -> usize {
-        let streams = self.streams.iter().map(|stream| stream.ty().bytes() * self.places);
-        self.arrays().into_iter().map(|(_, bytes)| bytes).chain(streams).sum()
-    }
-
-    /// The address and bytes of each array of a [`RawPiece`].
-    fn arrays(&self) -> [(usize, usize); 7] {
-        fn of<T>(items: &[T]) -> (usize, usize) {
-            (address(items), size_of_val(items))
-        }
         let Tables { bands, diagonals, slices, tails, near, far } = &self.tables;
-        [of(bands), of(diagonals), of(slices), of(tails), of(near), of(far), of(&self.addresses)]
+        let streams = &self.addresses;
+        RawPiece([
+            address(bands),
+            address(diagonals),
+            address(slices),
+            address(tails),
+            address(near),
+            address(far),
+            address(streams),
+        ])
     }
 }
 

@@ -11,7 +11,7 @@ use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 
 use super::Slices;
-use super::window::Tables;
+use super::window::Window;
 use crate::codegen::record_words;
 use crate::native::{Code, Memory, RawValue};
 use crate::pool::Pool;
@@ -152,18 +152,17 @@ fn rows_without_an_index_fold_narrow_streams() {
 }
 
 #[test]
-fn a_stencil_stores_few_indices() {
+fn nearly_all_rows_of_a_stencil_form_bands() {
     let slices = layout(&stencil(10_000, &[-100, -1, 0, 1, 100]), 2).unwrap();
-    assert!(slices.bytes() < 30_000, "{} bytes", slices.bytes());
+    let bands = slices.windows.iter().map(|Window { bands: [first, last], .. }| last - first);
+    assert!(bands.sum::<usize>() > 1240);
 }
 
 #[test]
 fn indices_are_as_narrow_as_their_spread_allows() {
     for (rows, near) in [(3000, true), (100_000, false)] {
         let slices = layout(&scattered(rows), 1).unwrap();
-        let Tables { near: narrow, slices, .. } = &slices.pieces[0].tables;
-        assert!(!slices.is_empty());
-        assert_eq!(!narrow.is_empty(), near);
+        assert!(slices.windows.iter().all(|window| (window.base >= 0) == near));
     }
 }
 
