@@ -162,7 +162,7 @@ pub enum UnitKind {
 #[derive(Clone, Debug, Default)]
 pub struct Block {
     pub stmts: Vec<Stmt>,
-    /// Without one, the block gives the empty tuple, unless it always leaves by a jump: then its type is
+    /// Without one, the block gives the empty tuple, unless it always jumps or fails: then its type is
     /// whatever its context needs.
     pub result: Option<Box<Expr>>,
 }

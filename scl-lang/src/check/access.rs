@@ -1,7 +1,7 @@
 //! Checks one step into a value, for reads and assignments alike.
 
 use super::checker::{Checker, Checking};
-use super::convert::describe;
+use super::convert::{NEVER, describe, unknown_type};
 use super::{build, suggest};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
@@ -48,6 +48,7 @@ impl<'a> Checker<'a> {
         let subscripts: Vec<_> =
             subscripts.iter().map(|each| self.subscript(each)).collect::<Checking<_>>()?;
         let ty = match subscripts.iter().filter(|each| matches!(each, Subscript::Range(..))).count() {
+            0 if **element == NEVER => return Err(unknown_type(span).into()),
             0 => (**element).clone(),
             ranges => build::array_of(ranges, (**element).clone()),
         };

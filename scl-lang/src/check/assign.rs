@@ -4,7 +4,7 @@
 
 use super::build;
 use super::checker::{Checker, Checking, Failure, Role, Variable};
-use super::convert::{describe, join};
+use super::convert::{describe, is_open, join, unknown_type};
 use super::statements::require_tuple;
 use super::values::Kind;
 use crate::diagnostic::Diagnostic;
@@ -161,6 +161,9 @@ impl<'a> Checker<'a> {
     }
 
     fn wrong_type(&self, place: &Place, ty: &Type, value: &Expr) -> Diagnostic {
+        if is_open(ty) {
+            return unknown_type(place.span);
+        }
         let target = self.sources.text(place.span);
         let message = format!("`{target}` is {}, and cannot take {}", describe(ty), describe(&value.ty));
         let error = Diagnostic::error(place.span, message)

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::build;
 use super::checker::{Checker, Checking};
-use super::convert::expected;
+use super::convert::{NEVER, expected};
 use super::forms::FormName;
 use super::operators::is_number;
 use super::suggest::counted;
@@ -13,7 +13,7 @@ use crate::diagnostic::Diagnostic;
 use crate::scalar::{Binary, Scalar, Unary};
 use crate::source::Span;
 use crate::syntax::ast::{self, Operator};
-use crate::tree::{Expr, Stmt, StmtKind};
+use crate::tree::{Expr, ExprKind, Stmt, StmtKind};
 use crate::types::{ScalarType, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -219,11 +219,12 @@ impl<'a> Checker<'a> {
             }
             _ => return Err(misused("assert", span).into()),
         };
-        let kind = StmtKind::Assert {
-            condition: self.expr_as(condition, &Type::BOOL)?,
-            message: message.to_owned(),
-        };
-        Ok(build::effect(vec![Stmt { kind, span }], span))
+        let condition = self.expr_as(condition, &Type::BOOL)?;
+        // Like a jump, `assert(false, …)` may end a branch whose siblings give a value.
+        let fails = matches!(condition.kind, ExprKind::Const(Scalar::Bool(false)));
+        let kind = StmtKind::Assert { condition, message: message.to_owned() };
+        let effect = build::effect(vec![Stmt { kind, span }], span);
+        Ok(if fails { Expr { ty: NEVER, ..effect } } else { effect })
     }
 
     pub fn print(&mut self, args: &'a [ast::Expr], span: Span) -> Checking<Expr> {

@@ -25,19 +25,21 @@ pub fn type_size(ty: &Type) -> usize {
     }
 }
 
-/// An error if the type of `expr` still waits for a context.
+/// Whether it holds the type of a `[]` that still waits for a context.
+pub fn is_open(ty: &Type) -> bool {
+    match ty {
+        Type::Array { element, .. } => **element == NEVER || is_open(element),
+        _ => ty.fields().into_iter().any(is_open),
+    }
+}
+
 pub fn require_known(expr: &Expr) -> Checking<()> {
-    fn is_open(ty: &Type) -> bool {
-        match ty {
-            Type::Array { element, .. } => **element == NEVER || is_open(element),
-            _ => ty.fields().into_iter().any(is_open),
-        }
-    }
-    if !is_open(&expr.ty) {
-        return Ok(());
-    }
-    let error = Diagnostic::error(expr.span, "the type of this empty array is unknown");
-    Err(error.help("declare it, as in `let xs: [int] = [];`").into())
+    if is_open(&expr.ty) { Err(unknown_type(expr.span).into()) } else { Ok(()) }
+}
+
+pub fn unknown_type(array: Span) -> Diagnostic {
+    Diagnostic::error(array, "the type of this empty array is unknown")
+        .help("declare it, as in `let xs: [int] = [];`")
 }
 
 pub fn expected(wanted: &str, found: &Expr) -> Diagnostic {

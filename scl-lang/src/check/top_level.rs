@@ -163,6 +163,11 @@ impl<'a> Checker<'a> {
             Some(ast::StmtKind::Item(Item::Input(..))) | None => {
                 "the value of an input may use only earlier inputs"
             }
+            Some(ast::StmtKind::Let(ast::Pattern::Name(defined), _, value))
+                if defined.span == declaration.span && matches!(value.kind, ast::ExprKind::Lambda(_)) =>
+            {
+                "a `|…|` function cannot call itself; declare a skeleton with a result type"
+            }
             Some(_) => "statements run from top to bottom; declare it before this line",
         };
         Some((declaration.span, help))

@@ -84,7 +84,7 @@ impl<'a> Value<'a> {
                 callable.span,
                 "expected a value, found a function",
             )
-            .help("a function can be called, passed on or bound by `let`, but not stored in data or returned")
+            .help("a function can be called, passed or bound by `let`, but not stored, returned or given by an `if`")
             .into()),
         }
     }

@@ -80,6 +80,8 @@ fn types() {
             "let e = #{ value: 1 };\nlet a = e.valu;\nlet b = fill((2, 2), 0)[1];\nlet c = [1] + (1, 2);",
             "skeleton f(x: int) -> int { x + 1; }\nlet y = if true { 1 };",
             "let fs = [abs];",
+            "skeleton grow(xs) { xs = concat(xs, [1]); xs }\nlet a = grow([]);\nlet b = [][0];",
+            "let factorial = |n| if n == 0 { 1 } else { n * factorial(n - 1) };",
             "output a = reduce([1], 0.0, add);\noutput b = filter([1], |x| x);\noutput c = max([1]);",
             "output a = map(zip([1], [2]), |x, y| x + y);",
         ],
