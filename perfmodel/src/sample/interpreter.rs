@@ -182,7 +182,7 @@ impl<'p> Interpreter<'p> {
             }
             Op::Interpret { args, .. } => self.uncounted(args, INTERPRETED, stmt.site),
             Op::Extern { args, .. } => self.uncounted(args, EXTERN, stmt.site),
-            Op::Team => vec![Value::Scalar(Scalar::Int(1)); 2],
+            Op::Team => vec![Value::Scalar(Scalar::Int(1)); 3],
             Op::Choice(_) => vec![Value::Scalar(Scalar::Int(0))],
             _ => Vec::new(),
         }
