@@ -4,6 +4,9 @@ use crate::table::Align::{Left, Right};
 use crate::table::render;
 use crate::{Candidate, Phases, SavedResult};
 
+/// A start-up that overruns its prediction by this many seconds has probably compiled something.
+const LATE_START: f64 = 0.1;
+
 /// The candidates with their predicted times, then what those times assume.
 pub fn ranking(result: &SavedResult) -> String {
     let columns = [
@@ -55,7 +58,11 @@ pub fn comparison(result: &SavedResult) -> String {
             error(predicted.total(), measured.total()),
         ])
     });
-    render(columns, rows)
+    let started_late = |candidate: &Candidate| {
+        candidate.predicted.zip(candidate.measured).is_some_and(|(p, m)| m.startup > p.startup + LATE_START)
+    };
+    let remark = "Predictions leave out the compiling of kernels, which only a program's first run pays.\n";
+    render(columns, rows) + if result.candidates.iter().any(started_late) { remark } else { "" }
 }
 
 /// One line on where a run's time went.
@@ -89,4 +96,37 @@ fn marked(result: &SavedResult, candidate: &Candidate) -> String {
 /// Of the prediction, relative to the measurement.
 fn error(predicted: f64, measured: f64) -> String {
     if measured > 0.0 { format!("{:+.0}%", 100.0 * (predicted / measured - 1.0)) } else { String::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_keep_three_digits_across_units() {
+        let shown = [0.0000123, 0.0009996, 0.25, 9.996, 900.0, 36_000.0].map(time);
+        assert_eq!(shown, ["12.3 µs", "1.00 ms", "250 ms", "10.0 s", "15.0 min", "10.0 h"]);
+    }
+
+    #[test]
+    fn tables_are_drawn_from_saved_json() {
+        let saved = r#"{ "format": 1, "outputs": {}, "chosen": "cpu:2", "wall": 1, "candidates": [
+            { "place": "cpu:2", "steps": [], "bound": "memory", "interval": { "low": 3, "high": 5 },
+              "predicted": { "startup": 0.5, "prepare": 0.5, "run": 3 },
+              "measured": { "startup": 0.5, "prepare": 0.5, "run": 4 } },
+            { "place": "opencl", "steps": [], "measured": null,
+              "predicted": { "startup": 1, "prepare": 1, "run": 9 } } ] }"#;
+        let result: SavedResult = serde_json::from_str(saved).unwrap();
+        let ranked = [
+            "  placement  predicted  interval          startup  prepare     run  bound by",
+            "→ cpu:2         4.00 s  3.00 s to 5.00 s   500 ms   500 ms  3.00 s  memory",
+            "  opencl        11.0 s                     1.00 s   1.00 s  9.00 s",
+        ];
+        assert_eq!(ranking(&result).lines().collect::<Vec<_>>(), ranked);
+        let compared = [
+            "  placement  run: predicted  measured  error    total: predicted  measured  error",
+            "→ cpu:2              3.00 s    4.00 s   -25%              4.00 s    5.00 s   -20%",
+        ];
+        assert_eq!(comparison(&result).lines().collect::<Vec<_>>(), compared);
+    }
 }
