@@ -142,6 +142,9 @@ impl<'p> Interpreter<'p> {
         let result = match &stmt.op {
             op if op.is_arithmetic() => {
                 self.count(self.class_of(op), 1.0);
+                if !self.matters(stmt.results[0]) {
+                    return;
+                }
                 arithmetic(op, |&atom| self.scalar(atom)).into()
             }
             op if op.is_check() => return self.count(self.class, 1.0),
@@ -206,6 +209,10 @@ impl<'p> Interpreter<'p> {
         }
     }
 
+    fn matters(&self, var: Var) -> bool {
+        !matches!(&self.purpose, Purpose::Census(relevant) if !relevant.contains(&var))
+    }
+
     fn length(&self, column: Var) -> usize {
         self.values.get(&column).and_then(Value::column).map_or(0, |column| column.length)
     }
@@ -221,10 +228,7 @@ impl<'p> Interpreter<'p> {
     }
 
     fn load(&mut self, result: Var, column: Var, index: Atom) -> Option<Scalar> {
-        let index = self.access(column, index)?;
-        if matches!(&self.purpose, Purpose::Census(relevant) if !relevant.contains(&result)) {
-            return None;
-        }
+        let index = self.access(column, index).filter(|_| self.matters(result))?;
         self.values.get(&column)?.column()?.get(index, &mut self.fuel)
     }
 

@@ -29,9 +29,9 @@ use interpreter::Interpreter;
 use producer::Producer;
 
 /// The statements that the census of one step may interpret.
-const STEP_FUEL: i64 = 400_000;
+const STEP_FUEL: i64 = 300_000;
 /// The same for a whole program. Each step may take a quarter of what is left.
-const PROGRAM_FUEL: i64 = 3_000_000;
+const PROGRAM_FUEL: i64 = 1_200_000;
 /// What a step may take even so.
 const LEAST_FUEL: i64 = 500;
 /// The elements of an index column that are read at each end of a stretch, and spread over its middle.
