@@ -1,0 +1,97 @@
+//! Runs the generated kernels on Oclgrind, a simulated device that reports what PoCL lets pass: data races,
+//! accesses outside a buffer, and misuse of the API. Any report fails the test, as does a wrong answer.
+
+#[path = "support/compare.rs"]
+mod compare;
+mod support;
+
+use compare::same;
+use serde_json::{Deserializer, Value};
+use support::{Ended, chosen, limited, spp};
+
+/// Files of `tests/programs/`. Between them they reduce, scan, filter, scatter, nest, and read neighbours.
+const PROGRAMS: [&str; 8] = [
+    "fusion",
+    "ordered_operators",
+    "rearranging",
+    "scatter",
+    "ragged_rows",
+    "power_iteration",
+    "stencils",
+    "many_work_items",
+];
+
+/// Oclgrind's report about a kernel names the kernel, and one about a call names Oclgrind.
+const REPORTS: [&str; 3] = ["Kernel:", "Oclgrind", "OCLGRIND"];
+
+struct Simulation {
+    place: &'static str,
+    /// 1 deals points out as for a CPU, and more as for a GPU.
+    lanes: usize,
+    group_limit: usize,
+}
+
+#[test]
+fn with_the_mapping_of_a_gpu() {
+    Simulation { place: "opencl", lanes: 64, group_limit: 1024 }.check();
+}
+
+#[test]
+fn with_the_mapping_of_a_cpu() {
+    Simulation { place: "opencl", lanes: 1, group_limit: 1024 }.check();
+}
+
+#[test]
+fn with_small_and_odd_work_groups() {
+    for group_limit in [1, 12, 224] {
+        Simulation { place: "opencl", lanes: 64, group_limit }.check();
+    }
+}
+
+#[test]
+fn beside_threads() {
+    Simulation { place: "cpu:2=0.4+opencl=0.6", lanes: 4, group_limit: 1024 }.check();
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn on_ranks() {
+    Simulation { place: "2xcpu:1+opencl", lanes: 4, group_limit: 1024 }.check();
+}
+
+impl Simulation {
+    fn check(&self) {
+        for name in PROGRAMS {
+            let path = format!("tests/programs/{name}.scl");
+            let reference = Ended::of(&mut spp(&["run", "--json", "--place", "reference", &path]));
+            let (got, wanted) = (self.result(&path), reference.json().unwrap());
+            let (got, wanted) = (&got["outputs"], &wanted["outputs"]);
+            assert!(same(got, wanted), "{path} gave {got}, not {wanted}");
+        }
+        let ended = self.run("tests/programs/fault_in_one_part.scl");
+        assert!(ended.status == Some(1) && ended.err.contains("index 62 is out of range"), "{ended:?}");
+    }
+
+    fn result(&self, path: &str) -> Value {
+        let ended = self.run(path);
+        assert_eq!(ended.status, Some(0), "{path}: {}", ended.err);
+        // Oclgrind's counts stand around the JSON, and have no braces.
+        let json = &ended.out[ended.out.find('{').unwrap()..];
+        let result: Value = Deserializer::from_str(json).into_iter().next().unwrap().unwrap();
+        let steps = chosen(&result).and_then(|candidate| candidate["steps"].as_array()).unwrap();
+        assert!(steps.iter().any(|step| step["unit"] == "opencl"), "{path} left the device idle");
+        result
+    }
+
+    fn run(&self, path: &str) -> Ended {
+        let mut command = limited("oclgrind");
+        command.args(["--data-races", "--uniform-writes", "--check-api", "--inst-counts"]);
+        command.args(["--max-wgsize", &self.group_limit.to_string()]);
+        command.args([env!("CARGO_BIN_EXE_spp"), "run", "--json", "--place", self.place, path]);
+        let ended = Ended::of(command.env("SPP_LANES", self.lanes.to_string()));
+        assert!(!REPORTS.iter().any(|report| ended.err.contains(report)), "{path}: {}", ended.err);
+        // A launch that only warms a kernel up stores nothing.
+        assert!(ended.out.contains("store global"), "no kernel of {path} ran on Oclgrind: {ended:?}");
+        ended
+    }
+}
