@@ -128,7 +128,7 @@ impl<'a> Emitter<'a> {
         };
         self.line("const ulong *other = task->other;");
         self.open_sinks(stmt, pass, false);
-        if let Some(rows) = plan.rows.as_ref().filter(|_| plan.rows_recur) {
+        if let Some(rows) = plan.rows.as_ref().filter(|_| plan.rows_may_be_sliced) {
             self.braces("if (task->mode == SPP_SLICED)", |this| {
                 bind_outputs(this);
                 this.sliced_points(pass, rows);

@@ -18,6 +18,7 @@ use spp_placement::walk::Value;
 use super::sliced::Sliced;
 use crate::native::Memory;
 use crate::opencl::Buffer;
+use crate::slices::Layout;
 
 pub(super) type Column = Rc<RefCell<Array>>;
 
@@ -31,6 +32,8 @@ pub(super) struct Array {
     pub is_input: bool,
     pub home: Rc<Home>,
     pub host: Option<Memory>,
+    /// For an index column whose host copy was let go, the layout that can give it back.
+    pub parked: Option<Arc<Layout>>,
     pub on_host: Ranges,
     /// By device; as long as the team has devices.
     pub devices: Vec<Resident>,

@@ -46,7 +46,7 @@ impl Executor<'_> {
         // Slices know the work of their rows, so each thread can keep the same ones in its cache.
         let cuts = slices.map_or_else(
             || (0..batches).map(|k| block(rows.clone(), batches, k)).collect(),
-            |slices| slices.split(threads),
+            |slices| slices.layout.split(threads),
         );
         let words = record_words(launch.pass);
         let batch = |k: usize| {

@@ -121,6 +121,7 @@ impl Executor<'_> {
 
     /// Brings a whole column to the host of rank 0.
     pub(super) fn deliver(&mut self, column: &Column) -> Result<(), Stop> {
+        self.unpark(column)?;
         let array = &mut *column.borrow_mut();
         self.current = array.origin.or(self.current);
         let needed = if self.transport.rank() == 0 { array.all() } else { Ranges::default() };

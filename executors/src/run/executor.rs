@@ -149,10 +149,10 @@ impl<'a> Executor<'a> {
     }
 
     fn array(&mut self, ty: ScalarType, len: usize, home: Rc<Home>) -> Array {
-        let (host, on_host, derived) = Default::default();
+        let (host, parked, on_host, derived) = Default::default();
         let devices = self.devices.iter().map(|_| Default::default()).collect();
         let (version, origin) = (self.next_serial(), self.current);
-        Array { ty, len, version, origin, is_input: false, home, host, on_host, devices, derived }
+        Array { ty, len, version, origin, is_input: false, home, host, parked, on_host, devices, derived }
     }
 
     /// The home of a column whose elements lie with the ranks that `cut` gives them to.
@@ -264,6 +264,7 @@ impl Driver for Executor<'_> {
 
     fn step(&mut self, args: Args<Column>) -> Values {
         self.current = Some(args.step.id);
+        args.values.iter().filter_map(Value::column).try_for_each(|column| self.unpark(column))?;
         match args.step.kind {
             StepKind::Builtin => self.builtin(args),
             _ => self.sequential(args),

@@ -16,6 +16,7 @@ use super::array::{Array, Column, Home, is_unique};
 use super::executor::{Executor, Stop, Values};
 use super::records::{DeviceRun, Partials, record_offsets};
 use crate::opencl::Buffer;
+use crate::slices::Slices;
 
 type Parts = [Range<usize>];
 
@@ -34,8 +35,9 @@ impl Executor<'_> {
         if !self.team.is_one_memory() {
             self.supply(launch, &parts)?;
         }
+        let slices = self.slices(launch, &parts[0])?;
         let outputs = self.outputs(launch, &parts)?;
-        let partials = self.run_parts(launch, &parts, &outputs)?;
+        let partials = self.run_parts(launch, &parts, &outputs, slices.as_deref())?;
         let (partials, prefixes) = self.reduce(launch, partials)?;
         let carries =
             launch.pass.sinks.iter().any(|s| matches!(s.kind, SinkKind::Scan(_) | SinkKind::Append(_)));
@@ -127,6 +129,7 @@ impl Executor<'_> {
         launch: &Launch<Column>,
         parts: &Parts,
         outputs: &[Output],
+        slices: Option<&Slices>,
     ) -> Result<Result<Partials, Fault>, Stop> {
         let mut started = Vec::new();
         for (device, part) in parts[1..].iter().enumerate().filter(|(_, part)| !part.is_empty()) {
@@ -145,17 +148,16 @@ impl Executor<'_> {
                 },
             )?;
             started.push((device, launched));
-            self.charge(Activity::Kernel, UnitKind::OpenCl, self.bytes(launch, part), 0.0);
+            self.charge(Activity::Kernel, UnitKind::OpenCl, self.bytes(launch, part, None), 0.0);
         }
-        let slices = self.slices(launch, &parts[0]);
         let since = Instant::now();
         let on_host = OnHost::of(launch, outputs);
-        let batches = self.run_on_cpu(launch, &on_host.bind(&self.code), &parts[0], slices.as_deref());
+        let batches = self.run_on_cpu(launch, &on_host.bind(&self.code), &parts[0], slices);
         if !parts[0].is_empty() {
             self.charge(
                 Activity::Kernel,
                 UnitKind::Cpu,
-                self.bytes(launch, &parts[0]),
+                self.bytes(launch, &parts[0], slices),
                 since.elapsed().as_secs_f64(),
             );
         }
@@ -170,8 +172,16 @@ impl Executor<'_> {
         Ok(partials)
     }
 
-    fn bytes(&self, launch: &Launch<Column>, part: &Range<usize>) -> u64 {
-        launch.bytes(part.len(), &self.plan.program.vars, |column| column.borrow().len)
+    /// What a part reads and writes. Slices stand in for the columns of its rows.
+    fn bytes(&self, launch: &Launch<Column>, part: &Range<usize>, slices: Option<&Slices>) -> u64 {
+        let rows = launch.plan.rows.iter().filter(|_| slices.is_some());
+        let replaced =
+            rows.flat_map(|rows| rows.sliced().chain([rows.offsets])).map(|var| launch.args.column(var));
+        let length = |column: &Column| match replaced.clone().any(|other| Rc::ptr_eq(column, other)) {
+            true => 0,
+            false => column.borrow().len,
+        };
+        launch.bytes(part.len(), &self.plan.program.vars, length) + slices.map_or(0, Slices::bytes)
     }
 }
 

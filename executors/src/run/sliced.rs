@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use spp_placement::access::Rows;
@@ -10,8 +11,11 @@ use spp_placement::plan::StepId;
 use spp_placement::walk::Launch;
 
 use super::array::Column;
-use super::executor::Executor;
-use crate::slices::Slices;
+use super::executor::{Executor, Stop};
+use crate::slices::{Layout, Slices};
+
+/// An index column of this many grains is large enough to be let go of once a layout holds it.
+const GRAINS_TO_PARK: u64 = 128;
 
 /// The outcome of slicing some rows, which passes over the same rows share.
 pub(super) struct Sliced {
@@ -32,37 +36,87 @@ struct Key {
 impl Executor<'_> {
     /// The slices for the CPU's part, whose operands are on the host. `None` if the plain kernel is to run, as it
     /// must to report an index that is out of range.
-    pub(super) fn slices(&mut self, launch: &Launch<Column>, part: &Range<usize>) -> Option<Rc<Slices>> {
-        let rows = launch.plan.rows.as_ref().filter(|_| launch.sliced && !part.is_empty())?;
+    pub(super) fn slices(
+        &mut self,
+        launch: &Launch<Column>,
+        part: &Range<usize>,
+    ) -> Result<Option<Rc<Slices>>, Stop> {
+        let args = &launch.args;
+        let rows = launch.plan.rows.as_ref().filter(|_| launch.plan.rows_may_be_sliced && !part.is_empty());
+        let found = rows.map(|rows| self.find_or_slice(launch, rows, part)).transpose()?.flatten();
+        let slices = found.zip(rows).filter(|(slices, rows)| {
+            let end = slices.layout.index_range().end;
+            rows.limits.iter().all(|&limit| args.scalar(limit).is_some_and(|length| end <= length.to_int()))
+        });
+        let unread = slices.as_ref().and_then(|(_, rows)| rows.index.filter(|_| rows.index_only_in_fold));
+        for read in launch.plan.accesses.reads.iter().filter(|read| Some(read.column) != unread) {
+            self.unpark(args.column(read.column))?;
+        }
+        Ok(slices.map(|(slices, _)| slices))
+    }
+
+    fn find_or_slice(
+        &mut self,
+        launch: &Launch<Column>,
+        rows: &Rows,
+        part: &Range<usize>,
+    ) -> Result<Option<Rc<Slices>>, Stop> {
         let (args, step) = (&launch.args, launch.args.step.id);
         let versions = rows.sliced().map(|column| args.column(column).borrow().version).collect();
         let key = Key { part: part.clone(), has_index: rows.index.is_some(), versions };
         let offsets = args.column(rows.offsets);
         let known = offsets.borrow().derived.sliced.iter().find(|s| s.key == key).map(|s| s.slices.clone());
-        let slices = known.unwrap_or_else(|| {
-            offsets.borrow_mut().derived.sliced.retain(|stale| stale.step != step);
-            let slices = self.slice(launch, rows, part).map(Rc::new);
-            offsets.borrow_mut().derived.sliced.push(Sliced { step, key, slices: slices.clone() });
-            slices
-        })?;
-        let admits = |&limit| args.scalar(limit).is_some_and(|n| slices.index_range().end <= n.to_int());
-        rows.limits.iter().all(admits).then_some(slices)
-    }
-
-    fn slice(&mut self, launch: &Launch<Column>, rows: &Rows, part: &Range<usize>) -> Option<Slices> {
+        if known.is_some() || !launch.sliced {
+            return Ok(known.flatten());
+        }
+        offsets.borrow_mut().derived.sliced.retain(|stale| stale.step != step);
         let since = Instant::now();
-        let columns = [rows.offsets].into_iter().chain(rows.sliced());
-        let arrays: Vec<_> = columns.map(|column| launch.args.column(column).borrow()).collect();
-        // Rows without entries may have brought nothing to the host.
-        let memories: Vec<_> = arrays.iter().map(|array| array.host.as_ref()).collect::<Option<_>>()?;
-        let (index, streams) = memories[1..].split_at(rows.index.is_some().into());
-        let index = index.first().map(|index| index.ints());
-        let slices = Slices::build(memories[0].ints(), index, streams, part.clone(), &self.pool);
-        if arrays.iter().all(|array| array.is_input) {
+        let columns: Vec<&Column> = rows.sliced().chain([rows.offsets]).map(|var| args.column(var)).collect();
+        columns.iter().try_for_each(|column| self.unpark(column))?;
+        let slices = self.slice(launch, rows, part).map(Rc::new);
+        offsets.borrow_mut().derived.sliced.push(Sliced { step, key, slices: slices.clone() });
+        if columns.iter().all(|column| column.borrow().is_input) {
             self.outside.prepare += since.elapsed().as_secs_f64();
         } else {
             self.prolong_kernel(since);
         }
-        slices
+        Ok(slices)
+    }
+
+    fn slice(&self, launch: &Launch<Column>, rows: &Rows, part: &Range<usize>) -> Option<Slices> {
+        let column = |var| launch.args.column(var);
+        let offsets_array = column(rows.offsets).borrow();
+        let offsets = offsets_array.memory().ints();
+        let layout = {
+            let index = rows.index.map(|index| column(index).borrow());
+            Arc::new(Layout::of(
+                offsets,
+                index.as_ref().map(|index| index.memory().ints()),
+                part.clone(),
+                &self.pool,
+            )?)
+        };
+        let streams: Vec<_> = rows.streams.iter().map(|&stream| column(stream).borrow()).collect();
+
+        // The index goes before the streams are copied, so that the copies add nothing to the peak of memory.
+        // It stays if it is also a stream, and so is borrowed.
+        let index = rows.index.filter(|_| rows.index_only_in_fold && self.team.is_one_memory());
+        if let Some(Ok(mut index)) = index.map(|index| column(index).try_borrow_mut())
+            && (offsets[part.start], offsets[part.end]) == (0, index.len as i64)
+            && index.len as u64 >= GRAINS_TO_PARK * self.team.grain
+        {
+            (index.host, index.parked) = (None, Some(layout.clone()));
+        }
+        let streams: Vec<_> = streams.iter().map(|stream| stream.memory()).collect();
+        Slices::fill(layout, offsets, &streams, &self.pool)
+    }
+
+    /// Gives an index column its host copy back, if only a layout holds it.
+    pub(super) fn unpark(&self, column: &Column) -> Result<(), Stop> {
+        let array = &mut *column.borrow_mut();
+        if let Some(layout) = array.parked.take() {
+            layout.restore_index(self.host_of(array)?.ints_mut());
+        }
+        Ok(())
     }
 }

@@ -15,24 +15,34 @@ mod window;
 
 use std::ffi::c_void;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::native::Memory;
 use crate::pool::Pool;
-use piece::{Piece, RawPiece};
+use piece::{Piece, RawPiece, Streams};
 use window::{Rows, Window};
 
 /// What a row costs beyond its entries, in entries.
 const ROW_WORK: usize = 3;
 
-pub struct Slices {
-    head: Box<Head>,
+/// Where each entry of some rows goes. It holds all that their index column does, in far fewer bytes.
+pub struct Layout {
     windows: Vec<Window>,
+    pieces: Vec<Piece>,
     /// The work of all windows before each, and lastly of all.
     work_before: Vec<usize>,
     rows: Range<usize>,
     index_range: Range<i64>,
-    /// What `head` and the raw pieces point to.
-    _storage: (Vec<RawPiece>, Vec<Piece>),
+}
+
+/// A layout with the rows' other columns copied into it.
+pub struct Slices {
+    pub layout: Arc<Layout>,
+    head: Box<Head>,
+    /// By piece.
+    streams: Vec<Streams>,
+    /// What `head` points to.
+    _raw_pieces: Vec<RawPiece>,
 }
 
 /// `spp_slices`.
@@ -43,16 +53,10 @@ struct Head {
     pieces: usize,
 }
 
-impl Slices {
-    /// Lays out `rows`, whose entries lie between `offsets` in `index` and in each of `streams`. `None` if they have
-    /// no entries, if a row or an index does not fit in 31 bits, or if memory runs out.
-    pub fn build(
-        offsets: &[i64],
-        index: Option<&[i64]>,
-        streams: &[&Memory],
-        rows: Range<usize>,
-        pool: &Pool,
-    ) -> Option<Slices> {
+impl Layout {
+    /// Lays out `rows`, whose entries lie between `offsets` in `index`. `None` if they have no entries, or if a row
+    /// or an index does not fit in 31 bits.
+    pub fn of(offsets: &[i64], index: Option<&[i64]>, rows: Range<usize>, pool: &Pool) -> Option<Layout> {
         let mut source = Rows { offsets, index, index_range: 0..0 };
         if rows.is_empty() || source.entries(rows.clone()).is_empty() || i32::try_from(rows.end).is_err() {
             return None;
@@ -71,20 +75,20 @@ impl Slices {
             let (least, greatest) = extremes.into_iter().flatten().reduce(hull)?;
             source.index_range = (least >= 0 && greatest < i32::MAX.into()).then(|| least..greatest + 1)?;
         }
-        let build = |share: usize| Piece::build(share, &source, streams, &cuts[shares[share].clone()]);
-        let built: Option<Vec<_>> = pool.map(threads, threads, build).into_iter().collect();
-        let (pieces, windows): (Vec<Piece>, Vec<Vec<Window>>) = built?.into_iter().unzip();
-        let (windows, raw): (_, Vec<RawPiece>) = (windows.concat(), pieces.iter().map(Piece::raw).collect());
-        let head =
-            Box::new(Head { windows: address(&windows), window_count: windows.len(), pieces: address(&raw) });
-        Some(Slices {
-            head,
-            windows,
-            work_before,
-            rows,
-            index_range: source.index_range,
-            _storage: (raw, pieces),
-        })
+        let build = |share: usize| Piece::build(share, &source, &cuts, shares[share].clone());
+        let (pieces, windows): (_, Vec<Vec<Window>>) = pool.map(threads, threads, build).into_iter().unzip();
+        Some(Layout { windows: windows.concat(), pieces, work_before, rows, index_range: source.index_range })
+    }
+
+    /// Writes the indices of the rows' entries, one row after another.
+    pub fn restore_index(&self, mut index: &mut [i64]) {
+        for window in &self.windows {
+            let mut entries = Vec::new();
+            self.pieces[window.piece].visit(window, |placed| entries.push((placed.row, placed.index)));
+            entries.sort_by_key(|&(row, _)| row);
+            let own = index.split_off_mut(..entries.len()).expect("bug in spp: a layout outgrew its index");
+            own.iter_mut().zip(entries).for_each(|(slot, (_, at))| *slot = at);
+        }
     }
 
     /// From the least index to just past the greatest. A kernel may load any element in this range, though it uses
@@ -97,6 +101,28 @@ impl Slices {
     pub fn split(&self, parts: usize) -> Vec<Range<usize>> {
         let edge = |window: usize| self.windows.get(window).map_or(self.rows.end, |window| window.first);
         shares(&self.work_before, parts).into_iter().map(|share| edge(share.start)..edge(share.end)).collect()
+    }
+}
+
+impl Slices {
+    /// Copies `streams`, whose rows lie between `offsets`, into `layout`. `None` if memory runs out.
+    pub fn fill(layout: Arc<Layout>, offsets: &[i64], streams: &[&Memory], pool: &Pool) -> Option<Slices> {
+        let Layout { windows, pieces, .. } = &*layout;
+        let copy = |piece: usize| pieces[piece].copy(windows, offsets, streams);
+        let streams: Vec<Streams> =
+            pool.map(pieces.len(), pieces.len(), copy).into_iter().collect::<Option<_>>()?;
+        let raw: Vec<RawPiece> =
+            pieces.iter().zip(&streams).map(|(piece, streams)| piece.raw(streams)).collect();
+        let head =
+            Box::new(Head { windows: address(windows), window_count: windows.len(), pieces: address(&raw) });
+        Some(Slices { layout, head, streams, _raw_pieces: raw })
+    }
+
+    /// What one sweep over all rows reads of the layout and the streams.
+    pub fn bytes(&self) -> u64 {
+        let pieces =
+            self.layout.pieces.iter().zip(&self.streams).map(|(piece, streams)| piece.bytes(streams));
+        (size_of_val(&self.layout.windows[..]) + pieces.sum::<usize>()) as u64
     }
 
     /// For `spp_task::slices`; valid while `self` lives.

@@ -10,8 +10,8 @@ use scl_lang::scalar::{Scalar, random};
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 
-use super::Slices;
 use super::window::Window;
+use super::{Layout, Slices};
 use crate::codegen::record_words;
 use crate::native::{Code, Memory, RawValue};
 use crate::pool::Pool;
@@ -63,9 +63,9 @@ fn numbers(ty: ScalarType, length: usize, seed: usize) -> Memory {
     column
 }
 
-fn layout(pattern: &Pattern, threads: usize) -> Option<Slices> {
+fn layout(pattern: &Pattern, threads: usize) -> Option<Layout> {
     let (offsets, index) = offsets_and_index(pattern);
-    Slices::build(offsets.ints(), Some(index.ints()), &[], 0..pattern.len(), &Pool::new(threads, None, false))
+    Layout::of(offsets.ints(), Some(index.ints()), 0..pattern.len(), &Pool::new(threads, None, false))
 }
 
 /// `body` updates `x` from the rows `A`, in a loop.
@@ -108,8 +108,8 @@ fn assert_same_as_plain(element: &str, body: &str) {
         let args: Vec<RawValue> = step.captures.iter().map(argument).collect();
         let streams: Vec<&Memory> = rows.streams.iter().map(|&stream| column(stream)).collect();
         let own = 1..size;
-        let slices =
-            Slices::build(offsets.ints(), rows.index.map(|_| index.ints()), &streams, own, &pool).unwrap();
+        let layout = Layout::of(offsets.ints(), rows.index.map(|_| index.ints()), own, &pool).unwrap();
+        let slices = Slices::fill(Arc::new(layout), offsets.ints(), &streams, &pool).unwrap();
 
         let [plain, sliced] = [None, Some(slices.raw())].map(|layout| {
             let written = step.stmt.results.iter().filter(|&&result| vars.ty(result).is_column());
@@ -122,7 +122,7 @@ fn assert_same_as_plain(element: &str, body: &str) {
                 bound.run(points, layout, &mut record).unwrap();
                 record
             };
-            let records: Vec<Vec<u64>> = slices.split(2).into_iter().map(run).collect();
+            let records: Vec<Vec<u64>> = slices.layout.split(2).into_iter().map(run).collect();
             (records, outputs.iter().map(|output| output.bytes(0..size).to_vec()).collect::<Vec<_>>())
         });
         assert!(plain == sliced, "the kernels differ on {size} rows");
@@ -181,5 +181,14 @@ fn a_split_covers_the_rows_by_work() {
 fn rows_that_gain_nothing_or_do_not_fit_are_refused() {
     for pattern in [vec![], vec![vec![], vec![]], vec![vec![0, -1]], vec![vec![1 << 31]]] {
         assert!(layout(&pattern, 2).is_none());
+    }
+}
+
+#[test]
+fn the_index_comes_back_from_a_layout() {
+    for pattern in [stencil(1003, &[-40, -1, 0, 1, 40]), stencil(700, &[5, -9, 5]), scattered(70_001)] {
+        let mut restored = vec![-1; pattern.concat().len()];
+        layout(&pattern, 3).unwrap().restore_index(&mut restored);
+        assert!(restored == pattern.concat());
     }
 }

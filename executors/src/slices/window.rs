@@ -10,12 +10,12 @@ use super::hull;
 /// `SPP_SLICE`: the rows that are folded side by side.
 pub(super) const LANES: usize = 8;
 /// `SPP_WINDOW`: a row's place in its window fits in a byte.
-const MOST_ROWS: usize = 256;
+pub(super) const MOST_ROWS: usize = 256;
 /// Long rows make shorter windows, down to this, so that few of them can still be shared out evenly.
 const FEWEST_ROWS: usize = 64;
 const ENOUGH_ENTRIES: usize = 8192;
 /// The places that a band may take for every two entries. Beyond this a slice reads fewer bytes.
-pub(super) const PLACES_PER_TWO_ENTRIES: usize = 3;
+const PLACES_PER_TWO_ENTRIES: usize = 3;
 
 /// The rows as the program holds them.
 pub(super) struct Rows<'a> {

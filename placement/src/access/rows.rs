@@ -17,6 +17,8 @@ pub struct Rows {
     pub position: Var,
     /// The column of the rows whose elements index other columns.
     pub index: Option<Var>,
+    /// Whether the pass reads `index` nowhere else.
+    pub index_only_in_fold: bool,
     /// The other columns of the rows that are read.
     pub streams: Vec<Var>,
     /// The columns that are read through `index`.
@@ -48,13 +50,31 @@ impl Rows {
         }
         let position = fold.body.stmts.iter().find(|s| is_sum(&s.op, start, fold.index.into()))?.results[0];
         let (streams, gathered, limits, per_row) = Default::default();
-        let mut rows = Rows { at, offsets, position, index: None, streams, gathered, limits, per_row };
+        let mut rows = Rows {
+            at,
+            offsets,
+            position,
+            index: None,
+            index_only_in_fold: false,
+            streams,
+            gathered,
+            limits,
+            per_row,
+        };
         rows.sort_reads(fold, &definitions, captures)?;
+        let mut reads = 0;
+        let index = rows.index.map(Atom::from);
+        stmt.walk(&mut |inner| {
+            let yields = inner.op.blocks().into_iter().flat_map(|block| block.yields.clone());
+            reads +=
+                inner.op.operands().into_iter().chain(yields).filter(|&atom| Some(atom) == index).count();
+        });
+        rows.index_only_in_fold = reads == 1;
         Some(rows)
     }
 
     /// The columns that are stored in slices.
-    pub fn sliced(&self) -> impl Iterator<Item = Var> {
+    pub fn sliced(&self) -> impl Iterator<Item = Var> + Clone {
         self.index.into_iter().chain(self.streams.iter().copied())
     }
 

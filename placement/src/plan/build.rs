@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::data::LeafType;
 use scl_lang::ir::{self, Atom, Block, Loop, Op, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
@@ -35,9 +35,22 @@ impl Plan {
         let run = builder.routine(&program.run);
         let functions = program.functions.iter().enumerate();
         let functions = functions.map(|(k, f)| builder.wide[k].then(|| builder.routine(f))).collect();
-        let Builder { steps, loops, .. } = builder;
+        let Builder { mut steps, loops, .. } = builder;
+        mark_sliced_rows(&mut steps);
         program.vars = vars;
         Plan { sources, tree, program, prepare, run, functions, steps, loops }
+    }
+}
+
+fn mark_sliced_rows(steps: &mut [Step]) {
+    let columns =
+        |pass: &PassPlan| pass.rows.as_ref().map(|rows| (rows.offsets, rows.index, rows.streams.clone()));
+    let passes = steps.iter().filter_map(|step| Some(step.pass()?.1));
+    let recurring: FxHashSet<_> = passes.filter(|pass| pass.rows_recur).map(columns).collect();
+    for step in steps {
+        if let StepKind::Pass(pass) = &mut step.kind {
+            pass.rows_may_be_sliced = recurring.contains(&columns(pass));
+        }
     }
 }
 

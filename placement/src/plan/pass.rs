@@ -29,6 +29,8 @@ pub struct PassPlan {
     pub rows: Option<Rows>,
     /// Whether a loop around it reads the same rows on every trip.
     pub rows_recur: bool,
+    /// Whether these very rows recur in some pass of the plan, so that slices of them may exist.
+    pub rows_may_be_sliced: bool,
 }
 
 impl PassPlan {
@@ -59,6 +61,7 @@ impl PassPlan {
             rows_recur: rows
                 .as_ref()
                 .is_some_and(|r| r.sliced().chain([r.offsets]).all(|c| invariant.contains(&c))),
+            rows_may_be_sliced: false,
             accesses,
             rows,
         }
