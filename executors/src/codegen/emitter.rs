@@ -35,6 +35,8 @@ pub(super) struct Emitter<'a> {
     pub private: FxHashSet<Var>,
     /// The columns that are known to hold the only reference to their memory.
     pub unique: FxHashSet<Var>,
+    /// The scalars so far that an addition defines.
+    pub sums: FxHashSet<Var>,
     pub sinks: FxHashMap<Var, OpenSink<'a>>,
     /// While a window of sliced rows is finished, the indices of their fold and of the pass around it.
     pub folded: Option<(Var, Var)>,
@@ -53,6 +55,7 @@ impl<'a> Emitter<'a> {
             functions: Vec::new(),
             private: FxHashSet::default(),
             unique: FxHashSet::default(),
+            sums: FxHashSet::default(),
             sinks: FxHashMap::default(),
             folded: None,
             numbers: FxHashMap::default(),
@@ -63,6 +66,7 @@ impl<'a> Emitter<'a> {
     /// Starts a step or function that consists of `stmts`. Its variables are numbered afresh.
     pub fn begin(&mut self, site: Site, stmts: &[Stmt]) {
         self.numbers.clear();
+        self.sums.clear();
         self.private = stmts.iter().flat_map(|stmt| private_columns(stmt, self.vars)).collect();
         self.line("");
         self.mark(site);

@@ -85,10 +85,14 @@ impl Emitter<'_> {
 
     pub(super) fn binary(&mut self, op: Binary, left: Atom, right: Atom) -> String {
         let (a, b) = (self.atom(left), self.atom(right));
+        let is_sum = left.var().is_some_and(|var| self.sums.contains(&var));
         let never_traps = right.as_int().is_some_and(|divisor| divisor != 0 && divisor != -1);
         match op {
             Binary::Div if never_traps => format!("{a} / {b}"),
             Binary::Rem if never_traps => format!("{a} % {b}"),
+            Binary::Rem if is_sum && self.scalar(left) == ScalarType::Int => {
+                format!("spp_rem_of_sum({a}, {b})")
+            }
             _ => self.arithmetic(op, self.scalar(left), &a, &b),
         }
     }

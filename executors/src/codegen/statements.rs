@@ -3,6 +3,7 @@
 
 use scl_lang::fault::{DEPTH_LIMIT, FaultKind};
 use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var};
+use scl_lang::scalar::Binary;
 use spp_placement::lifetimes::{Lifetimes, initial_moves, moves};
 
 use super::emitter::Emitter;
@@ -44,6 +45,9 @@ impl<'a> Emitter<'a> {
             Op::Team => stmt.results.iter().for_each(|&result| self.define(result, "1")),
             Op::Choice(_) => self.define(stmt.results[0], "0"),
             Op::Unary(..) | Op::Binary(..) | Op::Select(..) | Op::Opaque(_) | Op::Load { .. } => {
+                if let Op::Binary(Binary::Add, ..) = stmt.op {
+                    self.sums.insert(stmt.results[0]);
+                }
                 let value = self.expression(&stmt.op);
                 self.define(stmt.results[0], value);
             }

@@ -14,6 +14,12 @@ SPP_INLINE long spp_shl(long a, long b) { return SPP_WRAP(a, <<, b & 63); }
 SPP_INLINE long spp_shr(long a, long b) { return a >> (b & 63); }
 SPP_INLINE bool spp_outside(long index, long length) { return (ulong)index >= (ulong)spp_max(length, 0); }
 
+// As spp_rem. A sum that wraps around a period is usually below twice the period, and then needs no division.
+SPP_INLINE long spp_rem_of_sum(long a, long b) {
+  long rest = a < b ? a : SPP_WRAP(a, -, b);
+  return spp_outside(rest, b) ? spp_rem(a, b) : rest;
+}
+
 SPP_INLINE long spp_pow(long base, long exponent) {
   long power = 1;
   for (; exponent > 0; exponent >>= 1) {
