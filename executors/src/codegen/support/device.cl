@@ -1,9 +1,9 @@
 // Support for the OpenCL kernels that spp generates.
 //
 // A scalar arrives as its bits. A column is a window: element i of the whole column is data[i - origin].
-// In spp_step_K each work-item takes up to `chunk` points of first..last and writes one record. A pass that scans
-// or appends runs twice: first for the records alone, then in mode SPP_STORE, with each record holding the
-// combination of those before it. In spp_fold_K each work-item combines `per` neighbouring records.
+// In spp_step_K each work-item takes up to `chunk` points of first..last and writes one record. A pass that
+// scans or appends runs twice: first for the records alone, then in mode SPP_STORE, with each record holding
+// the combination of those before it. In spp_fold_K each work-item combines `per` neighbouring records.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

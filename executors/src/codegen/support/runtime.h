@@ -71,7 +71,8 @@ typedef struct { const spp_runtime *runtime; ulong *record; jmp_buf leave; } spp
 #define SPP_ACROSS_LANES SPP_INDEPENDENT _Pragma("GCC unroll 4")
 #endif
 
-SPP_APART __attribute__((cold, noreturn)) void spp_fail(spp_frame *frame, ulong fault, ulong a, ulong b, ulong c) {
+SPP_APART __attribute__((cold, noreturn))
+void spp_fail(spp_frame *frame, ulong fault, ulong a, ulong b, ulong c) {
   memcpy(frame->record, (ulong[]){fault, a, b, c}, 4 * sizeof(ulong));
   longjmp(frame->leave, 1);
 }
@@ -138,7 +139,8 @@ SPP_INLINE spp_column spp_detach(spp_frame *frame, long fault, long size, spp_co
 }
 
 SPP_INLINE spp_column spp_unique(spp_frame *frame, long fault, long size, spp_column column) {
-  if (SPP_RARELY(!spp_is_unique(column))) return spp_detach(frame, fault, size, column, column.length, column.length);
+  if (SPP_RARELY(!spp_is_unique(column)))
+    return spp_detach(frame, fault, size, column, column.length, column.length);
   return column;
 }
 

@@ -1,4 +1,4 @@
-// The rows of a nested array, stored so that several are folded at once. The Rust module `slices` builds them.
+// The rows of a nested array, stored by the Rust module `slices` so that several are folded at once.
 // A window's entries lie in its streams as its bands, its slices and its tails follow each other.
 
 #define SPP_SLICE 8
