@@ -193,7 +193,7 @@ pub enum StmtKind {
         counter: LocalId,
         start: Expr,
         end: Expr,
-        step: Expr,
+        step: Box<Expr>,
         body: Block,
     },
     /// Over a value taken once; a grid goes in row-major order.

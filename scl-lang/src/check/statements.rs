@@ -218,7 +218,7 @@ impl<'a> Checker<'a> {
             counter,
             start: bounds.remove(0),
             end: bounds.remove(0),
-            step: bounds.remove(0),
+            step: Box::new(bounds.remove(0)),
             body,
         })
     }

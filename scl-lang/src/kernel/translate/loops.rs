@@ -70,9 +70,11 @@ impl Translator<'_> {
             Ok(statements(body))
         })?;
         let kind = match sequence {
-            Sequence::Range { start, end, step } => StmtKind::For { counter, start, end, step, body },
+            Sequence::Range { start, end, step } => {
+                StmtKind::For { counter, start, end, step: Box::new(step), body }
+            }
             Sequence::Counted { trips, .. } => {
-                StmtKind::For { counter, start: int(0, span), end: trips, step: int(1, span), body }
+                StmtKind::For { counter, start: int(0, span), end: trips, step: Box::new(int(1, span)), body }
             }
             Sequence::Array(array) => StmtKind::ForEach { element: counter, array, body },
         };
