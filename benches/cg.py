@@ -98,7 +98,7 @@ def blas_settings() -> dict[str, str]:
     return variables
 
 
-def best_petsc(matrix: Path, iterations: int, cores: int) -> tuple[str, Solver]:
+def best_petsc(matrix: Path, iterations: int, cores: int, method: str = "cg") -> tuple[str, Solver]:
     """Tries both matrix formats, on one rank and on all cores, and keeps the fastest."""
     flags = harness.output_of(["pkg-config", "--cflags", "--libs", "PETSc"]).split()
     binary = harness.build("petsc_cg", flags, compiler="mpicc")
@@ -106,7 +106,7 @@ def best_petsc(matrix: Path, iterations: int, cores: int) -> tuple[str, Solver]:
     variants: dict[str, Solver] = {
         f"PETSc {layout} x{ranks}": partial(
             run_peer,
-            [*launcher, str(ranks), binary, matrix, layout, str(iterations), str(REPEAT)],
+            [*launcher, str(ranks), binary, matrix, layout, str(iterations), str(REPEAT), method],
             blas_settings(),
         )
         for layout in ("aij", "sell")

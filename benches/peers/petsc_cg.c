@@ -1,5 +1,6 @@
-/* petsc_cg MATRIX aij|sell ITERATIONS REPEAT: the work of examples/cg/cg.scl, in PETSc.
-   It has no preconditioner and uses the natural norm, which spares PETSc a reduction per iteration. */
+/* petsc_cg MATRIX aij|sell ITERATIONS REPEAT cg|pcg|bicgstab|gmres: the work of examples/cg/cg.scl or of
+   programs/solvers.scl, in PETSc. Only pcg has a preconditioner, Jacobi. Both kinds of CG use the natural norm,
+   which spares PETSc a reduction per iteration. */
 #include <petscksp.h>
 
 static PetscErrorCode load(const char *path, Mat *A) {
@@ -13,15 +14,16 @@ static PetscErrorCode load(const char *path, Mat *A) {
     PetscFunctionReturn(0);
 }
 
-static PetscErrorCode create_solver(Mat A, PetscInt iterations, KSP *solver) {
+static PetscErrorCode create_solver(Mat A, const char *method, PetscInt iterations, KSP *solver) {
     PC preconditioner;
+    int gmres = !strcmp(method, "gmres"), bicgstab = !strcmp(method, "bicgstab");
     PetscFunctionBeginUser;
     PetscCall(KSPCreate(PETSC_COMM_WORLD, solver));
     PetscCall(KSPSetOperators(*solver, A, A));
-    PetscCall(KSPSetType(*solver, KSPCG));
+    PetscCall(KSPSetType(*solver, gmres ? KSPGMRES : bicgstab ? KSPBCGS : KSPCG));
     PetscCall(KSPGetPC(*solver, &preconditioner));
-    PetscCall(PCSetType(preconditioner, PCNONE));
-    PetscCall(KSPSetNormType(*solver, KSP_NORM_NATURAL));
+    PetscCall(PCSetType(preconditioner, strcmp(method, "pcg") ? PCNONE : PCJACOBI));
+    if (!gmres && !bicgstab) PetscCall(KSPSetNormType(*solver, KSP_NORM_NATURAL));
     PetscCall(KSPSetTolerances(*solver, 0, 0, PETSC_MAX_REAL, iterations));
     PetscCall(KSPSetUp(*solver));
     PetscFunctionReturn(0);
@@ -49,7 +51,7 @@ static double together(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) return fputs("usage: petsc_cg MATRIX aij|sell ITERATIONS REPEAT\n", stderr), 2;
+    if (argc != 6) return fputs("usage: petsc_cg MATRIX aij|sell ITERATIONS REPEAT METHOD\n", stderr), 2;
     PetscInt iterations = atoi(argv[3]), repeat = atoi(argv[4]);
     PetscReal residual = 0, times[repeat];
     Mat A;
@@ -62,7 +64,7 @@ int main(int argc, char **argv) {
     PetscCall(MatConvert(A, argv[2], MAT_INPLACE_MATRIX, &A));
     PetscCall(MatCreateVecs(A, &x, &b));
     PetscCall(VecDuplicate(b, &r));
-    PetscCall(create_solver(A, iterations, &solver));
+    PetscCall(create_solver(A, argv[5], iterations, &solver));
     double prepare = together() - start;
 
     for (PetscInt k = 0; k < repeat; k++) {

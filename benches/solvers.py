@@ -1,0 +1,139 @@
+#!/usr/bin/env python3
+"""Times what a solver's user waits for, beside SciPy, PETSc and OpenBLAS.
+
+  read     a Matrix Market file into rows: all of `spp run`, against scipy.io.mmread(...).tocsr()
+  krylov   an iteration of CG with Jacobi, BiCGStab and GMRES(30) on poisson3d, against PETSc's
+  gemm     a dense product, against OpenBLAS on as many threads
+
+The contestants run in turn, and each ratio is the median over the rounds.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import scipy.io
+
+import cg
+import harness
+import matrices
+from harness import Spp, settings
+
+PROGRAMS = harness.BENCHES / "programs"
+# In the order of the `method` of programs/solvers.scl.
+METHODS = ["pcg", "bicgstab", "gmres"]
+
+# Gives its seconds, and a number that shows what it computed.
+Timed = Callable[[], tuple[float, float]]
+
+
+def race(title: str, contestants: Mapping[str, Timed], rounds: int) -> bool:
+    """The first contestant is the baseline. A round before the timed ones warms the caches."""
+    harness.in_turn(contestants, 1)
+    results = harness.in_turn(contestants, rounds)
+    times = {name: [seconds for seconds, _ in runs] for name, runs in results.items()}
+    baseline = next(iter(times))
+    rows = [
+        [name, f"{median(own) * 1e3:.1f}", harness.paired_ratio(own, times[baseline])]
+        for name, own in times.items()
+    ]
+    harness.print_table(title, ["", "ms", f"time / {baseline}"], rows)
+    return len({answer for runs in results.values() for _, answer in runs}) == 1
+
+
+def compare_reading(options: argparse.Namespace, folder: Path) -> bool:
+    path, matrix = folder / "A.mtx", matrices.canonical(matrices.variable(options.read_side))
+    scipy.io.mmwrite(path, matrix, symmetry="general")
+    spp = Spp(options.spp, PROGRAMS / "entries.scl", f"cpu:{options.cores}", [f"--load=A={path}"])
+
+    def by_scipy() -> tuple[float, float]:
+        start = time.perf_counter()
+        rows = scipy.io.mmread(path).tocsr()
+        return time.perf_counter() - start, rows.nnz
+
+    def by_spp() -> tuple[float, float]:
+        run = spp.run()
+        return run.wall, run.outputs["entries"]
+
+    title = f"Reading {matrix.nnz:,} entries, {path.stat().st_size / harness.MEGABYTE:.0f} MB"
+    return race(title, {f"SciPy {scipy.__version__}": by_scipy, "spp": by_spp}, options.rounds)
+
+
+def compare_method(options: argparse.Namespace, petsc_file: Path, method: str) -> bool:
+    iterations = options.iterations
+    baseline, petsc = cg.best_petsc(petsc_file, iterations, options.cores, method)
+    inputs = settings(A=f"poisson3d({options.side})", method=METHODS.index(method), limit=iterations)
+    contestants = {baseline: petsc}
+    for place in options.place or [f"cpu:{options.cores}", f"{options.cores}xcpu:1"]:
+        spp = Spp(options.spp, PROGRAMS / "solvers.scl", place, inputs)
+        contestants[f"spp {place}"] = partial(cg.run_spp, spp)
+    harness.in_turn(contestants, 1)
+    results = harness.in_turn(contestants, options.rounds)
+    times = {name: [solve.run for solve in solves] for name, solves in results.items()}
+    rows = [
+        [
+            name,
+            f"{median(own) / iterations * 1e6:.1f}",
+            harness.paired_ratio(own, times[baseline]),
+            f"{results[name][0].residual:.2e}",
+        ]
+        for name, own in times.items()
+    ]
+    title = f"{method} on poisson3d({options.side}), {iterations} iterations"
+    harness.print_table(title, ["", "µs/iteration", f"time / {baseline}", "residual"], rows)
+    return all(cg.same_work(solves, iterations, results[baseline][0].residual) for solves in results.values())
+
+
+def compare_krylov(options: argparse.Namespace, folder: Path) -> bool:
+    petsc_file = folder / "A.petsc"
+    matrices.save_for_petsc(petsc_file, matrices.canonical(matrices.poisson(options.side)))
+    agreed = [compare_method(options, petsc_file, method) for method in METHODS]
+    return all(agreed)
+
+
+def compare_gemm(options: argparse.Namespace, _: Path) -> bool:
+    flags = harness.output_of(["pkg-config", "--cflags", "--libs", "openblas"]).split()
+    command: list[harness.Word] = [harness.build("openblas_gemm", flags), str(options.order), str(cg.REPEAT)]
+    threads = {**cg.blas_settings(), "OPENBLAS_NUM_THREADS": str(options.cores)}
+    spp = Spp(options.spp, PROGRAMS / "gemm.scl", f"cpu:{options.cores}", settings(n=options.order))
+
+    def by_openblas() -> tuple[float, float]:
+        result = json.loads(harness.output_of(command, threads))
+        return result["run"], result["total"]
+
+    def by_spp() -> tuple[float, float]:
+        run = spp.run(cg.REPEAT)
+        return run.run, run.outputs["total"]
+
+    title = f"gemm at {options.order}, on {options.cores} threads"
+    return race(title, {"OpenBLAS": by_openblas, "spp": by_spp}, options.rounds)
+
+
+PARTS = {"read": compare_reading, "krylov": compare_krylov, "gemm": compare_gemm}
+
+
+def main() -> bool:
+    parser = harness.argument_parser(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="(all)")
+    parser.add_argument("--place", action="append", help="a placement for krylov (threads, and ranks)")
+    for name, default, meaning in [
+        ("--read-side", 113, "of the cube whose matrix is read"),
+        ("--side", 64, "of poisson3d"),
+        ("--iterations", 60, "of each method"),
+        ("--order", 1024, "of the dense matrices"),
+    ]:
+        parser.add_argument(name, type=harness.positive, default=default, help=f"{meaning} ({default})")
+    options = parser.parse_args()
+    harness.BUILD.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=harness.BUILD) as folder:
+        agreed = [PARTS[part](options, Path(folder)) for part in options.parts]
+    return all(agreed)
+
+
+if __name__ == "__main__":
+    harness.exit_with(main)
