@@ -23,6 +23,9 @@ pub enum Error {
     Home { path: PathBuf, cause: io::Error },
     #[error(transparent)]
     File(#[from] FileError),
+    /// `spp solve` ran, but found no solution; with the reason.
+    #[error("not converged: {0}")]
+    NotConverged(String),
     /// A compiler, a device or MPI is missing or has failed.
     #[error(transparent)]
     Machine(Box<dyn std::error::Error + Send + Sync>),

@@ -29,6 +29,7 @@ pub struct Script {
     pub(crate) sources: Arc<Sources>,
     pub(crate) program: Arc<tree::Program>,
     warnings: Vec<Diagnostic>,
+    path: PathBuf,
     inputs: Inputs,
 }
 
@@ -66,9 +67,23 @@ impl Script {
         }
         let sources = Arc::new(sources);
         match program {
-            Some(program) => Ok(Script { sources, program: program.into(), warnings: diagnostics, inputs }),
+            Some(program) => Ok(Script {
+                sources,
+                program: program.into(),
+                warnings: diagnostics,
+                path: path.into(),
+                inputs,
+            }),
             None => Err(Error::Program { diagnostics, sources }),
         }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn inputs(&self) -> &Inputs {
+        &self.inputs
     }
 
     pub fn text(&self) -> &str {

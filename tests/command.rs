@@ -1,5 +1,9 @@
 //! The command as a user meets it: flags, JSON, exit statuses and messages.
 
+#[path = "command/doc.rs"]
+mod doc;
+#[path = "command/solve.rs"]
+mod solve;
 mod support;
 
 use std::fs;

@@ -49,10 +49,11 @@ fn on_ranks_with_devices() {
 }
 
 /// Each example with small inputs, and what NumPy and SciPy get for them.
-const EXAMPLES: [(&str, &[&str], &[&str]); 4] = [
+const EXAMPLES: [(&str, &[&str], &[&str]); 5] = [
     ("cg", &["A=poisson3d(7)"], &["iterations = 16", "residual < 1e-8"]),
     ("heat", &["n=11", "steps=5"], &["mean = 14.898631198347108"]),
     ("mandelbrot", &["n=16", "limit=20"], &["area = 1.7333984375"]),
+    ("own_library", &["n=9"], &["plain_iterations = 29", "relaxed_iterations = 11", "residual < 1e-8"]),
     ("paths", &["n=101"], &["farthest = 10.96174898470138"]),
 ];
 

@@ -3,6 +3,7 @@
 pub mod check;
 pub mod data;
 pub mod diagnostic;
+pub mod documentation;
 pub mod fault;
 pub mod ir;
 pub mod kernel;

@@ -8,6 +8,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use spp::{Inputs, Placement};
 use spp_placement::PlacementError;
 
+use super::solve::Solve;
+
 const EXAMPLES: &str = "\
 Examples:
   spp example cg > cg.scl
@@ -29,7 +31,14 @@ pub enum Command {
     #[command(after_help = EXAMPLES)]
     Run(Run),
     /// Rank the placements of a program without running it
-    Predict(Choice),
+    Predict(Predict),
+    /// Solve a sparse linear system A x = b that is given in files
+    Solve(Solve),
+    /// List the skeletons of the library, of one module or of a file, with their comments
+    Doc {
+        #[arg(value_name = "MODULE|FILE")]
+        source: Option<PathBuf>,
+    },
     /// Parse and type-check a program
     Check(Program),
     /// Show the plan line by line, or the generated code
@@ -62,9 +71,15 @@ pub struct Program {
 }
 
 #[derive(Args)]
-pub struct Choice {
+pub struct Predict {
     #[command(flatten)]
     pub program: Program,
+    #[command(flatten)]
+    pub choice: Choice,
+}
+
+#[derive(Args)]
+pub struct Choice {
     /// A placement, such as cpu:8, opencl, 4xcpu:2, cpu:1=0.3+opencl=0.7 or reference; several are candidates
     #[arg(long, value_name = "SPEC")]
     pub place: Vec<Place>,
@@ -79,6 +94,17 @@ pub struct Choice {
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
+    pub program: Program,
+    /// Write an output to a .mtx, .mtx.gz, .npy or .npz file
+    #[arg(long, value_name = "NAME=FILE", value_parser = named::<PathBuf>)]
+    pub save: Vec<(String, PathBuf)>,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Args)]
+pub struct Running {
+    #[command(flatten)]
     pub choice: Choice,
     /// Print the ranked placements first, and predicted beside measured afterwards
     #[arg(long)]
@@ -89,9 +115,6 @@ pub struct Run {
     /// Run N times from the same inputs, and report the median time
     #[arg(long, value_name = "N", default_value = "1")]
     pub repeat: NonZeroUsize,
-    /// Write an output to a .mtx, .mtx.gz, .npy or .npz file
-    #[arg(long, value_name = "NAME=FILE", value_parser = named::<PathBuf>)]
-    pub save: Vec<(String, PathBuf)>,
 }
 
 #[derive(Args)]

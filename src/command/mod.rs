@@ -2,6 +2,7 @@
 
 mod arguments;
 mod devices;
+mod doc;
 mod examples;
 mod execution;
 mod launching;
@@ -9,6 +10,7 @@ mod profiles;
 mod ranking;
 mod run;
 mod saving;
+mod solve;
 mod steps;
 mod terminal;
 
@@ -47,9 +49,11 @@ fn report(error: Error) -> u8 {
 fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), Error> {
     match command {
         Command::Run(options) => run::run(runner, &options, started),
+        Command::Solve(options) => solve::solve(runner, &options, started),
         Command::Rank { folder } => launching::serve(runner, &folder),
         _ if !runner.leads() => Ok(()),
-        Command::Predict(choice) => run::predict(runner, &choice, started),
+        Command::Predict(options) => run::predict(runner, &options, started),
+        Command::Doc { source } => terminal::show(&doc::listing(source.as_deref())?),
         Command::Calibrate { out } => profiles::calibrate(runner, out),
         Command::Check(program) => open(runner, &program).map(drop),
         Command::Explain(options) => explain(runner, &options),

@@ -1,22 +1,24 @@
 //! `spp run` and `spp predict`. Under a launcher the leading rank chooses, and all ranks run what it chose.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use scl_lang::data::Data;
+use serde_json::{Map, Value};
 use spp::{Error, Placement, Plan, Runner, Script};
 use spp_perfmodel::Profile;
 use spp_reports::{SavedResult, text};
 
-use super::arguments::{Choice, Place, Run};
+use super::arguments::{Choice, Place, Predict, Run, Running};
 use super::execution::{Execution, Order, Outputs, execute};
 use super::launching::{Job, launch};
 use super::ranking::{Contender, Ranking};
 use super::saving::Destinations;
 use super::{open, profiles, terminal};
 
-pub fn predict(runner: &Runner, choice: &Choice, started: Instant) -> Result<(), Error> {
-    let script = open(runner, &choice.program)?;
+pub fn predict(runner: &Runner, options: &Predict, started: Instant) -> Result<(), Error> {
+    let (script, choice) = (open(runner, &options.program)?, &options.choice);
     let (problem, given) = Problem::new(runner, script, choice)?;
     let profile = profiles::find(runner, choice.machine.as_deref())?;
     let ranking = problem.rank(profile.as_ref(), given);
@@ -28,12 +30,27 @@ pub fn predict(runner: &Runner, choice: &Choice, started: Instant) -> Result<(),
 }
 
 pub fn run(runner: &Runner, options: &Run, started: Instant) -> Result<(), Error> {
+    let script = runner.together(open(runner, &options.program))?;
+    run_script(runner, script, &options.running, &options.save, started).map(drop)
+}
+
+/// Runs, saves and shows. The leading rank also gets the outputs.
+pub fn run_script(
+    runner: &Runner,
+    script: Script,
+    options: &Running,
+    save: &[(String, PathBuf)],
+    started: Instant,
+) -> Result<Option<Map<String, Value>>, Error> {
     let choice = &options.choice;
     let compares = options.predict || options.measure;
-    let script = runner.together(open(runner, &choice.program))?;
-    runner.on_leader(|| Destinations::check(&script, &options.save))?;
+    runner.on_leader(|| Destinations::check(&script, save))?;
     if let [Place { placement: None, typed }] = &choice.place[..] {
-        return runner.on_leader(|| interpret(runner, &script, options, typed, started)).map(drop);
+        return runner.on_leader(|| {
+            let outputs = Outputs::deliver(&script, &runner.interpret(&script, script.load()?)?, save)?;
+            show_interpreted(&outputs, choice, typed, started)?;
+            Ok(outputs.json)
+        });
     }
     let (problem, given) = runner.together(Problem::new(runner, script, choice))?;
 
@@ -52,8 +69,11 @@ pub fn run(runner: &Runner, options: &Run, started: Instant) -> Result<(), Error
         Ok(())
     })?;
 
-    problem.run_contenders(&mut ranking, options)?;
-    runner.on_leader(|| show_run(&mut ranking, options, started)).map(drop)
+    problem.run_contenders(&mut ranking, options, save)?;
+    runner.on_leader(|| {
+        show_run(&mut ranking, options, started)?;
+        Ok(chosen_execution(&ranking).outputs.json.clone())
+    })
 }
 
 /// A script that is ready to be priced and run.
@@ -81,13 +101,18 @@ impl<'a> Problem<'a> {
     }
 
     /// Runs the chosen candidate and, under `--measure`, each other one that fits in memory.
-    fn run_contenders(&self, ranking: &mut Ranking, options: &Run) -> Result<(), Error> {
+    fn run_contenders(
+        &self,
+        ranking: &mut Ranking,
+        options: &Running,
+        save: &[(String, PathBuf)],
+    ) -> Result<(), Error> {
         let wanted =
             ranking.contenders.iter().enumerate().filter(|(k, c)| *k == 0 || options.measure && c.fits());
         let wanted: Vec<(usize, Placement)> = wanted.map(|(k, c)| (k, c.placement.clone())).collect();
         for (k, placement) in self.runner.share(wanted) {
-            let save = if k == 0 { options.save.clone() } else { Vec::new() };
-            let execution = self.execute(options, Order { placement, repeat: options.repeat.get(), save })?;
+            let save = if k == 0 { save.to_vec() } else { Vec::new() };
+            let execution = self.execute(Order { placement, repeat: options.repeat.get(), save })?;
             if self.runner.leads() {
                 ranking.contenders[k].execution = Some(execution);
             }
@@ -95,31 +120,27 @@ impl<'a> Problem<'a> {
         Ok(())
     }
 
-    fn execute(&self, options: &Run, order: Order) -> Result<Execution, Error> {
+    fn execute(&self, order: Order) -> Result<Execution, Error> {
         if order.placement.ranks > 1 && self.runner.launched_ranks().is_none() {
-            let program = &options.choice.program;
-            let (file, text, inputs) =
-                (program.file.clone(), self.script.text().to_owned(), program.inputs());
+            let script = &self.script;
+            let (file, text, inputs) = (script.path().into(), script.text().into(), script.inputs().clone());
             return launch(self.runner, &Job { file, text, inputs, order, colour: terminal::colour() });
         }
         execute(self.runner, &self.script, &self.plan, self.loaded.clone(), &order)
     }
 }
 
-fn interpret(
-    runner: &Runner,
-    script: &Script,
-    options: &Run,
-    name: &str,
-    started: Instant,
-) -> Result<(), Error> {
-    let outputs = Outputs::deliver(script, &runner.interpret(script, script.load()?)?, &options.save)?;
-    if !options.choice.json {
+fn chosen_execution<'a>(ranking: &'a Ranking) -> &'a Execution {
+    ranking.contenders[0].execution.as_ref().expect("bug in spp: the chosen candidate was not run")
+}
+
+fn show_interpreted(outputs: &Outputs, choice: &Choice, name: &str, started: Instant) -> Result<(), Error> {
+    if !choice.json {
         return terminal::show(&outputs.text);
     }
     show_json(&SavedResult {
         format: SavedResult::FORMAT,
-        outputs: outputs.json,
+        outputs: outputs.json.clone(),
         chosen: name.to_owned(),
         wall: started.elapsed().as_secs_f64(),
         candidates: Vec::new(),
@@ -148,7 +169,7 @@ fn show_ranking(result: &SavedResult, choice: &Choice, profile: Option<&Profile>
     Ok(())
 }
 
-fn show_run(ranking: &mut Ranking, options: &Run, started: Instant) -> Result<(), Error> {
+fn show_run(ranking: &mut Ranking, options: &Running, started: Instant) -> Result<(), Error> {
     let compares = options.predict || options.measure;
     if compares || options.choice.json {
         ranking.reprice();
@@ -156,8 +177,7 @@ fn show_run(ranking: &mut Ranking, options: &Run, started: Instant) -> Result<()
     if options.choice.json {
         return show_json(&ranking.result(started, options.measure));
     }
-    let chosen = &ranking.contenders[0];
-    let execution = chosen.execution.as_ref().expect("bug in spp: the chosen candidate was not run");
+    let (chosen, execution) = (&ranking.contenders[0], chosen_execution(ranking));
     terminal::show(&execution.outputs.text)?;
     if !compares {
         terminal::tell(&text::summary(&chosen.name, &execution.times));

@@ -1,0 +1,36 @@
+//! `spp doc`: the signatures and comments of a library module or of a user's file.
+
+use std::path::Path;
+
+use scl_lang::documentation::{Documentation, Entry};
+use spp::{Error, Inputs, Script};
+
+/// Of one module or file, or else of the whole library.
+pub fn listing(wanted: Option<&Path>) -> Result<String, Error> {
+    let library = || [&("prelude", app_skeletons::PRELUDE)].into_iter().chain(app_skeletons::MODULES);
+    let Some(path) = wanted else {
+        return Ok(library().map(|(name, text)| page(name, text)).collect::<Vec<_>>().join("\n"));
+    };
+    if let Some((name, text)) = library().find(|(name, _)| path == Path::new(name)) {
+        return Ok(page(name, text));
+    }
+    if path.extension().is_none() && !path.exists() {
+        let names = library().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+        return Err(Error::Usage(format!("`{}` is neither a file nor one of: {names}", path.display())));
+    }
+    Ok(page(&path.display().to_string(), Script::open(path, Inputs::default())?.text()))
+}
+
+fn page(title: &str, text: &str) -> String {
+    let documentation = Documentation::of(text).expect("bug in spp: a checked file does not parse");
+    let entries: String = documentation.entries.iter().map(entry).collect();
+    format!("# {title}\n{}{entries}", lines("", &documentation.summary))
+}
+
+fn entry(entry: &Entry) -> String {
+    format!("\n{}\n{}", entry.signature, lines("    ", &entry.comment))
+}
+
+fn lines(indent: &str, lines: &[&str]) -> String {
+    lines.iter().map(|line| format!("{indent}{line}").trim_end().to_owned() + "\n").collect()
+}

@@ -1,0 +1,127 @@
+//! `spp solve` on a user's files.
+
+use super::{Ended, Project, assert_fails, fs, json};
+
+const PAIR: &str = "2 2 4\n1 1 2\n1 2 -1\n2 1 -1\n2 2 2\n";
+const SADDLE: &str = "2 2 3\n1 1 1\n2 2 -1\n1 2 0\n";
+const ROTATION: &str = "2 2 2\n1 2 1\n2 1 -1\n";
+
+/// A folder with `A.mtx` and `b.mtx`.
+fn system(entries: &str, b: &[f64]) -> Project {
+    let project = Project::new("");
+    project.write("A.mtx", &format!("%%MatrixMarket matrix coordinate real general\n{entries}"));
+    project.write("b.mtx", &column(b));
+    project
+}
+
+fn column(values: &[f64]) -> String {
+    let lines: String = values.iter().map(|value| format!("{value:?}\n")).collect();
+    format!("%%MatrixMarket matrix array real general\n{} 1\n{lines}", values.len())
+}
+
+fn solve(project: &Project, options: &str) -> Ended {
+    project.spp(format!("solve A.mtx --rhs b.mtx --json --place cpu:2 {options}").trim_end())
+}
+
+#[track_caller]
+fn assert_solution(ended: &Ended, expected: &[f64]) {
+    let result = ended.json().unwrap();
+    let x = result["outputs"]["x"].as_array().unwrap();
+    assert_eq!(x.len(), expected.len());
+    assert!(
+        x.iter().zip(expected).all(|(got, want)| (got.as_f64().unwrap() - want).abs() < 1e-7),
+        "{ended:?}"
+    );
+}
+
+#[track_caller]
+fn assert_gives_up(ended: &Ended, reasons: &[&str]) {
+    assert_eq!(ended.status, Some(1), "{ended:?}");
+    assert!(ended.out.contains("\"converged\":false"), "{ended:?}");
+    assert!(reasons.iter().all(|reason| ended.err.matches(reason).count() == 1), "{ended:?}");
+}
+
+#[test]
+fn every_method_and_preconditioner_solves_a_small_system() {
+    let project = system(PAIR, &[1.0, 0.0]);
+    for (method, preconditioner) in
+        [("cg", "chebyshev"), ("pipelined-cg", "jacobi"), ("bicgstab", "auto"), ("gmres", "none")]
+    {
+        let ended = solve(&project, &format!("--method {method} --precondition {preconditioner}"));
+        assert_solution(&ended, &[2.0 / 3.0, 1.0 / 3.0]);
+    }
+}
+
+#[test]
+fn the_default_method_suits_the_matrix() {
+    let indefinite = "2 2 4\n1 1 1\n1 2 2\n2 1 2\n2 2 1\n";
+    for (entries, x, methods) in [
+        (PAIR, [2.0 / 3.0, 1.0 / 3.0], (true, false)),
+        ("2 2 3\n1 1 1\n2 1 1\n2 2 1\n", [1.0, -1.0], (false, true)),
+        (ROTATION, [0.0, 1.0], (false, true)),
+        (indefinite, [-1.0 / 3.0, 2.0 / 3.0], (true, true)),
+    ] {
+        let ended = solve(&system(entries, &[1.0, 0.0]), "");
+        assert_solution(&ended, &x);
+        assert_eq!((ended.err.contains("method: CG"), ended.err.contains("method: GMRES")), methods);
+    }
+}
+
+#[test]
+fn a_saved_solution_is_a_guess_that_needs_no_iteration() {
+    let project = system("1 1 1\n1 1 2\n", &[6.0]);
+    assert_eq!(solve(&project, "-o x.mtx").json().unwrap()["outputs"]["iterations"], 1);
+    assert!(fs::read_to_string(project.0.path().join("x.mtx")).unwrap().ends_with("1 1\n3.0\n"));
+    let again = solve(&project, "--guess x.mtx").json().unwrap();
+    assert_eq!((&again["outputs"]["iterations"], &again["outputs"]["x"]), (&json!(0), &json!([3.0])));
+}
+
+#[test]
+fn without_a_right_hand_side_the_solution_is_ones_and_progress_is_shown() {
+    let entries: String = (1..=30).map(|row| format!("{row} {row} {}\n", row * row)).collect();
+    let project = system(&format!("30 30 30\n{entries}"), &[]);
+    let ended = project.spp("solve A.mtx --precondition none --tol 1e-13 --json --place reference");
+    assert_solution(&ended, &[1.0; 30]);
+    assert!(ended.err.contains("A times ones") && ended.err.contains("residual: 20 "), "{ended:?}");
+}
+
+#[test]
+fn a_failure_to_converge_has_status_1_and_a_reason() {
+    let saddle = system(SADDLE, &[1.0, 1.0]);
+    assert_gives_up(&solve(&saddle, "--method cg"), &["not positive definite", "--method gmres"]);
+    assert_gives_up(&solve(&system(ROTATION, &[1.0, 0.0]), "--method bicgstab"), &["broke down"]);
+    let shift = system("3 3 3\n2 1 1\n3 2 1\n1 3 1\n", &[1.0, 0.0, 0.0]);
+    assert_gives_up(&solve(&shift, "--restart 2 --limit 3"), &["reached the limit", "is 1.00e0"]);
+    let nearly_singular = system("2 2 4\n1 1 1\n1 2 1\n2 1 1\n2 2 1.0000000000003\n", &[0.1, 0.7]);
+    assert_gives_up(&solve(&nearly_singular, "--method cg"), &["raise --tol"]);
+}
+
+#[test]
+fn jacobi_names_the_row_with_a_zero_diagonal_on_every_placement() {
+    let project = system("3 3 2\n1 1 2\n3 3 4\n", &[]);
+    let ranks = cfg!(feature = "mpi").then_some("2xcpu:1");
+    for place in ["reference", "cpu:3", "opencl"].into_iter().chain(ranks) {
+        let ended = project.spp(&format!("solve A.mtx --method cg --precondition jacobi --place {place}"));
+        assert_fails(&ended, 1, "the diagonal is zero in row 2");
+    }
+}
+
+#[test]
+fn wrong_sizes_files_and_options_are_refused() {
+    assert_fails(&solve(&system("2 3 1\n1 1 1\n", &[1.0, 1.0]), ""), 1, "of the matrix: 2 3");
+    let project = system(PAIR, &[1.0, 2.0, 3.0]);
+    assert_fails(&solve(&project, ""), 1, "the guess: 3 2");
+    assert_fails(&solve(&project, "--guess absent.npy"), 1, "absent.npy");
+    assert_fails(&solve(&project, "-o absent/x.mtx"), 1, "absent/x.mtx");
+    for option in ["--tol=-1", "--tol=nan", "--limit=-1", "--restart=0", "--method=lu"] {
+        assert_fails(&solve(&project, option), 2, "invalid value");
+    }
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn more_ranks_than_rows_give_one_answer() {
+    let ended = system(PAIR, &[1.0, 0.0]).spp("solve A.mtx --rhs b.mtx --json --place 5xcpu:1");
+    assert_solution(&ended, &[2.0 / 3.0, 1.0 / 3.0]);
+    assert_eq!(ended.err.matches("method: CG").count(), 1);
+}
