@@ -179,6 +179,13 @@ impl Drop for Block {
     }
 }
 
+/// Gives all spare mappings back to the system, and forgets the peak that they were kept under.
+pub fn release_spares() {
+    let mut mappings = lock(&MAPPINGS);
+    mappings.spares.drain(..).for_each(Mapping::unmap);
+    mappings.peak = mappings.live;
+}
+
 /// The bytes of memory that this process can have: the machine's, or its container's limit.
 pub fn physical_memory() -> u64 {
     static BYTES: LazyLock<u64> = LazyLock::new(|| {

@@ -7,13 +7,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use scl_lang::scalar::Scalar;
 use scl_lang::types::ScalarType;
 
-use super::Memory;
+use super::{Memory, blocks};
 use crate::pool::{Pool, lock};
 
 /// The fewest elements that are worth a thread.
 const GRAIN: usize = 1 << 14;
 /// A piece of more elements than this gives its memory back after each such stride of the copy.
 const STRIDE: usize = 1 << 20;
+/// The pieces of a column of more bytes than this are not kept for reuse, which would double its memory.
+const HUGE: usize = 32 << 20;
 
 /// [`scl_lang::ir::Op::Sort`]. `None` if memory runs out.
 pub fn sort(keys: &[&Memory], length: usize, direct: bool) -> Option<Memory> {
@@ -67,7 +69,8 @@ pub fn group(keys: &[i64], groups: Range<i64>, pool: Option<&Pool>) -> Result<(M
 pub fn concatenate(to: &mut Memory, mut pieces: Vec<(Memory, usize)>, pool: &Pool) {
     pieces.retain(|(piece, _)| piece.len() > 0);
     pieces.sort_by_key(|&(_, at)| at);
-    let threads = pool.threads().min(pieces.iter().map(|(piece, _)| piece.len()).sum::<usize>() / GRAIN);
+    let total: usize = pieces.iter().map(|(piece, _)| piece.len()).sum();
+    let threads = pool.threads().min(total / GRAIN);
     let width = to.ty().bytes();
     let mut rest = to.bytes_mut(0..to.len());
     let mut moves = Vec::new();
@@ -83,6 +86,10 @@ pub fn concatenate(to: &mut Memory, mut pieces: Vec<(Memory, usize)>, pool: &Poo
             if piece.len() > STRIDE {
                 piece.discard(last);
             }
+        }
+        drop(piece);
+        if total * width > HUGE {
+            blocks::release_spares();
         }
     });
 }
