@@ -50,10 +50,9 @@ fn signature_end(stmt: &Stmt) -> Option<usize> {
     (!name.text.starts_with('_')).then_some(end as usize)
 }
 
-/// The `///` lines of the last paragraph of `gap`, which lies between two statements.
+/// The `///` lines of `gap`, which lies between two statements.
 fn comment_in(gap: &str) -> Vec<&str> {
-    let paragraph = gap.trim_end().rsplit("\n\n").next().unwrap_or_default();
-    paragraph.lines().filter_map(|line| line.trim_start().strip_prefix("///")).map(without_margin).collect()
+    gap.lines().filter_map(|line| line.trim_start().strip_prefix("///")).map(without_margin).collect()
 }
 
 fn without_margin(line: &str) -> &str {

@@ -10,7 +10,7 @@ type pair = (int, int);\r
 /// twice.\r
 @cost(n)\r
 skeleton twice(n: int) -> { a: int } { #{ a: 2 * n } }\r
-/// About nothing below.\r
+// No documentation.\r
 \r
 kernel next(n: int) -> int { n + 1 }\r
 /// Hidden.\r
