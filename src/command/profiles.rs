@@ -46,13 +46,19 @@ pub fn calibrate(runner: &Runner, out: Option<PathBuf>) -> Result<(), Error> {
     let path = out.map_or_else(|| cached(runner), Ok)?;
     let _turn = take_turn(runner)?;
     let profile = measure(runner, &path)?;
-    tell_missing(&profile);
+    tell_flaws(&profile);
     let noise = 100.0 * profile.noise;
     terminal::show(&format!("Wrote {}. Repeated timings varied by {noise:.0}%.\n", path.display()))
 }
 
-/// A line on how to get each kind of unit that `profile` lacks.
-pub fn tell_missing(profile: &Profile) {
+/// A line on how to get each kind of unit that `profile` lacks, and one if it was measured on a busy machine.
+pub fn tell_flaws(profile: &Profile) {
+    const NOISY: f64 = 0.25;
+    if profile.noise > NOISY {
+        terminal::tell(
+            "Note: the machine was busy when it was measured; run `spp calibrate` when it is idle\n",
+        );
+    }
     profile.missing.iter().for_each(|remedy| terminal::tell(&format!("Note: {remedy}\n")));
 }
 

@@ -165,7 +165,7 @@ fn require_predictions(ranking: &Ranking, profile: Option<&Profile>) -> Result<(
 
 fn show_ranking(result: &SavedResult, choice: &Choice, profile: Option<&Profile>) -> Result<(), Error> {
     terminal::show(&text::ranking(result))?;
-    profile.filter(|_| choice.place.is_empty()).into_iter().for_each(profiles::tell_missing);
+    profile.filter(|_| choice.place.is_empty()).into_iter().for_each(profiles::tell_flaws);
     Ok(())
 }
 

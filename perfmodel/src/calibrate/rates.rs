@@ -21,8 +21,8 @@ const SHARED_KIB: u64 = 48;
 const USUAL_CACHES_KIB: [u64; 3] = [32, 1 << 10, 16 << 10];
 /// No working set is larger, so that a calibration stays short.
 const LARGEST_KIB: u64 = 384 << 10;
-/// The noise of a machine on which no probe could be repeated.
-const USUAL_NOISE: f64 = 0.1;
+/// The runs of one probe in each round, which show the machine's noise even if there is only one round.
+const NOISE_RUNS: usize = 3;
 
 /// Also gives the machine's noise.
 pub fn cpu(survey: &mut Survey, host: &Host) -> Result<(Cpu, f64), String> {
@@ -30,7 +30,7 @@ pub fn cpu(survey: &mut Survey, host: &Host) -> Result<(Cpu, f64), String> {
     let (all, crowd) = (format!("cpu:{cores}"), format!("cpu:{}", 2 * cores));
     let shared_sizes =
         sizes.iter().filter(|&&kib| kib > 2 * SHARED_KIB * cores || Some(&kib) == sizes.last());
-    let [tiny, alone, together, launches, gathers, arithmetic, parallel] = survey.measure(
+    let [tiny, alone, together, launches, gathers, arithmetic, parallel, alike] = survey.measure(
         Stage::Cpu,
         "the CPU",
         [
@@ -45,6 +45,7 @@ pub fn cpu(survey: &mut Survey, host: &Host) -> Result<(Cpu, f64), String> {
                 .chain([Probe::host()])
                 .collect(),
             vec![Probe::arithmetic(&all, 2 * POINTS.0 * cores, WIDTHS[0])],
+            vec![Probe::stream(&all, sizes[sizes.len() / 2]); NOISE_RUNS],
         ],
     )?;
     let launch = tiny[0].per_trip("streams");
@@ -55,22 +56,20 @@ pub fn cpu(survey: &mut Survey, host: &Host) -> Result<(Cpu, f64), String> {
             .max(launch)
     });
     let startup = typical(alone.iter().map(startup));
-    let noises: Vec<f64> =
-        [&alone, &together, &gathers, &arithmetic].into_iter().flatten().filter_map(Series::noise).collect();
     let cpu = Cpu {
         cores: host.cores,
         caches_kib: host.caches_kib.clone(),
         memory_gb: rounded(host.memory_kib as f64 * 1024.0 / GIGA),
         speedup: rounded(speedup(&parallel[0], &rates, shared).clamp(1.0, cores as f64)),
         startup_s: rounded(startup),
-        build_s: build(&arithmetic[0], startup),
         launch_us: rounded(launch / MICRO),
         shared_launch_us: rounded(shared / MICRO),
         crowded_launch_us: rounded(crowded.max(shared) / MICRO),
         shared_stream_gb_per_s: bandwidths(&together, shared),
         rates,
     };
-    Ok((cpu, if noises.is_empty() { USUAL_NOISE } else { rounded(typical(noises)) }))
+    let runs: Vec<f64> = alike.iter().flat_map(Series::runs).collect();
+    Ok((cpu, rounded(fit::spread(&runs))))
 }
 
 pub fn device(survey: &mut Survey, host: &Host, index: usize, facts: &DeviceFacts) -> Result<Device, String> {
@@ -107,7 +106,6 @@ pub fn device(survey: &mut Survey, host: &Host, index: usize, facts: &DeviceFact
         memory_gb: rounded(facts.memory.max(1) as f64 / GIGA),
         largest_buffer_gb: rounded(facts.largest_buffer.max(1) as f64 / GIGA),
         startup_s: rounded(startup),
-        build_s: build(&arithmetic[0], startup),
         launch_us: rounded(launch / MICRO),
         read_back_us: rounded((tiny[1].per_trip("gathers") - launch).max(0.0) / MICRO),
         link: link(&transfers, Activity::Transfer, 1.0),
@@ -210,11 +208,6 @@ fn link(series: &[Series], activity: Activity, senders: f64) -> Link {
 
 fn startup(series: &Series) -> f64 {
     series.typical(|timing| timing.phases.startup)
-}
-
-fn build(series: &Series, warm: f64) -> f64 {
-    let steps = series.probe.plan().steps.iter().filter(|step| step.pass().is_some()).count();
-    rounded((series.cold_startup() - warm).max(0.0) / steps as f64)
 }
 
 /// `seconds` less an overhead, which noise may have made the larger of the two.

@@ -3,7 +3,7 @@
 
 use spp_placement::ledger::{Activity, Entry};
 
-use super::fit::{spread, typical};
+use super::fit::typical;
 use super::{Bench, Probe, Timing};
 
 const MOST_ROUNDS: usize = 5;
@@ -79,14 +79,8 @@ impl Series {
         self.typical(|timing| timing.phases.run) / self.probe.input(trips)
     }
 
-    /// That of the first run, which compiled the probe.
-    pub fn cold_startup(&self) -> f64 {
-        self.timings[0].phases.startup
-    }
-
-    pub fn noise(&self) -> Option<f64> {
-        let runs: Vec<f64> = self.timings.iter().map(|timing| timing.phases.run).collect();
-        (runs.len() > 1).then(|| spread(&runs))
+    pub fn runs(&self) -> impl Iterator<Item = f64> {
+        self.timings.iter().map(|timing| timing.phases.run)
     }
 
     /// Each entry of the ledger for `activity`, with its calls, bytes and typical seconds.

@@ -189,9 +189,7 @@ impl<'p> Pricer<'_, 'p> {
         if exist || !pass.launch.sliced {
             return exist;
         }
-        let accesses =
-            rows.sliced().filter_map(|column| pass.census.traffic.get(&column)).map(|t| t.accesses);
-        let entries = accesses.fold(0.0, f64::max) * part.len() as f64;
+        let entries = pass.census.row_length(rows) * part.len() as f64;
         let streams: f64 =
             rows.streams.iter().map(|&column| pass.launch.args.column(column).borrow().width).sum();
         offsets.borrow_mut().derived.slices = Some(entries * (streams + index_bytes(pass.census, rows)));

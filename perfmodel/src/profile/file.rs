@@ -75,14 +75,14 @@ impl Profile {
         positive("cpu.memory_gb", [cpu.memory_gb])?;
         positive("cpu.speedup", [cpu.speedup])?;
         positive("cpu.shared_stream_gb_per_s", cpu.shared_stream_gb_per_s.figures())?;
-        let launches = [cpu.launch_us, cpu.shared_launch_us, cpu.crowded_launch_us];
-        not_negative("each time in cpu", launches.into_iter().chain([cpu.startup_s, cpu.build_s]))?;
+        let times = [cpu.startup_s, cpu.launch_us, cpu.shared_launch_us, cpu.crowded_launch_us];
+        not_negative("each time in cpu", times)?;
         cpu.rates.check("cpu.rates")?;
         for (index, device) in self.devices.iter().enumerate() {
             let key = format!("devices[{index}]");
             counted(&format!("{key}.lanes"), device.lanes)?;
             positive(&format!("each size in {key}"), [device.memory_gb, device.largest_buffer_gb])?;
-            let times = [device.startup_s, device.build_s, device.launch_us, device.read_back_us];
+            let times = [device.startup_s, device.launch_us, device.read_back_us];
             not_negative(&format!("each time in {key}"), times)?;
             device.link.check(&format!("{key}.link"))?;
             device.rates.check(&format!("{key}.rates"))?;

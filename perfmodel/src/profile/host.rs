@@ -31,12 +31,14 @@ impl Host {
         }
     }
 
-    /// Differs on another machine, and once OpenCL or MPI has come or gone.
+    /// Differs on another machine, once OpenCL or MPI has come or gone, and for a build that runs at another speed.
     pub fn fingerprint(&self, has_mpi: bool) -> String {
         let Host { processor, cores, memory_kib, drivers, .. } = self;
         let (memory, drivers) = (memory_kib.div_ceil(1 << 20), drivers.join(" "));
         let mpi = if has_mpi { "MPI" } else { "no MPI" };
-        format!("{processor}; {cores} cores; {memory} GiB; OpenCL [{drivers}]; {mpi}")
+        let (version, build) =
+            (env!("CARGO_PKG_VERSION"), if cfg!(debug_assertions) { " (debug)" } else { "" });
+        format!("{processor}; {cores} cores; {memory} GiB; OpenCL [{drivers}]; {mpi}; spp {version}{build}")
     }
 }
 

@@ -51,8 +51,6 @@ pub struct Cpu {
     pub speedup: f64,
     /// Starting threads and loading compiled code.
     pub startup_s: f64,
-    /// Compiling one step, the first time that a program runs.
-    pub build_s: f64,
     /// A step on one thread.
     pub launch_us: f64,
     /// A pass on several threads.
@@ -78,8 +76,6 @@ pub struct Device {
     pub largest_buffer_gb: f64,
     /// Opening it and loading compiled kernels.
     pub startup_s: f64,
-    /// Compiling one kernel, the first time that a program runs.
-    pub build_s: f64,
     pub launch_us: f64,
     /// Waiting for the result of a reduction, on top of the launch.
     pub read_back_us: f64,

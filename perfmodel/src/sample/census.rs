@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::Var;
 use scl_lang::source::Site;
+use spp_placement::access::Rows;
 
 use super::summary::Sampled;
-use crate::operations::PerClass;
+use crate::operations::{Class, PerClass};
 
 /// The elements of a cache line, if they take 8 bytes.
 const LINE: i64 = 8;
@@ -57,6 +58,28 @@ pub struct Locality {
     lines: FxHashSet<i64>,
     indices: FxHashSet<i64>,
     extremes: Option<(i64, i64)>,
+}
+
+impl Census<'_> {
+    /// The entries in a row, on average.
+    pub fn row_length(&self, rows: &Rows) -> f64 {
+        let accesses = rows.sliced().filter_map(|column| self.traffic.get(&column)).map(|t| t.accesses);
+        accesses.fold(0.0, f64::max)
+    }
+
+    /// Scales the work on `rows` to their true mean length. A sample misjudges it where a few rows are very long.
+    pub fn correct_rows(&mut self, rows: &Rows, mean: f64) {
+        let factor = mean / self.row_length(rows);
+        if !factor.is_normal() || factor < 0.0 {
+            return;
+        }
+        let starts = self.operations[Class::Row];
+        self.operations = self.operations.times(factor);
+        self.operations[Class::Row] = starts;
+        for column in rows.sliced().chain(rows.gathered.iter().copied()) {
+            self.traffic.entry(column).and_modify(|traffic| traffic.accesses *= factor);
+        }
+    }
 }
 
 impl Locality {

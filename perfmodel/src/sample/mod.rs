@@ -113,7 +113,13 @@ impl<'p> Sampler<'p> {
         let take = || {
             let fuel = (self.fuel / 4).clamp(LEAST_FUEL, STEP_FUEL);
             let mut interpreter = Interpreter::new(plan, step, values, fuel).counting(relevant);
-            let census = interpreter.census(step, shape);
+            let mut census = interpreter.census(step, shape);
+            if let Some(rows) = step.pass().and_then(|(_, pass)| pass.rows.as_ref()) {
+                let offsets = values[step.slot(rows.offsets)].column();
+                let mut offset = |row| Some(offsets?.get(row, &mut interpreter.fuel)?.to_f64());
+                let entries = offset(shape[0]).zip(offset(0)).map(|(end, start)| end - start);
+                entries.into_iter().for_each(|entries| census.correct_rows(rows, entries / shape[0] as f64));
+            }
             self.fuel -= fuel - interpreter.fuel;
             Rc::new(census)
         };

@@ -87,6 +87,25 @@ fn loaded_indices_cost_more_when_they_are_scattered() {
 }
 
 #[test]
+fn a_long_row_counts_although_the_sample_misses_it() {
+    const ROWS: i64 = 100_000;
+    let plan = plan_with("input rows: [[f64]]; output sums = map(rows, |row| sum(row));", &[], &["rows"]);
+    let run = |offset: fn(i64) -> i64| {
+        let columns =
+            [Column::Int((0..=ROWS).map(offset).collect()), Column::F64(vec![1.0; 8 * ROWS as usize])];
+        let leaves =
+            [Leaf::Scalar(Scalar::Int(ROWS))].into_iter().chain(columns.map(|c| Leaf::Column(c.into())));
+        let data = Data { ty: Type::array(Type::array(Type::F64)), leaves: leaves.collect() };
+        Predictor::new(&plan, &[data], &workstation())
+            .predict(&"cpu:1".parse().unwrap(), None)
+            .unwrap()
+            .phases
+            .run
+    };
+    assert_near(run(|row| if row == ROWS { 8 * ROWS } else { 4 * row }), run(|row| 8 * row), 0.15);
+}
+
+#[test]
 fn inner_loops_are_followed_or_extrapolated() {
     let run = |trips: &str| {
         let text = format!(
