@@ -9,6 +9,8 @@ use super::Error;
 
 /// Names the library for opencl3 to open.
 const LIBRARY: &str = "OPENCL_DYLIB_PATH";
+/// Oclgrind cannot run all that its own optimiser produces, such as 65-bit ints and `llvm.abs`.
+const BUILD_OPTIONS: (&str, &str) = ("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable");
 
 /// Under Oclgrind, replaces this process with one that uses it, so call this first. A process with threads
 /// cannot safely change its own environment.
@@ -17,6 +19,7 @@ pub fn adopt_oclgrind() -> Result<(), Error> {
     match preloaded.split([':', ' ']).find(|library| library.contains("liboclgrind-rt")) {
         Some(library) if env::var_os(LIBRARY).is_none() => {
             let mut again = Command::new(env::current_exe().map_err(Error::Restart)?);
+            again.envs(env::var_os(BUILD_OPTIONS.0).is_none().then_some(BUILD_OPTIONS));
             Err(Error::Restart(again.args(env::args_os().skip(1)).env(LIBRARY, library).exec()))
         }
         _ => Ok(()),
