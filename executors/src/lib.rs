@@ -12,6 +12,6 @@ mod slices;
 
 pub use codegen::{c_text, opencl_text};
 pub use native::Externs;
-pub use opencl::{DeviceInfo, adopt_oclgrind, devices, unregistered_drivers};
+pub use opencl::{DeviceInfo, adopt_oclgrind, devices, under_oclgrind, unregistered_drivers};
 pub use ranks::{World, availability as mpi_availability, launch};
 pub use run::{Error, Job, Outcome, run};

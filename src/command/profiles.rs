@@ -18,6 +18,7 @@ use super::launching::{Job, launch};
 use super::terminal;
 
 /// `None` under a launcher that finds no profile: the other ranks would disturb a calibration.
+/// Likewise under Oclgrind.
 pub fn find(runner: &Runner, machine: Option<&Path>) -> Result<Option<Profile>, Error> {
     let load = |path: &Path| Profile::load(path).map(Some).map_err(Error::machine);
     if let Some(path) = machine {
@@ -25,7 +26,7 @@ pub fn find(runner: &Runner, machine: Option<&Path>) -> Result<Option<Profile>, 
     }
     let path = cached(runner)?;
     if !path.exists() {
-        if runner.launched_ranks().is_some() {
+        if runner.launched_ranks().is_some() || spp_executors::under_oclgrind() {
             return Ok(None);
         }
         let _turn = take_turn(runner)?;

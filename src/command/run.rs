@@ -153,9 +153,9 @@ fn require_predictions(ranking: &Ranking, profile: Option<&Profile>) -> Result<(
         return Ok(());
     };
     let why = match profile {
-        None => {
-            "ranks cannot calibrate; run `spp calibrate --out FILE` alone, then pass `--machine FILE`".into()
-        }
+        None => "ranks and Oclgrind cannot calibrate; run `spp calibrate --out FILE` alone, then pass \
+             `--machine FILE`"
+            .into(),
         Some(profile) => {
             [&["the profile lacks one of its units".into()], &profile.missing[..]].concat().join("\n")
         }

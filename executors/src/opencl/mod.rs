@@ -24,7 +24,7 @@ use spp_placement::plan::StepId;
 pub use buffer::Buffer;
 pub use discovery::{DeviceInfo, devices, unregistered_drivers};
 pub use launch::{Argument, Started};
-pub use oclgrind::adopt_oclgrind;
+pub use oclgrind::{adopt_oclgrind, under_oclgrind};
 
 use buffer::Pool;
 use driver::Queue;

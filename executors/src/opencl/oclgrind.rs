@@ -15,8 +15,7 @@ const BUILD_OPTIONS: (&str, &str) = ("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable"
 /// Under Oclgrind, replaces this process with one that uses it, so call this first. A process with threads
 /// cannot safely change its own environment.
 pub fn adopt_oclgrind() -> Result<(), Error> {
-    let preloaded = env::var("LD_PRELOAD").unwrap_or_default();
-    match preloaded.split([':', ' ']).find(|library| library.contains("liboclgrind-rt")) {
+    match preloaded() {
         Some(library) if env::var_os(LIBRARY).is_none() => {
             let mut again = Command::new(env::current_exe().map_err(Error::Restart)?);
             again.envs(env::var_os(BUILD_OPTIONS.0).is_none().then_some(BUILD_OPTIONS));
@@ -24,4 +23,14 @@ pub fn adopt_oclgrind() -> Result<(), Error> {
         }
         _ => Ok(()),
     }
+}
+
+/// Whether the device is Oclgrind's, which is simulated, and so far too slow to calibrate.
+pub fn under_oclgrind() -> bool {
+    preloaded().is_some()
+}
+
+fn preloaded() -> Option<String> {
+    let libraries = env::var("LD_PRELOAD").ok()?;
+    libraries.split([':', ' ']).find(|library| library.contains("liboclgrind-rt")).map(String::from)
 }
