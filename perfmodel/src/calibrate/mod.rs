@@ -42,6 +42,8 @@ pub struct Probe {
     /// Each input with an SCL expression.
     pub inputs: Vec<(String, String)>,
     pub placement: Placement,
+    /// How often to run its `run` phase; the timing is that of the median.
+    pub repeat: usize,
 }
 
 #[derive(Clone, Debug, Default)]

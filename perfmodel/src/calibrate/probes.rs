@@ -9,10 +9,15 @@ use spp_placement::{Placement, Plan};
 use super::Probe;
 
 /// The bytes that the trips of a stream move together, within [`STREAM_TRIPS`].
-const STREAMED: u64 = 300 << 20;
+const STREAMED: u64 = 200 << 20;
 const STREAM_TRIPS: (u64, u64) = (4, 400);
 /// The reads of one gather: enough to outweigh a launch, and at most what touches more lines than a cache holds.
 const PICKS: (u64, u64) = (1 << 16, 1 << 21);
+
+/// Starting a process costs more than a short probe, so that is run this often in each.
+const REPEAT: usize = 5;
+/// A probe on more than this is long enough by itself.
+const SHORT_KIB: u64 = 8 << 10;
 
 macro_rules! program {
     ($name:literal) => {
@@ -24,14 +29,14 @@ impl Probe {
     /// Two arrays that take `kib` together, of which one is read and the other updated in place.
     pub(super) fn stream(place: &str, kib: u64) -> Probe {
         let trips = (STREAMED / (kib << 10)).clamp(STREAM_TRIPS.0, STREAM_TRIPS.1);
-        Probe::new(program!("memory.scl"), place, &[("n", kib * 64), ("streams", trips)])
+        Probe::new(program!("memory.scl"), place, &[("n", kib * 64), ("streams", trips)]).once_beyond(kib)
     }
 
     /// Random reads of an array of `kib`.
     pub(super) fn gather(place: &str, kib: u64) -> Probe {
         let picks = (kib * 128).clamp(PICKS.0, PICKS.1);
         let inputs = [("n", kib * 128), ("picks", picks), ("gathers", (PICKS.1 / picks).max(2))];
-        Probe::new(program!("memory.scl"), place, &inputs)
+        Probe::new(program!("memory.scl"), place, &inputs).once_beyond(kib)
     }
 
     /// Reductions of next to nothing.
@@ -72,9 +77,13 @@ impl Probe {
         given.and_then(|(_, value)| value.parse().ok()).unwrap_or(0.0)
     }
 
+    fn once_beyond(self, kib: u64) -> Probe {
+        Probe { repeat: if kib > SHORT_KIB { 1 } else { self.repeat }, ..self }
+    }
+
     fn new((name, text): (&'static str, &'static str), place: &str, inputs: &[(&str, u64)]) -> Probe {
         let placement: Placement = place.parse().expect("bug in spp: a probe has no placement");
         let inputs = inputs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        Probe { name, text, inputs, placement }
+        Probe { name, text, inputs, placement, repeat: REPEAT }
     }
 }

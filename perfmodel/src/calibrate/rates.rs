@@ -12,7 +12,7 @@ use crate::profile::{Cpu, Curve, Device, GIGA, Host, Link, MICRO, NANO, Ranks, R
 /// The points of an arithmetic probe for one core, and for one lane of a GPU.
 const POINTS: (u64, u64) = (1 << 15, 256);
 /// Short and long rows tell the cost of a row from that of its entries.
-const WIDTHS: [u64; 2] = [3, 16];
+const WIDTHS: [u64; 2] = [3, 24];
 /// The work-items that keep one compute unit of a GPU busy.
 const LANES_PER_UNIT: usize = 256;
 /// The least working set for which each thread has more than a grain of work.
@@ -65,7 +65,7 @@ pub fn cpu(survey: &mut Survey, host: &Host) -> Result<(Cpu, f64), String> {
         launch_us: rounded(launch / MICRO),
         shared_launch_us: rounded(shared / MICRO),
         crowded_launch_us: rounded(crowded.max(shared) / MICRO),
-        shared_stream_gb_per_s: bandwidths(&together, shared),
+        shared_stream_gb_per_s: bandwidths(&together, shared, cores as f64 * rates.stream_gb_per_s.at(0.0)),
         rates,
     };
     let runs: Vec<f64> = alike.iter().flat_map(Series::runs).collect();
@@ -110,7 +110,7 @@ pub fn device(survey: &mut Survey, host: &Host, index: usize, facts: &DeviceFact
         read_back_us: rounded((tiny[1].per_trip("gathers") - launch).max(0.0) / MICRO),
         link: link(&transfers, Activity::Transfer, 1.0),
         rates: Rates {
-            stream_gb_per_s: bandwidths(&streams, launch),
+            stream_gb_per_s: bandwidths(&streams, launch, f64::INFINITY),
             ..rates(&streams, &gathers, &arithmetic, 0.0)
         },
     })
@@ -152,7 +152,8 @@ fn rates(streams: &[Series], gathers: &[Series], arithmetic: &[Series], launch: 
     let extra = |series: &Series| {
         (series.probe.input("n") * 8.0, (each_read(series) - each_read(&gathers[0])).max(0.0) / NANO)
     };
-    let (stream_gb_per_s, largest) = (bandwidths(streams, launch), &streams[streams.len() - 1]);
+    let (stream_gb_per_s, largest) =
+        (bandwidths(streams, launch, f64::INFINITY), &streams[streams.len() - 1]);
     let filled = 16.0 * largest.probe.input("n");
     let filling = 2.0 * filled / (stream_gb_per_s.at(filled) * GIGA);
     let prepare = largest.typical(|timing| timing.phases.prepare);
@@ -161,11 +162,14 @@ fn rates(streams: &[Series], gathers: &[Series], arithmetic: &[Series], launch: 
         .flat_map(|series| kernels(series, launch))
         .map(|(counts, time)| (counts.0, time))
         .collect();
+    let mut operation_ns = PerClass(fit::costs(&rows).map(|cost| rounded(cost / NANO)));
+    // Noise can shift the whole cost of a row's entries to its start, and leave scalar code free.
+    operation_ns[Class::Scalar] = operation_ns[Class::Scalar].max(operation_ns[Class::Vector]);
     Rates {
         stream_gb_per_s,
-        scattered_ns: curve(gathers.iter().map(extra)),
+        scattered_ns: curve(gathers.iter().map(extra), f64::min),
         fresh_gb_per_s: gb_per_s(filled, net(prepare, filling)),
-        operation_ns: PerClass(fit::costs(&rows).map(|cost| rounded(cost / NANO))),
+        operation_ns,
     }
 }
 
@@ -191,9 +195,10 @@ fn streamed(series: &Series) -> f64 {
     24.0 * series.probe.input("n")
 }
 
-fn bandwidths(streams: &[Series], launch: f64) -> Curve {
-    let rate = |series: &Series| gb_per_s(streamed(series), net(series.per_trip("streams"), launch));
-    curve(streams.iter().map(|series| (16.0 * series.probe.input("n"), rate(series))))
+fn bandwidths(streams: &[Series], launch: f64, most: f64) -> Curve {
+    let rate =
+        |series: &Series| gb_per_s(streamed(series), net(series.per_trip("streams"), launch)).min(most);
+    curve(streams.iter().map(|series| (16.0 * series.probe.input("n"), rate(series))), f64::max)
 }
 
 /// `senders` is the number of parts whose bytes the ledger adds up.
@@ -221,9 +226,13 @@ fn gb_per_s(bytes: f64, seconds: f64) -> f64 {
     rounded((bytes / seconds / GIGA).min(FASTEST))
 }
 
-/// From sizes in bytes, ascending.
-fn curve(points: impl Iterator<Item = (f64, f64)>) -> Curve {
+/// From sizes in bytes, ascending. A size is at least as fast as any larger one, so where it seems slower it was
+/// disturbed, and gets the `better` of the two figures.
+fn curve(points: impl Iterator<Item = (f64, f64)>, better: fn(f64, f64) -> f64) -> Curve {
     let mut points: Vec<_> = points.map(|(bytes, figure)| (bytes as u64 / 1024, rounded(figure))).collect();
     points.dedup_by_key(|&mut (kib, _)| kib);
+    for k in (1..points.len()).rev() {
+        points[k - 1].1 = better(points[k - 1].1, points[k].1);
+    }
     points.try_into().expect("bug in spp: the sizes of a probe do not rise")
 }
