@@ -1,7 +1,5 @@
 //! The `spp` command.
 
-mod command;
-
 fn main() -> std::process::ExitCode {
-    command::main()
+    spp::command_line()
 }

@@ -26,6 +26,11 @@ impl Runner {
         Ok(Runner { world: World::join().map_err(Error::machine)?, print })
     }
 
+    /// A runner that leaves MPI alone, even under a launcher.
+    pub fn alone(print: fn(&str)) -> Runner {
+        Runner { world: None, print }
+    }
+
     /// Where profiles and compiled kernels live: `$SPP_HOME`, or `spp` in the user's cache folder.
     pub fn home(&self) -> Result<PathBuf, Error> {
         let chosen = env::var_os("SPP_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use crate::{Inputs, Placement};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use spp::{Inputs, Placement};
 use spp_placement::PlacementError;
 
 use super::solve::Solve;

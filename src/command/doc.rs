@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::{Error, Inputs, Script};
 use scl_lang::documentation::{Documentation, Entry};
-use spp::{Error, Inputs, Script};
 
 /// Of one module or file, or else of the whole library.
 pub fn listing(wanted: Option<&Path>) -> Result<String, Error> {

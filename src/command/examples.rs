@@ -1,6 +1,6 @@
 //! `spp example`: the programs of `examples/`, built into the binary.
 
-use spp::Error;
+use crate::Error;
 
 const EXAMPLES: [(&str, &str); 4] = [
     ("cg", include_str!("../../examples/cg/cg.scl")),

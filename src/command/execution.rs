@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::{Error, Placement, Plan, Runner, Script, outputs};
 use scl_lang::data::Data;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use spp::{Error, Placement, Plan, Runner, Script, outputs};
 use spp_placement::ledger::{Entry, Ledger, Tally, TripCounts};
 use spp_reports::Phases;
 

@@ -8,9 +8,9 @@ use std::process::Command;
 use std::time::Instant;
 use std::{env, fs, io};
 
+use crate::{Error, Inputs, Runner, Script};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use spp::{Error, Inputs, Runner, Script};
 
 use super::execution::{Execution, Order, execute};
 

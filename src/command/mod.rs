@@ -17,14 +17,14 @@ mod terminal;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use crate::{Error, Runner, Script};
 use clap::Parser;
-use spp::{Error, Runner, Script};
 
 use arguments::{Arguments, Code, Command, Explain, Program};
 
 pub fn main() -> ExitCode {
     let started = Instant::now();
-    let status = spp::on_large_stack(|| {
+    let status = crate::on_large_stack(|| {
         spp_executors::adopt_oclgrind().map_err(Error::machine)?;
         let runner = Runner::new(|line| terminal::tell(&format!("{line}\n")))?;
         // The message goes out while the ranks are still joined: a launcher ends them all once one has failed.
@@ -74,7 +74,7 @@ fn open(runner: &Runner, program: &Program) -> Result<Script, Error> {
 fn explain(runner: &Runner, options: &Explain) -> Result<(), Error> {
     let plan = open(runner, &options.program)?.plan()?;
     terminal::show(&match options.emit {
-        None => spp::explain(&plan, &options.place),
+        None => crate::explain(&plan, &options.place),
         Some(Code::Ir) => plan.program.to_string(),
         Some(Code::C) => spp_executors::c_text(&plan),
         Some(Code::Opencl) => spp_executors::opencl_text(&plan),

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use spp::{Error, Inputs, Runner};
+use crate::{Error, Inputs, Runner};
 use spp_executors::{DeviceInfo, mpi_availability};
 use spp_perfmodel::calibrate::{self, Bench, DeviceFacts, Inventory, Probe, Timing};
 use spp_perfmodel::profile::Host;

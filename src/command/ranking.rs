@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use crate::{Error, Placement, Plan, Runner};
 use scl_lang::data::Data;
-use spp::{Error, Placement, Plan, Runner};
 use spp_perfmodel::{Prediction, Predictor, Profile};
 use spp_placement::ledger::TripCounts;
 use spp_placement::search::{self, Cost, Machine};

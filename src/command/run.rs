@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::{Error, Placement, Plan, Runner, Script};
 use scl_lang::data::Data;
 use serde_json::{Map, Value};
-use spp::{Error, Placement, Plan, Runner, Script};
 use spp_perfmodel::Profile;
 use spp_reports::{SavedResult, text};
 

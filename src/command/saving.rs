@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::{Error, Script, formats};
 use scl_lang::data::Data;
-use spp::{Error, Script, formats};
 
 /// Each destination, with the number of its output.
 pub struct Destinations<'a>(Vec<(usize, &'a Path)>);

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use crate::{Error, Inputs, Runner, Script};
 use clap::{Args, ValueEnum, value_parser};
 use serde_json::{Map, Value};
-use spp::{Error, Inputs, Runner, Script};
 
 use super::arguments::Running;
 use super::run::run_script;

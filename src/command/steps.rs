@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::Plan;
 use scl_lang::tree::UnitKind;
-use spp::Plan;
 use spp_placement::ledger::{Activity, Entry, Ledger};
 use spp_reports::{Step, StepKind, Unit};
 

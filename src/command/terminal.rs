@@ -3,8 +3,8 @@
 use std::env;
 use std::io::{self, IsTerminal, Write};
 
+use crate::Error;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use spp::Error;
 
 /// A result, on standard output. A reader that has gone away wants no more, which is no error.
 pub fn show(text: &str) -> Result<(), Error> {
