@@ -254,9 +254,10 @@ impl Mappings {
         Mappings { spares: Vec::new(), live: 0, peak: 0, made: 0 }
     }
 
-    /// Of those that hold `bytes` without wasting as much again, the latest: a cache is most likely to have it.
+    /// Of those that hold `bytes` without wasting much, the latest: a cache is most likely to have it.
     fn best_spare(&self, bytes: usize) -> Option<usize> {
-        self.spares.iter().rposition(|spare| bytes <= spare.capacity && spare.capacity / 2 < bytes)
+        let fitting = bytes..bytes.saturating_add(bytes.min(2 * SLACK));
+        self.spares.iter().rposition(|spare| fitting.contains(&spare.capacity))
     }
 
     fn add_live(&mut self, bytes: usize) {
