@@ -21,7 +21,7 @@ const SHARED_KIB: u64 = 48;
 const USUAL_CACHES_KIB: [u64; 3] = [32, 1 << 10, 16 << 10];
 /// No working set is larger, so that a calibration stays short.
 const LARGEST_KIB: u64 = 384 << 10;
-/// The runs of one probe in each round, which show the machine's noise even if there is only one round.
+/// The runs in each round of the probes that other processes disturb most. They also show the machine's noise.
 const NOISE_RUNS: usize = 3;
 
 /// Also gives the machine's noise.
@@ -44,7 +44,7 @@ pub fn cpu(survey: &mut Survey, host: &Host) -> Result<(Cpu, f64), String> {
                 .map(|&width| Probe::arithmetic("cpu:1", POINTS.0, width))
                 .chain([Probe::host()])
                 .collect(),
-            vec![Probe::arithmetic(&all, 2 * POINTS.0 * cores, WIDTHS[0])],
+            vec![Probe::arithmetic(&all, 2 * POINTS.0 * cores, WIDTHS[0]); NOISE_RUNS],
             vec![Probe::stream(&all, sizes[sizes.len() / 2]); NOISE_RUNS],
         ],
     )?;
@@ -56,16 +56,20 @@ pub fn cpu(survey: &mut Survey, host: &Host) -> Result<(Cpu, f64), String> {
             .max(launch)
     });
     let startup = typical(alone.iter().map(startup));
+    // Any other process takes a core from a probe that needs them all, and the cores are no slower together.
+    let best_speedup = parallel.iter().map(|series| speedup(series, &rates, shared)).fold(1.0, f64::max);
+    let alone = &rates.stream_gb_per_s;
+    let plausible = |bytes, rate: f64| rate.min(cores as f64 * alone.at(0.0)).max(alone.at(bytes));
     let cpu = Cpu {
         cores: host.cores,
         caches_kib: host.caches_kib.clone(),
         memory_gb: rounded(host.memory_kib as f64 * 1024.0 / GIGA),
-        speedup: rounded(speedup(&parallel[0], &rates, shared).clamp(1.0, cores as f64)),
+        speedup: rounded(best_speedup.min(cores as f64)),
         startup_s: rounded(startup),
         launch_us: rounded(launch / MICRO),
         shared_launch_us: rounded(shared / MICRO),
         crowded_launch_us: rounded(crowded.max(shared) / MICRO),
-        shared_stream_gb_per_s: bandwidths(&together, shared, cores as f64 * rates.stream_gb_per_s.at(0.0)),
+        shared_stream_gb_per_s: bandwidths(&together, shared, plausible),
         rates,
     };
     let runs: Vec<f64> = alike.iter().flat_map(Series::runs).collect();
@@ -110,7 +114,7 @@ pub fn device(survey: &mut Survey, host: &Host, index: usize, facts: &DeviceFact
         read_back_us: rounded((tiny[1].per_trip("gathers") - launch).max(0.0) / MICRO),
         link: link(&transfers, Activity::Transfer, 1.0),
         rates: Rates {
-            stream_gb_per_s: bandwidths(&streams, launch, f64::INFINITY),
+            stream_gb_per_s: bandwidths(&streams, launch, |_, rate| rate),
             ..rates(&streams, &gathers, &arithmetic, 0.0)
         },
     })
@@ -153,7 +157,7 @@ fn rates(streams: &[Series], gathers: &[Series], arithmetic: &[Series], launch: 
         (series.probe.input("n") * 8.0, (each_read(series) - each_read(&gathers[0])).max(0.0) / NANO)
     };
     let (stream_gb_per_s, largest) =
-        (bandwidths(streams, launch, f64::INFINITY), &streams[streams.len() - 1]);
+        (bandwidths(streams, launch, |_, rate| rate), &streams[streams.len() - 1]);
     let filled = 16.0 * largest.probe.input("n");
     let filling = 2.0 * filled / (stream_gb_per_s.at(filled) * GIGA);
     let prepare = largest.typical(|timing| timing.phases.prepare);
@@ -195,10 +199,13 @@ fn streamed(series: &Series) -> f64 {
     24.0 * series.probe.input("n")
 }
 
-fn bandwidths(streams: &[Series], launch: f64, most: f64) -> Curve {
-    let rate =
-        |series: &Series| gb_per_s(streamed(series), net(series.per_trip("streams"), launch)).min(most);
-    curve(streams.iter().map(|series| (16.0 * series.probe.input("n"), rate(series))), f64::max)
+/// `plausible` corrects the rate at a working set.
+fn bandwidths(streams: &[Series], launch: f64, plausible: impl Fn(f64, f64) -> f64) -> Curve {
+    let point = |series: &Series| {
+        let (bytes, seconds) = (16.0 * series.probe.input("n"), net(series.per_trip("streams"), launch));
+        (bytes, plausible(bytes, gb_per_s(streamed(series), seconds)))
+    };
+    curve(streams.iter().map(point), f64::max)
 }
 
 /// `senders` is the number of parts whose bytes the ledger adds up.

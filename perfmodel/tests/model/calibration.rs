@@ -110,7 +110,7 @@ fn a_slow_machine_gets_one_round_and_a_broken_device_is_left_out() {
     let mut bench = Synthetic { wall: 10.0, has_broken_device: true, ..Synthetic::new() };
     let profile = bench.calibrate();
     // The few repeats are those that show the noise, and a second start of the ranks, as the first compiles.
-    assert!(bench.runs <= bench.known.len() + 4);
+    assert!(bench.runs <= bench.known.len() + 6);
     assert!(profile.devices.is_empty() && profile.ranks.is_some());
     assert!(
         profile.missing[0].contains("opencl:0 (GPU) is left out: the driver crashed"),
