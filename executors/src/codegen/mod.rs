@@ -26,6 +26,7 @@ use spp_placement::plan::{Plan, StepKind};
 
 pub use c::c_source;
 pub use opencl::opencl_source;
+pub use sinks::needs_carry;
 
 /// The words of a record that describe its fault.
 pub const RECORD_HEAD: usize = 1 + Fault::MOST_VALUES;

@@ -40,7 +40,7 @@ pub(super) fn commutes(operator: &Operator) -> bool {
 }
 
 /// Whether a point must know what the points before it gave.
-pub(super) fn needs_carry(pass: &Pass) -> bool {
+pub fn needs_carry(pass: &Pass) -> bool {
     pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_) | SinkKind::Append(_)))
 }
 

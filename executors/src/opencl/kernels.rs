@@ -52,7 +52,7 @@ impl Signature {
     fn of(plan: &Plan, step: &Step) -> Signature {
         let (pass, facts) = step.pass().expect("bug in spp: a device was given a step that is no pass");
         let has = |test: fn(&SinkKind) -> bool| pass.sinks.iter().any(|sink| test(&sink.kind));
-        let records = if has(|kind| matches!(kind, SinkKind::Scan(_) | SinkKind::Append(_))) {
+        let records = if codegen::needs_carry(pass) {
             Records::Carried
         } else if facts.can_fail || has(|kind| matches!(kind, SinkKind::Reduce(_))) {
             Records::Folded

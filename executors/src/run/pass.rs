@@ -15,6 +15,7 @@ use super::arguments::{OnHost, with_buffers};
 use super::array::{Array, Column, Home, is_unique};
 use super::executor::{Executor, Stop, Values};
 use super::records::{DeviceRun, Partials, record_offsets};
+use crate::codegen::needs_carry;
 use crate::opencl::Buffer;
 use crate::slices::Slices;
 
@@ -39,10 +40,11 @@ impl Executor<'_> {
         let outputs = self.outputs(launch, &parts)?;
         let partials = self.run_parts(launch, &parts, &outputs, slices.as_deref())?;
         let (partials, prefixes) = self.reduce(launch, partials)?;
-        let carries =
-            launch.pass.sinks.iter().any(|s| matches!(s.kind, SinkKind::Scan(_) | SinkKind::Append(_)));
-        let appended =
-            if carries { self.complete(launch, partials, &prefixes, &outputs)? } else { Vec::new() };
+        let appended = if needs_carry(launch.pass) {
+            self.complete(launch, partials, &prefixes, &outputs)?
+        } else {
+            Vec::new()
+        };
         let home = self.home_of(&launch.cut);
         outputs.iter().try_for_each(|output| self.mark_written(output, &parts, &home))?;
 

@@ -6,7 +6,7 @@
 mod access;
 mod assign;
 mod attributes;
-mod build;
+pub(crate) mod build;
 mod builtins;
 mod calls;
 mod checker;

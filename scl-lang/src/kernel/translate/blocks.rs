@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use rhai::{ASTFlags, Dynamic, RangeCase, Stmt as RhaiStmt, SwitchCasesCollection};
 
-use super::build::{after, and, binary, bind, boolean, choice, constant, int, or, perform, sequence};
+use super::build::{after, and, binary, bind, boolean, choice, constant, effect, int, or, perform};
 use super::promotion::promoted_literal;
 use super::typing::{Want, jumps};
 use super::{Attempt, Translator, Variable};
@@ -20,7 +20,7 @@ impl Translator<'_> {
         self.scoped(|this| {
             let mut stmts = Vec::new();
             let Some((last, leading)) = block.split_last() else {
-                return this.deliver(sequence(stmts, span), want);
+                return this.deliver(effect(stmts, span), want);
             };
             for stmt in leading {
                 let Ok(effect) = this.value_of(stmt, Want::Nothing) else { continue };
@@ -81,7 +81,7 @@ impl Translator<'_> {
             RhaiStmt::TryCatch(..) => return self.obstacle(span, "it catches errors"),
             _ => return self.obstacle(span, "it uses a closure"),
         };
-        let effect = sequence(stmts, span);
+        let effect = effect(stmts, span);
         if jumps(&effect) { Ok(retyped(effect, want)) } else { self.deliver(effect, want) }
     }
 
@@ -112,7 +112,7 @@ impl Translator<'_> {
         let want = Want::Result(&self.script.kernel.result);
         let value = match value {
             Some(value) => self.expr(value, want)?,
-            None => self.deliver(sequence(Vec::new(), span), want)?,
+            None => self.deliver(effect(Vec::new(), span), want)?,
         };
         Ok(Stmt { kind: StmtKind::Return(value), span })
     }
@@ -160,7 +160,7 @@ impl Translator<'_> {
         let subject = self.hold("subject", subject, &mut stmts);
         let mut chain = match arms.def_case {
             Some(default) => self.expr(&arms.expressions[default].rhs, want)?,
-            None => self.deliver(sequence(Vec::new(), span), want)?,
+            None => self.deliver(effect(Vec::new(), span), want)?,
         };
         for (number, arm) in arms.expressions.iter().enumerate().rev() {
             if let Some(matches) = tests(&subject, arms, number, self.cases).into_iter().reduce(or) {
@@ -211,7 +211,7 @@ fn like<'t>(want: Want<'t>, first: &'t Attempt) -> Want<'t> {
 
 /// A block of `stmts`, which end in a jump.
 fn jumping(stmts: Vec<Stmt>, want: Want, span: Span) -> Expr {
-    retyped(sequence(stmts, span), want)
+    retyped(effect(stmts, span), want)
 }
 
 fn retyped(jump: Expr, want: Want) -> Expr {

@@ -1,9 +1,10 @@
 //! Short constructors for the typed tree.
 
 use super::Translator;
+pub use crate::check::build::{after, effect, into_block};
 use crate::scalar::{Binary, Scalar, Unary};
 use crate::source::Span;
-use crate::tree::{Access, Block, Expr, ExprKind, Form, LocalId, Stmt, StmtKind, Subscript};
+use crate::tree::{Access, Expr, ExprKind, Form, LocalId, Stmt, StmtKind, Subscript};
 use crate::types::{ScalarType, Type};
 
 impl Translator<'_> {
@@ -118,23 +119,6 @@ pub fn compound(items: Vec<Expr>, ty: Type, span: Span) -> Expr {
     let kind =
         if matches!(ty, Type::Array { .. }) { ExprKind::Array(items) } else { ExprKind::Fields(items) };
     Expr { kind, ty, span }
-}
-
-pub fn after(stmts: Vec<Stmt>, result: Expr) -> Expr {
-    let (ty, span) = (result.ty.clone(), result.span);
-    Expr { kind: ExprKind::Block(Block { stmts, result: Some(Box::new(result)) }), ty, span }
-}
-
-/// A block without a result.
-pub fn sequence(stmts: Vec<Stmt>, span: Span) -> Expr {
-    Expr { kind: ExprKind::Block(Block { stmts, result: None }), ty: Type::UNIT, span }
-}
-
-pub fn into_block(expr: Expr) -> Block {
-    match expr.kind {
-        ExprKind::Block(block) => block,
-        _ => Block { stmts: Vec::new(), result: Some(Box::new(expr)) },
-    }
 }
 
 pub fn bind(local: LocalId, value: Expr) -> Stmt {

@@ -2,7 +2,7 @@
 
 use rhai::Expr as RhaiExpr;
 
-use super::build::{and, compound, constant, or, sequence};
+use super::build::{and, compound, constant, effect, or};
 use super::typing::{HOLE, Want};
 use super::{Attempt, Stopped, Translator};
 use crate::kernel::arithmetic::CONSTANTS;
@@ -20,9 +20,7 @@ impl Translator<'_> {
             RhaiExpr::BoolConstant(value, _) => constant(Scalar::Bool(*value), span),
             RhaiExpr::IntegerConstant(value, _) => constant(Scalar::Int(*value), span),
             RhaiExpr::FloatConstant(value, _) => constant(Scalar::F64(**value), span),
-            RhaiExpr::Unit(_) if matches!(want, Want::Nothing | Want::Result(_)) => {
-                sequence(Vec::new(), span)
-            }
+            RhaiExpr::Unit(_) if matches!(want, Want::Nothing | Want::Result(_)) => effect(Vec::new(), span),
             RhaiExpr::Variable(variable, ..) if variable.2.is_empty() => self.named(&variable.1, span)?,
             RhaiExpr::Array(items, _) => self.array_literal(items, want, span)?,
             RhaiExpr::Map(entries, _) => self.map_literal(&entries.0, want, span)?,

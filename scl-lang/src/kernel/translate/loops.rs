@@ -2,7 +2,7 @@
 
 use rhai::{FlowControl, Ident};
 
-use super::build::{binary, bind, boolean, choice, int, into_block, perform, sequence, unary};
+use super::build::{binary, bind, boolean, choice, effect, int, into_block, perform, unary};
 use super::typing::Want;
 use super::{Attempt, Translator};
 use crate::scalar::{Binary, Scalar, Unary};
@@ -41,8 +41,8 @@ impl Translator<'_> {
         let (mut body, _) = self.loop_body(flow, span)?;
         let condition = self.condition(&flow.expr)?;
         let done = if until { condition } else { unary(Unary::Not, condition, span) };
-        let leave = sequence(vec![Stmt { kind: StmtKind::Break, span }], span);
-        body.push(perform(choice(done, leave, sequence(Vec::new(), span), Type::UNIT)));
+        let leave = effect(vec![Stmt { kind: StmtKind::Break, span }], span);
+        body.push(perform(choice(done, leave, effect(Vec::new(), span), Type::UNIT)));
         Ok(vec![Stmt {
             kind: StmtKind::While { condition: boolean(true, span), body: statements(body) },
             span,

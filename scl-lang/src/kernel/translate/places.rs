@@ -2,7 +2,7 @@
 
 use rhai::{BinaryExpr, OpAssignment};
 
-use super::build::{access, binary, compound, concat, form, length, sequence};
+use super::build::{access, binary, compound, concat, effect, form, length};
 use super::typing::{HOLE, Want};
 use super::{Attempt, Stopped, Translator};
 use crate::kernel::chain::{Chain, Link};
@@ -89,7 +89,7 @@ impl Translator<'_> {
             None => compound(Vec::new(), ty.clone(), span),
         };
         stmts.push(self.store(place, value, span)?);
-        Ok(sequence(stmts, span))
+        Ok(effect(stmts, span))
     }
 
     fn follow(&mut self, whole: Expr, link: Link) -> Attempt {

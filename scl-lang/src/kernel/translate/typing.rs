@@ -1,6 +1,6 @@
 //! What a context wants of a value, the conversions that declared types make, and the holes that `[]` leaves.
 
-use super::build::{after, binary, compound, int, item, length, perform, sequence, unary};
+use super::build::{after, binary, compound, effect, int, item, length, perform, unary};
 use super::{Attempt, Translator};
 use crate::scalar::{Binary, Unary};
 use crate::tree::{Block, Expr, ExprKind, LocalId, Stmt, StmtKind};
@@ -43,12 +43,12 @@ impl Translator<'_> {
         match want {
             Want::Any | Want::Like(_) => Ok(value),
             Want::Nothing if value.ty == Type::UNIT => Ok(value),
-            Want::Nothing => Ok(sequence(vec![perform(value)], span)),
+            Want::Nothing => Ok(effect(vec![perform(value)], span)),
             Want::Result(ty) if value.ty == Type::UNIT && *ty != Type::UNIT => {
                 let message =
                     format!("the result of `{}` must be `{ty}`, but is `()`", self.script.kernel.name);
                 let stmts = [vec![perform(value)], self.failure(message, span)].concat();
-                Ok(Expr { ty: ty.clone(), ..sequence(stmts, span) })
+                Ok(Expr { ty: ty.clone(), ..effect(stmts, span) })
             }
             Want::Declared(ty) | Want::Result(ty) => {
                 self.concludes |= matches!(want, Want::Result(_));
