@@ -47,7 +47,7 @@ impl Program {
                 placement.parse::<Placement>().map_err(|error| Error::Usage(error.to_string()))?;
             let script = Script::new(&self.path, self.text.clone(), self.inputs.clone())?;
             let runner = Runner::alone(|line| eprintln!("{line}"));
-            let outcome = runner.run(&script.plan()?, script.load()?, &placement, 1)?;
+            let outcome = runner.run(&script.plan()?, script.load()?, &placement, 1, &Default::default())?;
             let named = script.outputs().zip(&outcome.outputs);
             Ok(named.map(|((name, _), data)| (name.to_owned(), outputs::to_json(data))).collect())
         };

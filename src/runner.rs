@@ -9,10 +9,13 @@ use scl_lang::diagnostic::Diagnostic;
 use scl_lang::reference;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use spp_executors::trace::Recorder;
 use spp_executors::{Externs, Job, Outcome, World};
 use spp_placement::{Placement, Plan};
 
 use crate::{Error, Script};
+
+const NOT_JSON: &str = "bug in spp: a value that ranks exchange has no JSON form";
 
 pub struct Runner {
     world: Option<World>,
@@ -72,9 +75,8 @@ impl Runner {
 
     /// Gives every rank the leading rank's `value`; every rank must call it.
     pub fn share<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
-        const BUG: &str = "bug in spp: a shared value has no JSON form";
         let Some(transport) = self.world.as_ref().map(World::transport) else { return value };
-        let mut json = serde_json::to_vec(&value).expect(BUG);
+        let mut json = serde_json::to_vec(&value).expect(NOT_JSON);
         let mut lengths = vec![0; transport.size()];
         transport.all_gather(&[json.len() as u64], &mut lengths);
         if self.leads() {
@@ -84,7 +86,23 @@ impl Runner {
         }
         json.resize(lengths[0] as usize, 0);
         transport.exchange(&[], &mut [(0, &mut json)]);
-        serde_json::from_slice(&json).expect(BUG)
+        serde_json::from_slice(&json).expect(NOT_JSON)
+    }
+
+    /// Gives the leading rank every rank's `value`, in order, and the others none; every rank must call it.
+    pub fn collect<T: Serialize + DeserializeOwned>(&self, value: T) -> Vec<T> {
+        let Some(transport) = self.world.as_ref().map(World::transport) else { return vec![value] };
+        let own = if self.leads() { Vec::new() } else { serde_json::to_vec(&value).expect(NOT_JSON) };
+        let mut lengths = vec![0; transport.size()];
+        transport.all_gather(&[own.len() as u64], &mut lengths);
+        if !self.leads() {
+            transport.exchange(&[(0, &own)], &mut []);
+            return Vec::new();
+        }
+        let mut others: Vec<Vec<u8>> = lengths[1..].iter().map(|&length| vec![0; length as usize]).collect();
+        transport.exchange(&[], &mut (1..).zip(others.iter_mut().map(Vec::as_mut_slice)).collect::<Vec<_>>());
+        let others = others.iter().map(|json| serde_json::from_slice(json).expect(NOT_JSON));
+        std::iter::once(value).chain(others).collect()
     }
 
     /// Runs `plan` on [`Script::load`]'s values, `repeat` times. A placement with ranks needs a launcher to have
@@ -95,11 +113,20 @@ impl Runner {
         loaded: Vec<Data>,
         placement: &Placement,
         repeat: usize,
+        recorder: &Recorder,
     ) -> Result<Outcome, Error> {
         let home = &self.together(self.home())?;
         let Runner { world, print } = self;
-        let job =
-            Job { plan: plan.clone(), placement, loaded, repeat, home, world: world.as_ref(), print: *print };
+        let job = Job {
+            plan: plan.clone(),
+            placement,
+            loaded,
+            repeat,
+            home,
+            world: world.as_ref(),
+            print: *print,
+            recorder,
+        };
         self.together(spp_executors::run(job).map_err(|error| match error {
             spp_executors::Error::Fault(fault) => Error::at(Diagnostic::from_fault(&fault), &plan.sources),
             other => Error::machine(other),

@@ -9,6 +9,7 @@ mod pool;
 mod ranks;
 mod run;
 mod slices;
+pub mod trace;
 
 pub use codegen::{c_text, opencl_text};
 pub use native::Externs;

@@ -3,5 +3,6 @@
 mod result;
 mod table;
 pub mod text;
+pub mod timeline;
 
 pub use result::{Candidate, Interval, Phases, SavedResult, Step, StepKind, Unit};

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::{Inputs, Placement};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use spp_placement::PlacementError;
 
@@ -115,6 +116,9 @@ pub struct Running {
     /// Run N times from the same inputs, and report the median time
     #[arg(long, value_name = "N", default_value = "1")]
     pub repeat: NonZeroUsize,
+    /// Write a timeline of the run, which Perfetto opens
+    #[arg(long, value_name = "FILE.json", value_parser = ending_in(&["json"]))]
+    pub trace: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -156,6 +160,17 @@ impl Program {
     pub fn inputs(&self) -> Inputs {
         Inputs { set: self.set.clone(), load: self.load.clone() }
     }
+}
+
+/// A parser of the name of a file to write. Asking for its kind keeps a slip from overwriting a program.
+fn ending_in(extensions: &'static [&'static str]) -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(move |path| {
+        let own = path.extension().unwrap_or_default();
+        match extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)) {
+            true => Ok(path),
+            false => Err(format!("the name must end in .{}", extensions.join(" or ."))),
+        }
+    })
 }
 
 fn named<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {

@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use spp_placement::ledger::{Entry, Ledger, Tally, TripCounts};
 use spp_reports::Phases;
+use spp_reports::timeline::Timeline;
 
 use super::saving::Destinations;
+use super::tracing;
 
 /// How to run a script.
 #[derive(Serialize, Deserialize)]
@@ -18,6 +20,7 @@ pub struct Order {
     pub placement: Placement,
     pub repeat: usize,
     pub save: Vec<(String, PathBuf)>,
+    pub trace: bool,
 }
 
 /// It is complete only on the leading rank.
@@ -28,6 +31,8 @@ pub struct Execution {
     /// The entries of the ledger.
     pub tallies: Vec<(Entry, Tally)>,
     pub trips: TripCounts,
+    /// Of each rank, if it was traced.
+    pub timelines: Vec<Timeline>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -45,11 +50,20 @@ pub fn execute(
     loaded: Vec<Data>,
     order: &Order,
 ) -> Result<Execution, Error> {
-    let outcome = runner.run(plan, loaded, &order.placement, order.repeat)?;
+    let recorder = if order.trace { tracing::recorder(runner)? } else { Default::default() };
+    let outcome = runner.run(plan, loaded, &order.placement, order.repeat, &recorder)?;
+    let timelines = if order.trace { runner.collect(tracing::timeline(plan, &recorder)) } else { Vec::new() };
     let outputs = runner.on_leader(|| Outputs::deliver(script, &outcome.outputs, &order.save))?;
     let times = Phases { startup: outcome.startup, prepare: outcome.prepare, run: outcome.run };
     let tallies = outcome.ledger.entries.into_iter().collect();
-    Ok(Execution { outputs: outputs.unwrap_or_default(), times, tallies, trips: outcome.trips })
+    Ok(Execution { outputs: outputs.unwrap_or_default(), times, tallies, trips: outcome.trips, timelines })
+}
+
+impl Order {
+    /// It saves and traces nothing.
+    pub fn new(placement: Placement, repeat: usize) -> Order {
+        Order { placement, repeat, save: Vec::new(), trace: false }
+    }
 }
 
 impl Execution {

@@ -13,6 +13,7 @@ mod saving;
 mod solve;
 mod steps;
 mod terminal;
+mod tracing;
 
 use std::process::ExitCode;
 use std::time::Instant;

@@ -111,7 +111,7 @@ impl Bench for Processes<'_> {
             file: probe.name.into(),
             text: probe.text.into(),
             inputs: Inputs { set: probe.inputs.clone(), load: Vec::new() },
-            order: Order { placement: probe.placement.clone(), repeat: probe.repeat, save: Vec::new() },
+            order: Order::new(probe.placement.clone(), probe.repeat),
             colour: false,
         };
         let started = Instant::now();

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::formats::Draft;
 use crate::{Error, Placement, Plan, Runner, Script};
 use scl_lang::data::Data;
 use serde_json::{Map, Value};
@@ -15,7 +16,7 @@ use super::execution::{Execution, Order, Outputs, execute};
 use super::launching::{Job, launch};
 use super::ranking::{Contender, Ranking};
 use super::saving::Destinations;
-use super::{open, profiles, terminal};
+use super::{open, profiles, terminal, tracing};
 
 pub fn predict(runner: &Runner, options: &Predict, started: Instant) -> Result<(), Error> {
     let (script, choice) = (open(runner, &options.program)?, &options.choice);
@@ -45,6 +46,7 @@ pub fn run_script(
     let choice = &options.choice;
     let compares = options.predict || options.measure;
     runner.on_leader(|| Destinations::check(&script, save))?;
+    runner.on_leader(|| Ok(options.trace.as_deref().map(Draft::check).transpose()?))?;
     if let [Place { placement: None, typed }] = &choice.place[..] {
         return runner.on_leader(|| {
             let outputs = Outputs::deliver(&script, &runner.interpret(&script, script.load()?)?, save)?;
@@ -72,6 +74,13 @@ pub fn run_script(
     problem.run_contenders(&mut ranking, options, save)?;
     runner.on_leader(|| {
         show_run(&mut ranking, options, started)?;
+        if let Some(path) = &options.trace {
+            let ran = ranking
+                .contenders
+                .iter()
+                .filter_map(|c| Some((c.name.clone(), c.execution.as_ref()?.timelines.clone())));
+            tracing::write(path, &ran.collect::<Vec<_>>())?;
+        }
         Ok(chosen_execution(&ranking).outputs.json.clone())
     })
 }
@@ -112,7 +121,12 @@ impl<'a> Problem<'a> {
         let wanted: Vec<(usize, Placement)> = wanted.map(|(k, c)| (k, c.placement.clone())).collect();
         for (k, placement) in self.runner.share(wanted) {
             let save = if k == 0 { save.to_vec() } else { Vec::new() };
-            let execution = self.execute(Order { placement, repeat: options.repeat.get(), save })?;
+            let execution = self.execute(Order {
+                placement,
+                repeat: options.repeat.get(),
+                save,
+                trace: options.trace.is_some(),
+            })?;
             if self.runner.leads() {
                 ranking.contenders[k].execution = Some(execution);
             }

@@ -4,6 +4,7 @@
 //! destination is either replaced whole or left as it was.
 
 mod contents;
+mod draft;
 mod market;
 mod npy;
 mod npz;
@@ -11,18 +12,17 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{File, Permissions};
-use std::io::{self, BufReader, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter};
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use scl_lang::data::Data;
 use scl_lang::types::Type;
-use tempfile::NamedTempFile;
 
 use contents::{Contents, Form};
+pub use draft::Draft;
 
 /// Why a file could not be loaded or saved. It prints as `FILE[:LINE]: CAUSE`.
 #[derive(Debug, thiserror::Error)]
@@ -56,40 +56,29 @@ pub fn check_destination(path: &Path, ty: &Type) -> Result<(), FileError> {
 
 pub fn save(path: &Path, data: &Data) -> Result<(), FileError> {
     let write = || {
-        let (format, mut draft) = open_destination(path, &data.ty)?;
-        let mut out = BufWriter::new(draft.as_file_mut());
-        match (format, Contents::from_data(data)?) {
-            (Format::Market, contents) => market::write(&mut out, &contents)?,
-            (Format::MarketGzip, contents) => {
-                let mut text = BufWriter::new(GzEncoder::new(&mut out, flate2::Compression::default()));
-                market::write(&mut text, &contents)?;
-                text.into_inner().map_err(io::Error::from)?.finish()?;
+        let (format, draft) = open_destination(path, &data.ty)?;
+        draft.finish(path, |out| {
+            match (format, Contents::from_data(data)?) {
+                (Format::Market, contents) => market::write(out, &contents)?,
+                (Format::MarketGzip, contents) => {
+                    let mut text = BufWriter::new(GzEncoder::new(out, flate2::Compression::default()));
+                    market::write(&mut text, &contents)?;
+                    text.into_inner().map_err(io::Error::from)?.finish()?;
+                }
+                (_, Contents::Dense(dense)) => npy::write(out, &dense)?,
+                (_, Contents::Sparse(sparse)) => npz::write(out, &sparse)?,
             }
-            (_, Contents::Dense(dense)) => npy::write(&mut out, &dense)?,
-            (_, Contents::Sparse(sparse)) => npz::write(&mut out, &sparse)?,
-        }
-        out.flush()?;
-        drop(out);
-        draft.persist(path).map_err(io::Error::from)?;
-        Ok(())
+            Ok(())
+        })
     };
     write().map_err(|flaw: Flaw| flaw.in_file(path))
 }
 
 /// An empty file beside `path`, which is removed unless it is renamed to `path`.
-fn open_destination(path: &Path, ty: &Type) -> Result<(Format, NamedTempFile), Flaw> {
+fn open_destination(path: &Path, ty: &Type) -> Result<(Format, Draft), Flaw> {
     let format = Format::of(path)?;
     format.accepts(Form::of(ty)?)?;
-    if path.is_dir() {
-        return Err(Flaw::new("it is a folder"));
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // The umask narrows these permissions, as it does for any new file.
-    let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-    let draft = draft.map_err(|error| {
-        Flaw::new(format!("cannot write in the folder {}: {}", folder.display(), error.kind()))
-    })?;
-    Ok((format, draft))
+    Ok((format, Draft::open(path)?))
 }
 
 #[derive(Clone, Copy)]

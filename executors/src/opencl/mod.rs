@@ -32,6 +32,8 @@ use kernels::Kernels;
 use mapping::Mapping;
 use stopwatch::Stopwatch;
 
+use crate::trace::Recorder;
+
 /// What fills a new buffer if `SPP_POISON` is set, so that reading an element that was never written shows.
 const POISON: u8 = 0xA5;
 
@@ -99,6 +101,11 @@ impl Device {
             queue: Queue::open(device).map_err(Error::driver("open the device"))?,
             info,
         })
+    }
+
+    /// From now on its kernels go on the track of device `index`.
+    pub fn record_into(&self, recorder: &Recorder, index: usize) {
+        self.stopwatch.borrow_mut().record_into(recorder, index);
     }
 
     pub fn info(&self) -> &DeviceInfo {

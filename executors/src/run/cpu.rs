@@ -49,7 +49,9 @@ impl Executor<'_> {
             |slices| slices.layout.split(threads),
         );
         let words = record_words(launch.pass);
+        let (recorder, step) = (self.recorder, launch.args.step.id);
         let batch = |k: usize| {
+            let _span = (threads > 1).then(|| recorder.span(step, "batch").item(cuts[k].start * width));
             let (points, mut record) = (cuts[k].start * width..cuts[k].end * width, vec![0; words]);
             let appended = bound.run(points.clone(), slices.map(Slices::raw), &mut record)?;
             Ok(Batch { points, record, appended })

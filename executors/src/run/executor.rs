@@ -26,6 +26,7 @@ use crate::native::{self, Code, Memory};
 use crate::opencl::{self, Device};
 use crate::pool::Pool;
 use crate::ranks::Transport;
+use crate::trace::Recorder;
 
 pub(super) struct Executor<'a> {
     pub plan: Arc<Plan>,
@@ -41,6 +42,7 @@ pub(super) struct Executor<'a> {
     /// The step that is running, to which moved data is charged.
     pub current: Option<StepId>,
     pub ledger: Ledger,
+    pub recorder: &'a Recorder,
     pub outside: Outside,
     /// By step and read.
     pub needs: FxHashMap<(StepId, usize), Needs>,
@@ -88,7 +90,7 @@ impl Outside {
 
 impl<'a> Executor<'a> {
     /// Opens the units and builds the kernels.
-    pub fn start(job: &Job, transport: &'a dyn Transport) -> Result<Executor<'a>, Error> {
+    pub fn start(job: &Job<'a>, transport: &'a dyn Transport) -> Result<Executor<'a>, Error> {
         let seats = Seats::find(transport);
         let mut team = Team::new(job.placement, seats.least_own);
         if let Some(grain) = std::env::var("SPP_GRAIN").ok().and_then(|text| text.parse::<u64>().ok()) {
@@ -117,6 +119,7 @@ impl<'a> Executor<'a> {
             muted,
             current: None,
             ledger: Ledger::default(),
+            recorder: job.recorder,
             outside: Outside::default(),
             needs: FxHashMap::default(),
             windows: FxHashMap::default(),
@@ -183,6 +186,7 @@ impl<'a> Executor<'a> {
     pub fn charge(&mut self, activity: Activity, unit: UnitKind, bytes: u64, seconds: f64) {
         if let Some(step) = self.current {
             self.ledger.add(Entry { step, activity, unit }, Tally { calls: 1, bytes, seconds });
+            self.recorder.call(Entry { step, activity, unit }, bytes, seconds);
         }
     }
 
@@ -190,7 +194,9 @@ impl<'a> Executor<'a> {
     pub fn prolong_kernel(&mut self, since: Instant) {
         if let Some(step) = self.current {
             let entry = Entry { step, activity: Activity::Kernel, unit: UnitKind::Cpu };
-            self.ledger.add(entry, Tally { seconds: since.elapsed().as_secs_f64(), ..Tally::default() });
+            let seconds = since.elapsed().as_secs_f64();
+            self.ledger.add(entry, Tally { seconds, ..Tally::default() });
+            self.recorder.call(entry, 0, seconds);
         }
     }
 
@@ -200,6 +206,7 @@ impl<'a> Executor<'a> {
         let unit = if activity == Activity::Transfer { UnitKind::OpenCl } else { UnitKind::Cpu };
         if array.is_input {
             self.outside.prepare += seconds;
+            self.current.inspect(|&step| self.recorder.call(Entry { step, activity, unit }, bytes, seconds));
         } else {
             self.charge(activity, unit, bytes, seconds);
         }
@@ -222,7 +229,9 @@ fn build(job: &Job, team: &Team, muted: Arc<AtomicBool>) -> Result<(Code, Vec<De
     let mut devices = Vec::new();
     for member in &team.units {
         if let Unit::OpenCl { index } = member.unit {
-            devices.push(Device::open(index, job.home)?);
+            devices.push(
+                Device::open(index, job.home).inspect(|device| device.record_into(job.recorder, index))?,
+            );
         }
     }
     let doubles = devices.iter().all(|device| device.info().doubles);

@@ -31,6 +31,7 @@ use self::executor::{Executor, Stop};
 use crate::native::{self, Memory};
 use crate::opencl;
 use crate::ranks::{self, Transport, World};
+use crate::trace::Recorder;
 
 pub struct Job<'a> {
     pub plan: Arc<Plan>,
@@ -45,6 +46,7 @@ pub struct Job<'a> {
     pub world: Option<&'a World>,
     /// Takes each line that the program prints, and the last words of a rank that cannot go on.
     pub print: fn(&str),
+    pub recorder: &'a Recorder,
 }
 
 /// Times are seconds, on the slowest rank.
@@ -89,7 +91,9 @@ fn run_on(mut job: Job, transport: &dyn Transport) -> Result<Outcome, Error> {
         return Err(Error::RankCount { wanted: job.placement.ranks, started: transport.size() });
     }
     let started = Instant::now();
+    let startup = job.recorder.phase("startup");
     let mut executor = Executor::start(&job, transport)?;
+    drop(startup);
     executor.outside.startup += started.elapsed().as_secs_f64();
     let loaded = std::mem::take(&mut job.loaded);
     executor.phases(&job, loaded).map_err(|stop| match stop {
@@ -113,7 +117,7 @@ impl Executor<'_> {
             });
         }
         let (mut inputs, seconds) =
-            self.timed(|this| Walker::new(plan, &team, this).walk(&plan.prepare, leaves))?;
+            self.timed("prepare", |this| Walker::new(plan, &team, this).walk(&plan.prepare, leaves))?;
         self.outside.prepare += seconds;
         inputs.iter().filter_map(Value::column).for_each(|column| column.borrow_mut().is_input = true);
 
@@ -123,7 +127,7 @@ impl Executor<'_> {
             self.ledger = Ledger::default();
             let inputs = if left == 0 { std::mem::take(&mut inputs) } else { inputs.clone() };
             let seconds;
-            ((results, trips), seconds) = self.timed(|this| {
+            ((results, trips), seconds) = self.timed("run", |this| {
                 let mut walker = Walker::new(plan, &team, this);
                 let results = walker.walk(&plan.run, inputs)?;
                 let trips = walker.into_trips();
@@ -140,8 +144,14 @@ impl Executor<'_> {
     }
 
     /// The seconds that `phase` takes, less what it spent on the work of other phases.
-    fn timed<T>(&mut self, phase: impl FnOnce(&mut Self) -> Result<T, Stop>) -> Result<(T, f64), Stop> {
+    fn timed<T>(
+        &mut self,
+        name: &'static str,
+        phase: impl FnOnce(&mut Self) -> Result<T, Stop>,
+    ) -> Result<(T, f64), Stop> {
         self.slowest([0.0]);
+        let recorder = self.recorder;
+        let _span = recorder.phase(name);
         let (started, before) = (Instant::now(), self.outside.total());
         let result = phase(self)?;
         self.finish_devices()?;
