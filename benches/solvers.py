@@ -3,7 +3,7 @@
 
   read     a Matrix Market file into rows: all of `spp run`, against scipy.io.mmread(...).tocsr()
   krylov   an iteration of CG with Jacobi, BiCGStab and GMRES(30) on poisson3d, against PETSc's
-  gemm     a dense product, against OpenBLAS on as many threads
+  gemm     a dense product, against OpenBLAS on one thread and on all
 
 The contestants run in turn, and each ratio is the median over the rounds.
 """
@@ -96,11 +96,11 @@ def compare_krylov(options: argparse.Namespace, folder: Path) -> bool:
     return all(agreed)
 
 
-def compare_gemm(options: argparse.Namespace, _: Path) -> bool:
+def compare_gemm_on(options: argparse.Namespace, cores: int) -> bool:
     flags = harness.output_of(["pkg-config", "--cflags", "--libs", "openblas"]).split()
     command: list[harness.Word] = [harness.build("openblas_gemm", flags), str(options.order), str(cg.REPEAT)]
-    threads = {**cg.blas_settings(), "OPENBLAS_NUM_THREADS": str(options.cores)}
-    spp = Spp(options.spp, PROGRAMS / "gemm.scl", f"cpu:{options.cores}", settings(n=options.order))
+    threads = {**cg.blas_settings(), "OPENBLAS_NUM_THREADS": str(cores)}
+    spp = Spp(options.spp, PROGRAMS / "gemm.scl", f"cpu:{cores}", settings(n=options.order))
 
     def by_openblas() -> tuple[float, float]:
         result = json.loads(harness.output_of(command, threads))
@@ -110,8 +110,13 @@ def compare_gemm(options: argparse.Namespace, _: Path) -> bool:
         run = spp.run(cg.REPEAT)
         return run.run, run.outputs["total"]
 
-    title = f"gemm at {options.order}, on {options.cores} threads"
+    title = f"gemm at {options.order}, on cpu:{cores}"
     return race(title, {"OpenBLAS": by_openblas, "spp": by_spp}, options.rounds)
+
+
+def compare_gemm(options: argparse.Namespace, _: Path) -> bool:
+    agreed = [compare_gemm_on(options, cores) for cores in sorted({1, options.cores})]
+    return all(agreed)
 
 
 PARTS = {"read": compare_reading, "krylov": compare_krylov, "gemm": compare_gemm}

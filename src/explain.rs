@@ -5,6 +5,7 @@ use scl_lang::source::{Site, Span};
 use scl_lang::tree::{self, UnitKind};
 use spp_placement::access::{Pattern, Read};
 use spp_placement::plan::{Action, Body, PassPlan, Step, StepKind};
+use spp_placement::tiles::tiled_folds;
 use spp_placement::{Placement, Plan, UnitName};
 
 pub fn explain(plan: &Plan, placement: &Placement) -> String {
@@ -128,6 +129,9 @@ impl Writer<'_> {
         }
         if plan.uneven {
             self.detail("its points may differ in cost, so threads take them as they come free".into());
+        }
+        if units != "opencl" && !tiled_folds(pass, &self.plan.program.vars).is_empty() {
+            self.detail("its points share the reads of their row and column, so a CPU runs it tiled".into());
         }
         if plan.rows_recur {
             self.detail(

@@ -10,6 +10,7 @@ pub mod plan;
 pub mod ranges;
 pub mod search;
 pub mod team;
+pub mod tiles;
 pub mod walk;
 
 pub use placement::{Placement, PlacementError, UnitChoice, UnitName};

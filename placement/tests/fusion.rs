@@ -221,3 +221,9 @@ fn inlining_has_a_limit() {
         format!("skeleton f0(x: int) -> int {{ x }} {} output a = f39(n);", doubling.collect::<String>());
     assert!(lowered(&program).unwrap_err().message.contains("more than 1000000 expressions"));
 }
+
+#[test]
+fn a_product_takes_in_element_wise_work_but_no_other_loop() {
+    assert_outline("output total = sum(2.0 * gemm(g, g));", "Pr(Pr)");
+    assert_outline("output a = gemm(g, g) + imap(g, |i, j, _| sum(g[..i, j]));", "Pw(Pr) Pw(Pr)");
+}

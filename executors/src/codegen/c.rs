@@ -11,10 +11,11 @@ use super::emitter::{Dialect, Emitter, identifier};
 use super::scalars::from_bits;
 use super::sinks::stored_columns;
 
-const SUPPORT: [&str; 3] = [
+const SUPPORT: [&str; 4] = [
     include_str!("support/runtime.h"),
     include_str!("support/arithmetic.h"),
     include_str!("support/slices.h"),
+    include_str!("support/tiles.h"),
 ];
 
 /// A self-contained unit in which `steps[k]` is `spp_step_k`.
@@ -136,7 +137,7 @@ impl<'a> Emitter<'a> {
         }
         self.braces("if (task->mode == SPP_RUN)", |this| {
             bind_outputs(this);
-            this.appending(pass, |this| this.points(pass, "first", "last", "1"));
+            this.appending(pass, |this| this.consecutive_points(pass, "first", "last"));
             this.give_results(&appended, outputs.len());
         });
         self.braces("if (task->mode == SPP_COMBINE)", |this| {

@@ -40,6 +40,8 @@ pub(super) struct Emitter<'a> {
     pub sinks: FxHashMap<Var, OpenSink<'a>>,
     /// While a window of sliced rows is finished, the indices of their fold and of the pass around it.
     pub folded: Option<(Var, Var)>,
+    /// While a block of tiles is finished, where the point finds each result of its folds.
+    pub tiled: FxHashMap<Var, String>,
     numbers: FxHashMap<Var, usize>,
     depth: usize,
 }
@@ -58,6 +60,7 @@ impl<'a> Emitter<'a> {
             sums: FxHashSet::default(),
             sinks: FxHashMap::default(),
             folded: None,
+            tiled: FxHashMap::default(),
             numbers: FxHashMap::default(),
             depth: 0,
         }

@@ -15,6 +15,7 @@ mod scalars;
 mod sinks;
 mod sliced;
 mod statements;
+mod tiled;
 mod unique;
 
 use scl_lang::fault::{Fault, FaultKind};

@@ -105,6 +105,7 @@ impl<'a> Emitter<'a> {
     fn suits_vectors(&self, block: &Block, pass: &Pass) -> bool {
         use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Sqrt};
         block.stmts.iter().all(|stmt| match &stmt.op {
+            _ if self.is_tiled(stmt) => true,
             Op::Unary(op, _) => matches!(op, Neg | Not | Abs | Sqrt | Floor | Ceil | IsFinite | Convert(_)),
             Op::Binary(op, ..) => !matches!(op, Binary::Pow | Binary::Atan2),
             Op::Select(..) | Op::Opaque(_) | Op::Load { .. } => true,

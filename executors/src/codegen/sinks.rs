@@ -79,7 +79,7 @@ impl<'a> Emitter<'a> {
         }
         self.open_sinks(stmt, pass, false);
         let size = self.atom(pass.size);
-        self.appending(pass, |this| this.points(pass, "0", &size, "1"));
+        self.appending(pass, |this| this.consecutive_points(pass, "0", &size));
     }
 
     /// Defines the state of each sink as it is before the first point.

@@ -188,13 +188,13 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn arrays(&mut self, vars: &[Var], suffix: &str) {
+    pub(super) fn arrays(&mut self, vars: &[Var], suffix: &str) {
         for (&var, array) in vars.iter().zip(self.suffixed(vars, suffix)) {
             self.line(format!("{} {array};", element_type(self.scalar(var))));
         }
     }
 
-    fn suffixed(&mut self, vars: &[Var], suffix: &str) -> Vec<String> {
+    pub(super) fn suffixed(&mut self, vars: &[Var], suffix: &str) -> Vec<String> {
         vars.iter().map(|&var| self.name(var) + suffix).collect()
     }
 }

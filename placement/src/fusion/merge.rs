@@ -3,6 +3,8 @@
 use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var};
 
+use crate::tiles::FEWEST_STEPS;
+
 /// Where the body of the later pass goes.
 #[derive(Clone, Copy)]
 pub enum Joint {
@@ -15,7 +17,7 @@ pub enum Joint {
 /// How `later` can join `earlier`, given a test for sizes that are known to be equal.
 pub fn joint(earlier: &Stmt, later: &Stmt, equal: impl Fn(Atom, Atom) -> bool) -> Option<Joint> {
     let (Op::Pass(producer), Op::Pass(consumer)) = (&earlier.op, &later.op) else { return None };
-    if producer.on != consumer.on {
+    if producer.on != consumer.on || spoils_tiles(producer, consumer) {
         return None;
     }
     let mut sinks = producer.sinks_with(&earlier.results);
@@ -50,6 +52,18 @@ pub fn merge(earlier: &mut Stmt, later: Stmt, joint: Joint) {
         }
         Joint::AtPut(sink) => at_put(producer, &mut earlier.results, sink, *consumer, &later.results),
     }
+}
+
+/// A grid whose points loop may run in tiles, which the loops of another pass could prevent. Beside the work of
+/// such loops, fusion saves little.
+fn spoils_tiles(a: &Pass, b: &Pass) -> bool {
+    let is_long = |stmt: &Stmt| match &stmt.op {
+        Op::Pass(inner) => inner.size.as_int().is_none_or(|size| size >= FEWEST_STEPS),
+        Op::Loop(repeat) => repeat.limit.and_then(Atom::as_int).is_none_or(|trips| trips >= FEWEST_STEPS),
+        _ => false,
+    };
+    let loops = |pass: &Pass| pass.body.stmts.iter().any(is_long);
+    !(a.axes.is_empty() && b.axes.is_empty()) && loops(a) && loops(b)
 }
 
 fn same_points(a: &Pass, b: &Pass, equal: impl Fn(Atom, Atom) -> bool) -> bool {
