@@ -182,23 +182,6 @@ impl<'a> Lowerer<'a> {
         Some((periodic, indices))
     }
 
-    /// A row or a view that is written out twice, as in `us[k]`, proves to be the same only by its numbers.
-    fn is_periodic(&mut self, array: &Array) -> Atom {
-        if self.periodic.contains(array) {
-            return TRUE;
-        }
-        let mut periodic = FALSE;
-        for other in self.periodic.clone().iter().filter(|other| other.is_laid_out_like(array)) {
-            let mut same = TRUE;
-            for (a, b) in array.window().zip(other.window()) {
-                let equal = self.binary(Binary::Eq, a, b);
-                same = self.and(same, equal);
-            }
-            periodic = self.binary(Binary::Or, periodic, same);
-        }
-        periodic
-    }
-
     fn position(&mut self, array: &Array, indices: &[Atom]) -> Atom {
         let mut offset = ZERO;
         for (axis, &index) in indices.iter().enumerate() {

@@ -158,7 +158,7 @@ impl<'a> Lowerer<'a> {
     }
 }
 
-fn arrays_in(values: &[Value]) -> impl Iterator<Item = &Array> {
+pub fn arrays_in(values: &[Value]) -> impl Iterator<Item = &Array> {
     values.iter().flat_map(Value::parts).filter_map(|part| match part {
         Value::Array(array) => Some(array),
         _ => None,

@@ -234,7 +234,8 @@ impl Lowerer<'_> {
                 let filled =
                     values.into_iter().zip(&types).map(|(v, ty)| v.unwrap_or_else(|| this.blank(ty)));
                 sides.push(Value::Fields(filled.collect()));
-                this.atoms(&sides[sides.len() - 1], Passing::WithStarts)
+                let side = &sides[sides.len() - 1];
+                [this.atoms(side, Passing::WithStarts), this.periodic_flags(side)].concat()
             })
         });
 
@@ -251,10 +252,11 @@ impl Lowerer<'_> {
             results.push(result);
             atoms.push(result.into());
         }
-        self.push(results, Op::If { condition, then, otherwise });
+        self.push(results.clone(), Op::If { condition, then, otherwise });
 
         let merged = Passing::WithStarts.value(&Type::Tuple(types), &atoms);
         let mut merged = sides.iter().fold(merged, Value::borrowing_like).into_fields();
+        self.note_periodic(&merged, &atoms, &results);
         let value = merged.pop().filter(|_| has_value);
         for (slot, value) in slots.into_iter().zip(merged) {
             match slot {

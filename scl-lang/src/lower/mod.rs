@@ -12,6 +12,7 @@ mod expr;
 mod flow;
 mod forms;
 mod loops;
+mod periodic;
 mod rearrange;
 mod scatter;
 mod splice;
@@ -64,6 +65,8 @@ struct Lowerer<'a> {
     instances: Vec<Instance>,
     /// The arrays of the enclosing periodic stencils.
     periodic: Vec<Array>,
+    /// The arrays that an `if` has chosen inside them, each with whether it is one of those.
+    chosen_periodic: Vec<(Array, Atom)>,
     /// Atoms that are the length of some array wherever they are in scope, and so need no check.
     lengths: FxHashSet<Atom>,
     /// The leaves of each output.
@@ -118,6 +121,7 @@ impl<'a> Lowerer<'a> {
             recursive: survey::recursive_functions(program),
             instances: Vec::new(),
             periodic: Vec::new(),
+            chosen_periodic: Vec::new(),
             lengths: FxHashSet::default(),
             outputs: vec![Vec::new(); program.outputs.len()],
             expressions: 0,
