@@ -74,6 +74,7 @@ const BUILTINS: &[(&str, Builtin, &str)] = &[
     ("filter", Builtin::Form(FormName::Filter), "xs, keep"),
     ("concat", Builtin::Form(FormName::Concat), "xs, …"),
     ("flatten", Builtin::Form(FormName::Flatten), "xss"),
+    ("_cells", Builtin::Form(FormName::Cells), "g"),
     ("segment", Builtin::Form(FormName::Segment), "xs, lengths"),
     ("reshape", Builtin::Form(FormName::Reshape), "xs, shape"),
     ("group_by", Builtin::Form(FormName::GroupBy), "xs, groups, key"),
@@ -114,7 +115,11 @@ pub fn constant(name: &str) -> Option<Scalar> {
 }
 
 pub fn names<'a>() -> impl Iterator<Item = &'a str> {
-    BUILTINS.iter().map(|(name, ..)| *name).chain(CONSTANTS.map(|(name, _)| name))
+    BUILTINS
+        .iter()
+        .map(|(name, ..)| *name)
+        .filter(|name| !name.starts_with('_'))
+        .chain(CONSTANTS.map(|(name, _)| name))
 }
 
 fn params(name: &str) -> &'static str {

@@ -32,6 +32,8 @@ pub enum FormName {
     Filter,
     Concat,
     Flatten,
+    /// For the prelude: a grid flattened, or an array as it is.
+    Cells,
     Segment,
     Reshape,
     GroupBy,
@@ -98,6 +100,10 @@ impl<'a> Checker<'a> {
             FormName::Filter => self.filter(args)?,
             FormName::Concat => self.concat(args)?,
             FormName::Flatten => flatten(args)?,
+            FormName::Cells => match Array::any_rank(args.data()?)? {
+                Array { expr, rank: 1, .. } => return Ok(expr),
+                Array { expr, element, .. } => (Form::Flatten(expr), Type::array(element)),
+            },
             FormName::Segment => self.segment(args)?,
             FormName::Reshape => return self.reshape(args, span),
             FormName::GroupBy => self.group_by(args)?,
