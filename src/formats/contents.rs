@@ -25,7 +25,7 @@ pub struct Dense {
 #[derive(Clone, Copy)]
 pub enum Form {
     Dense { rank: usize, element: ScalarType },
-    Sparse,
+    Sparse { element: ScalarType },
 }
 
 impl Form {
@@ -36,7 +36,8 @@ impl Form {
         };
         match element {
             Type::Scalar(element) => Ok(Form::Dense { rank, element: *element }),
-            _ if *ty == sparse_type() => Ok(Form::Sparse),
+            _ if *ty == sparse_type(ScalarType::F64) => Ok(Form::Sparse { element: ScalarType::F64 }),
+            _ if *ty == sparse_type(ScalarType::F32) => Ok(Form::Sparse { element: ScalarType::F32 }),
             _ => Err(Flaw::new(format!(
                 "a file holds a `sparse`, a scalar, or an array or grid of scalars, but not `{ty}`"
             ))),
@@ -44,16 +45,18 @@ impl Form {
     }
 }
 
-pub fn sparse_type() -> Type {
-    let entry = Type::Record(vec![("col".into(), Type::INT), ("val".into(), Type::F64)]);
+pub fn sparse_type(element: ScalarType) -> Type {
+    let entry = Type::Record(vec![("col".into(), Type::INT), ("val".into(), Type::Scalar(element))]);
     Type::Record(vec![("cols".into(), Type::INT), ("rows".into(), Type::array(Type::array(entry)))])
 }
 
 impl Contents {
     pub fn into_leaves(self, form: Form) -> Result<Vec<Leaf>, Flaw> {
         match (self, form) {
-            (Contents::Sparse(sparse), Form::Sparse) => Ok(sparse_leaves(sparse)),
-            (Contents::Dense(dense), Form::Sparse) => Ok(sparse_leaves(dense.into_sparse()?)),
+            (Contents::Sparse(sparse), Form::Sparse { element }) => sparse_leaves(sparse, element),
+            (Contents::Dense(dense), Form::Sparse { element }) => {
+                sparse_leaves(dense.into_sparse()?, element)
+            }
             (Contents::Dense(dense), Form::Dense { rank, element }) => dense.into_leaves(rank, element),
             (Contents::Sparse(sparse), Form::Dense { rank, element }) => {
                 fit_shape(&[sparse.rows(), sparse.cols], rank)?;
@@ -72,7 +75,7 @@ impl Contents {
             }
         }
         Ok(match (&scalars[..], &columns[..]) {
-            ([cols, rows], [Column::Int(offsets), Column::Int(columns), Column::F64(values)]) => {
+            ([cols, rows], [Column::Int(offsets), Column::Int(columns), values]) => {
                 let offsets = &offsets[..offsets.len().min(rows.to_int() as usize + 1)];
                 Contents::Sparse(Sparse::from_rows(cols.to_int(), offsets, columns, values)?)
             }
@@ -178,10 +181,11 @@ fn pick(column: &Column, indices: impl Iterator<Item = usize>) -> Column {
     picked
 }
 
-fn sparse_leaves(sparse: Sparse) -> Vec<Leaf> {
+fn sparse_leaves(sparse: Sparse, element: ScalarType) -> Result<Vec<Leaf>, Flaw> {
     let sizes = [sparse.cols, sparse.rows()].map(size_leaf);
-    let columns = [Column::Int(sparse.offsets), Column::Int(sparse.columns), Column::F64(sparse.values)];
-    sizes.into_iter().chain(columns.map(column_leaf)).collect()
+    let values = convert(Column::F64(sparse.values), element)?;
+    let columns = [Column::Int(sparse.offsets), Column::Int(sparse.columns), values];
+    Ok(sizes.into_iter().chain(columns.map(column_leaf)).collect())
 }
 
 fn size_leaf(size: usize) -> Leaf {

@@ -105,7 +105,7 @@ impl Format {
 
     fn accepts(self, form: Form) -> Result<(), Flaw> {
         match (self, form) {
-            (Format::Npy, Form::Sparse) => Err(Flaw::new("a sparse matrix is saved as .mtx or .npz")),
+            (Format::Npy, Form::Sparse { .. }) => Err(Flaw::new("a sparse matrix is saved as .mtx or .npz")),
             (Format::Npz, Form::Dense { .. }) => Err(Flaw::new(".npz is for sparse matrices; use .npy")),
             (Format::Market | Format::MarketGzip, Form::Dense { rank: 3.., .. }) => {
                 Err(Flaw::new("Matrix Market has two axes at most; use .npy"))

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use scl_lang::data::Column;
+
 use super::{Flaw, zeros};
 
 /// Row `i` is the range `offsets[i]..offsets[i + 1]` of `columns` and `values`. Offsets start at 0.
@@ -48,7 +50,7 @@ impl Sparse {
     }
 
     /// A program's matrix, entry for entry. Its offsets need not start at 0.
-    pub fn from_rows(cols: i64, offsets: &[i64], columns: &[i64], values: &[f64]) -> Result<Sparse, Flaw> {
+    pub fn from_rows(cols: i64, offsets: &[i64], columns: &[i64], values: &Column) -> Result<Sparse, Flaw> {
         let offsets = if offsets.len() < 2 { &[0] } else { offsets };
         let used = offsets[0] as usize..offsets[offsets.len() - 1] as usize;
         if let Some(col) = columns[used.clone()].iter().find(|col| !(0..cols).contains(col)) {
@@ -58,7 +60,7 @@ impl Sparse {
             cols: cols.try_into().map_err(|_| Flaw::new(format!("the matrix has {cols} columns")))?,
             offsets: offsets.iter().map(|offset| offset - offsets[0]).collect(),
             columns: columns[used.clone()].to_vec(),
-            values: values[used].to_vec(),
+            values: used.map(|k| values.get(k).to_f64()).collect(),
         })
     }
 

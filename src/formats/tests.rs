@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use scl_lang::data::{Column, Leaf};
 use scl_lang::scalar::Scalar;
+use scl_lang::types::ScalarType;
 
-use super::contents::sparse_type;
 use super::*;
+
+fn sparse_type() -> Type {
+    contents::sparse_type(ScalarType::F64)
+}
 
 fn load_bytes(name: &str, bytes: &[u8], ty: &Type) -> Result<Data, String> {
     let folder = tempfile::tempdir().unwrap();
@@ -107,6 +111,7 @@ fn bad_matrix_market_names_its_line_and_cause() {
         (general("2 2 2 / 1 1 1"), "a.mtx:2: 2 entries promised, 1 found"),
         (general("2 2 1 / 1 1 1 / 2 2 1"), "a.mtx:2: 1 entries promised, 2 found"),
         (general("4294967297 1 0"), "a.mtx:2: an axis of 4294967297 is over the limit of 2147483647"),
+        (general("4294967297 4294967297 1 / 4294967297 4294967297 1"), "a.mtx:2: an axis of 4294967297"),
         (general("2 2 1 1 0"), "a.mtx:2: expected the size line"),
         (general("2 2 1 / 1 0 1"), "a.mtx:3: column 0 is out of range"),
         (general("2 2 1 / 4294967297 1 1"), "a.mtx:3: row 4294967297 is out of range"),
@@ -170,6 +175,7 @@ fn npz_is_read_in_every_layout() {
 fn what_is_saved_reads_back_the_same() {
     let folder = tempfile::tempdir().unwrap();
     let awkward = [0.1, 1e-320, f64::MAX, f64::INFINITY, 1.0 / 3.0, -2.0];
+    let single_row = vec![Column::Int(vec![0, 1]), Column::Int(vec![2]), Column::F32(vec![0.1])];
     let cases = [
         (dense(&[2, 3], Column::F64(awkward.into())), "npy"),
         (dense(&[2], Column::F32(vec![0.1, 3e38])), "npy"),
@@ -177,6 +183,7 @@ fn what_is_saved_reads_back_the_same() {
         (dense(&[0], Column::Int(Vec::new())), "npy"),
         (value(Type::INT, &[i64::MAX], Vec::new()), "npy"),
         (sparse(5, &[0, 0, 4, 6], &[0, 1, 2, 4, 0, 3], &awkward), "npz"),
+        (value(contents::sparse_type(ScalarType::F32), &[3, 1], single_row), "npz"),
     ];
     for (data, binary) in cases {
         for ending in [binary, "mtx", "mtx.gz"] {
