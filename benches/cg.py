@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times examples/cg/cg.scl beside PETSc, SciPy and CuPy.
 
-Every contestant forms b = A·1, does the same number of iterations from zero and computes the true residual.
+Every contestant forms b = A·1, does the same number of iterations from zero, computes the true residual and
+leaves the solution in host memory.
 They run in turn, and each ratio is the median over the rounds. A contestant that is missing is left out.
 
 A problem is a .mtx file, a folder of them, or FAMILY:SIZE:
@@ -10,6 +11,7 @@ A problem is a .mtx file, a folder of them, or FAMILY:SIZE:
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import sys
@@ -62,6 +64,14 @@ class Solve:
     prepare: float
     run: float
     kernel_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    """Bytes per second in a streaming loop."""
+
+    cpu: float
+    gpu: float | None
 
 
 Solver = Callable[[], Solve]
@@ -118,11 +128,14 @@ def best_petsc(matrix: Path, iterations: int, cores: int, method: str = "cg") ->
 
 
 def contestants(
-    options: argparse.Namespace, problem: Problem, matrix: matrices.Matrix, iterations: int, folder: Path
-) -> dict[str, Solver]:
-    """Those that run here, peers first. Each has run once, so its caches are warm."""
+    options: argparse.Namespace, problem: Problem, matrix: matrices.Matrix, folder: Path
+) -> tuple[int, dict[str, Solver]]:
+    """The iterations to do, and those that run here, peers first. Each has run once, so its caches are warm."""
     archive, petsc_file = folder / "A.npz", folder / "A.petsc"
     sparse.save_npz(archive, matrix, compressed=False)
+    source = settings(A=problem.expression) if problem.expression else [f"--load=A={archive}"]
+    converging = [*source, *settings(tol=CONVERGED, limit=options.iterations)]
+    iterations = Spp(options.spp, harness.CG, options.place[0], converging).run().outputs["iterations"]
     found: dict[str, Solver] = {}
     if "petsc" in options.peers:
         matrices.save_for_petsc(petsc_file, matrix)
@@ -135,7 +148,6 @@ def contestants(
         if name.lower() in options.peers:
             arguments: list[Word] = [name.lower(), archive, str(iterations), str(REPEAT)]
             others[name] = partial(run_peer, [sys.executable, library_cg.__file__, *arguments])
-    source = settings(A=problem.expression) if problem.expression else [f"--load=A={archive}"]
     for place in options.place:
         spp = Spp(options.spp, harness.CG, place, [*source, *settings(tol=0, limit=iterations)])
         others[f"spp {place}"] = partial(run_spp, spp)
@@ -145,7 +157,7 @@ def contestants(
             found[name] = solver
         except CommandError as error:
             leave_out(name, error)
-    return found
+    return iterations, found
 
 
 def leave_out(name: str, error: CommandError) -> None:
@@ -157,24 +169,22 @@ def same_work(solves: Sequence[Solve], iterations: int, residual: float) -> bool
     return all(solve.iterations == iterations and low <= solve.residual <= high for solve in solves)
 
 
-def traffic(name: str, solves: Sequence[Solve], bandwidth: float) -> list[str]:
-    """The bytes that spp counts for its kernels per second, and for CPUs their share of `bandwidth`."""
+def traffic(name: str, solves: Sequence[Solve], bandwidth: Bandwidth) -> list[str]:
+    """The bytes that spp counts for its kernels per second, and their share of the memory's."""
     rate = median(solve.kernel_bytes / solve.run for solve in solves)
-    share = f"{rate / bandwidth:.0%}" if "opencl" not in name else ""
+    most = bandwidth.gpu if "opencl" in name else bandwidth.cpu
+    share = f"{rate / most:.0%}" if most else ""
     return [f"{rate / 1e9:.1f}", share] if rate else ["", ""]
 
 
-def compare(options: argparse.Namespace, problem: Problem, bandwidth: float) -> bool:
+def compare(options: argparse.Namespace, problem: Problem, bandwidth: Bandwidth) -> bool:
     matrix = matrices.canonical(problem.load())
-    iterations, residual = library_cg.solve("scipy", matrix, CONVERGED, options.iterations)
     with tempfile.TemporaryDirectory(dir=harness.BUILD) as folder:
-        results = harness.in_turn(
-            contestants(options, problem, matrix, iterations, Path(folder)), options.rounds
-        )
-    if not any(name.startswith("spp") for name in results):
-        raise CommandError("spp ran on no placement; `cargo build --release --features mpi` builds it")
+        iterations, solvers = contestants(options, problem, matrix, Path(folder))
+        results = harness.in_turn(solvers, options.rounds)
     times = {name: [solve.run for solve in solves] for name, solves in results.items()}
     baseline = next(iter(results))
+    residual = results[baseline][0].residual
     agrees = {name: same_work(solves, iterations, residual) for name, solves in results.items()}
     rows = [
         [
@@ -213,6 +223,16 @@ def compare_memory(options: argparse.Namespace) -> None:
     harness.print_table(f"Peak resident memory on poisson:{side}", ["", "MB", "ratio"], table)
 
 
+def measure_bandwidth(options: argparse.Namespace) -> Bandwidth:
+    cpu = float(harness.output_of([harness.build("bandwidth", ["-fopenmp"]), str(options.cores)]))
+    print(f"Memory gives {options.cores} threads {cpu / 1e9:.1f} GB/s. A problem in cache can exceed that.")
+    if "cupy" not in options.peers or importlib.util.find_spec("cupy") is None:
+        return Bandwidth(cpu, None)
+    gpu = float(harness.output_of([sys.executable, harness.BENCHES / "peers/gpu_bandwidth.py"]))
+    print(f"The GPU's memory gives {gpu / 1e9:.0f} GB/s.")
+    return Bandwidth(cpu, gpu)
+
+
 def main() -> bool:
     parser = harness.argument_parser(__doc__)
     parser.add_argument("problems", nargs="*", type=problems_of, metavar="PROBLEM", help=" ".join(PROBLEMS))
@@ -225,10 +245,7 @@ def main() -> bool:
         has_gpu = any(map(os.path.exists, ["/dev/nvidiactl", "/dev/kfd", "/dev/dri/renderD128"]))
         options.place = [f"cpu:{options.cores}", f"{options.cores}xcpu:1", *["opencl"] * has_gpu]
 
-    bandwidth = float(harness.output_of([harness.build("bandwidth", ["-fopenmp"]), str(options.cores)]))
-    print(
-        f"Memory gives {options.cores} threads {bandwidth / 1e9:.1f} GB/s. A problem in cache can exceed that."
-    )
+    bandwidth = measure_bandwidth(options)
     groups = options.problems or map(problems_of, PROBLEMS)
     agreed = [compare(options, problem, bandwidth) for group in groups for problem in group]
     if options.memory:

@@ -15,7 +15,7 @@ from matrices import Matrix
 MODULES = {"scipy": ("numpy", "scipy.sparse"), "cupy": ("cupy", "cupyx.scipy.sparse")}
 
 
-def solve(library: str, matrix: Matrix, tolerance: float, limit: int) -> tuple[int, float]:
+def solve(library: str, matrix: Matrix, limit: int) -> tuple[int, float]:
     """The work of `examples/cg/cg.scl`. It gives the iterations and the true relative residual."""
     dense, sparse_name = MODULES[library]
     arrays, cg = importlib.import_module(dense), importlib.import_module(f"{sparse_name}.linalg").cg
@@ -26,9 +26,11 @@ def solve(library: str, matrix: Matrix, tolerance: float, limit: int) -> tuple[i
         iterations += 1
 
     # Newer versions of both libraries have renamed the parameter.
-    relative = {"rtol" if "rtol" in inspect.signature(cg).parameters else "tol": tolerance}
+    relative = {"rtol" if "rtol" in inspect.signature(cg).parameters else "tol": 0.0}
     b = matrix @ arrays.ones(matrix.shape[1])
     x, _ = cg(matrix, b, atol=0.0, maxiter=limit, callback=count, **relative)
+    if library == "cupy":
+        x.get()
     return iterations, float(arrays.linalg.norm(b - matrix @ x) / arrays.linalg.norm(b))
 
 
@@ -41,7 +43,7 @@ def main(library: str, path: str, limit: str, repeat: str) -> None:
     times = []
     for _ in range(int(repeat)):
         start = time.perf_counter()
-        iterations, residual = solve(library, matrix, 0.0, int(limit))
+        iterations, residual = solve(library, matrix, int(limit))
         times.append(time.perf_counter() - start)
     run = statistics.median(times)
     print(json.dumps({"iterations": iterations, "residual": residual, "prepare": prepare, "run": run}))

@@ -48,6 +48,13 @@ fn with_small_and_odd_work_groups() {
     }
 }
 
+/// Small groups, since simulating the barriers of many trips is slow.
+#[test]
+fn with_queued_trips_and_rows_in_slices() {
+    Simulation { place: "opencl", lanes: 64, group_limit: 12 }.check_each(&["queued_trips", "long_rows"]);
+    Simulation { place: "cpu:1=0.3+opencl=0.7", lanes: 64, group_limit: 4 }.check_each(&["long_rows"]);
+}
+
 #[test]
 fn beside_threads() {
     Simulation { place: "cpu:2=0.4+opencl=0.6", lanes: 4, group_limit: 1024 }.check();
@@ -61,15 +68,19 @@ fn on_ranks() {
 
 impl Simulation {
     fn check(&self) {
-        for name in PROGRAMS {
+        self.check_each(&PROGRAMS);
+        let ended = self.run("tests/programs/fault_in_one_part.scl");
+        assert!(ended.status == Some(1) && ended.err.contains("index 62 is out of range"), "{ended:?}");
+    }
+
+    fn check_each(&self, programs: &[&str]) {
+        for name in programs {
             let path = format!("tests/programs/{name}.scl");
             let reference = Ended::of(&mut spp(&["run", "--json", "--place", "reference", &path]));
             let (got, wanted) = (self.result(&path), reference.json().unwrap());
             let (got, wanted) = (&got["outputs"], &wanted["outputs"]);
             assert!(same(got, wanted), "{path} gave {got}, not {wanted}");
         }
-        let ended = self.run("tests/programs/fault_in_one_part.scl");
-        assert!(ended.status == Some(1) && ended.err.contains("index 62 is out of range"), "{ended:?}");
     }
 
     fn result(&self, path: &str) -> Value {

@@ -97,6 +97,11 @@ impl Team {
         self.ranks == 1 && !self.has_device()
     }
 
+    /// Whether one device runs every pass that it can.
+    pub fn is_device_alone(&self) -> bool {
+        self.ranks == 1 && self.units.len() == 2 && self.units[0].share == 0.0
+    }
+
     /// What `team()` gives: the CPU workers, and the subteams at the next level.
     pub fn size_and_children(&self) -> (usize, usize) {
         let named_units = self.units.len() - usize::from(!self.has_cpu);

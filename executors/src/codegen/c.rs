@@ -4,12 +4,12 @@
 use scl_lang::data::LeafType;
 use scl_lang::ir::{Atom, Op, Pass, SinkKind, Stmt, Var};
 use spp_placement::Plan;
-use spp_placement::plan::{PassPlan, Step};
+use spp_placement::plan::Step;
 
-use super::Source;
 use super::emitter::{Dialect, Emitter, identifier};
 use super::scalars::from_bits;
 use super::sinks::stored_columns;
+use super::{Source, sliced_rows};
 
 const SUPPORT: [&str; 4] = [
     include_str!("support/runtime.h"),
@@ -100,7 +100,7 @@ impl<'a> Emitter<'a> {
             }
             this.define_all(&step.captures, &this.unpack(&step.captures, "task->args"));
             match step.pass() {
-                Some((pass, plan)) => this.pass_modes(&step.stmt, pass, plan),
+                Some((pass, _)) => this.pass_modes(step, pass),
                 None => this.sequential(step),
             }
         });
@@ -121,7 +121,8 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn pass_modes(&mut self, stmt: &'a Stmt, pass: &'a Pass, plan: &'a PassPlan) {
+    fn pass_modes(&mut self, step: &'a Step, pass: &'a Pass) {
+        let stmt = &step.stmt;
         let (outputs, appended) = stored_columns(stmt, pass);
         let bind_outputs = |this: &mut Self| {
             this.line("const long first = task->first, last = task->last;");
@@ -129,7 +130,7 @@ impl<'a> Emitter<'a> {
         };
         self.line("const ulong *other = task->other;");
         self.open_sinks(stmt, pass, false);
-        if let Some(rows) = plan.rows.as_ref().filter(|_| plan.rows_may_be_sliced) {
+        if let Some(rows) = sliced_rows(step) {
             self.braces("if (task->mode == SPP_SLICED)", |this| {
                 bind_outputs(this);
                 this.sliced_points(pass, rows);

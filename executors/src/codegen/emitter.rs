@@ -5,10 +5,11 @@ use std::fmt::{Display, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::data::LeafType;
 use scl_lang::fault::{Fault, FaultKind};
-use scl_lang::ir::{Atom, Stmt, Var, Vars};
+use scl_lang::ir::{Atom, Pass, Stmt, Var, Vars};
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
+use spp_placement::access::Rows;
 use spp_placement::plan::private_columns;
 
 use super::Source;
@@ -42,6 +43,8 @@ pub(super) struct Emitter<'a> {
     pub folded: Option<(Var, Var)>,
     /// While a block of tiles is finished, where the point finds each result of its folds.
     pub tiled: FxHashMap<Var, String>,
+    /// While a device's kernel is emitted for a pass whose rows may be in slices, the pass and its rows.
+    pub device_rows: Option<(&'a Pass, &'a Rows)>,
     numbers: FxHashMap<Var, usize>,
     depth: usize,
 }
@@ -61,6 +64,7 @@ impl<'a> Emitter<'a> {
             sinks: FxHashMap::default(),
             folded: None,
             tiled: FxHashMap::default(),
+            device_rows: None,
             numbers: FxHashMap::default(),
             depth: 0,
         }

@@ -8,9 +8,11 @@
 
 mod c;
 mod columns;
+mod device_rows;
 mod emitter;
 mod opencl;
 mod points;
+mod queued;
 mod scalars;
 mod sinks;
 mod sliced;
@@ -23,39 +25,57 @@ use scl_lang::ir::{Pass, SinkKind, Stmt};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
-use spp_placement::plan::{Plan, StepKind};
+use spp_placement::access::Rows;
+use spp_placement::plan::{Plan, Step, StepKind};
 
 pub use c::c_source;
 pub use opencl::opencl_source;
+pub use queued::Registers;
 pub use sinks::needs_carry;
 
 /// The words of a record that describe its fault.
 pub const RECORD_HEAD: usize = 1 + Fault::MOST_VALUES;
 
+/// A record's first word is one more than a position here. The types are those of the fault's values.
+pub type Faults = Vec<(Site, FaultKind, Vec<ScalarType>)>;
+
 /// A unit to compile, and the tables that the numbers in it refer to.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     pub text: String,
-    /// A record's first word is one more than a position here. The types are those of the fault's values.
-    pub faults: Vec<(Site, FaultKind, Vec<ScalarType>)>,
+    pub faults: Faults,
     /// The statements that the code asks the runtime to run.
     pub calls: Vec<Stmt>,
 }
 
 pub fn record_words(pass: &Pass) -> usize {
-    let words = pass.sinks.iter().map(|sink| match &sink.kind {
+    RECORD_HEAD + pass.sinks.iter().map(|sink| sink_words(&sink.kind)).sum::<usize>()
+}
+
+/// Where each sink's words start in a record.
+pub fn record_offsets(pass: &Pass) -> impl Iterator<Item = usize> {
+    let words = pass.sinks.iter().map(|sink| sink_words(&sink.kind));
+    words.scan(RECORD_HEAD, |next, words| Some(std::mem::replace(next, *next + words)))
+}
+
+fn sink_words(kind: &SinkKind) -> usize {
+    match kind {
         SinkKind::Write => 0,
         SinkKind::Reduce(operator) | SinkKind::Scan(operator) => operator.neutral.len(),
         SinkKind::Append(_) => 1,
-    });
-    RECORD_HEAD + words.sum::<usize>()
+    }
 }
 
 /// The fault that `record` reports, if any. `faults` is the table of the source that wrote it.
-pub fn fault_of(record: &[u64], faults: &[(Site, FaultKind, Vec<ScalarType>)]) -> Option<Fault> {
+pub fn fault_of(record: &[u64], faults: &Faults) -> Option<Fault> {
     let (site, kind, types) = &faults[record[0].checked_sub(1)? as usize];
     let values = types.iter().zip(&record[1..]).map(|(&ty, &bits)| Scalar::from_bits(ty, bits)).collect();
     Some(Fault { site: *site, kind: kind.clone(), values })
+}
+
+/// The rows that `step` folds, if it may find them in slices.
+pub fn sliced_rows(step: &Step) -> Option<&Rows> {
+    step.pass().and_then(|(_, plan)| plan.rows.as_ref().filter(|_| plan.rows_may_be_sliced))
 }
 
 /// Whether the points may be taken in any order.
@@ -77,5 +97,5 @@ pub fn c_text(plan: &Plan) -> String {
 pub fn opencl_text(plan: &Plan) -> String {
     let passes =
         plan.steps.iter().filter(|step| step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none()));
-    opencl_source(plan, &passes.collect::<Vec<_>>()).text
+    opencl_source(plan, &passes.collect::<Vec<_>>(), &plan.queued_loops()).text
 }

@@ -1,88 +1,185 @@
 //! An OpenCL program: for each pass, `spp_step_K` runs its points and `spp_fold_K` combines its records.
-//! `support/device.cl` describes their arguments. Neither uses barriers, local memory or atomics.
+//! `support/device.cl` describes their arguments. No kernel uses atomics.
 
-use scl_lang::ir::{Pass, SinkKind, Var};
+use scl_lang::ir::{Pass, Var};
 use spp_placement::Plan;
-use spp_placement::plan::Step;
+use spp_placement::plan::{Repeat, Step};
 
 use super::emitter::{Dialect, Emitter};
 use super::scalars::{element_type, from_bits};
 use super::sinks::{needs_carry, stored_columns};
-use super::{Source, may_interleave, record_words};
+use super::{Source, may_interleave, record_words, sliced_rows};
 
-const SUPPORT: [&str; 2] = [include_str!("support/device.cl"), include_str!("support/arithmetic.h")];
+const SUPPORT: [&str; 3] = [
+    include_str!("support/device.cl"),
+    include_str!("support/arithmetic.h"),
+    include_str!("support/slices.cl"),
+];
 
-/// A program in which `steps[k]`, a pass that a device can run, is `spp_step_k` and `spp_fold_k`.
-pub fn opencl_source(plan: &Plan, steps: &[&Step]) -> Source {
-    let mut emitter = Emitter::new(plan, Dialect::OpenCl, &SUPPORT);
-    for (number, step) in steps.iter().enumerate() {
-        let (pass, pass_plan) = step.pass().expect("bug in spp: only a pass runs on a device");
-        let only_writes = pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Write));
+/// The parameters of a function, or the arguments that pass them on. Each comes after a comma.
+#[derive(Default)]
+pub(super) struct Parameters {
+    pub declared: String,
+    pub passed: String,
+}
+
+/// A pass whose kernels are being emitted.
+pub(super) struct Kernel<'a> {
+    pub number: usize,
+    pub step: &'a Step,
+    pub pass: &'a Pass,
+    /// The number of the queued loop that it stands in.
+    pub queued: Option<usize>,
+    pub captures: Parameters,
+}
+
+/// A program in which `steps[k]`, a pass that a device can run, has the kernels numbered `k`, and `loops[k]`, all
+/// of whose passes are among them, has `spp_end_trip_k`.
+pub fn opencl_source(plan: &Plan, steps: &[&Step], loops: &[&Repeat]) -> Source {
+    let slices = steps.iter().any(|step| sliced_rows(step).is_some());
+    let mut emitter = Emitter::new(plan, Dialect::OpenCl, &SUPPORT[..2 + usize::from(slices)]);
+    loops.iter().enumerate().for_each(|(number, repeat)| emitter.queued_loop(number, repeat));
+    for (number, &step) in steps.iter().enumerate() {
+        let (pass, _) = step.pass().expect("bug in spp: only a pass runs on a device");
+        let holds = |repeat: &&Repeat| repeat.queues(step.id);
         emitter.begin(step.site(), std::slice::from_ref(&step.stmt));
-        emitter.step_kernel(number, step, pass, pass_plan.can_fail || !only_writes);
-        emitter.fold_kernel(number, step, pass);
+        let captures = emitter.parameters(&step.captures, "const ");
+        let kernel = Kernel { number, step, pass, queued: loops.iter().position(holds), captures };
+        if step.keeps_record() && !needs_carry(pass) {
+            emitter.fold_kernel(&kernel);
+        }
+        emitter.step_kernel(&kernel);
+        if let Some(rows) = sliced_rows(step) {
+            emitter.long_rows_kernel(&kernel, rows);
+        }
     }
     emitter.source
 }
 
+impl Parameters {
+    pub(super) fn add(&mut self, ty: &str, name: &str) {
+        self.declared += &format!(",\n    {ty}{name}");
+        self.passed += &format!(", {name}");
+    }
+}
+
 impl<'a> Emitter<'a> {
-    fn step_kernel(&mut self, number: usize, step: &'a Step, pass: &'a Pass, keeps_record: bool) {
+    fn step_kernel(&mut self, kernel: &Kernel<'a>) {
+        let &Kernel { number, step, pass, ref captures, .. } = kernel;
         let (outputs, appended) = stored_columns(&step.stmt, pass);
-        let stored = [outputs, appended].concat();
-        let params = [self.parameters(&step.captures, "const "), self.parameters(&stored, "")].concat();
-        let stride = if may_interleave(pass) { "SPP_LANES" } else { "1" };
-        let fixed = "long mode, long first, long last, long chunk, long items, global ulong *records";
-        self.braces(format!("kernel void spp_step_{number}({fixed}{params})"), |this| {
-            this.line("const long item = get_global_id(0);");
-            this.line("if (item >= items) return;");
-            this.line(format!("const long start = spp_first_point(first, chunk, item, {stride});"));
-            this.line(format!("const long end = spp_min(last, start + chunk * {stride});"));
+        let mut others = self.parameters(&[outputs, appended].concat(), "");
+        sliced_rows(step).into_iter().for_each(|rows| self.slice_parameters(rows, &mut others));
+        let declared = format!("{}{}", captures.declared, others.declared);
+        let (stride, words) = (if may_interleave(pass) { "SPP_LANES" } else { "1" }, record_words(pass));
+
+        // A fault returns from this function, so that its work-item still reaches the barriers.
+        let fixed = "long mode, long first, long start, long end, ulong *record";
+        self.braces(format!("SPP_INLINE void spp_points_{number}({fixed}{declared})"), |this| {
             this.decode_scalars(&step.captures);
             this.open_sinks(&step.stmt, pass, needs_carry(pass));
-            if keeps_record {
-                this.line(format!("global ulong *record = records + item * {};", record_words(pass)));
-                this.line("record[0] = 0;");
-            }
             if needs_carry(pass) {
                 this.braces("if (mode == SPP_STORE)", |this| this.load_record(pass));
             }
+            this.device_rows = sliced_rows(step).map(|rows| (pass, rows));
             this.points(pass, "start", "end", stride);
+            this.device_rows = None;
             this.save_record(pass);
+        });
+        let fixed = "long mode, long first, long last, long chunk, long items, global ulong *records,\n    \
+                     local ulong *shared, global const ulong *registers";
+        self.braces(format!("kernel void spp_step_{number}({fixed}{declared})"), |this| {
+            let folds = step.keeps_record() && !needs_carry(pass);
+            this.line("const long item = get_global_id(0);");
+            this.line(if folds { "if (items == 0) return;" } else { "if (item >= items) return;" });
+            this.open_kernel(kernel, words);
+            this.line(format!("const long start = spp_first_point(first, chunk, item, {stride});"));
+            this.line(format!("const long end = spp_min(last, start + chunk * {stride});"));
+            if needs_carry(pass) {
+                this.line(format!(
+                    "if (mode == SPP_STORE) SPP_COPY(record, records + item * {words}, {words});"
+                ));
+            }
+            let passed = format!("{}{}", captures.passed, others.passed);
+            this.line(format!("spp_points_{number}(mode, first, start, end, record{passed});"));
+            if folds {
+                this.join_group(words, &format!("records + get_group_id(0) * {words}"), |this| {
+                    this.call_combine(kernel)
+                });
+            } else if needs_carry(pass) {
+                this.line(format!("SPP_COPY(records + item * {words}, record, {words});"));
+            }
         });
     }
 
-    fn fold_kernel(&mut self, number: usize, step: &'a Step, pass: &'a Pass) {
-        let (params, words) = (self.parameters(&step.captures, "const "), record_words(pass));
-        let fixed = "long count, long per, global const ulong *from, global ulong *to";
-        self.braces(format!("kernel void spp_fold_{number}({fixed}{params})"), |this| {
-            this.line("const long item = get_global_id(0);");
-            this.line("if (item * per >= count) return;");
-            this.line(format!("global ulong *record = to + item * {words};"));
-            this.line("record[0] = 0;");
+    fn fold_kernel(&mut self, kernel: &Kernel<'a>) {
+        let &Kernel { number, step, pass, captures: Parameters { ref declared, ref passed }, .. } = kernel;
+        let words = record_words(pass);
+        let head =
+            format!("SPP_INLINE void spp_combine_{number}(ulong *record, const ulong *other{declared})");
+        self.braces(head, |this| {
+            this.line("if (record[0]) return;");
             this.decode_scalars(&step.captures);
             this.open_sinks(&step.stmt, pass, false);
-            this.braces("for (long k = item * per; k < spp_min(count, (item + 1) * per); k++)", |this| {
-                this.line(format!("global const ulong *other = from + k * {words};"));
+            this.braces("if (other)", |this| {
+                this.load_record(pass);
                 this.absorb_other(pass);
             });
             this.save_record(pass);
         });
+        let fixed = "long count, global const ulong *from, global ulong *to, long at,\n    \
+                     local ulong *shared, global const ulong *registers";
+        self.braces(format!("kernel void spp_fold_{number}({fixed}{declared})"), |this| {
+            this.line("if (count == 0) return;");
+            this.open_kernel(kernel, words);
+            this.line(format!("spp_combine_{number}(record, 0{passed});"));
+            this.line(
+                "const long each = (count + SPP_GROUP - 1) / SPP_GROUP, start = get_local_id(0) * each;",
+            );
+            this.braces("for (long k = start; k < spp_min(count, start + each); k++)", |this| {
+                this.line(format!("ulong other[{words}];"));
+                this.line(format!("SPP_COPY(other, from + k * {words}, {words});"));
+                this.call_combine(kernel);
+            });
+            this.join_group(words, "to + at", |this| this.call_combine(kernel));
+        });
     }
 
-    /// Each on a line of its own, after a comma.
-    fn parameters(&mut self, vars: &[Var], qualifier: &str) -> String {
-        let each = vars.iter().map(|&var| {
+    fn call_combine(&mut self, kernel: &Kernel) {
+        self.line(format!("spp_combine_{}(record, other{});", kernel.number, kernel.captures.passed));
+    }
+
+    /// Defines an empty `record`, and takes the scalars from the registers if the trip is queued.
+    pub(super) fn open_kernel(&mut self, kernel: &Kernel, words: usize) {
+        self.line(format!("ulong record[{words}] = {{0}};"));
+        if let Some(number) = kernel.queued {
+            self.braces("if (registers)", |this| this.scalars_from_registers(number, kernel.step));
+        }
+    }
+
+    /// Combines each work-item's `record` with `other`, a later one, until the group's own can be written `to`.
+    pub(super) fn join_group(&mut self, words: usize, to: &str, combine: impl FnOnce(&mut Self)) {
+        self.braces("for (uint gap = 1; gap < SPP_GROUP; gap *= 2)", |this| {
+            this.line(format!("ulong other[{words}];"));
+            this.braces(format!("if (spp_meets(shared, record, other, {words}, gap))"), combine);
+        });
+        self.line(format!("if (get_local_id(0) == 0) SPP_COPY({to}, record, {words});"));
+    }
+
+    fn parameters(&mut self, vars: &[Var], qualifier: &str) -> Parameters {
+        let mut parameters = Parameters::default();
+        for &var in vars {
             let (name, ty) = (self.name(var), element_type(self.scalar(var)));
             if self.vars.ty(var).is_column() {
-                format!(",\n    global {qualifier}{ty} *{name}, long {name}_origin")
+                parameters.add(&format!("global {qualifier}{ty} *"), &name);
+                parameters.add("long ", &format!("{name}_origin"));
             } else {
-                format!(",\n    ulong {name}_bits")
+                parameters.add("ulong ", &format!("{name}_bits"));
             }
-        });
-        each.collect()
+        }
+        parameters
     }
 
-    fn decode_scalars(&mut self, captures: &[Var]) {
+    pub(super) fn decode_scalars(&mut self, captures: &[Var]) {
         for &var in captures.iter().filter(|&&var| !self.vars.ty(var).is_column()) {
             let bits = format!("{}_bits", self.name(var));
             self.define(var, from_bits(self.scalar(var), &bits));

@@ -79,7 +79,8 @@ impl<'a> Emitter<'a> {
         }
         self.open_sinks(stmt, pass, false);
         let size = self.atom(pass.size);
-        self.appending(pass, |this| this.consecutive_points(pass, "0", &size));
+        let points = |this: &mut Self| this.consecutive_points(pass, "0", &size);
+        if self.fold_if_sliced(pass) { self.braces("else", points) } else { self.appending(pass, points) }
     }
 
     /// Defines the state of each sink as it is before the first point.
@@ -225,6 +226,10 @@ impl<'a> Emitter<'a> {
     /// Extends the state by the record `other`, which stands for later points, or reports its fault.
     pub(super) fn absorb_other(&mut self, pass: &Pass) {
         self.line("if (other[0]) SPP_FAIL(other[0], other[1], other[2], other[3]);");
+        self.absorb_totals(pass);
+    }
+
+    pub(super) fn absorb_totals(&mut self, pass: &Pass) {
         for (sink, values) in self.recorded(pass, "other") {
             match sink.kind.operator() {
                 Some(operator) => self.combine(operator, &sink.state, &values, &sink.state),

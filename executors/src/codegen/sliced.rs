@@ -63,18 +63,23 @@ const TAILS: Shape = Shape {
 };
 
 #[derive(Clone, Copy)]
-struct Fold<'a> {
-    stmt: &'a Stmt,
-    pass: &'a Pass,
-    rows: &'a Rows,
+pub(super) struct Fold<'a> {
+    pub stmt: &'a Stmt,
+    pub pass: &'a Pass,
+    pub rows: &'a Rows,
+}
+
+impl<'a> Fold<'a> {
+    pub(super) fn of(outer: &'a Pass, rows: &'a Rows) -> Fold<'a> {
+        let (stmt, pass) = rows.fold(outer);
+        Fold { stmt, pass, rows }
+    }
 }
 
 impl<'a> Emitter<'a> {
     /// Runs the points `first..last`, with the pass's sinks open.
     pub(super) fn sliced_points(&mut self, pass: &'a Pass, rows: &'a Rows) {
-        let stmt = &pass.body.stmts[rows.at];
-        let Op::Pass(inner) = &stmt.op else { unreachable!("bug in spp: rows without a fold") };
-        let fold = Fold { stmt, pass: inner, rows };
+        let fold = Fold::of(pass, rows);
         self.line("const spp_slices *slices = task->slices;");
         self.braces("for (const spp_window *window = spp_window_at(slices, first);; window++)", |this| {
             this.open_window(fold);
@@ -88,7 +93,7 @@ impl<'a> Emitter<'a> {
             }
             this.fold_groups(fold, &TAILS);
             this.line("const long window_first = window->first, window_last = window->last;");
-            this.folded = Some((inner.index, pass.index));
+            this.folded = Some((fold.pass.index, pass.index));
             this.points(pass, "window_first", "window_last", "1");
             this.folded = None;
             this.line("if (window_last >= last) break;");
@@ -126,11 +131,15 @@ impl<'a> Emitter<'a> {
         }
         self.braces("for (long row = 0; row < window->last - window->first; row++)", |this| {
             this.define(pass.index, "window->first + row");
-            let before = pass.body.stmts[..rows.at].iter().filter(|stmt| !matches!(stmt.op, Op::Put { .. }));
-            before.for_each(|stmt| this.stmt(stmt, Vec::new()));
+            this.before_fold(pass, rows);
             let (places, values) = (this.suffixed(&rows.per_row, "_rows[row]"), this.names(&rows.per_row));
             this.assign_all(&places, &values);
         });
+    }
+
+    pub(super) fn before_fold(&mut self, pass: &'a Pass, rows: &Rows) {
+        let before = pass.body.stmts[..rows.at].iter().filter(|stmt| !matches!(stmt.op, Op::Put { .. }));
+        before.for_each(|stmt| self.stmt(stmt, Vec::new()));
     }
 
     fn fold_groups(&mut self, fold: Fold<'a>, shape: &Shape) {
@@ -150,7 +159,7 @@ impl<'a> Emitter<'a> {
                 this.line("SPP_PLAIN_LOOP");
                 this.each_lane(fold, shape, shape.pragma, |this| {
                     this.define_all(results, &in_lanes);
-                    this.fold_entry(fold, shape);
+                    this.fold_entry(fold, shape.index, "entry + lane");
                     this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
                 });
                 let cursors = shape.cursor.filter(|_| fold.rows.index.is_some()).into_iter().chain(["entry"]);
@@ -171,16 +180,16 @@ impl<'a> Emitter<'a> {
     }
 
     /// The fold's body, with its loads from the row redirected to the slices.
-    fn fold_entry(&mut self, fold: Fold<'a>, shape: &Shape) {
+    pub(super) fn fold_entry(&mut self, fold: Fold<'a>, stored_index: &str, place: &str) {
         let position = fold.rows.position;
         for stmt in fold.pass.body.stmts.iter().filter(|stmt| stmt.results != [position]) {
             match stmt.op {
                 Op::Bounds { .. } => {}
                 Op::Load { column, index } if index == Atom::from(position) => {
-                    let stream = format!("{}_sliced[entry + lane]", self.name(column));
+                    let stream = format!("{}_sliced[{place}]", self.name(column));
                     self.define(
                         stmt.results[0],
-                        if fold.rows.index == Some(column) { shape.index } else { &stream },
+                        if fold.rows.index == Some(column) { stored_index } else { &stream },
                     );
                 }
                 _ => self.stmt(stmt, Vec::new()),
@@ -200,7 +209,7 @@ impl<'a> Emitter<'a> {
 }
 
 /// Each of `usual`, or of `otherwise` where there is a condition and it fails.
-fn chosen(condition: Option<&str>, usual: &[String], otherwise: &[String]) -> Vec<String> {
+pub(super) fn chosen(condition: Option<&str>, usual: &[String], otherwise: &[String]) -> Vec<String> {
     let Some(condition) = condition else { return usual.to_vec() };
     usual
         .iter()

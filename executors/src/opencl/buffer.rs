@@ -51,6 +51,10 @@ impl Buffer {
         self.window.clone()
     }
 
+    pub(super) fn ty(&self) -> ScalarType {
+        self.ty
+    }
+
     pub(super) fn block(&self) -> &Block {
         self.block.as_ref().expect("a buffer has its block until it is dropped")
     }

@@ -34,6 +34,8 @@ pub(super) enum Parameter<'a> {
     Word(u64),
     /// A `global` pointer, null if `None`.
     Pointer(Option<&'a Block>),
+    /// This many bytes of `local` memory for each work-group.
+    Local(usize),
 }
 
 impl Queue {
@@ -100,6 +102,8 @@ impl Queue {
             match parameter {
                 // SAFETY: the driver checks the size against the parameter's, and copies the value.
                 Parameter::Word(word) => unsafe { kernel.set_arg(index, word) }?,
+                // SAFETY: the driver checks that the parameter is `local`, and the size against the device's.
+                Parameter::Local(bytes) => unsafe { kernel.set_arg_local_buffer(index, *bytes) }?,
                 Parameter::Pointer(block) => {
                     let handle = block.map_or(ptr::null_mut(), Block::handle);
                     // SAFETY: the handle is null, which OpenCL allows, or that of a live block.

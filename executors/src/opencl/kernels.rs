@@ -3,26 +3,25 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use opencl3::device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
 use opencl3::error_codes::ClError;
 use opencl3::kernel::Kernel;
 use opencl3::program::Program;
-use scl_lang::fault::FaultKind;
-use scl_lang::ir::{SinkKind, Var};
-use scl_lang::source::Site;
-use scl_lang::types::ScalarType;
+use scl_lang::ir::Var;
 use spp_placement::Plan;
-use spp_placement::plan::{Step, StepId};
+use spp_placement::plan::{Repeat, Step, StepId};
 
 use super::driver::Parameter;
 use super::mapping::{Records, Traits};
-use super::{Device, Error};
+use super::{Device, Error, Slices};
 use crate::codegen;
 
-/// What a record's first word counts into, from 1.
-pub(super) type Faults = Vec<(Site, FaultKind, Vec<ScalarType>)>;
+/// The local memory that a work-group may take for its records: half of the least that OpenCL promises.
+const LOCAL_BYTES: usize = 16 << 10;
+
+const ZERO: Parameter = Parameter::Word(0);
+const NULL: Parameter = Parameter::Pointer(None);
 
 /// What the host knows of a pass's kernels.
 pub(super) struct Signature {
@@ -33,31 +32,44 @@ pub(super) struct Signature {
     pub(super) captures: Vec<bool>,
     /// The number of columns that it writes.
     pub(super) results: usize,
+    /// If its rows may be in slices.
+    pub(super) rows: Option<RowSignature>,
+}
+
+pub(super) struct RowSignature {
+    pub(super) streams: usize,
+    /// Of the fold of one row.
+    pub(super) record_words: usize,
 }
 
 pub(super) struct Kernels {
     pub(super) signature: Signature,
     pub(super) pass: Entry,
-    /// If the device combines the records.
+    /// If the device may combine the records.
     pub(super) fold: Option<Entry>,
-    pub(super) faults: Rc<Faults>,
+    pub(super) long_rows: Option<Entry>,
+}
+
+/// The kernels of `codegen/support/slices.cl`.
+pub(super) struct Slicer {
+    pub(super) measure: Entry,
+    pub(super) steps: Entry,
+    pub(super) entries: Entry,
 }
 
 pub(super) struct Entry {
     pub(super) kernel: Kernel,
     pub(super) group: usize,
+    pub(super) local_bytes: usize,
 }
 
 impl Signature {
     fn of(plan: &Plan, step: &Step) -> Signature {
         let (pass, facts) = step.pass().expect("bug in spp: a device was given a step that is no pass");
-        let has = |test: fn(&SinkKind) -> bool| pass.sinks.iter().any(|sink| test(&sink.kind));
-        let records = if codegen::needs_carry(pass) {
-            Records::Carried
-        } else if facts.can_fail || has(|kind| matches!(kind, SinkKind::Reduce(_))) {
-            Records::Folded
-        } else {
-            Records::None
+        let records = match step.keeps_record() {
+            _ if codegen::needs_carry(pass) => Records::Carried,
+            true => Records::Folded,
+            false => Records::None,
         };
         let is_column = |var: &Var| plan.program.vars.ty(*var).is_column();
         Signature {
@@ -66,46 +78,83 @@ impl Signature {
             record_words: codegen::record_words(pass),
             captures: step.captures.iter().map(is_column).collect(),
             results: step.stmt.results.iter().filter(|var| is_column(var)).count(),
+            rows: codegen::sliced_rows(step).map(|rows| RowSignature {
+                streams: rows.streams.len(),
+                record_words: codegen::record_words(rows.fold(pass).1),
+            }),
         }
     }
 }
 
 impl Device {
-    /// Compiles `steps`, passes that a device can run, as one program.
-    pub fn build(&mut self, plan: &Plan, steps: &[&Step]) -> Result<(), Error> {
+    /// Compiles `steps`, passes that a device can run, as one program, with what it takes to queue `loops`.
+    pub fn build(&mut self, plan: &Plan, steps: &[&Step], loops: &[&Repeat]) -> Result<(), Error> {
         if steps.is_empty() {
             return Ok(());
         }
-        let source = codegen::opencl_source(plan, steps);
-        self.load(&source.text, source.faults, steps.iter().map(|step| Signature::of(plan, step)).collect())
+        let source = codegen::opencl_source(plan, steps, loops);
+        let program = self.compile(&source.text)?;
+        self.faults = source.faults;
+        self.load(&program, plan, steps, loops).map_err(Error::driver("load a kernel"))
     }
 
-    pub(super) fn load(
+    fn load(
         &mut self,
-        text: &str,
-        faults: Faults,
-        signatures: Vec<Signature>,
-    ) -> Result<(), Error> {
-        let (program, faults) = (self.compile(text)?, Rc::new(faults));
-        for (k, signature) in signatures.into_iter().enumerate() {
-            let (zero, null) = (Parameter::Word(0), Parameter::Pointer(None));
-            let blank = |&is_column: &bool| if is_column { vec![null, zero] } else { vec![zero] };
-            let captures: Vec<_> = signature.captures.iter().flat_map(blank).collect();
-            let entry = |name: &str, idle: &[&[Parameter]]| {
-                self.entry(&program, &format!("{name}_{k}"), &idle.concat())
-                    .map_err(Error::driver("load a kernel"))
-            };
-            let results = [null, zero].repeat(signature.results);
-            let pass = entry("spp_step", &[&[zero; 5], &[null], &captures, &results])?;
-            let folds = self.mapping.is_wide() && signature.traits.records == Records::Folded;
-            let fold =
-                folds.then(|| entry("spp_fold", &[&[zero, zero, null, null], &captures])).transpose()?;
-            self.kernels.insert(signature.step, Kernels { signature, pass, fold, faults: faults.clone() });
+        program: &Program,
+        plan: &Plan,
+        steps: &[&Step],
+        loops: &[&Repeat],
+    ) -> Result<(), ClError> {
+        for (number, step) in steps.iter().enumerate() {
+            let queued = loops.iter().any(|repeat| repeat.queues(step.id));
+            let kernels = self.kernels(program, number, Signature::of(plan, step), queued)?;
+            self.kernels.insert(step.id, kernels);
         }
-        self.queue.finish().map_err(Error::driver("load a kernel"))
+        for (number, repeat) in loops.iter().enumerate() {
+            let alone = self.entry(program, &format!("spp_end_trip_{number}"), &[&[NULL]], usize::MAX)?;
+            self.trip_ends.insert(repeat.id, alone);
+        }
+        if self.kernels.values().any(|kernels| kernels.long_rows.is_some()) {
+            let entry = |name, rest| self.entry(program, name, &[&[ZERO, ZERO, NULL, ZERO], rest], 0);
+            self.slicer = Some(Slicer {
+                measure: entry("spp_measure_slices", &[NULL, ZERO, NULL])?,
+                steps: entry("spp_fill_steps", &[NULL, ZERO, NULL, NULL])?,
+                entries: entry("spp_fill_entries", &[NULL, NULL, ZERO, ZERO, NULL, ZERO, NULL])?,
+            });
+        }
+        self.queue.finish()
     }
 
-    fn compile(&self, text: &str) -> Result<Program, Error> {
+    fn kernels(
+        &self,
+        program: &Program,
+        number: usize,
+        signature: Signature,
+        queued: bool,
+    ) -> Result<Kernels, ClError> {
+        let blank = |&is_column: &bool| if is_column { vec![NULL, ZERO] } else { vec![ZERO] };
+        let common = [Parameter::Local(8), NULL].into_iter().chain(signature.captures.iter().flat_map(blank));
+        let common: Vec<_> = common.collect();
+        let entry = |name: &str, before: &[Parameter], after: &[Parameter], words| {
+            self.entry(program, &format!("{name}_{number}"), &[before, &common, after], words)
+        };
+        let mut last = [NULL, ZERO].repeat(signature.results);
+        last.extend(signature.rows.iter().flat_map(|rows| Slices::parameters(None, None, rows.streams)));
+        let (folded, wide) = (signature.traits.records == Records::Folded, self.mapping.is_wide());
+        let words = if folded { signature.record_words } else { 0 };
+        let fold =
+            (folded && (wide || queued)).then(|| entry("spp_fold", &[ZERO, NULL, NULL, ZERO], &[], words));
+        let rows = signature.rows.as_ref().filter(|_| wide);
+        let long_rows = rows.map(|rows| entry("spp_long_rows", &[ZERO, NULL, NULL], &[], rows.record_words));
+        Ok(Kernels {
+            pass: entry("spp_step", &[ZERO, ZERO, ZERO, ZERO, ZERO, NULL], &last, words)?,
+            fold: fold.transpose()?,
+            long_rows: long_rows.transpose()?,
+            signature,
+        })
+    }
+
+    pub(super) fn compile(&self, text: &str) -> Result<Program, Error> {
         let device = &self.queue.device;
         let mut options = format!("-cl-std=CL1.2 -w -DSPP_LANES={}", self.mapping.lanes);
         // Otherwise `f32` division and square roots may differ from the CPU's in the last bits.
@@ -135,14 +184,21 @@ impl Device {
         fs::create_dir_all(&self.home).and_then(|()| fs::write(&path, text)).ok().map(|()| path)
     }
 
-    /// Launches the kernel with `idle` parameters, which give it no work: drivers finish compiling at the
-    /// first launch.
-    fn entry(&self, program: &Program, name: &str, idle: &[Parameter]) -> Result<Entry, ClError> {
+    /// A kernel each of whose work-items takes `words` of local memory. It is launched with `idle` parameters,
+    /// which give it no work: drivers finish compiling at the first launch.
+    fn entry(
+        &self,
+        program: &Program,
+        name: &str,
+        idle: &[&[Parameter]],
+        words: usize,
+    ) -> Result<Entry, ClError> {
         let (kernel, device) = (Kernel::create(program, name)?, &self.queue.device);
-        let limits = device.max_work_item_sizes()?.into_iter().take(1);
-        let limit = limits.fold(kernel.get_work_group_size(device.id())?, usize::min);
-        let group = self.mapping.group(limit);
-        self.queue.launch(&kernel, idle, 0, group)?;
-        Ok(Entry { kernel, group })
+        let limits =
+            device.max_work_item_sizes()?.into_iter().take(1).chain([LOCAL_BYTES / 8 / words.max(1)]);
+        let group = self.mapping.group(limits.fold(kernel.get_work_group_size(device.id())?, usize::min));
+        self.queue.launch(&kernel, &idle.concat(), 0, group)?;
+        let local_bytes = if group > 1 { 8 * (group * words).max(1) } else { 8 };
+        Ok(Entry { kernel, group, local_bytes })
     }
 }

@@ -5,17 +5,16 @@ use std::ops::Range;
 use scl_lang::fault::Fault;
 use scl_lang::scalar::Scalar;
 use scl_lang::types::ScalarType;
-use spp_placement::plan::{Step, StepId};
+use spp_placement::plan::{LoopId, StepId};
 
 use super::driver::Parameter;
 use super::kernels::{Entry, Kernels};
 use super::mapping::{Deal, Records};
-use super::{Buffer, Device, Error};
+use super::{Buffer, Device, Error, Slices};
 use crate::codegen;
 
-/// The host combines this many records sooner than the device runs one more kernel.
-const MOST_READ_BACK: usize = 256;
-const RECORDS_PER_FOLD: usize = 32;
+/// The host combines this many records sooner than a wide device runs one more kernel.
+const MOST_READ_BACK: usize = 64;
 
 #[derive(Clone, Copy)]
 pub enum Argument<'a> {
@@ -23,10 +22,29 @@ pub enum Argument<'a> {
     Column(&'a Buffer),
 }
 
+/// The points of a pass that a device is to run.
+#[derive(Clone)]
+pub struct Share {
+    pub step: StepId,
+    pub points: Range<usize>,
+    /// The operations of each point.
+    pub work: u64,
+}
+
+/// What a pass reads and writes.
+#[derive(Clone, Copy)]
+pub struct Operands<'a> {
+    pub captures: &'a [Argument<'a>],
+    /// Its outputs and then its appended columns, which may be empty until [`Device::complete`].
+    pub columns: &'a [&'a Buffer],
+    pub slices: Option<&'a Slices>,
+    /// In a queued trip, where the scalars are taken from.
+    pub registers: Option<&'a Buffer>,
+}
+
 /// A pass whose first kernel is queued.
 pub struct Started {
-    step: StepId,
-    points: Range<usize>,
+    share: Share,
     deal: Deal,
     records: Option<Buffer>,
 }
@@ -40,23 +58,17 @@ enum Mode {
 }
 
 impl Device {
-    /// Queues the points of a pass, of about `work` operations each. `args` are its captures. `columns` are
-    /// its outputs and then its appended columns, which may be empty until [`Device::complete`].
-    pub fn start(
-        &self,
-        step: &Step,
-        points: Range<usize>,
-        work: u64,
-        args: &[Argument],
-        columns: &[&Buffer],
-    ) -> Result<Started, Error> {
-        let kernels = self.kernels_of(step.id);
-        let traits = kernels.signature.traits;
-        let deal = self.mapping.deal(traits, points.len(), work);
-        let records = (traits.records != Records::None).then(|| self.allocate_records(kernels, deal.items));
-        let mut started = Started { step: step.id, points, deal, records: records.transpose()? };
-        self.launch_pass(Mode::Summarise, &started, args, columns)?;
-        started.records = started.records.map(|records| self.fold(kernels, records, args)).transpose()?;
+    pub fn start(&self, share: Share, operands: Operands) -> Result<Started, Error> {
+        let kernels = self.kernels_of(share.step);
+        let mut started = self.summarise(share, operands)?;
+        let many =
+            |records: &mut Buffer| records.window().len() > MOST_READ_BACK * kernels.signature.record_words;
+        let folds = self.mapping.is_wide() && kernels.fold.is_some();
+        if let Some(records) = started.records.take_if(|records| folds && many(records)) {
+            let total = self.allocate(ScalarType::Int, 0..kernels.signature.record_words)?;
+            self.fold(kernels, &records, (&total, 0), operands)?;
+            started.records = Some(total);
+        }
         self.queue.flush().map_err(Error::driver("start a kernel"))?;
         Ok(started)
     }
@@ -65,27 +77,39 @@ impl Device {
     /// them. A pass that scans or appends has one per work-item.
     pub fn records(&self, started: &Started) -> Result<Result<Vec<u64>, Fault>, Error> {
         let Some(records) = &started.records else { return Ok(Ok(Vec::new())) };
-        let mut bytes = vec![[0; 8]; records.window().len()];
-        self.download(records, 0, bytes.as_flattened_mut())?;
-        let words: Vec<u64> = bytes.into_iter().map(u64::from_ne_bytes).collect();
-        let Kernels { signature, faults, .. } = self.kernels_of(started.step);
-        let fault = words.chunks(signature.record_words).find_map(|record| codegen::fault_of(record, faults));
+        let words = self.words(records, records.window())?;
+        let record_words = self.kernels_of(started.share.step).signature.record_words;
+        let fault = words.chunks(record_words).find_map(|record| self.fault_of(record));
         Ok(fault.map_or(Ok(words), Err))
+    }
+
+    pub fn fault_of(&self, record: &[u64]) -> Option<Fault> {
+        codegen::fault_of(record, &self.faults)
     }
 
     /// Queues the stores of a pass that scans or appends. `carries` holds, in place of each of its records,
     /// the combination of all the records before it, those of other parts included.
-    pub fn complete(
-        &self,
-        started: Started,
-        carries: &[u64],
-        args: &[Argument],
-        columns: &[&Buffer],
-    ) -> Result<(), Error> {
+    pub fn complete(&self, started: Started, carries: &[u64], operands: Operands) -> Result<(), Error> {
         let records = started.records.as_ref().filter(|records| records.window().len() == carries.len());
         let bytes: Vec<_> = carries.iter().map(|word| word.to_ne_bytes()).collect();
         self.upload(records.expect("bug in spp: each record needs one carry"), 0, bytes.as_flattened())?;
-        self.launch_pass(Mode::Store, &started, args, columns)?;
+        self.launch_pass(Mode::Store, &started, operands)?;
+        self.queue.flush().map_err(Error::driver("start a kernel"))
+    }
+
+    /// Queues a pass of a queued trip, which leaves its record among the registers from `record`.
+    pub fn queue_pass(&self, share: Share, operands: Operands, record: Option<usize>) -> Result<(), Error> {
+        let kernels = self.kernels_of(share.step);
+        let started = self.summarise(share, operands)?;
+        let Some((records, to)) = started.records.as_ref().zip(operands.registers.zip(record)) else {
+            return Ok(());
+        };
+        self.fold(kernels, records, to, operands)
+    }
+
+    /// Queues the end of a trip, which moves the registers on to the next. Its time counts for the pass `last`.
+    pub fn end_trip(&self, repeat: LoopId, last: StepId, registers: &Buffer) -> Result<(), Error> {
+        self.launch(last, &self.trip_ends[&repeat], &[pointer(Some(registers))], 1)?;
         self.queue.flush().map_err(Error::driver("start a kernel"))
     }
 
@@ -93,42 +117,63 @@ impl Device {
         self.kernels.get(&step).expect("bug in spp: a step was not built for the device that runs it")
     }
 
-    fn allocate_records(&self, kernels: &Kernels, count: usize) -> Result<Buffer, Error> {
-        self.allocate(ScalarType::Int, 0..count * kernels.signature.record_words)
+    fn summarise(&self, share: Share, operands: Operands) -> Result<Started, Error> {
+        let Kernels { signature, pass, .. } = self.kernels_of(share.step);
+        let deal = self.mapping.deal(signature.traits, share.points.len(), share.work);
+        let count = match signature.traits.records {
+            Records::None => None,
+            Records::Folded => Some(deal.items.div_ceil(pass.group)),
+            Records::Carried => Some(deal.items),
+        };
+        let records = count.map(|count| self.allocate(ScalarType::Int, 0..count * signature.record_words));
+        let started = Started { share, deal, records: records.transpose()? };
+        self.launch_pass(Mode::Summarise, &started, operands).map(|()| started)
     }
 
-    fn launch_pass(
-        &self,
-        mode: Mode,
-        started: &Started,
-        args: &[Argument],
-        columns: &[&Buffer],
-    ) -> Result<(), Error> {
-        let Started { step, points, deal, records } = started;
-        let kernels = self.kernels_of(*step);
-        assert_eq!(columns.len(), kernels.signature.results, "bug in spp: each result needs one buffer");
+    fn launch_pass(&self, mode: Mode, started: &Started, operands: Operands) -> Result<(), Error> {
+        let Started { share: Share { step, points, .. }, deal, records } = started;
+        let Kernels { signature, pass, .. } = self.kernels_of(*step);
+        assert_eq!(operands.columns.len(), signature.results, "bug in spp: each result needs one buffer");
+        let long_totals = self.fold_long_rows(&started.share, operands)?;
         let mut parameters =
             [mode as usize, points.start, points.end, deal.chunk, deal.items].map(word).to_vec();
-        parameters.push(Parameter::Pointer(records.as_ref().map(Buffer::block)));
-        extend(&mut parameters, args.iter().copied().chain(columns.iter().copied().map(Argument::Column)));
-        self.launch(*step, &kernels.pass, &parameters, deal.items)
+        parameters.push(pointer(records.as_ref()));
+        extend(&mut parameters, pass, operands);
+        parameters.extend(operands.columns.iter().flat_map(|&buffer| column(Some(buffer))));
+        if let Some(rows) = &signature.rows {
+            parameters.extend(Slices::parameters(operands.slices, long_totals.as_ref(), rows.streams));
+        }
+        self.launch(*step, pass, &parameters, deal.items)
     }
 
-    /// Combines neighbouring records, in order, until they are few.
-    fn fold(&self, kernels: &Kernels, mut records: Buffer, args: &[Argument]) -> Result<Buffer, Error> {
-        let mut count = records.window().len() / kernels.signature.record_words;
-        while count > MOST_READ_BACK
-            && let Some(fold) = &kernels.fold
-        {
-            let fewer = count.div_ceil(RECORDS_PER_FOLD);
-            let folded = self.allocate_records(kernels, fewer)?;
-            let mut parameters = vec![word(count), word(RECORDS_PER_FOLD)];
-            parameters.extend([&records, &folded].map(|buffer| Parameter::Pointer(Some(buffer.block()))));
-            extend(&mut parameters, args.iter().copied());
-            self.launch(kernels.signature.step, fold, &parameters, fewer)?;
-            (records, count) = (folded, fewer);
-        }
-        Ok(records)
+    /// Gives the totals of the long rows, if there are any.
+    fn fold_long_rows(&self, share: &Share, operands: Operands) -> Result<Option<Buffer>, Error> {
+        let Kernels { signature, long_rows: entry, .. } = self.kernels_of(share.step);
+        let (Some(slices @ Slices { long_rows: Some(long_rows), .. }), Some(entry), Some(rows)) =
+            (operands.slices, entry, &signature.rows)
+        else {
+            return Ok(None);
+        };
+        let totals = self.allocate(ScalarType::Int, 0..slices.long_records * rows.record_words)?;
+        let mut parameters = vec![word(share.points.start), pointer(Some(long_rows)), pointer(Some(&totals))];
+        extend(&mut parameters, entry, operands);
+        self.launch(share.step, entry, &parameters, long_rows.window().len() * entry.group)?;
+        Ok(Some(totals))
+    }
+
+    /// Combines `records` in order into one, which goes to a place in a buffer.
+    fn fold(
+        &self,
+        kernels: &Kernels,
+        records: &Buffer,
+        to: (&Buffer, usize),
+        operands: Operands,
+    ) -> Result<(), Error> {
+        let fold = kernels.fold.as_ref().expect("bug in spp: a pass has no kernel for its records");
+        let count = records.window().len() / kernels.signature.record_words;
+        let mut parameters = vec![word(count), pointer(Some(records)), pointer(Some(to.0)), word(to.1)];
+        extend(&mut parameters, fold, operands);
+        self.launch(kernels.signature.step, fold, &parameters, fold.group)
     }
 
     fn launch(
@@ -145,18 +190,26 @@ impl Device {
     }
 }
 
-fn word<'a>(value: usize) -> Parameter<'a> {
+pub(super) fn word<'a>(value: usize) -> Parameter<'a> {
     Parameter::Word(value as u64)
 }
 
+pub(super) fn pointer(buffer: Option<&Buffer>) -> Parameter<'_> {
+    Parameter::Pointer(buffer.map(Buffer::block))
+}
+
 /// A column is two parameters: its data, and the index of the first element there.
-fn extend<'a>(parameters: &mut Vec<Parameter<'a>>, args: impl Iterator<Item = Argument<'a>>) {
-    for argument in args {
-        match argument {
+pub(super) fn column(buffer: Option<&Buffer>) -> [Parameter<'_>; 2] {
+    [pointer(buffer), word(buffer.map_or(0, |buffer| buffer.window().start))]
+}
+
+/// Adds what every kernel of a pass takes: its group's local memory, the registers, and the captures.
+fn extend<'a>(parameters: &mut Vec<Parameter<'a>>, entry: &Entry, operands: Operands<'a>) {
+    parameters.extend([Parameter::Local(entry.local_bytes), pointer(operands.registers)]);
+    for argument in operands.captures {
+        match *argument {
             Argument::Scalar(value) => parameters.push(Parameter::Word(value.to_bits())),
-            Argument::Column(buffer) => {
-                parameters.extend([Parameter::Pointer(Some(buffer.block())), word(buffer.window().start)]);
-            }
+            Argument::Column(buffer) => parameters.extend(column(Some(buffer))),
         }
     }
 }

@@ -9,6 +9,7 @@ mod kernels;
 mod launch;
 mod mapping;
 mod oclgrind;
+mod slices;
 mod stopwatch;
 
 use std::cell::RefCell;
@@ -19,19 +20,21 @@ use std::rc::Rc;
 use opencl3::error_codes::ClError;
 use rustc_hash::FxHashMap;
 use scl_lang::types::ScalarType;
-use spp_placement::plan::StepId;
+use spp_placement::plan::{LoopId, StepId};
 
 pub use buffer::Buffer;
 pub use discovery::{DeviceInfo, devices, unregistered_drivers};
-pub use launch::{Argument, Started};
+pub use launch::{Argument, Operands, Share, Started};
 pub use oclgrind::{adopt_oclgrind, under_oclgrind};
+pub use slices::{Rows, Slices};
 
 use buffer::Pool;
 use driver::Queue;
-use kernels::Kernels;
+use kernels::{Entry, Kernels, Slicer};
 use mapping::Mapping;
 use stopwatch::Stopwatch;
 
+use crate::codegen::Faults;
 use crate::trace::Recorder;
 
 /// What fills a new buffer if `SPP_POISON` is set, so that reading an element that was never written shows.
@@ -41,6 +44,10 @@ pub struct Device {
     info: DeviceInfo,
     mapping: Mapping,
     kernels: FxHashMap<StepId, Kernels>,
+    trip_ends: FxHashMap<LoopId, Entry>,
+    /// If some pass gains from rows in slices.
+    slicer: Option<Slicer>,
+    faults: Faults,
     stopwatch: RefCell<Stopwatch>,
     pool: Rc<RefCell<Pool>>,
     poisons: bool,
@@ -94,6 +101,9 @@ impl Device {
         Ok(Device {
             mapping: Mapping::of(&info)?,
             kernels: FxHashMap::default(),
+            trip_ends: FxHashMap::default(),
+            slicer: None,
+            faults: Faults::new(),
             stopwatch: RefCell::default(),
             pool: Pool::new(info.memory, info.largest_buffer),
             poisons: std::env::var_os("SPP_POISON").is_some(),
@@ -138,6 +148,19 @@ impl Device {
         }
         let offset = from.offset(at, bytes.len());
         self.queue.read(from.block(), offset, bytes).map_err(Error::driver("copy data from the device"))
+    }
+
+    /// A buffer of 64-bit words with these bytes.
+    pub fn filled(&self, bytes: Vec<u8>) -> Result<Buffer, Error> {
+        let buffer = self.allocate(ScalarType::Int, 0..bytes.len() / 8)?;
+        self.upload(&buffer, 0, &bytes).map(|()| buffer)
+    }
+
+    /// Downloads `elements` of a buffer of 64-bit words.
+    pub fn words(&self, from: &Buffer, elements: Range<usize>) -> Result<Vec<u64>, Error> {
+        let mut bytes = vec![[0; 8]; elements.len()];
+        self.download(from, elements.start, bytes.as_flattened_mut())?;
+        Ok(bytes.into_iter().map(u64::from_ne_bytes).collect())
     }
 
     /// Queues a copy within the device. The two ranges must not overlap.

@@ -41,9 +41,9 @@ impl<'a> OnHost<'a> {
     }
 }
 
-/// Calls `launch_with` on the captures and on the buffers of `stored`, all of which the device has room for.
+/// Calls `launch_with` on the captures' `values` and on the buffers of `stored`, all of which the device has room for.
 pub(super) fn with_buffers<'a, T>(
-    launch: &Launch<Column>,
+    values: &[Value<Column>],
     stored: impl Iterator<Item = &'a Column>,
     device: usize,
     launch_with: impl FnOnce(&[Argument], &[&Buffer]) -> T,
@@ -51,7 +51,6 @@ pub(super) fn with_buffers<'a, T>(
     fn buffer<'r>(array: &'r Ref<Array>, device: usize) -> &'r Buffer {
         array.devices[device].buffer.as_ref().expect("bug in spp: a column has no buffer on its device")
     }
-    let values = &launch.args.values;
     let captured: Vec<Option<Ref<Array>>> =
         values.iter().map(|value| value.column().map(|c| c.borrow())).collect();
     let args = values.iter().zip(&captured).map(|(value, array)| match array {

@@ -14,12 +14,13 @@ use scl_lang::tree::UnitKind;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, Ledger, Tally};
-use spp_placement::plan::{Step, StepId, StepKind};
+use spp_placement::plan::{Queued, Repeat, Step, StepId, StepKind};
 use spp_placement::team::{Cut, Team, Unit};
-use spp_placement::walk::{Args, Driver, Launch, Value};
+use spp_placement::walk::{Args, Driver, Frame, Launch, Trip, Value};
 
 use super::array::{Array, Column, Home};
 use super::needs::Needs;
+use super::queued::Precedent;
 use super::seats::Seats;
 use super::{Error, Job, exchange};
 use crate::native::{self, Code, Memory};
@@ -48,6 +49,8 @@ pub(super) struct Executor<'a> {
     pub needs: FxHashMap<(StepId, usize), Needs>,
     /// By device and length: the widest window that a column has needed, which the next one gets at once.
     pub windows: FxHashMap<(usize, usize), Range<usize>>,
+    /// For the passes of loops that are about to be queued.
+    pub precedents: FxHashMap<StepId, Precedent>,
     pub everywhere: Rc<Home>,
     homes: FxHashMap<(usize, usize), Rc<Home>>,
     /// The least of any rank, so that all refuse the same columns.
@@ -123,6 +126,7 @@ impl<'a> Executor<'a> {
             outside: Outside::default(),
             needs: FxHashMap::default(),
             windows: FxHashMap::default(),
+            precedents: FxHashMap::default(),
             everywhere: Rc::default(),
             homes: FxHashMap::default(),
             memory: memories.into_iter().min().unwrap_or(u64::MAX),
@@ -190,10 +194,10 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Adds to the time of the CPU kernel that the current step has just called.
-    pub fn prolong_kernel(&mut self, since: Instant) {
+    /// Adds to the time of the kernel that the current step has just called.
+    pub fn prolong_kernel(&mut self, unit: UnitKind, since: Instant) {
         if let Some(step) = self.current {
-            let entry = Entry { step, activity: Activity::Kernel, unit: UnitKind::Cpu };
+            let entry = Entry { step, activity: Activity::Kernel, unit };
             let seconds = since.elapsed().as_secs_f64();
             self.ledger.add(entry, Tally { seconds, ..Tally::default() });
             self.recorder.call(entry, 0, seconds);
@@ -239,7 +243,8 @@ fn build(job: &Job, team: &Team, muted: Arc<AtomicBool>) -> Result<(Code, Vec<De
         step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none() && (doubles || !pass.uses_doubles))
     };
     let passes: Vec<&Step> = plan.steps.iter().filter(runs_on_devices).collect();
-    devices.iter_mut().try_for_each(|device| device.build(plan, &passes))?;
+    let loops = if doubles && team.is_device_alone() { plan.queued_loops() } else { Vec::new() };
+    devices.iter_mut().try_for_each(|device| device.build(plan, &passes, &loops))?;
 
     let print = job.print;
     let unless_muted = move |line: &str| {
@@ -269,6 +274,16 @@ impl Driver for Executor<'_> {
     fn pass(&mut self, launch: Launch<Column>) -> Values {
         self.current = Some(launch.args.step.id);
         self.run_pass(&launch)
+    }
+
+    fn queue(
+        &mut self,
+        repeat: &Repeat,
+        queued: &Queued,
+        trip: &mut Trip<Column>,
+        frame: &Frame<Column>,
+    ) -> Result<(), Stop> {
+        self.run_queued(repeat, queued, trip, frame)
     }
 
     fn step(&mut self, args: Args<Column>) -> Values {

@@ -10,6 +10,7 @@ mod executor;
 mod group;
 mod needs;
 mod pass;
+mod queued;
 mod records;
 mod seats;
 mod sliced;

@@ -14,10 +14,11 @@ use spp_placement::walk::{Launch, Value};
 use super::arguments::{OnHost, with_buffers};
 use super::array::{Array, Column, Home, is_unique};
 use super::executor::{Executor, Stop, Values};
-use super::records::{DeviceRun, Partials, record_offsets};
-use crate::codegen::needs_carry;
-use crate::opencl::Buffer;
-use crate::slices::Slices;
+use super::queued::Precedent;
+use super::records::{DeviceRun, Partials};
+use super::sliced::Stored;
+use crate::codegen::{needs_carry, record_offsets};
+use crate::opencl::{Buffer, Operands, Share, Started};
 
 type Parts = [Range<usize>];
 
@@ -36,9 +37,9 @@ impl Executor<'_> {
         if !self.team.is_one_memory() {
             self.supply(launch, &parts)?;
         }
-        let slices = self.slices(launch, &parts[0])?;
+        let slices = self.slices(launch, &parts)?;
         let outputs = self.outputs(launch, &parts)?;
-        let partials = self.run_parts(launch, &parts, &outputs, slices.as_deref())?;
+        let partials = self.run_parts(launch, &parts, &outputs, &slices)?;
         let (partials, prefixes) = self.reduce(launch, partials)?;
         let appended = if needs_carry(launch.pass) {
             self.complete(launch, partials, &prefixes, &outputs)?
@@ -131,35 +132,31 @@ impl Executor<'_> {
         launch: &Launch<Column>,
         parts: &Parts,
         outputs: &[Output],
-        slices: Option<&Slices>,
+        slices: &[Option<Stored>],
     ) -> Result<Result<Partials, Fault>, Stop> {
+        if launch.queued {
+            self.precedents.remove(&launch.args.step.id);
+        }
         let mut started = Vec::new();
         for (device, part) in parts[1..].iter().enumerate().filter(|(_, part)| !part.is_empty()) {
-            let unplaced = self
-                .appended_types(launch)
-                .into_iter()
-                .map(|(ty, _)| self.devices[device].allocate(ty, 0..0));
-            let unplaced = unplaced.collect::<Result<Vec<_>, _>>()?;
-            let launched = with_buffers(
-                launch,
-                outputs.iter().map(|output| &output.column),
+            started.push((
                 device,
-                |args, columns| {
-                    let columns: Vec<&Buffer> = columns.iter().copied().chain(&unplaced).collect();
-                    self.devices[device].start(launch.args.step, part.clone(), launch.work, args, &columns)
-                },
-            )?;
-            started.push((device, launched));
-            self.charge(Activity::Kernel, UnitKind::OpenCl, self.bytes(launch, part, None), 0.0);
+                self.start_on_device(launch, (device, part), outputs, slices[device + 1].as_ref())?,
+            ));
         }
         let since = Instant::now();
         let on_host = OnHost::of(launch, outputs);
-        let batches = self.run_on_cpu(launch, &on_host.bind(&self.code), &parts[0], slices);
+        let batches = self.run_on_cpu(
+            launch,
+            &on_host.bind(&self.code),
+            &parts[0],
+            slices[0].as_ref().and_then(Stored::on_host),
+        );
         if !parts[0].is_empty() {
             self.charge(
                 Activity::Kernel,
                 UnitKind::Cpu,
-                self.bytes(launch, &parts[0], slices),
+                self.bytes(launch, &parts[0], slices[0].as_ref()),
                 since.elapsed().as_secs_f64(),
             );
         }
@@ -174,8 +171,33 @@ impl Executor<'_> {
         Ok(partials)
     }
 
+    fn start_on_device(
+        &mut self,
+        launch: &Launch<Column>,
+        (device, part): (usize, &Range<usize>),
+        outputs: &[Output],
+        slices: Option<&Stored>,
+    ) -> Result<Started, Stop> {
+        let share = Share { step: launch.args.step.id, points: part.clone(), work: launch.work };
+        let (bytes, slices) = (self.bytes(launch, part, slices), slices.and_then(Stored::on_device));
+        if launch.queued {
+            self.precedents
+                .insert(share.step, Precedent { share: share.clone(), slices: slices.cloned(), bytes });
+        }
+        self.charge(Activity::Kernel, UnitKind::OpenCl, bytes, 0.0);
+        let unit = &self.devices[device];
+        let unplaced = self.appended_types(launch).into_iter().map(|(ty, _)| unit.allocate(ty, 0..0));
+        let unplaced = unplaced.collect::<Result<Vec<_>, _>>()?;
+        let stored = outputs.iter().map(|output| &output.column);
+        let started = with_buffers(&launch.args.values, stored, device, |captures, columns| {
+            let columns: &[&Buffer] = &columns.iter().copied().chain(&unplaced).collect::<Vec<_>>();
+            unit.start(share, Operands { captures, columns, slices: slices.map(Rc::as_ref), registers: None })
+        });
+        Ok(started?)
+    }
+
     /// What a part reads and writes. Slices stand in for the columns of its rows.
-    fn bytes(&self, launch: &Launch<Column>, part: &Range<usize>, slices: Option<&Slices>) -> u64 {
+    fn bytes(&self, launch: &Launch<Column>, part: &Range<usize>, slices: Option<&Stored>) -> u64 {
         let rows = launch.plan.rows.iter().filter(|_| slices.is_some());
         let replaced =
             rows.flat_map(|rows| rows.sliced().chain([rows.offsets])).map(|var| launch.args.column(var));
@@ -183,7 +205,7 @@ impl Executor<'_> {
             true => 0,
             false => column.borrow().len,
         };
-        launch.bytes(part.len(), &self.plan.program.vars, length) + slices.map_or(0, Slices::bytes)
+        launch.bytes(part.len(), &self.plan.program.vars, length) + slices.map_or(0, Stored::bytes)
     }
 }
 

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use scl_lang::fault::Fault;
-use scl_lang::ir::{Pass, SinkKind};
+use scl_lang::ir::SinkKind;
 use scl_lang::tree::UnitKind;
 use scl_lang::types::ScalarType;
 use spp_placement::ledger::Activity;
@@ -20,9 +20,9 @@ use super::cpu::Batch;
 use super::exchange::first_failed;
 use super::executor::{Executor, Stop};
 use super::pass::Output;
-use crate::codegen::{RECORD_HEAD, record_words};
+use crate::codegen::{RECORD_HEAD, record_offsets, record_words};
 use crate::native::{self, BoundPass, Memory};
-use crate::opencl::Started;
+use crate::opencl::{Operands, Started};
 
 /// What the units of this rank have done.
 pub(super) struct Partials {
@@ -115,12 +115,13 @@ impl Executor<'_> {
         }
         for DeviceRun { device, started, records } in partials.devices {
             let stored = outputs.iter().map(|output| &output.column).chain(&appended);
-            with_buffers(launch, stored, device, |args, columns| {
-                self.devices[device].complete(started, &records, args, columns)
+            with_buffers(&launch.args.values, stored, device, |captures, columns| {
+                let operands = Operands { captures, columns, slices: None, registers: None };
+                self.devices[device].complete(started, &records, operands)
             })?;
         }
         if !partials.batches.is_empty() {
-            self.prolong_kernel(since);
+            self.prolong_kernel(UnitKind::Cpu, since);
         }
         Ok(appended)
     }
@@ -189,16 +190,4 @@ impl Executor<'_> {
         let columns = appends.flat_map(|((_, vars), word)| vars[1..].iter().map(move |&var| (var, word)));
         columns.map(|(var, word)| (self.plan.program.vars.ty(var).scalar(), word)).collect()
     }
-}
-
-/// Where each sink's words start in a record.
-pub(super) fn record_offsets(pass: &Pass) -> impl Iterator<Item = usize> {
-    pass.sinks.iter().scan(RECORD_HEAD, |next, sink| {
-        let words = match &sink.kind {
-            SinkKind::Write => 0,
-            SinkKind::Append(_) => 1,
-            SinkKind::Reduce(operator) | SinkKind::Scan(operator) => operator.neutral.len(),
-        };
-        Some(std::mem::replace(next, *next + words))
-    })
 }

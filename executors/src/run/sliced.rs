@@ -6,81 +6,139 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use scl_lang::scalar::Scalar;
 use spp_placement::access::Rows;
 use spp_placement::plan::StepId;
 use spp_placement::walk::Launch;
 
+use super::arguments::with_buffers;
 use super::array::Column;
 use super::executor::{Executor, Stop};
 use crate::slices::{Layout, Slices};
+use crate::{codegen, opencl};
 
 /// An index column of this many grains is large enough to be let go of once a layout holds it.
 const GRAINS_TO_PARK: u64 = 128;
 
+/// The rows of one part, in the slices of its unit.
+#[derive(Clone)]
+pub(super) enum Stored {
+    Host(Rc<Slices>),
+    Device(Rc<opencl::Slices>),
+}
+
 /// The outcome of slicing some rows, which passes over the same rows share.
 pub(super) struct Sliced {
-    /// The step that asked for it. Each keeps only its latest.
+    /// The step that asked for it. Each keeps only its latest on each unit.
     step: StepId,
     key: Key,
-    slices: Option<Rc<Slices>>,
+    slices: Option<Stored>,
 }
 
 #[derive(PartialEq)]
 struct Key {
+    unit: usize,
     part: Range<usize>,
     has_index: bool,
     /// Of the index and the streams.
     versions: Vec<u64>,
 }
 
+impl Stored {
+    pub fn on_host(&self) -> Option<&Slices> {
+        if let Stored::Host(slices) = self { Some(slices) } else { None }
+    }
+
+    pub fn on_device(&self) -> Option<&Rc<opencl::Slices>> {
+        if let Stored::Device(slices) = self { Some(slices) } else { None }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Stored::Host(slices) => slices.bytes(),
+            Stored::Device(slices) => slices.bytes,
+        }
+    }
+
+    fn index_end(&self) -> i64 {
+        match self {
+            Stored::Host(slices) => slices.layout.index_range().end,
+            Stored::Device(slices) => slices.index_range.end,
+        }
+    }
+}
+
 impl Executor<'_> {
-    /// The slices for the CPU's part, whose operands are on the host. `None` if the plain kernel is to run, as it
-    /// must to report an index that is out of range.
+    /// The slices for each unit's part, whose operands are in its memory. `None` where the plain kernel is to run,
+    /// as it must to report an index that is out of range.
     pub(super) fn slices(
         &mut self,
         launch: &Launch<Column>,
-        part: &Range<usize>,
-    ) -> Result<Option<Rc<Slices>>, Stop> {
-        let args = &launch.args;
-        let rows = launch.plan.rows.as_ref().filter(|_| launch.plan.rows_may_be_sliced && !part.is_empty());
-        let found = rows.map(|rows| self.find_or_slice(launch, rows, part)).transpose()?.flatten();
-        let slices = found.zip(rows).filter(|(slices, rows)| {
-            let end = slices.layout.index_range().end;
-            rows.limits.iter().all(|&limit| args.scalar(limit).is_some_and(|length| end <= length.to_int()))
-        });
-        let unread = slices.as_ref().and_then(|(_, rows)| rows.index.filter(|_| rows.index_only_in_fold));
+        parts: &[Range<usize>],
+    ) -> Result<Vec<Option<Stored>>, Stop> {
+        let (args, rows) = (&launch.args, codegen::sliced_rows(launch.args.step));
+        let mut all = vec![None; parts.len()];
+        for (unit, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
+            let Some(rows) = rows else { break };
+            all[unit] = self.find_or_slice(launch, rows, unit, part)?.filter(|slices| {
+                let covers = |length: Scalar| slices.index_end() <= length.to_int();
+                rows.limits.iter().all(|&limit| args.scalar(limit).is_some_and(covers))
+            });
+        }
+        let unread =
+            rows.filter(|rows| rows.index_only_in_fold && all[0].is_some()).and_then(|rows| rows.index);
         for read in launch.plan.accesses.reads.iter().filter(|read| Some(read.column) != unread) {
             self.unpark(args.column(read.column))?;
         }
-        Ok(slices.map(|(slices, _)| slices))
+        Ok(all)
     }
 
     fn find_or_slice(
         &mut self,
         launch: &Launch<Column>,
         rows: &Rows,
+        unit: usize,
         part: &Range<usize>,
-    ) -> Result<Option<Rc<Slices>>, Stop> {
+    ) -> Result<Option<Stored>, Stop> {
         let (args, step) = (&launch.args, launch.args.step.id);
         let versions = rows.sliced().map(|column| args.column(column).borrow().version).collect();
-        let key = Key { part: part.clone(), has_index: rows.index.is_some(), versions };
+        let key = Key { unit, part: part.clone(), has_index: rows.index.is_some(), versions };
         let offsets = args.column(rows.offsets);
         let known = offsets.borrow().derived.sliced.iter().find(|s| s.key == key).map(|s| s.slices.clone());
         if known.is_some() || !launch.sliced {
             return Ok(known.flatten());
         }
-        offsets.borrow_mut().derived.sliced.retain(|stale| stale.step != step);
+        offsets.borrow_mut().derived.sliced.retain(|stale| (stale.step, stale.key.unit) != (step, unit));
         let since = Instant::now();
         let columns: Vec<&Column> = rows.sliced().chain([rows.offsets]).map(|var| args.column(var)).collect();
         columns.iter().try_for_each(|column| self.unpark(column))?;
-        let slices = self.slice(launch, rows, part).map(Rc::new);
+        let slices = match unit {
+            0 => self.slice(launch, rows, part).map(Rc::new).map(Stored::Host),
+            _ => self.slice_on_device(&columns, rows, unit - 1, part)?.map(Rc::new).map(Stored::Device),
+        };
         offsets.borrow_mut().derived.sliced.push(Sliced { step, key, slices: slices.clone() });
         if columns.iter().all(|column| column.borrow().is_input) {
             self.outside.prepare += since.elapsed().as_secs_f64();
         } else {
-            self.prolong_kernel(since);
+            self.prolong_kernel(self.team.units[unit].unit.kind(), since);
         }
         Ok(slices)
+    }
+
+    /// `columns` are the sliced ones, and then the offsets.
+    fn slice_on_device(
+        &self,
+        columns: &[&Column],
+        rows: &Rows,
+        device: usize,
+        part: &Range<usize>,
+    ) -> Result<Option<opencl::Slices>, opencl::Error> {
+        with_buffers(&[], columns.iter().copied(), device, |_, buffers| {
+            let (index, rest) = buffers.split_at(rows.index.is_some().into());
+            let (streams, offsets) = rest.split_at(rows.streams.len());
+            let (range, index) = (part.clone(), index.first().copied());
+            self.devices[device].slice(&opencl::Rows { range, offsets: offsets[0], index, streams })
+        })
     }
 
     fn slice(&self, launch: &Launch<Column>, rows: &Rows, part: &Range<usize>) -> Option<Slices> {

@@ -73,6 +73,13 @@ impl Rows {
         Some(rows)
     }
 
+    /// The fold in the body of `pass`, whose rows these are.
+    pub fn fold<'a>(&self, pass: &'a Pass) -> (&'a Stmt, &'a Pass) {
+        let stmt = &pass.body.stmts[self.at];
+        let Op::Pass(fold) = &stmt.op else { unreachable!("bug in spp: rows without a fold") };
+        (stmt, fold)
+    }
+
     /// The columns that are stored in slices.
     pub fn sliced(&self) -> impl Iterator<Item = Var> + Clone {
         self.index.into_iter().chain(self.streams.iter().copied())

@@ -11,7 +11,7 @@ use scl_lang::tree;
 use scl_lang::types::ScalarType;
 
 use super::pass::PassPlan;
-use super::{Action, Body, LoopId, Node, Operand, Plan, Repeat, Routine, Step, StepId, StepKind};
+use super::{Action, Body, LoopId, Node, Operand, Plan, Queued, Repeat, Routine, Step, StepId, StepKind};
 use crate::fusion;
 use crate::lifetimes::{Lifetimes, initial_moves, moves};
 
@@ -180,6 +180,7 @@ impl Builder<'_> {
             expect: repeat.expect,
             params: repeat.params.clone(),
             inits: operands(&repeat.inits, initial_moves(repeat, dying)),
+            queued: Queued::of(repeat, &body, &self.steps, self.vars),
             body,
             rest,
             fine_grained: any_outside_passes(&repeat.body, |op| {

@@ -4,6 +4,7 @@
 
 mod build;
 mod pass;
+mod queued;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use pass::work;
 pub use pass::{PassPlan, private_columns};
+pub use queued::{Item, Queued};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -101,6 +103,8 @@ pub struct Repeat {
     pub rest: StepId,
     /// Whether it assigns elements or goes over rows, and so is likely to have small steps.
     pub fine_grained: bool,
+    /// If a device can run it without the host.
+    pub queued: Option<Queued>,
 }
 
 /// Work on columns: all that takes time.
@@ -143,6 +147,13 @@ impl Step {
             (ir::Op::Pass(pass), StepKind::Pass(plan)) => Some((pass, plan)),
             _ => None,
         }
+    }
+
+    /// Whether it is a pass that gives anything but columns: totals, counts or a fault.
+    pub fn keeps_record(&self) -> bool {
+        let only_writes =
+            |pass: &ir::Pass| pass.sinks.iter().all(|sink| matches!(sink.kind, ir::SinkKind::Write));
+        self.pass().is_some_and(|(pass, plan)| plan.can_fail || !only_writes(pass))
     }
 
     /// Why it runs on one worker although the program asks for more.

@@ -8,7 +8,7 @@ use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 
 use super::Frame;
-use crate::plan::{Body, PassPlan, Repeat, Step};
+use crate::plan::{Body, PassPlan, Queued, Repeat, Step};
 use crate::team::{Cut, Team};
 
 #[derive(Clone, Debug)]
@@ -39,6 +39,8 @@ pub struct Launch<'a, C> {
     pub work: u64,
     /// Whether storing [`PassPlan::rows`] in slices will pay. Slices that exist already are used either way.
     pub sliced: bool,
+    /// Whether the trips of the loop around it are queued on a device, so that the host does not wait for it.
+    pub queued: bool,
 }
 
 /// The state of a loop before a trip.
@@ -96,6 +98,18 @@ pub trait Driver {
         _frame: &Frame<Self::Column>,
     ) -> bool {
         trip.again == Some(true) && trip.limit.is_none_or(|limit| trip.counter < limit)
+    }
+
+    /// Asks for the remaining trips of a loop, one of which has been walked, to be queued on the device. The walker
+    /// follows those that this does not move `trip` over.
+    fn queue(
+        &mut self,
+        _repeat: &Repeat,
+        _queued: &Queued,
+        _trip: &mut Trip<Self::Column>,
+        _frame: &Frame<Self::Column>,
+    ) -> Result<(), Self::Error> {
+        Ok(())
     }
 
     /// A loop has ended.

@@ -33,6 +33,9 @@ const DEEP: usize = 14;
 /// The launches that pay for storing rows in slices.
 const LAUNCHES_FOR_SLICES: u64 = 12;
 
+/// The trips that pay for moving a loop's scalars to a device.
+const TRIPS_FOR_QUEUE: i64 = 4;
+
 /// The values of the variables in scope.
 #[derive(Debug)]
 pub struct Frame<C>(FxHashMap<Var, Value<C>>);
@@ -47,6 +50,8 @@ pub struct Walker<'a, D: Driver> {
     effort: (u64, u64),
     /// The most trips that the loops around this point can make together.
     repeats: u64,
+    /// Whether the innermost loop is queued on a device.
+    queues: bool,
     trips: TripCounts,
 }
 
@@ -59,6 +64,10 @@ impl<C: Clone> Frame<C> {
             Atom::Const(value) => Some(value),
             Atom::Var(var) => self.0.get(&var)?.scalar(),
         }
+    }
+
+    pub fn value(&self, var: Var) -> &Value<C> {
+        self.0.get(&var).expect("bug in spp: a variable is read outside its lifetime")
     }
 
     fn take(&mut self, operand: Operand) -> Value<C> {
@@ -86,7 +95,17 @@ impl<C: Clone> Frame<C> {
 impl<'a, D: Driver> Walker<'a, D> {
     pub fn new(plan: &'a Plan, team: &'a Team, driver: &'a mut D) -> Self {
         let frame = Frame(FxHashMap::default());
-        Walker { plan, team, driver, frame, depth: 0, effort: (0, 0), repeats: 1, trips: TripCounts::new() }
+        Walker {
+            plan,
+            team,
+            driver,
+            frame,
+            depth: 0,
+            effort: (0, 0),
+            repeats: 1,
+            queues: false,
+            trips: TripCounts::new(),
+        }
     }
 
     /// Walks [`Plan::prepare`] or [`Plan::run`], from the leaves of its parameters to those of its results.
@@ -137,6 +156,8 @@ impl<'a, D: Driver> Walker<'a, D> {
         let mut trip = Trip { counter: 0, limit, again, params: self.frame.take_all(&repeat.inits) };
         let (outer_repeats, before) = (self.repeats, self.effort);
         self.repeats = outer_repeats.saturating_mul(limit.map_or(u64::MAX, |limit| limit.max(0) as u64));
+        let queued = repeat.queued.as_ref().filter(|_| self.can_queue(limit));
+        self.queues = queued.is_some();
         let mut walked = 0;
         while self.driver.goes_on(repeat, &mut trip, &self.frame) {
             self.frame.bind(&repeat.params, std::mem::take(&mut trip.params));
@@ -150,13 +171,22 @@ impl<'a, D: Driver> Walker<'a, D> {
             trip.again = trip.params.remove(0).scalar().map(Scalar::is_true);
             trip.counter += 1;
             walked += 1;
+            if let Some(queued) = queued.filter(|_| walked == 1 && trip.again != Some(false)) {
+                self.driver.queue(repeat, queued, &mut trip, &self.frame)?;
+            }
         }
         self.driver.leaves(repeat, &trip);
-        self.repeats = outer_repeats;
+        (self.repeats, self.queues) = (outer_repeats, false);
         let counts = self.trips.entry(repeat.id).or_default();
         counts.entries += 1;
         counts.trips += trip.counter as u64;
         Ok(trip.params)
+    }
+
+    fn can_queue(&self, limit: Option<i64>) -> bool {
+        self.team.is_device_alone()
+            && self.driver.devices_have_doubles()
+            && limit.is_none_or(|limit| limit >= TRIPS_FOR_QUEUE)
     }
 
     /// Whether launching the steps of a loop costs more than their work, by the trips walked since `before`.
@@ -208,7 +238,7 @@ impl<'a, D: Driver> Walker<'a, D> {
         let work = if pass.uneven { work.max(GRAIN) } else { work };
         self.effort.1 = self.effort.1.wrapping_add(work.saturating_mul(cut.size() as u64).min(1 << 40));
         let sliced = plan.rows_recur && self.repeats >= LAUNCHES_FOR_SLICES;
-        self.driver.pass(Launch { args, pass, plan, cut, extents, work, sliced })
+        self.driver.pass(Launch { args, pass, plan, cut, extents, work, sliced, queued: self.queues })
     }
 
     /// How a pass is cut, and the extents of its axes.

@@ -1,9 +1,13 @@
 // Support for the OpenCL kernels that spp generates.
 //
 // A scalar arrives as its bits. A column is a window: element i of the whole column is data[i - origin].
-// In spp_step_K each work-item takes up to `chunk` points of first..last and writes one record. A pass that
-// scans or appends runs twice: first for the records alone, then in mode SPP_STORE, with each record holding
-// the combination of those before it. In spp_fold_K each work-item combines `per` neighbouring records.
+//
+// In spp_step_K each work-item takes up to `chunk` points of first..last. A pass that reduces or can fail writes
+// one record per work-group, and the one work-group of spp_fold_K combines those. A pass that scans or appends
+// writes one per work-item, and runs twice: first for the records alone, then in mode SPP_STORE, with each record
+// holding the combination of those before it.
+//
+// In a queued trip `registers` is not null, and the scalars come from there.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -16,10 +20,28 @@
 #endif
 
 #define SPP_STORE 1
-#define SPP_INLINE static inline
+#define SPP_INLINE static inline __attribute__((always_inline))
 #define SPP_INDEPENDENT
+#define SPP_UNROLLED _Pragma("unroll")
 #define SPP_FAIL(fault, a, b, c) { record[0] = fault; record[1] = a; record[2] = b; record[3] = c; return; }
+#define SPP_COPY(to, from, words) SPP_UNROLLED for (int w = 0; w < (words); w++) (to)[w] = (from)[w]
 
 SPP_INLINE long spp_first_point(long first, long chunk, long item, long lanes) {
   return first + item / lanes * lanes * chunk + item % lanes;
 }
+
+// The records of a work-group combine in order, as a tree. At each level, an item for which this holds gets the
+// record of the item `gap` after it. Each item hands its record on once, so one barrier a level is enough.
+#if SPP_LANES > 1
+#define SPP_GROUP get_local_size(0)
+SPP_INLINE bool spp_meets(local ulong *shared, const ulong *record, ulong *other, int words, uint gap) {
+  const uint own = get_local_id(0), size = get_local_size(0), place = own & (2 * gap - 1);
+  if (place == gap) SPP_UNROLLED for (int w = 0; w < words; w++) shared[w * size + own] = record[w];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (place == 0) SPP_UNROLLED for (int w = 0; w < words; w++) other[w] = shared[w * size + own + gap];
+  return place == 0;
+}
+#else
+#define SPP_GROUP 1
+#define spp_meets(shared, record, other, words, gap) false
+#endif
