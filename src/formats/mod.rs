@@ -153,6 +153,12 @@ fn extent(declared: u64) -> Result<usize, String> {
     Ok(declared as usize)
 }
 
+/// How many threads read a file.
+fn threads() -> usize {
+    const MOST: usize = 16;
+    std::thread::available_parallelism().map_or(1, usize::from).min(MOST)
+}
+
 /// `count` zeros, where `count` is a file's claim that the memory may not meet.
 fn zeros<T: Clone + Default>(count: usize) -> Result<Vec<T>, Flaw> {
     // `vec!` aborts when it fails, but only it gets zeroed pages without touching them.

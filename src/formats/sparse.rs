@@ -1,10 +1,16 @@
 //! Sparse matrices stored by rows, and their assembly from entries in any order.
 
 use std::ops::Range;
+use std::thread;
 
 use scl_lang::data::Column;
+use spp_executors::prefer_huge_pages;
 
-use super::{Flaw, zeros};
+use super::{Flaw, threads, zeros};
+
+/// The entries that deserve a thread.
+const SMALLEST_BAND: usize = 1 << 16;
+const MOST_BANDS: usize = 4;
 
 /// Row `i` is the range `offsets[i]..offsets[i + 1]` of `columns` and `values`. Offsets start at 0.
 pub struct Sparse {
@@ -27,7 +33,7 @@ impl Sparse {
     pub fn assemble(
         rows: usize,
         cols: usize,
-        entries: impl Iterator<Item = Entry> + Clone,
+        entries: impl Iterator<Item = Entry> + Clone + Send,
     ) -> Result<Sparse, Flaw> {
         // Row `i` is counted two places on, so that filling it moves `offsets[i + 1]` from its start to its end.
         let mut offsets = zeros::<i64>(rows + 2)?;
@@ -35,16 +41,11 @@ impl Sparse {
         for row in 2..rows + 2 {
             offsets[row] += offsets[row - 1];
         }
-        let count = offsets[rows + 1] as usize;
-        let (mut columns, mut values) = (zeros(count)?, zeros(count)?);
-        entries.for_each(|entry| {
-            let next = &mut offsets[entry.row as usize + 1];
-            columns[*next as usize] = entry.col.into();
-            values[*next as usize] = entry.value;
-            *next += 1;
-        });
-        offsets.pop();
-        let mut sparse = Sparse { cols, offsets, columns, values };
+        let count = offsets.pop().unwrap_or(0) as usize;
+        let mut sparse = Sparse { cols, offsets, columns: zeros(count)?, values: zeros(count)? };
+        prefer_huge_pages(&mut sparse.columns);
+        prefer_huge_pages(&mut sparse.values);
+        sparse.fill_rows(entries);
         sparse.tidy_rows();
         Ok(sparse)
     }
@@ -73,6 +74,36 @@ impl Sparse {
         self.offsets.windows(2).enumerate().flat_map(move |(row, ends)| {
             (ends[0] as usize..ends[1] as usize).map(move |k| (row, self.columns[k] as usize, self.values[k]))
         })
+    }
+
+    /// `offsets[i + 1]` is the start of row `i` before, and its end after. Each thread looks through all entries
+    /// for those of its own band of rows: that is cheap beside touching the new memory.
+    fn fill_rows(&mut self, entries: impl Iterator<Item = Entry> + Clone + Send) {
+        let count = self.values.len();
+        let bands = threads().min(MOST_BANDS).min(count.div_ceil(SMALLEST_BAND));
+        let (mut cursors, mut columns, mut values) =
+            (&mut self.offsets[1..], &mut self.columns[..], &mut self.values[..]);
+        thread::scope(|scope| {
+            for band in (0..bands).rev() {
+                let first_row = cursors.partition_point(|&start| (start as usize) < count / bands * band);
+                let first = cursors.get(first_row).map_or(values.len(), |&start| start as usize);
+                let (cursors, columns, values) = (
+                    cut_off(&mut cursors, first_row),
+                    cut_off(&mut columns, first),
+                    cut_off(&mut values, first),
+                );
+                let entries = entries.clone();
+                scope.spawn(move || {
+                    entries.for_each(|entry| {
+                        if let Some(next) = cursors.get_mut((entry.row as usize).wrapping_sub(first_row)) {
+                            columns[*next as usize - first] = entry.col.into();
+                            values[*next as usize - first] = entry.value;
+                            *next += 1;
+                        }
+                    })
+                });
+            }
+        });
     }
 
     fn tidy_rows(&mut self) {
@@ -104,4 +135,9 @@ impl Sparse {
         }
         to
     }
+}
+
+/// Takes the items from `at` on.
+fn cut_off<'a, T>(items: &mut &'a mut [T], at: usize) -> &'a mut [T] {
+    items.split_off_mut(at..).expect("bug in spp: a band starts past the end")
 }

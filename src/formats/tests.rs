@@ -109,6 +109,7 @@ fn bad_matrix_market_names_its_line_and_cause() {
         ("MM coordinate complex general".into(), "a.mtx:1: the matrix is complex"),
         (general("% only a comment"), "a.mtx: the file ends before its size line"),
         (general("2 2 2 / 1 1 1"), "a.mtx:2: 2 entries promised, 1 found"),
+        (general("2 2 99999999999999999 / 1 1 1"), "a.mtx:2: 99999999999999999 entries promised"),
         (general("2 2 1 / 1 1 1 / 2 2 1"), "a.mtx:2: 1 entries promised, 2 found"),
         (general("4294967297 1 0"), "a.mtx:2: an axis of 4294967297 is over the limit of 2147483647"),
         (general("4294967297 4294967297 1 / 4294967297 4294967297 1"), "a.mtx:2: an axis of 4294967297"),
@@ -138,6 +139,21 @@ fn order_and_line_numbers_hold_across_blocks() {
     assert_eq!(market(&text, &expected.ty).as_ref(), Ok(&expected));
     let spoiled = text.replace("\n150000\n", "\nx\n").replace("\n199999\n", "\ny\n");
     assert!(market(&spoiled, &expected.ty).unwrap_err().starts_with("a.mtx:150003:"));
+}
+
+#[test]
+fn a_large_matrix_is_assembled_from_any_order() {
+    let (rows, count) = (1000, 150_000);
+    // The first and last rows stay empty, and one row holds half of the entries.
+    let row_of = |k: i64| if k % 2 == 0 { 500 } else { 1 + k * 7 % (rows - 2) };
+    let lines: String = (0..count).rev().map(|k| format!("{} {} {k}\n", row_of(k) + 1, k + 1)).collect();
+    let mut columns: Vec<i64> = (0..count).collect();
+    columns.sort_by_key(|&k| row_of(k));
+    let offsets: Vec<i64> =
+        (0..=rows).map(|row| columns.partition_point(|&k| row_of(k) < row) as i64).collect();
+    let values: Vec<f64> = columns.iter().map(|&k| k as f64).collect();
+    let text = format!("MM coordinate integer general / {rows} {count} {count} / {lines}");
+    assert!(market(&text, &sparse_type()) == Ok(sparse(count, &offsets, &columns, &values)));
 }
 
 #[test]

@@ -186,6 +186,17 @@ pub fn release_spares() {
     mappings.peak = mappings.live;
 }
 
+/// Asks for huge pages under the room that `items` has reserved, so that filling it takes few page faults.
+pub fn prefer_huge_pages<T>(items: &mut Vec<T>) {
+    let data = items.as_mut_ptr().cast::<u8>();
+    let start = data.align_offset(HUGE_PAGE);
+    let length = (items.capacity() * size_of::<T>()).saturating_sub(start) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        // SAFETY: the pages lie within the vector's allocation, and this advice changes no contents.
+        unsafe { libc::madvise(data.add(start).cast(), length, libc::MADV_HUGEPAGE) };
+    }
+}
+
 /// The bytes of memory that this process can have: the machine's, or its container's limit.
 pub fn physical_memory() -> u64 {
     static BYTES: LazyLock<u64> = LazyLock::new(|| {

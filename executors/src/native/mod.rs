@@ -16,7 +16,7 @@ mod rearrange;
 #[allow(unsafe_code)]
 mod runtime;
 
-pub use blocks::physical_memory;
+pub use blocks::{physical_memory, prefer_huge_pages};
 pub use code::{Argument, BoundPass, Code, Outcome};
 pub use error::Error;
 pub use externs::Externs;

@@ -2,37 +2,54 @@
 //! parse their blocks side by side; the result and the first error are those of reading in order.
 
 use std::io::{self, BufRead, Read};
+use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 
+use spp_executors::prefer_huge_pages;
+
 use super::header::Header;
-use crate::formats::Flaw;
+use crate::formats::{Flaw, threads};
 
 /// Small enough to stay in a core's cache between reading and parsing.
 const BLOCK_BYTES: u64 = 1 << 18;
 const LONGEST_LINE: u64 = 1 << 24;
-const MOST_THREADS: usize = 16;
 
-/// The items of each block, in order. There are exactly as many as the header promises.
+/// What the threads have parsed: the items of each, and which of them come from each block of the file.
+pub struct Parsed<T> {
+    items: Vec<Vec<T>>,
+    blocks: Vec<Block>,
+}
+
+impl<T: Copy + Sync> Parsed<T> {
+    pub fn in_order(&self) -> impl Iterator<Item = T> + Clone + Send {
+        self.blocks.iter().flat_map(|block| &self.items[block.thread][block.items.clone()]).copied()
+    }
+}
+
+/// There are exactly as many items as the header promises.
 pub fn parse<T: Send>(
     file: impl BufRead + Send,
     header: &Header,
     item: impl Fn(&mut Words) -> Result<T, String> + Sync,
-) -> Result<Vec<Vec<T>>, Flaw> {
+) -> Result<Parsed<T>, Flaw> {
     let queue = Mutex::new(Queue { file: Some(file), taken: 0 });
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-    let mut blocks: Vec<_> = thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| work(&queue, &item))).collect();
-        workers.into_iter().flat_map(|worker| worker.join().expect("bug in spp: a reader panicked")).collect()
+    let (queue, item) = (&queue, &item);
+    let (items, outcomes): (Vec<_>, Vec<_>) = thread::scope(|scope| {
+        let start = |thread| scope.spawn(move || work(queue, thread, header.entries, item));
+        let workers: Vec<_> = (0..threads()).map(start).collect();
+        workers.into_iter().map(|worker| worker.join().expect("bug in spp: a reader panicked")).unzip()
     });
-    blocks.sort_by_key(|(index, _)| *index);
+    let mut outcomes: Vec<_> = outcomes.into_iter().flatten().collect();
+    outcomes.sort_by_key(|(index, _)| *index);
 
     let mut lines_before = header.last_line;
-    let mut items = Vec::new();
-    for (_, block) in blocks {
-        let block = block.map_err(|flaw| Flaw { line: flaw.line.map(|line| lines_before + line), ..flaw })?;
+    let mut blocks = Vec::new();
+    for (_, outcome) in outcomes {
+        let block =
+            outcome.map_err(|flaw| Flaw { line: flaw.line.map(|line| lines_before + line), ..flaw })?;
         lines_before += block.lines;
-        items.push(block.items);
+        blocks.push(block);
     }
     let found: usize = items.iter().map(Vec::len).sum();
     if found as u64 != header.entries {
@@ -41,7 +58,7 @@ pub fn parse<T: Send>(
             format!("{} entries promised, {found} found", header.entries),
         ));
     }
-    Ok(items)
+    Ok(Parsed { items, blocks })
 }
 
 /// Appends what is left of the current line.
@@ -64,6 +81,7 @@ pub struct Words<'a>(&'a [u8]);
 
 impl<'a> Words<'a> {
     /// A row or column number, as an index from 0.
+    #[inline(always)]
     pub fn index(&mut self, axis: &str, extent: usize) -> Result<u32, String> {
         match self.int()? {
             index if 0 < index && index <= extent as i64 => Ok(index as u32 - 1),
@@ -71,14 +89,14 @@ impl<'a> Words<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int(&mut self) -> Result<i64, String> {
         /// No number of this many digits overflows.
         const SAFE_DIGITS: usize = 18;
         self.skip_blanks();
         let (mut value, mut length) = (0, 0);
-        while length < SAFE_DIGITS && self.0[length].is_ascii_digit() {
-            value = value * 10 + i64::from(self.0[length] - b'0');
+        for digit in self.0.iter().take(SAFE_DIGITS).take_while(|byte| byte.is_ascii_digit()) {
+            value = value * 10 + i64::from(digit - b'0');
             length += 1;
         }
         if length > 0 && self.0[length].is_ascii_whitespace() {
@@ -139,8 +157,9 @@ impl<'a> Words<'a> {
     }
 }
 
-struct Block<T> {
-    items: Vec<T>,
+struct Block {
+    thread: usize,
+    items: Range<usize>,
     lines: usize,
 }
 
@@ -165,39 +184,49 @@ impl<R: BufRead> Queue<R> {
     }
 }
 
+/// A block's number, and what came of it.
+type Outcome = (usize, Result<Block, Flaw>);
+
 fn work<T>(
     queue: &Mutex<Queue<impl BufRead>>,
+    thread: usize,
+    promised: u64,
     item: &impl Fn(&mut Words) -> Result<T, String>,
-) -> Vec<(usize, Result<Block<T>, Flaw>)> {
+) -> (Vec<T>, Vec<Outcome>) {
     let lock = || queue.lock().expect("bug in spp: a reader panicked");
-    let mut text = Vec::new();
-    let mut blocks = Vec::new();
+    let (mut text, mut items, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
+    // Room that stays unused takes no memory. If the promise is too large for it, the items grow as they come.
+    if items.try_reserve_exact(promised as usize).is_ok() {
+        prefer_huge_pages(&mut items);
+    }
     loop {
-        let Some((index, read)) = lock().take(&mut text) else { return blocks };
-        let block = read.map_err(Flaw::from).and_then(|()| parse_block(Words(&text), item));
-        if block.is_err() {
+        let Some((index, read)) = lock().take(&mut text) else { return (items, outcomes) };
+        let first = items.len();
+        let lines = read.map_err(Flaw::from).and_then(|()| parse_block(Words(&text), item, &mut items));
+        if lines.is_err() {
             lock().file = None;
         }
-        blocks.push((index, block));
+        outcomes.push((index, lines.map(|lines| Block { thread, items: first..items.len(), lines })));
     }
 }
 
-/// An error's line counts from the start of the block.
+/// Gives the number of lines. An error's line counts from the start of the block.
 fn parse_block<T>(
     mut words: Words,
     item: &impl Fn(&mut Words) -> Result<T, String>,
-) -> Result<Block<T>, Flaw> {
-    let mut block = Block { items: Vec::new(), lines: 0 };
+    items: &mut Vec<T>,
+) -> Result<usize, Flaw> {
+    let mut lines = 0;
     while !words.0.is_empty() {
-        block.lines += 1;
+        lines += 1;
         if !words.line_is_over() {
-            block.items.push(item(&mut words).map_err(|cause| Flaw::at(block.lines, cause))?);
+            items.push(item(&mut words).map_err(|cause| Flaw::at(lines, cause))?);
         }
         if !words.line_is_over() {
             let rest = excerpt(words.rest_of_line().trim_ascii_end());
-            return Err(Flaw::at(block.lines, format!("the line goes on after its entry, with {rest}")));
+            return Err(Flaw::at(lines, format!("the line goes on after its entry, with {rest}")));
         }
         words.rest_of_line();
     }
-    Ok(block)
+    Ok(lines)
 }

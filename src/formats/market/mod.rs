@@ -14,14 +14,14 @@ use super::contents::{Contents, Dense};
 use super::sparse::{Entry, Sparse};
 use super::{Flaw, zeros};
 use header::{Field, Header, Symmetry};
-use lines::Words;
+use lines::{Parsed, Words};
 
 pub fn read(file: impl Read + Send) -> Result<Contents, Flaw> {
     let mut file = BufReader::new(file);
     let header = Header::read(&mut file)?;
     if header.coordinate {
-        let blocks = lines::parse(file, &header, |words| entry(words, &header))?;
-        return assemble(&header, &blocks).map(Contents::Sparse);
+        let entries = lines::parse(file, &header, |words| entry(words, &header))?;
+        return assemble(&header, &entries).map(Contents::Sparse);
     }
     let values = match header.field {
         Field::Integer => Column::Int(unpack(&header, lines::parse(file, &header, |words| words.int())?)?),
@@ -52,6 +52,7 @@ pub fn write(out: &mut impl Write, contents: &Contents) -> io::Result<()> {
     }
 }
 
+#[inline(always)]
 fn entry(words: &mut Words, header: &Header) -> Result<Entry, String> {
     let row = words.index("row", header.rows)?;
     let col = words.index("column", header.cols)?;
@@ -66,8 +67,8 @@ fn entry(words: &mut Words, header: &Header) -> Result<Entry, String> {
     Ok(Entry { row, col, value })
 }
 
-fn assemble(header: &Header, blocks: &[Vec<Entry>]) -> Result<Sparse, Flaw> {
-    let stored = blocks.iter().flatten().copied();
+fn assemble(header: &Header, entries: &Parsed<Entry>) -> Result<Sparse, Flaw> {
+    let stored = entries.in_order();
     if header.symmetry == Symmetry::General {
         return Sparse::assemble(header.rows, header.cols, stored);
     }
@@ -97,9 +98,9 @@ fn refuse_mirrored_pairs(entries: impl Iterator<Item = Entry> + Clone) -> Result
 }
 
 /// Row-major cells from the columns of a matrix, or of its lower triangle.
-fn unpack<T>(header: &Header, blocks: Vec<Vec<T>>) -> Result<Vec<T>, Flaw>
+fn unpack<T>(header: &Header, values: Parsed<T>) -> Result<Vec<T>, Flaw>
 where
-    T: Copy + Default + Neg<Output = T>,
+    T: Copy + Sync + Default + Neg<Output = T>,
 {
     let Header { rows, cols, symmetry, .. } = *header;
     let mut cells = zeros(rows * cols)?;
@@ -109,7 +110,7 @@ where
         Symmetry::Skew => col + 1,
     };
     let positions = (0..cols).flat_map(|col| (first_row(col)..rows).map(move |row| (row, col)));
-    for (value, (row, col)) in blocks.into_iter().flatten().zip(positions) {
+    for (value, (row, col)) in values.in_order().zip(positions) {
         cells[row * cols + col] = value;
         match symmetry {
             Symmetry::General => {}
