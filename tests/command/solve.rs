@@ -125,3 +125,14 @@ fn more_ranks_than_rows_give_one_answer() {
     assert_solution(&ended, &[2.0 / 3.0, 1.0 / 3.0]);
     assert_eq!(ended.err.matches("method: CG").count(), 1);
 }
+
+#[cfg(feature = "mpi")]
+#[test]
+fn ranks_report_a_missing_file_or_folder_once_and_before_solving() {
+    let project = system(PAIR, &[1.0, 0.0]);
+    for (option, path) in [("--rhs", "absent.mtx"), ("-o", "absent/x.mtx")] {
+        let ended = project.spp(&format!("solve A.mtx {option} {path} --place 3xcpu:1"));
+        assert_fails(&ended, 1, path);
+        assert!(!ended.err.contains("method:"), "{ended:?}");
+    }
+}
