@@ -2,6 +2,7 @@
 //! here knows a program or a skeleton by name, and nothing runs the program that it prices.
 
 pub mod calibrate;
+pub mod cost;
 mod operations;
 mod prediction;
 mod price;
