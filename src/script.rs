@@ -78,6 +78,13 @@ impl Script {
         }
     }
 
+    /// The same program, with another expression for an input that is set.
+    pub fn with(&self, input: &str, expression: &str) -> Result<Script, Error> {
+        let mut inputs = self.inputs.clone();
+        inputs.set.iter_mut().filter(|(name, _)| name == input).for_each(|(_, old)| *old = expression.into());
+        Script::new(&self.path, self.text().into(), inputs)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -1,8 +1,16 @@
-//! Saved results of spp, and the tables drawn from them. Nothing here knows how a result was obtained.
+//! Saved results of spp, and the tables, charts and traces drawn from them. Nothing here knows how a result was
+//! obtained.
 
+pub mod charts;
+pub mod page;
+mod reading;
 mod result;
+pub mod spreadsheet;
+pub mod sweep;
+mod sweep_text;
 mod table;
 pub mod text;
 pub mod timeline;
 
-pub use result::{Candidate, Interval, Phases, SavedResult, Step, StepKind, Unit};
+pub use reading::ReadError;
+pub use result::{Candidate, Interval, Phases, SavedResult, Source, Step, StepKind, Unit};

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+use crate::sweep::{Point, Sweep};
+
+/// Of a sweep, all but `sweep` and `wall` is about its last value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SavedResult {
     /// Always [`SavedResult::FORMAT`].
     pub format: u32,
@@ -18,6 +21,17 @@ pub struct SavedResult {
     /// What the predictions take for granted, such as trip counts, as sentences.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assumptions: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<Sweep>,
+}
+
+/// The program's main file, which the lines of the steps count in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub file: String,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -92,6 +106,33 @@ pub enum Unit {
 
 impl SavedResult {
     pub const FORMAT: u32 = 1;
+
+    /// The result at each point of its sweep or, if it has none, itself.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (Option<&Point>, &SavedResult)> {
+        let points =
+            self.sweep.iter().flat_map(|sweep| &sweep.points).map(|point| (Some(point), &point.result));
+        points.chain(self.sweep.is_none().then_some((None, self)))
+    }
+}
+
+impl StepKind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            StepKind::Kernel => "kernel",
+            StepKind::Transfer => "transfer",
+            StepKind::Exchange => "exchange",
+            StepKind::Collective => "collective",
+        }
+    }
+}
+
+impl Unit {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Unit::Cpu => "cpu",
+            Unit::OpenCl => "opencl",
+        }
+    }
 }
 
 impl Phases {

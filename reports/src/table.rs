@@ -7,17 +7,22 @@ pub enum Align {
 }
 
 /// A line of headings, then a line per row. No line ends in a space.
-pub fn render<const N: usize>(
-    columns: [(&str, Align); N],
-    rows: impl Iterator<Item = [String; N]>,
+pub fn render<'a>(
+    columns: impl AsRef<[(&'a str, Align)]>,
+    rows: impl Iterator<Item = impl Into<Vec<String>>>,
 ) -> String {
-    let rows: Vec<_> = [columns.map(|(heading, _)| heading.to_owned())].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|k| rows.iter().map(|row| row[k].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).zip(columns).map(|((cell, width), (_, align))| match align {
-            Align::Left => format!("{cell:<width$}"),
-            Align::Right => format!("{cell:>width$}"),
+    let columns = columns.as_ref();
+    let headings = columns.iter().map(|&(heading, _)| heading.to_owned()).collect();
+    let rows: Vec<Vec<String>> = [headings].into_iter().chain(rows.map(Into::into)).collect();
+    let width = |k: usize| rows.iter().map(|row| row[k].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..columns.len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).zip(columns).map(|((cell, width), (_, align))| {
+            let padding = " ".repeat(width - cell.chars().count());
+            match align {
+                Align::Left => format!("{cell}{padding}"),
+                Align::Right => format!("{padding}{cell}"),
+            }
         });
         format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
     };

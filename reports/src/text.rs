@@ -89,12 +89,26 @@ pub fn time(seconds: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+/// To that many significant digits, in the shorter of plain and scientific notation unless it is of modest size.
+pub(crate) fn number(value: f64, digits: usize) -> String {
+    let rounded: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
+    let (plain, scientific) = (rounded.to_string(), format!("{rounded:e}"));
+    if plain.len() <= scientific.len().max(7) { plain } else { scientific }
+}
+
+/// To three significant digits, in decimal units.
+pub(crate) fn bytes(count: u64) -> String {
+    let thousands = (count.checked_ilog10().unwrap_or(0) / 3).min(4);
+    let unit = ["B", "kB", "MB", "GB", "TB"][thousands as usize];
+    format!("{} {unit}", number(count as f64 / 1e3f64.powi(thousands as i32), 3))
+}
+
 fn marked(result: &SavedResult, candidate: &Candidate) -> String {
     format!("{} {}", if candidate.place == result.chosen { '→' } else { ' ' }, candidate.place)
 }
 
 /// Of the prediction, relative to the measurement.
-fn error(predicted: f64, measured: f64) -> String {
+pub(crate) fn error(predicted: f64, measured: f64) -> String {
     if measured > 0.0 { format!("{:+.0}%", 100.0 * (predicted / measured - 1.0)) } else { String::new() }
 }
 

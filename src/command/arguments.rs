@@ -9,12 +9,15 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use spp_placement::PlacementError;
 
+use super::reporting::Report;
 use super::solve::Solve;
+use super::sweep_values::Values;
 
 const EXAMPLES: &str = "\
 Examples:
   spp example cg > cg.scl
   spp run cg.scl --predict
+  spp predict cg.scl --sweep 'A=poisson3d(32),poisson3d(256)' --report cg.html
   spp run cg.scl --load A=matrix.mtx --save x=x.npy
   spp run cg.scl --set 'A=poisson3d(128)' --place 2xcpu:4+opencl";
 
@@ -33,6 +36,8 @@ pub enum Command {
     Run(Run),
     /// Rank the placements of a program without running it
     Predict(Predict),
+    /// Draw a saved result as a page, a chart or a table
+    Report(Report),
     /// Solve a sparse linear system A x = b that is given in files
     Solve(Solve),
     /// List the skeletons of the library, of one module or of a file, with their comments
@@ -75,6 +80,9 @@ pub struct Program {
 pub struct Predict {
     #[command(flatten)]
     pub program: Program,
+    /// Predict for each of these values of an input, and find where the best placement changes
+    #[arg(long, value_name = "NAME=A,B,…")]
+    pub sweep: Option<Values>,
     #[command(flatten)]
     pub choice: Choice,
 }
@@ -90,6 +98,9 @@ pub struct Choice {
     /// Print one JSON object, and nothing else, on standard output
     #[arg(long)]
     pub json: bool,
+    /// Write a page with charts of predicted and measured time, and the time of each line
+    #[arg(long, value_name = "FILE.html", value_parser = ending_in(&["html"]))]
+    pub report: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -99,6 +110,9 @@ pub struct Run {
     /// Write an output to a .mtx, .mtx.gz, .npy or .npz file
     #[arg(long, value_name = "NAME=FILE", value_parser = named::<PathBuf>)]
     pub save: Vec<(String, PathBuf)>,
+    /// Run once for each of these values of an input
+    #[arg(long, value_name = "NAME=A,B,…", conflicts_with = "save")]
+    pub sweep: Option<Values>,
     #[command(flatten)]
     pub running: Running,
 }
@@ -156,6 +170,20 @@ impl FromStr for Place {
     }
 }
 
+impl Choice {
+    /// Whether the whole result is wanted, with its predictions and steps.
+    pub fn keeps_result(&self) -> bool {
+        self.json || self.report.is_some()
+    }
+}
+
+impl Running {
+    /// Whether predicted and measured times are printed.
+    pub fn compares(&self) -> bool {
+        self.predict || self.measure
+    }
+}
+
 impl Program {
     pub fn inputs(&self) -> Inputs {
         Inputs { set: self.set.clone(), load: self.load.clone() }
@@ -163,7 +191,7 @@ impl Program {
 }
 
 /// A parser of the name of a file to write. Asking for its kind keeps a slip from overwriting a program.
-fn ending_in(extensions: &'static [&'static str]) -> impl TypedValueParser<Value = PathBuf> {
+pub fn ending_in(extensions: &'static [&'static str]) -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().try_map(move |path| {
         let own = path.extension().unwrap_or_default();
         match extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)) {
@@ -173,7 +201,7 @@ fn ending_in(extensions: &'static [&'static str]) -> impl TypedValueParser<Value
     })
 }
 
-fn named<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {
+pub fn named<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {
     match text.split_once('=') {
         Some((name, value)) if !name.trim().is_empty() && !value.is_empty() => {
             Ok((name.trim().to_owned(), value.to_owned().into()))

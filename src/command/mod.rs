@@ -8,10 +8,14 @@ mod execution;
 mod launching;
 mod profiles;
 mod ranking;
+mod record;
+mod reporting;
 mod run;
 mod saving;
 mod solve;
 mod steps;
+mod sweep_values;
+mod sweeping;
 mod terminal;
 mod tracing;
 
@@ -54,6 +58,7 @@ fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), E
         Command::Rank { folder } => launching::serve(runner, &folder),
         _ if !runner.leads() => Ok(()),
         Command::Predict(options) => run::predict(runner, &options, started),
+        Command::Report(options) => reporting::report(&options),
         Command::Doc { source } => terminal::show(&doc::listing(source.as_deref())?),
         Command::Calibrate { out } => profiles::calibrate(runner, out),
         Command::Check(program) => open(runner, &program).map(drop),
@@ -65,11 +70,14 @@ fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), E
 }
 
 fn open(runner: &Runner, program: &Program) -> Result<Script, Error> {
-    let script = Script::open(&program.file, program.inputs())?;
+    Ok(warned(runner, Script::open(&program.file, program.inputs())?))
+}
+
+fn warned(runner: &Runner, script: Script) -> Script {
     if runner.leads() {
         terminal::tell(&script.warnings(terminal::colour()));
     }
-    Ok(script)
+    script
 }
 
 fn explain(runner: &Runner, options: &Explain) -> Result<(), Error> {

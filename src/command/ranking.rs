@@ -153,6 +153,7 @@ impl<'a> Ranking<'a> {
             wall: started.elapsed().as_secs_f64(),
             candidates: self.contenders.iter().map(|c| c.candidate(self.plan, own_outputs)).collect(),
             assumptions: assumed.map(|what| format!("Assumed at {what}")).chain(self.repricing()).collect(),
+            ..SavedResult::default()
         }
     }
 }

@@ -4,33 +4,41 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::formats::Draft;
 use crate::{Error, Placement, Plan, Runner, Script};
 use scl_lang::data::Data;
+use scl_lang::source::FileId;
 use serde_json::{Map, Value};
 use spp_perfmodel::Profile;
-use spp_reports::{SavedResult, text};
+use spp_reports::{SavedResult, Source, text};
 
 use super::arguments::{Choice, Place, Predict, Run, Running};
 use super::execution::{Execution, Order, Outputs, execute};
 use super::launching::{Job, launch};
 use super::ranking::{Contender, Ranking};
+use super::record::{Record, Series};
 use super::saving::Destinations;
-use super::{open, profiles, terminal, tracing};
+use super::{open, profiles, sweeping, terminal};
 
 pub fn predict(runner: &Runner, options: &Predict, started: Instant) -> Result<(), Error> {
-    let (script, choice) = (open(runner, &options.program)?, &options.choice);
-    let (problem, given) = Problem::new(runner, script, choice)?;
-    let profile = profiles::find(runner, choice.machine.as_deref())?;
-    let ranking = problem.rank(profile.as_ref(), given);
-    require_predictions(&ranking, profile.as_ref())?;
-    if choice.json {
-        return show_json(&ranking.result(started, false));
+    let choice = &options.choice;
+    Record::check_destinations(choice, None)?;
+    if let Some(values) = &options.sweep {
+        return sweeping::predict(runner, (&options.program, values), choice, started);
     }
-    show_ranking(&ranking.result(started, false), choice, profile.as_ref())
+    let script = open(runner, &options.program)?;
+    let problem = script.load().and_then(|loaded| Problem::new(runner, script, loaded, choice))?;
+    let profile = profiles::find(runner, choice.machine.as_deref())?;
+    let mut record = problem.predict(profile.as_ref(), started)?;
+    if !choice.json {
+        show_ranking(&record.result, choice, profile.as_ref())?;
+    }
+    record.deliver(choice, None, started)
 }
 
 pub fn run(runner: &Runner, options: &Run, started: Instant) -> Result<(), Error> {
+    if let Some(values) = &options.sweep {
+        return sweeping::run(runner, (&options.program, values), &options.running, started);
+    }
     let script = runner.together(open(runner, &options.program))?;
     run_script(runner, script, &options.running, &options.save, started).map(drop)
 }
@@ -43,70 +51,91 @@ pub fn run_script(
     save: &[(String, PathBuf)],
     started: Instant,
 ) -> Result<Option<Map<String, Value>>, Error> {
-    let choice = &options.choice;
-    let compares = options.predict || options.measure;
-    runner.on_leader(|| Destinations::check(&script, save))?;
-    runner.on_leader(|| Ok(options.trace.as_deref().map(Draft::check).transpose()?))?;
+    let (choice, trace) = (&options.choice, options.trace.as_deref());
+    runner.on_leader(|| Destinations::check(&script, save).and(Record::check_destinations(choice, trace)))?;
     if let [Place { placement: None, typed }] = &choice.place[..] {
-        return runner.on_leader(|| {
-            let outputs = Outputs::deliver(&script, &runner.interpret(&script, script.load()?)?, save)?;
-            show_interpreted(&outputs, choice, typed, started)?;
-            Ok(outputs.json)
-        });
+        return runner.on_leader(|| interpret(runner, &script, (options, typed), save, started));
     }
-    let (problem, given) = runner.together(Problem::new(runner, script, choice))?;
-
-    let priced = given.len() != 1 || compares || choice.json || choice.machine.is_some();
+    let problem =
+        runner.together(script.load().and_then(|loaded| Problem::new(runner, script, loaded, choice)))?;
+    let priced =
+        choice.place.len() != 1 || options.compares() || choice.keeps_result() || choice.machine.is_some();
     let find = || if priced { profiles::find(runner, choice.machine.as_deref()) } else { Ok(None) };
     let profile = runner.on_leader(find)?.flatten();
-    let mut ranking = problem.rank(profile.as_ref(), given);
-    runner.on_leader(|| {
-        if compares || choice.place.len() > 1 {
-            require_predictions(&ranking, profile.as_ref())?;
-        }
-        if compares && !choice.json {
-            show_ranking(&ranking.result(started, false), choice, profile.as_ref())?;
-            terminal::show("\n")?;
-        }
-        Ok(())
-    })?;
-
-    problem.run_contenders(&mut ranking, options, save)?;
-    runner.on_leader(|| {
-        show_run(&mut ranking, options, started)?;
-        if let Some(path) = &options.trace {
-            let ran = ranking
-                .contenders
-                .iter()
-                .filter_map(|c| Some((c.name.clone(), c.execution.as_ref()?.timelines.clone())));
-            tracing::write(path, &ran.collect::<Vec<_>>())?;
-        }
-        Ok(chosen_execution(&ranking).outputs.json.clone())
-    })
+    let record = problem.run(profile.as_ref(), options, save, started)?;
+    let deliver = |mut record: Record| record.deliver(choice, trace, started).map(|()| record.result.outputs);
+    runner.together(record.map(deliver).transpose())
 }
 
 /// A script that is ready to be priced and run.
-struct Problem<'a> {
+pub struct Problem<'a> {
     runner: &'a Runner,
+    choice: &'a Choice,
     script: Script,
     plan: Arc<Plan>,
     loaded: Vec<Data>,
 }
 
 impl<'a> Problem<'a> {
-    /// Also gives the candidates that `--place` named.
-    fn new(runner: &'a Runner, script: Script, choice: &Choice) -> Result<(Self, Vec<Contender>), Error> {
-        let given =
-            choice.place.iter().map(|place| Contender::given(runner, place)).collect::<Result<_, _>>()?;
-        Ok((Problem { runner, plan: script.plan()?, loaded: script.load()?, script }, given))
+    /// `loaded` is what [`Script::load`] gave.
+    pub fn new(
+        runner: &'a Runner,
+        script: Script,
+        loaded: Vec<Data>,
+        choice: &'a Choice,
+    ) -> Result<Self, Error> {
+        let problem = Problem { runner, choice, plan: script.plan()?, loaded, script };
+        problem.given().map(|_| problem)
     }
 
-    fn rank<'p>(&'p self, profile: Option<&'p Profile>, given: Vec<Contender>) -> Ranking<'p> {
-        let ranks = self.runner.launched_ranks();
-        match profile {
+    pub fn predict(&self, profile: Option<&Profile>, started: Instant) -> Result<Record, Error> {
+        let mut ranking = self.rank(profile)?;
+        require_predictions(&ranking, profile)?;
+        Ok(self.record(&mut ranking, false, started))
+    }
+
+    /// Runs and saves, and shows all but JSON. The leading rank gets the record.
+    pub fn run(
+        &self,
+        profile: Option<&Profile>,
+        options: &Running,
+        save: &[(String, PathBuf)],
+        started: Instant,
+    ) -> Result<Option<Record>, Error> {
+        let (choice, mut ranking) = (self.choice, self.rank(profile)?);
+        self.runner.on_leader(|| {
+            if options.compares() || choice.place.len() > 1 {
+                require_predictions(&ranking, profile)?;
+            }
+            if options.compares() && !choice.json {
+                show_ranking(&ranking.result(started, false), choice, profile)?;
+                terminal::show("\n")?;
+            }
+            Ok(())
+        })?;
+        self.run_contenders(&mut ranking, options, save)?;
+        self.runner.on_leader(|| {
+            if options.compares() || choice.keeps_result() {
+                ranking.reprice();
+            }
+            if !choice.json {
+                show_run(&ranking, options, started)?;
+            }
+            Ok(self.record(&mut ranking, options.measure, started))
+        })
+    }
+
+    /// The candidates that `--place` named.
+    fn given(&self) -> Result<Vec<Contender>, Error> {
+        self.choice.place.iter().map(|place| Contender::given(self.runner, place)).collect()
+    }
+
+    fn rank<'p>(&'p self, profile: Option<&'p Profile>) -> Result<Ranking<'p>, Error> {
+        let (given, ranks) = (self.given()?, self.runner.launched_ranks());
+        Ok(match profile {
             Some(profile) => Ranking::priced(&self.plan, &self.loaded, profile, given, ranks),
             None => Ranking::unpriced(&self.plan, given, ranks.unwrap_or(1)),
-        }
+        })
     }
 
     /// Runs the chosen candidate and, under `--measure`, each other one that fits in memory.
@@ -142,24 +171,45 @@ impl<'a> Problem<'a> {
         }
         execute(self.runner, &self.script, &self.plan, self.loaded.clone(), &order)
     }
-}
 
-fn chosen_execution<'a>(ranking: &'a Ranking) -> &'a Execution {
-    ranking.contenders[0].execution.as_ref().expect("bug in spp: the chosen candidate was not run")
-}
-
-fn show_interpreted(outputs: &Outputs, choice: &Choice, name: &str, started: Instant) -> Result<(), Error> {
-    if !choice.json {
-        return terminal::show(&outputs.text);
+    /// It takes the timelines out of `ranking`.
+    fn record(&self, ranking: &mut Ranking, own_outputs: bool, started: Instant) -> Record {
+        let main = self.plan.sources.file(FileId::MAIN);
+        let source = Some(Source { file: main.name.clone(), text: main.text.clone() });
+        let timelines =
+            |c: &mut Contender| Some((c.name.clone(), std::mem::take(&mut c.execution.as_mut()?.timelines)));
+        Record {
+            result: SavedResult { source, ..ranking.result(started, own_outputs) },
+            series: Series::among(&ranking.contenders, self.choice, self.runner.launched_ranks().is_some()),
+            timelines: ranking.contenders.iter_mut().filter_map(timelines).collect(),
+        }
     }
-    show_json(&SavedResult {
+}
+
+/// Runs the reference interpreter, which the user typed as `name`.
+fn interpret(
+    runner: &Runner,
+    script: &Script,
+    (options, name): (&Running, &str),
+    save: &[(String, PathBuf)],
+    started: Instant,
+) -> Result<Map<String, Value>, Error> {
+    let choice = &options.choice;
+    if choice.report.is_some() || options.trace.is_some() {
+        return Err(Error::Usage("`reference` is not timed, so it has no report and no trace".into()));
+    }
+    let outputs = Outputs::deliver(script, &runner.interpret(script, script.load()?)?, save)?;
+    if !choice.json {
+        terminal::show(&outputs.text)?;
+    }
+    let result = SavedResult {
         format: SavedResult::FORMAT,
-        outputs: outputs.json.clone(),
-        chosen: name.to_owned(),
-        wall: started.elapsed().as_secs_f64(),
-        candidates: Vec::new(),
-        assumptions: Vec::new(),
-    })
+        outputs: outputs.json,
+        chosen: name.into(),
+        ..Default::default()
+    };
+    let mut record = Record { result, series: Vec::new(), timelines: Vec::new() };
+    record.deliver(choice, None, started).map(|()| record.result.outputs)
 }
 
 fn require_predictions(ranking: &Ranking, profile: Option<&Profile>) -> Result<(), Error> {
@@ -183,24 +233,14 @@ fn show_ranking(result: &SavedResult, choice: &Choice, profile: Option<&Profile>
     Ok(())
 }
 
-fn show_run(ranking: &mut Ranking, options: &Running, started: Instant) -> Result<(), Error> {
-    let compares = options.predict || options.measure;
-    if compares || options.choice.json {
-        ranking.reprice();
-    }
-    if options.choice.json {
-        return show_json(&ranking.result(started, options.measure));
-    }
-    let (chosen, execution) = (&ranking.contenders[0], chosen_execution(ranking));
+fn show_run(ranking: &Ranking, options: &Running, started: Instant) -> Result<(), Error> {
+    let chosen = &ranking.contenders[0];
+    let execution = chosen.execution.as_ref().expect("bug in spp: the chosen candidate was not run");
     terminal::show(&execution.outputs.text)?;
-    if !compares {
+    if !options.compares() {
         terminal::tell(&text::summary(&chosen.name, &execution.times));
         return Ok(());
     }
     let repricing = ranking.repricing().map(|sentence| sentence + "\n").unwrap_or_default();
     terminal::show(&format!("\n{}{repricing}", text::comparison(&ranking.result(started, false))))
-}
-
-fn show_json(result: &SavedResult) -> Result<(), Error> {
-    terminal::show(&format!("{}\n", serde_json::json!(result)))
 }
