@@ -133,6 +133,22 @@ impl Runner {
         }))
     }
 
+    /// Fills the cache with the kernels that [`Runner::run`] needs, on this process alone.
+    pub fn compile(&self, plan: &Arc<Plan>, placement: &Placement) -> Result<(), Error> {
+        let (home, recorder, print) = (&self.home()?, &Recorder::default(), self.print);
+        let job = Job {
+            plan: plan.clone(),
+            placement,
+            loaded: Vec::new(),
+            repeat: 0,
+            home,
+            world: None,
+            print,
+            recorder,
+        };
+        spp_executors::compile(job).map_err(Error::machine)
+    }
+
     /// Gives the outputs that the reference interpreter computes from [`Script::load`]'s values.
     pub fn interpret(&self, script: &Script, loaded: Vec<Data>) -> Result<Vec<Data>, Error> {
         let externs = Externs::build(&script.program, &self.home()?).map_err(Error::machine)?;

@@ -58,11 +58,16 @@ pub fn comparison(result: &SavedResult) -> String {
             error(predicted.total(), measured.total()),
         ])
     });
+    render(columns, rows) + &late_start(result).map(|remark| format!("{remark}\n")).unwrap_or_default()
+}
+
+/// A sentence that explains a start-up which took much longer than predicted, if one did.
+pub(crate) fn late_start(result: &SavedResult) -> Option<&'static str> {
     let started_late = |candidate: &Candidate| {
         candidate.predicted.zip(candidate.measured).is_some_and(|(p, m)| m.startup > p.startup + LATE_START)
     };
-    let remark = "Predictions leave out the compiling of kernels, which only a program's first run pays.\n";
-    render(columns, rows) + if result.candidates.iter().any(started_late) { remark } else { "" }
+    let remark = "Predictions leave out the compiling of kernels, which only a program's first run pays.";
+    result.candidates.iter().any(started_late).then_some(remark)
 }
 
 /// One line on where a run's time went.

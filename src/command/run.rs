@@ -74,6 +74,7 @@ pub struct Problem<'a> {
     script: Script,
     plan: Arc<Plan>,
     loaded: Vec<Data>,
+    isolated: bool,
 }
 
 impl<'a> Problem<'a> {
@@ -84,8 +85,14 @@ impl<'a> Problem<'a> {
         loaded: Vec<Data>,
         choice: &'a Choice,
     ) -> Result<Self, Error> {
-        let problem = Problem { runner, choice, plan: script.plan()?, loaded, script };
+        let problem = Problem { runner, choice, plan: script.plan()?, loaded, script, isolated: false };
         problem.given().map(|_| problem)
+    }
+
+    /// Each run then finds its kernels compiled and, unless a launcher started this one, has a process of its own. So
+    /// its start-up does not depend on the runs before it.
+    pub fn isolated(self) -> Self {
+        Problem { isolated: true, ..self }
     }
 
     pub fn predict(&self, profile: Option<&Profile>, started: Instant) -> Result<Record, Error> {
@@ -164,7 +171,10 @@ impl<'a> Problem<'a> {
     }
 
     fn execute(&self, order: Order) -> Result<Execution, Error> {
-        if order.placement.ranks > 1 && self.runner.launched_ranks().is_none() {
+        if self.isolated {
+            self.runner.on_leader(|| self.runner.compile(&self.plan, &order.placement))?;
+        }
+        if (order.placement.ranks > 1 || self.isolated) && self.runner.launched_ranks().is_none() {
             let script = &self.script;
             let (file, text, inputs) = (script.path().into(), script.text().into(), script.inputs().clone());
             return launch(self.runner, &Job { file, text, inputs, order, colour: terminal::colour() });

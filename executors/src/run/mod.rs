@@ -87,6 +87,12 @@ pub fn run(job: Job) -> Result<Outcome, Error> {
     }
 }
 
+/// Builds the job's kernels into the cache, as its start-up would, and runs nothing. It needs no other rank.
+pub fn compile(job: Job) -> Result<(), Error> {
+    let placement = &Placement { ranks: 1, ..job.placement.clone() };
+    Executor::start(&Job { placement, ..job }, &ranks::in_process(1)[0]).map(drop)
+}
+
 fn run_on(mut job: Job, transport: &dyn Transport) -> Result<Outcome, Error> {
     if job.placement.ranks != transport.size() {
         return Err(Error::RankCount { wanted: job.placement.ranks, started: transport.size() });

@@ -8,7 +8,7 @@ use crate::text;
 
 /// The room beyond the data at either end, as a share of their range.
 const MARGIN: f64 = 0.05;
-const MOST_TIME_TICKS: usize = 8;
+const MOST_TIME_TICKS: usize = 6;
 
 #[derive(Clone)]
 pub struct Axis {

@@ -30,7 +30,8 @@ pub fn draw<B: DrawingBackend>(canvas: &Canvas<B>, sweep: &Sweep, span: Span) ->
     let legend: Vec<_> =
         sweep.series.iter().enumerate().map(|(k, name)| (Look::of_series(k), name.as_str())).collect();
     for (panel, &basis) in canvas.panels(bases.len(), &legend)?.iter().zip(&bases) {
-        let title = format!("{} {}", basis.title(), span.name());
+        let dashes = if basis == Basis::Measured && bases.len() > 1 { " (dashes: predicted)" } else { "" };
+        let title = format!("{} {}{dashes}", basis.title(), span.name());
         let x = (sizes.clone(), sweep.axis.as_deref().unwrap_or(&sweep.input));
         let mut plot = panel.plot(Frame { title: &title, x, y: (times.clone(), ""), left: 64 })?;
         if span == Span::Total {

@@ -48,7 +48,7 @@ pub fn draw<B: DrawingBackend>(canvas: &Canvas<B>, result: &SavedResult) -> Draw
         let ends = pairs.iter().filter_map(interval).flat_map(|interval| [interval.low, interval.high]);
         let axis = Axis::times(pairs.iter().flat_map(|pair| <[f64; 2]>::from(place(pair))).chain(ends));
         let (low, high) = (axis.range().start, axis.range().end);
-        let title = if span == Span::Run { "Run phase" } else { "Total time" };
+        let title = &format!("The {} (dashes: ±{:.0}%)", span.name(), 100.0 * TOLERANCE);
         let mut plot =
             panel.plot(Frame { title, x: (axis.clone(), "measured"), y: (axis, "predicted"), left: 80 })?;
 

@@ -9,7 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::charts::{Chart, Span};
 use crate::sweep::{Basis, Sweep};
-use crate::text::{error, time};
+use crate::text::{error, late_start, time};
 use crate::{Candidate, SavedResult};
 
 pub fn render(result: &SavedResult) -> io::Result<String> {
@@ -60,13 +60,11 @@ fn headlines(result: &SavedResult) -> Markup {
 }
 
 fn scaling(result: &SavedResult, sweep: &Sweep) -> io::Result<Markup> {
-    let dashes = if sweep.has(Basis::Measured) { " Dashes repeat the predictions." } else { "" };
-    let total =
-        format!("Start-up, preparing the inputs and the run together, which decides the choice.{dashes}");
+    let total = "Start-up, preparing the inputs and the run together. This decides the choice.";
     Ok(html! {
         h2 { "Time against problem size" }
         ul { @for sentence in sweep.verdicts() { li { (sentence) } } }
-        (figure(Chart::Scaling(Span::Total), result, &total)?)
+        (figure(Chart::Scaling(Span::Total), result, total)?)
         (figure(Chart::Scaling(Span::Run), result, "The statements alone, with the inputs in place.")?)
         details {
             summary { "The placements at each value" }
@@ -85,6 +83,7 @@ fn placements(result: &SavedResult) -> io::Result<Markup> {
             (heading("Placements", result))
             (figure(Chart::Placements, result, "")?)
             (tables::candidates(result))
+            @if let Some(remark) = late_start(result) { p.remark { (remark) } }
         }
     })
 }
@@ -96,7 +95,7 @@ fn accuracy(result: &SavedResult) -> io::Result<Markup> {
     let mut misses: Vec<f64> =
         result.parts().flat_map(|(_, part)| &part.candidates).filter_map(miss).collect();
     misses.sort_by(f64::total_cmp);
-    let caption = "A perfect prediction lies on the diagonal. Dashes mark errors of 25%, and bars the stated intervals.";
+    let caption = "A perfect prediction lies on the diagonal. Bars mark the stated intervals.";
     Ok(html! {
         @if let Some(worst) = misses.last() {
             h2 { "Predicted against measured" }
