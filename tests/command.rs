@@ -2,6 +2,8 @@
 
 #[path = "command/doc.rs"]
 mod doc;
+#[path = "command/reports.rs"]
+mod reports;
 #[path = "command/solve.rs"]
 mod solve;
 mod support;

@@ -21,8 +21,8 @@ use notation::Notation;
 use shape::{Shape, field_names};
 
 /// The expressions that counting one skeleton may visit, and all of a program's together.
-const SKELETON_FUEL: usize = 200_000;
-const PROGRAM_FUEL: usize = 1_000_000;
+const SKELETON_FUEL: usize = 100_000;
+const PROGRAM_FUEL: usize = 500_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {

@@ -2,6 +2,7 @@
 
 mod calibration;
 mod choices;
+mod costs;
 mod counting;
 mod profiles;
 
