@@ -1,9 +1,10 @@
 //! A plan in words: each step under its source line, with where it runs, what it touches and what must move.
 
+mod costs;
+
 use scl_lang::ir::{self, Op, SinkKind, Var};
 use scl_lang::source::{Site, Span};
 use scl_lang::tree::{self, UnitKind};
-use spp_perfmodel::cost::{self, Model};
 use spp_placement::access::{Pattern, Read};
 use spp_placement::plan::{Action, Body, PassPlan, Step, StepKind};
 use spp_placement::tiles::tiled_folds;
@@ -20,8 +21,7 @@ pub fn explain(plan: &Plan, placement: &Placement) -> String {
         }
     }
     writer.kernels();
-    writer.costs();
-    writer.text
+    writer.text + costs::listing(plan).as_str()
 }
 
 struct Writer<'a> {
@@ -205,35 +205,6 @@ impl Writer<'_> {
         }
     }
 
-    fn costs(&mut self) {
-        self.line(
-            "\nCosts, as written: fusing statements lowers the bytes, and a branch counts as its dearer side"
-                .into(),
-        );
-        self.depth += 1;
-        for Model { skeleton, formulas } in cost::models(&self.plan.tree, &self.plan.sources) {
-            self.line(
-                skeleton
-                    .map_or("the program".into(), |(name, span)| format!("{}  {name}", self.position(span))),
-            );
-            let Some(formulas) = formulas else {
-                self.detail("is too large to count".into());
-                continue;
-            };
-            self.detail(format!("operations  {}", formulas.operations));
-            self.detail(format!("bytes       {}", formulas.bytes));
-            let calls =
-                formulas.calls.iter().map(|(callee, count)| format!("{callee} × {}", bracketed(count)));
-            if !formulas.calls.is_empty() {
-                self.detail(format!("calls       {}", list(calls)));
-            }
-            for (k, sentence) in formulas.legend.iter().enumerate() {
-                self.detail(format!("{:12}{sentence}", if k == 0 { "where" } else { "" }));
-            }
-        }
-        self.depth -= 1;
-    }
-
     /// Each name once: an array of records has a column per field, under one name.
     fn names(&self, vars: &[Var]) -> String {
         let mut names = Vec::new();
@@ -273,10 +244,6 @@ const READS: [(Pattern, &str, &str); 5] = [
 
 fn has_steps(body: &Body) -> bool {
     body.nodes.iter().any(|node| !matches!(node.action, Action::Scalar(_)))
-}
-
-fn bracketed(formula: &str) -> String {
-    if formula.contains(' ') { format!("({formula})") } else { formula.into() }
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {

@@ -225,9 +225,12 @@ fn cg_stops_at_its_limit_and_solves_a_zero_system() {
 #[test]
 fn explain_names_lines_and_emits_code() {
     let project = Project::cg();
-    for (options, shown) in
-        [("--place cpu:2", "main.scl:"), ("--emit c", "double"), ("--emit opencl", "kernel")]
-    {
+    for (options, shown) in [
+        ("--place cpu:2", "main.scl:"),
+        ("--place cpu", "2·entries(A.rows)"),
+        ("--emit c", "double"),
+        ("--emit opencl", "kernel"),
+    ] {
         let ended = project.spp(&format!("explain main.scl {options}"));
         assert!(ended.status == Some(0) && ended.out.contains(shown), "{options}: {ended:?}");
     }

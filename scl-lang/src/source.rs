@@ -10,6 +10,8 @@ pub struct FileId(pub u32);
 impl FileId {
     /// The file that the user named; it is always added first.
     pub const MAIN: FileId = FileId(0);
+    /// It is always added second.
+    pub const PRELUDE: FileId = FileId(1);
 }
 
 /// A range of bytes in one file.

@@ -1,6 +1,6 @@
 //! The cost of a call is that of the callee's body at the sizes of the arguments. That is how formulas compose.
 
-use scl_lang::source::{Sources, Span};
+use scl_lang::source::{FileId, Sources, Span};
 use scl_lang::tree::{Attribute, Body, Expr, Function, FunctionId, Mode};
 use scl_lang::types::Type;
 
@@ -102,10 +102,11 @@ impl<'p> Counter<'p> {
     }
 }
 
-/// Whether it gets formulas of its own. The private helpers of a library count as part of their callers.
+/// Whether it gets formulas of its own. The prelude's forms and a library's private helpers are part of their callers.
 pub fn is_listed(function: &Function, sources: &Sources) -> bool {
-    is_declared(function, sources)
-        && !(function.name.starts_with('_') && sources.file(function.span.file).imported)
+    let file = function.span.file;
+    let is_private = function.name.starts_with('_') && sources.file(file).imported;
+    is_declared(function, sources) && file != FileId::PRELUDE && !is_private
 }
 
 /// Whether it is a skeleton or kernel, rather than a `|…|` function or one that the checker made.

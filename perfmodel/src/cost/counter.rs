@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use scl_lang::scalar::{Scalar, Unary};
+use scl_lang::scalar::Unary;
 use scl_lang::source::{Sources, Span};
 use scl_lang::tree::{Access, Expr, ExprKind, FunctionId, Local, Program, Subscript};
 use scl_lang::types::Type;
@@ -277,14 +277,6 @@ pub fn as_array(shape: Shape, ty: &Type, span: Span) -> Array {
         .into_iter()
         .find_map(|shape| if let Shape::Array(array) = shape { Some(*array) } else { None })
         .unwrap_or(Array { extents: vec![Formula::default()], element: Shape::Opaque, stored: false })
-}
-
-/// A size as a value.
-pub fn int(size: Formula) -> Shape {
-    match size.as_constant().filter(|value| value.fract() == 0.0) {
-        Some(value) => Shape::Constant(Scalar::Int(value as i64)),
-        None => Shape::number(size),
-    }
 }
 
 fn is_readable(formula: &Formula) -> bool {

@@ -3,7 +3,7 @@
 use scl_lang::source::Span;
 use scl_lang::tree::{Closure, Expr, Form};
 
-use super::counter::{Cost, Counter, Counting, Meter, int};
+use super::counter::{Cost, Counter, Counting, Meter};
 use super::formula::{Formula, Symbol, Unknown};
 use super::shape::{Array, Shape, element_bytes, element_type};
 
@@ -15,7 +15,7 @@ impl<'p> Counter<'p> {
         let span = whole.span;
         Ok(match form {
             Form::Extent(array, axis) => {
-                self.array(array)?.extents.get(*axis).cloned().map_or(Shape::Opaque, int)
+                self.array(array)?.extents.get(*axis).cloned().map_or(Shape::Opaque, Shape::number)
             }
             Form::Tabulate { extents, f } => {
                 let (extents, f) = (self.sizes(extents)?, self.bind(f, span)?);

@@ -59,7 +59,10 @@ impl Formula {
     }
 
     pub fn apply(function: &str, arguments: Vec<Formula>) -> Formula {
-        Symbol::Apply(function.into(), arguments).into()
+        match arguments.first().and_then(Formula::as_constant) {
+            Some(count) if function == "log2" => count.max(1.0).log2().ceil().into(),
+            _ => Symbol::Apply(function.into(), arguments).into(),
+        }
     }
 
     pub fn is_zero(&self) -> bool {
@@ -85,6 +88,11 @@ impl Formula {
             }
         }
         symbols
+    }
+
+    /// Whether it changes from point to point, or from trip to trip.
+    pub fn varies(&self) -> bool {
+        self.symbols().iter().any(|symbol| matches!(symbol, Symbol::Index(_)))
     }
 
     /// The highest degree of a term.

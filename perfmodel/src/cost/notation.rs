@@ -32,8 +32,10 @@ impl<'a> Notation<'a> {
             let (name, at) = (self.unknown(what, span), self.sources.position(span));
             let hint = expected(span).map(|trips| format!(", expected to be {trips}")).unwrap_or_default();
             match what {
-                Unknown::Trips => format!("{name} is the number of trips of the loop at {at}{hint}"),
-                Unknown::Kept => format!("{name} is the number of elements that the filter at {at} keeps"),
+                Unknown::Trips => format!("{name} is the mean number of trips of the loop at {at}{hint}"),
+                Unknown::Kept => {
+                    format!("{name} is the mean number of elements that the filter at {at} keeps")
+                }
                 Unknown::Size => format!("{name} is the size at {at}, which depends on the data"),
                 Unknown::Extent(_) => {
                     format!("{name} is the mean of a size that the statement at {at} changes")

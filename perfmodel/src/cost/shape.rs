@@ -213,10 +213,10 @@ impl Shape {
             (Binary::Add, _) => &a + &b,
             (Binary::Sub, _) => &a - &b,
             (Binary::Mul, _) => &a * &b,
+            // The value at the mean index would be far from the mean value.
+            (Binary::Div | Binary::Pow | Binary::Shl, _) if b.varies() => return Shape::Opaque,
             (Binary::Div, _) => &a * &b.power(-1),
-            (Binary::Rem, _) if a.symbols().iter().any(|symbol| matches!(symbol, Symbol::Index(_))) => {
-                b.mean_index()
-            }
+            (Binary::Rem, _) if a.varies() => b.mean_index(),
             (Binary::Pow, Some(exponent @ ..=3)) => a.power(exponent),
             (Binary::Pow, _) => Formula::apply("pow", vec![a, b]),
             (Binary::Shl, Some(bits)) => &a * 2f64.powi(bits),

@@ -180,6 +180,9 @@ impl<'p> Counter<'p> {
         span: Span,
         trip: &dyn Fn(&mut Self, Formula) -> Counting,
     ) -> Counting<()> {
+        if trips.is_zero() {
+            return Ok(());
+        }
         let outer_jumps = std::mem::take(&mut self.frame.jumped);
         let same = |this: &Self, a: &Formula, b: &Formula| {
             Some(a.clone()).filter(|a| this.simplified(a) == this.simplified(b))

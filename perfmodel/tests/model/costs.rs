@@ -24,7 +24,7 @@ fn a_skeleton_costs_what_it_calls_at_the_sizes_of_the_arguments() {
     let cg = formulas(CG, "conjugate_gradient");
     assert_eq!(cg.operations, "trips@20·(10·len(A.rows) + 2·entries(A.rows) + 5) + 2·len(A.rows) + 2");
     assert_eq!(cg.calls, [("dot".into(), "2·trips@20 + 1".into()), ("spmv".into(), "trips@20".into())]);
-    assert_eq!(cg.legend, ["trips@20 is the number of trips of the loop at test.scl:20:5"]);
+    assert_eq!(cg.legend, ["trips@20 is the mean number of trips of the loop at test.scl:20:5"]);
 }
 
 #[test]
@@ -62,6 +62,10 @@ fn sizes_that_depend_on_the_data_are_named_and_never_guessed() {
     let offsets =
         "let starts = iota(n); let t = xs[0]; for k in starts[0]..starts[1] { t += 1.0; } output t;";
     assert_eq!(operations(offsets), "trips@1");
+    assert_eq!(
+        operations("output t = sum(flatten(tabulate(n, |i| fill(n / (i + 1), 1.0))));"),
+        "n·(size@1 + 2)"
+    );
     let growing = "for _ in 0..n { xs = concat(xs, [sum(xs)]); } output t = xs;";
     assert_eq!(operations(growing), "len(xs)@1·n");
     let fold = "output t = sum(reduce(fill(n, xs), xs, |a, b| concat(a, b)));";

@@ -16,7 +16,7 @@ use crate::syntax::{self, ast};
 const MOST_BYTES: usize = 4 << 20;
 
 /// It is added right after the main file.
-pub const PRELUDE: FileId = FileId(1);
+pub const PRELUDE: FileId = FileId::PRELUDE;
 
 #[derive(Default)]
 pub struct Modules {
