@@ -17,9 +17,10 @@ PETSC_MATRIX_ID = 1211216
 
 def poisson(side: int) -> Matrix:
     """The matrix of `poisson3d` in `linalg`."""
-    edges = _grid_edges(side)
-    adjacency = _symmetric(side**3, edges, np.ones(len(edges[0])))
-    return 6 * sparse.identity(side**3) - adjacency
+    rows, strides = side**3, (1, side, side**2)
+    upper = [np.where(np.arange(rows - stride) // stride % side < side - 1, -1.0, 0.0) for stride in strides]
+    offsets = [0, *strides, *(-stride for stride in strides)]
+    return sparse.diags([np.full(rows, 6.0), *upper, *upper], offsets, format="csr")
 
 
 def variable(side: int) -> Matrix:

@@ -2,6 +2,7 @@
 //! Nothing here knows about prices.
 
 mod codegen;
+mod meeting;
 mod native;
 mod opencl;
 #[allow(unsafe_code)]

@@ -55,6 +55,16 @@ impl Pool {
         self.threads
     }
 
+    /// The most threads that a call runs at the same time, so that they may wait for each other.
+    pub fn side_by_side(&self) -> usize {
+        if self.busy.try_lock().is_ok() { self.workers.len() + 1 } else { 1 }
+    }
+
+    /// How long a thread that waits for another should spin before it sleeps.
+    pub fn spin(&self) -> Duration {
+        self.caller_spin
+    }
+
     /// Calls `job` with each of `0..threads`, side by side. Inside another call they run one after another.
     pub fn run(&self, threads: usize, job: &(dyn Fn(usize) + Sync)) {
         let Some(busy) = (threads > 1).then(|| self.busy.try_lock().ok()).flatten() else {
@@ -209,7 +219,7 @@ impl<T> Signal<T> {
 }
 
 /// Whether `arrived` came to hold within `limit`.
-fn spin_until(limit: Duration, arrived: impl Fn() -> bool) -> bool {
+pub fn spin_until(limit: Duration, arrived: impl Fn() -> bool) -> bool {
     let mut start = None;
     while !limit.is_zero() {
         for _ in 0..SPINS_PER_CLOCK_READ {

@@ -9,7 +9,7 @@ use spp_placement::walk::{Launch, Value};
 
 use super::array::{Array, Column};
 use super::pass::Output;
-use crate::native::{BoundPass, Code, RawValue};
+use crate::native::{BoundPass, Code, Memory, RawValue};
 use crate::opencl::{Argument, Buffer};
 
 /// The host's copies of a launch's captures and outputs. They stay as they are while this holds them.
@@ -21,15 +21,12 @@ pub(super) struct OnHost<'a> {
 }
 
 impl<'a> OnHost<'a> {
-    /// A column that is not on the host is one that generated C will not read.
     pub fn of(launch: &'a Launch<Column>, outputs: &'a [Output]) -> OnHost<'a> {
-        let absent = RawValue::scalar(Scalar::Int(0));
-        let host = |column: &Column| column.borrow().host.as_ref().map_or(absent, |memory| memory.raw());
         let args = launch.args.values.iter().map(|value| match value {
-            Value::Column(column) => host(column),
-            scalar => scalar.scalar().map_or(absent, RawValue::scalar),
+            Value::Column(column) => raw_on_host(column),
+            scalar => scalar.scalar().map(RawValue::scalar).unwrap_or_default(),
         });
-        let outputs = outputs.iter().map(|output| host(&output.column)).collect();
+        let outputs = outputs.iter().map(|output| raw_on_host(&output.column)).collect();
         OnHost { step: launch.args.step.id, args: args.collect(), outputs, columns: PhantomData }
     }
 
@@ -39,6 +36,11 @@ impl<'a> OnHost<'a> {
         // host memory is replaced during a pass, and the batches that run at one time have different points.
         unsafe { code.pass(self.step, &self.args, &self.outputs) }
     }
+}
+
+/// A column that is not on the host is one that generated C will not read.
+pub(super) fn raw_on_host(column: &Column) -> RawValue {
+    column.borrow().host.as_ref().map(Memory::raw).unwrap_or_default()
 }
 
 /// Calls `launch_with` on the captures' `values` and on the buffers of `stored`, all of which the device has room for.

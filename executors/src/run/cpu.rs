@@ -3,8 +3,6 @@
 use std::ops::Range;
 
 use scl_lang::fault::Fault;
-use scl_lang::ir::SinkKind;
-use spp_placement::access::Pattern;
 use spp_placement::team::block;
 use spp_placement::walk::Launch;
 
@@ -36,26 +34,32 @@ impl Executor<'_> {
         if part.is_empty() {
             return Ok(Vec::new());
         }
-        let width = launch.cut.width;
-        let rows = part.start / width..part.end / width;
-        let threads = launch.threads(&self.team, part).min(rows.len());
-        let ragged = launch.plan.accesses.reads.iter().any(|read| read.pattern == Pattern::Row)
-            || launch.pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Append(_)));
-        let dealt = threads > 1 && (launch.plan.uneven || ragged);
-        let batches = if dealt { rows.len().min(threads * BATCHES) } else { threads };
-        // Slices know the work of their rows, so each thread can keep the same ones in its cache.
-        let cuts = slices.map_or_else(
-            || (0..batches).map(|k| block(rows.clone(), batches, k)).collect(),
-            |slices| slices.layout.split(threads),
-        );
+        let threads = launch.threads(&self.team, part).min(part.len() / launch.cut.width);
+        let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());
+        let cuts = cuts(part, launch.cut.width, if dealt { threads * BATCHES } else { threads }, slices);
         let words = record_words(launch.pass);
         let (recorder, step) = (self.recorder, launch.args.step.id);
         let batch = |k: usize| {
-            let _span = (threads > 1).then(|| recorder.span(step, "batch").item(cuts[k].start * width));
-            let (points, mut record) = (cuts[k].start * width..cuts[k].end * width, vec![0; words]);
+            let _span = (threads > 1).then(|| recorder.span(step, "batch").item(cuts[k].start));
+            let (points, mut record) = (cuts[k].clone(), vec![0; words]);
             let appended = bound.run(points.clone(), slices.map(Slices::raw), &mut record)?;
             Ok(Batch { points, record, appended })
         };
         self.pool.map(threads.min(cuts.len()), cuts.len(), batch).into_iter().collect()
     }
+}
+
+/// At most `most` runs of whole rows of `width` points, none empty, that make up `part`. Slices know the work of
+/// their rows, and share that out evenly.
+pub(super) fn cuts(
+    part: &Range<usize>,
+    width: usize,
+    most: usize,
+    slices: Option<&Slices>,
+) -> Vec<Range<usize>> {
+    let rows = part.start / width..part.end / width;
+    let count = most.min(rows.len());
+    let even =
+        (0..count).map(|k| block(rows.clone(), count, k)).map(|rows| rows.start * width..rows.end * width);
+    slices.map_or_else(|| even.collect(), |slices| slices.layout.split(most))
 }

@@ -14,9 +14,9 @@ use scl_lang::tree::UnitKind;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, Ledger, Tally};
-use spp_placement::plan::{Queued, Repeat, Step, StepId, StepKind};
+use spp_placement::plan::{Step, StepId, StepKind};
 use spp_placement::team::{Cut, Team, Unit};
-use spp_placement::walk::{Args, Driver, Frame, Launch, Trip, Value};
+use spp_placement::walk::{Args, Driver, Handover, Launch, Value};
 
 use super::array::{Array, Column, Home};
 use super::needs::Needs;
@@ -276,14 +276,8 @@ impl Driver for Executor<'_> {
         self.run_pass(&launch)
     }
 
-    fn queue(
-        &mut self,
-        repeat: &Repeat,
-        queued: &Queued,
-        trip: &mut Trip<Column>,
-        frame: &Frame<Column>,
-    ) -> Result<(), Stop> {
-        self.run_queued(repeat, queued, trip, frame)
+    fn queue(&mut self, handover: Handover<Column>) -> Result<(), Stop> {
+        self.run_queued(handover)
     }
 
     fn step(&mut self, args: Args<Column>) -> Values {

@@ -14,7 +14,6 @@ use spp_placement::walk::{Launch, Value};
 use super::arguments::{OnHost, with_buffers};
 use super::array::{Array, Column, Home, is_unique};
 use super::executor::{Executor, Stop, Values};
-use super::queued::Precedent;
 use super::records::{DeviceRun, Partials};
 use super::sliced::Stored;
 use crate::codegen::{needs_carry, record_offsets};
@@ -38,6 +37,9 @@ impl Executor<'_> {
             self.supply(launch, &parts)?;
         }
         let slices = self.slices(launch, &parts)?;
+        if launch.queued.is_some() {
+            self.set_precedent(launch, &parts[parts.len() - 1], slices[parts.len() - 1].clone());
+        }
         let outputs = self.outputs(launch, &parts)?;
         let partials = self.run_parts(launch, &parts, &outputs, &slices)?;
         let (partials, prefixes) = self.reduce(launch, partials)?;
@@ -134,9 +136,6 @@ impl Executor<'_> {
         outputs: &[Output],
         slices: &[Option<Stored>],
     ) -> Result<Result<Partials, Fault>, Stop> {
-        if launch.queued {
-            self.precedents.remove(&launch.args.step.id);
-        }
         let mut started = Vec::new();
         for (device, part) in parts[1..].iter().enumerate().filter(|(_, part)| !part.is_empty()) {
             started.push((
@@ -180,10 +179,6 @@ impl Executor<'_> {
     ) -> Result<Started, Stop> {
         let share = Share { step: launch.args.step.id, points: part.clone(), work: launch.work };
         let (bytes, slices) = (self.bytes(launch, part, slices), slices.and_then(Stored::on_device));
-        if launch.queued {
-            self.precedents
-                .insert(share.step, Precedent { share: share.clone(), slices: slices.cloned(), bytes });
-        }
         self.charge(Activity::Kernel, UnitKind::OpenCl, bytes, 0.0);
         let unit = &self.devices[device];
         let unplaced = self.appended_types(launch).into_iter().map(|(ty, _)| unit.allocate(ty, 0..0));
@@ -197,7 +192,7 @@ impl Executor<'_> {
     }
 
     /// What a part reads and writes. Slices stand in for the columns of its rows.
-    fn bytes(&self, launch: &Launch<Column>, part: &Range<usize>, slices: Option<&Stored>) -> u64 {
+    pub(super) fn bytes(&self, launch: &Launch<Column>, part: &Range<usize>, slices: Option<&Stored>) -> u64 {
         let rows = launch.plan.rows.iter().filter(|_| slices.is_some());
         let replaced =
             rows.flat_map(|rows| rows.sliced().chain([rows.offsets])).map(|var| launch.args.column(var));

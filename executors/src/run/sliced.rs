@@ -6,9 +6,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use scl_lang::ir::Var;
 use scl_lang::scalar::Scalar;
 use spp_placement::access::Rows;
-use spp_placement::plan::StepId;
+use spp_placement::plan::{Step, StepId};
 use spp_placement::walk::Launch;
 
 use super::arguments::with_buffers;
@@ -85,12 +86,22 @@ impl Executor<'_> {
                 rows.limits.iter().all(|&limit| args.scalar(limit).is_some_and(covers))
             });
         }
-        let unread =
-            rows.filter(|rows| rows.index_only_in_fold && all[0].is_some()).and_then(|rows| rows.index);
-        for read in launch.plan.accesses.reads.iter().filter(|read| Some(read.column) != unread) {
-            self.unpark(args.column(read.column))?;
-        }
+        self.unpark_reads(args.step, all[0].is_some(), |var| Some(args.column(var)))?;
         Ok(all)
+    }
+
+    /// Gives the host copy back to every column that a pass reads there, given whether its rows are in slices.
+    pub(super) fn unpark_reads<'c>(
+        &self,
+        step: &Step,
+        sliced: bool,
+        column: impl Fn(Var) -> Option<&'c Column>,
+    ) -> Result<(), Stop> {
+        let rows = codegen::sliced_rows(step).filter(|rows| sliced && rows.index_only_in_fold);
+        let unread = rows.and_then(|rows| rows.index);
+        let reads =
+            step.pass().into_iter().flat_map(|(_, pass)| &pass.accesses.reads).map(|read| read.column);
+        reads.filter(|&var| Some(var) != unread).filter_map(column).try_for_each(|column| self.unpark(column))
     }
 
     fn find_or_slice(

@@ -5,6 +5,7 @@
 mod build;
 mod pass;
 mod queued;
+mod rotation;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use pass::work;
 pub use pass::{PassPlan, private_columns};
 pub use queued::{Item, Queued};
+pub use rotation::{Columns, Rotation, Slot, Turn};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -103,7 +105,7 @@ pub struct Repeat {
     pub rest: StepId,
     /// Whether it assigns elements or goes over rows, and so is likely to have small steps.
     pub fine_grained: bool,
-    /// If a device can run it without the host.
+    /// If one unit can run it without the walker.
     pub queued: Option<Queued>,
 }
 

@@ -1,5 +1,5 @@
-//! Finds the loops that a device can run without the host: its scalars stay there, and the host queues trips
-//! without waiting for the reductions in them.
+//! Finds the loops that one unit can run without the walker. A device keeps their scalars, so that the host queues
+//! trips without waiting for the reductions in them. Threads each follow the whole loop.
 
 use rustc_hash::FxHashSet;
 use scl_lang::ir::{Atom, Loop, Op, SinkKind, Stmt, Var, Vars};
@@ -16,6 +16,8 @@ pub struct Queued {
     pub scalars: Vec<Var>,
     /// The columns from outside the loop.
     pub columns: Vec<Var>,
+    /// Whether the host would wait for any of the passes, if it launched them on a device one by one.
+    pub waits: bool,
 }
 
 #[derive(Debug)]
@@ -25,7 +27,6 @@ pub enum Item {
 }
 
 impl Queued {
-    /// `None` also if no pass makes the host wait, so that there is nothing to gain.
     pub(super) fn of(repeat: &Loop, body: &Body, steps: &[Step], vars: &Vars) -> Option<Queued> {
         let mut varying: FxHashSet<Var> = repeat.params.iter().copied().chain([repeat.counter]).collect();
         let mut items = Vec::new();
@@ -44,9 +45,8 @@ impl Queued {
         let outside = outside.filter(|var| !repeat.params.contains(var) && *var != repeat.counter);
         let (columns, scalars): (_, Vec<Var>) = outside.partition(|&var| vars.ty(var).is_column());
         let own = repeat.params.iter().copied().filter(|&var| !vars.ty(var).is_column());
-        let queued = Queued { items, scalars: own.chain(scalars).collect(), columns };
-        let waits = queued.passes().any(|id| steps[id.0].keeps_record());
-        waits.then_some(queued)
+        let waits = items.iter().any(|item| matches!(item, Item::Pass(id) if steps[id.0].keeps_record()));
+        Some(Queued { items, scalars: own.chain(scalars).collect(), columns, waits })
     }
 
     pub fn passes(&self) -> impl Iterator<Item = StepId> {
@@ -58,6 +58,7 @@ impl Queued {
 }
 
 impl Plan {
+    /// Those that a device gains from running by itself.
     pub fn queued_loops(&self) -> Vec<&Repeat> {
         let routines = [&self.prepare, &self.run].into_iter().chain(self.functions.iter().flatten());
         let (mut bodies, mut found): (Vec<&Body>, _) =
@@ -65,7 +66,9 @@ impl Plan {
         while let Some(body) = bodies.pop() {
             for node in &body.nodes {
                 match &node.action {
-                    Action::Loop(repeat) if repeat.queued.is_some() => found.push(&**repeat),
+                    Action::Loop(repeat) if repeat.queued.as_ref().is_some_and(|queued| queued.waits) => {
+                        found.push(&**repeat)
+                    }
                     Action::Loop(repeat) => bodies.push(&repeat.body),
                     Action::If { then, otherwise, .. } => bodies.extend([then, otherwise]),
                     _ => {}
@@ -83,7 +86,7 @@ impl Repeat {
     }
 }
 
-/// Whether `step` is a pass that a device can launch alike on every trip.
+/// Whether `step` is a pass that any unit can run alike on every trip.
 fn is_steady(step: &Step, varying: &FxHashSet<Var>) -> bool {
     let Some((pass, plan)) = step.pass() else { return false };
     let limits = plan.rows.iter().flat_map(|rows| rows.limits.iter().copied());

@@ -7,8 +7,9 @@ use scl_lang::ir::{Atom, Pass, SinkKind, Var, Vars};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 
-use super::Frame;
-use crate::plan::{Body, PassPlan, Queued, Repeat, Step};
+use super::{Frame, Handover};
+use crate::access::Pattern;
+use crate::plan::{Body, PassPlan, Repeat, Step};
 use crate::team::{Cut, Team};
 
 #[derive(Clone, Debug)]
@@ -39,8 +40,9 @@ pub struct Launch<'a, C> {
     pub work: u64,
     /// Whether storing [`PassPlan::rows`] in slices will pay. Slices that exist already are used either way.
     pub sliced: bool,
-    /// Whether the trips of the loop around it are queued on a device, so that the host does not wait for it.
-    pub queued: bool,
+    /// If the loop around it is handed over, the threads that share each of its passes. On a device the host then
+    /// does not wait for the pass, and on a CPU it costs one meeting of the threads in place of a launch.
+    pub queued: Option<usize>,
 }
 
 /// The state of a loop before a trip.
@@ -100,15 +102,8 @@ pub trait Driver {
         trip.again == Some(true) && trip.limit.is_none_or(|limit| trip.counter < limit)
     }
 
-    /// Asks for the remaining trips of a loop, one of which has been walked, to be queued on the device. The walker
-    /// follows those that this does not move `trip` over.
-    fn queue(
-        &mut self,
-        _repeat: &Repeat,
-        _queued: &Queued,
-        _trip: &mut Trip<Self::Column>,
-        _frame: &Frame<Self::Column>,
-    ) -> Result<(), Self::Error> {
+    /// Asks for the remaining trips of a loop. The walker follows those that this does not move its trip over.
+    fn queue(&mut self, _handover: Handover<Self::Column>) -> Result<(), Self::Error> {
         Ok(())
     }
 
@@ -172,6 +167,12 @@ impl<C> Launch<'_, C> {
     /// The threads that share `points`, the range of a CPU part.
     pub fn threads(&self, team: &Team, points: &Range<usize>) -> usize {
         team.threads_for(points.len(), self.work.saturating_mul(points.len() as u64))
+    }
+
+    /// Whether its points read rows, or append, and so differ in cost.
+    pub fn is_ragged(&self) -> bool {
+        self.plan.accesses.reads.iter().any(|read| read.pattern == Pattern::Row)
+            || self.pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Append(_)))
     }
 
     /// The bytes that `points` of the pass's points read and write, leaving out what they append. It counts

@@ -5,6 +5,7 @@
 //! from summaries of them. On ranks, each walks the same plan and sees the same scalars.
 
 mod driver;
+mod queue;
 mod scalar;
 
 use rustc_hash::FxHashMap;
@@ -13,7 +14,8 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
 pub use driver::{Args, Doubt, Driver, Launch, Trip, Value};
-pub use scalar::arithmetic;
+pub use queue::Handover;
+pub use scalar::{arithmetic, evaluate};
 
 use crate::access::Pattern;
 use crate::ledger::TripCounts;
@@ -33,9 +35,6 @@ const DEEP: usize = 14;
 /// The launches that pay for storing rows in slices.
 const LAUNCHES_FOR_SLICES: u64 = 12;
 
-/// The trips that pay for moving a loop's scalars to a device.
-const TRIPS_FOR_QUEUE: i64 = 4;
-
 /// The values of the variables in scope.
 #[derive(Debug)]
 pub struct Frame<C>(FxHashMap<Var, Value<C>>);
@@ -50,8 +49,7 @@ pub struct Walker<'a, D: Driver> {
     effort: (u64, u64),
     /// The most trips that the loops around this point can make together.
     repeats: u64,
-    /// Whether the innermost loop is queued on a device.
-    queues: bool,
+    queue: Option<queue::Queue>,
     trips: TripCounts,
 }
 
@@ -103,7 +101,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             depth: 0,
             effort: (0, 0),
             repeats: 1,
-            queues: false,
+            queue: None,
             trips: TripCounts::new(),
         }
     }
@@ -156,8 +154,7 @@ impl<'a, D: Driver> Walker<'a, D> {
         let mut trip = Trip { counter: 0, limit, again, params: self.frame.take_all(&repeat.inits) };
         let (outer_repeats, before) = (self.repeats, self.effort);
         self.repeats = outer_repeats.saturating_mul(limit.map_or(u64::MAX, |limit| limit.max(0) as u64));
-        let queued = repeat.queued.as_ref().filter(|_| self.can_queue(limit));
-        self.queues = queued.is_some();
+        self.open_queue(repeat, limit);
         let mut walked = 0;
         while self.driver.goes_on(repeat, &mut trip, &self.frame) {
             self.frame.bind(&repeat.params, std::mem::take(&mut trip.params));
@@ -171,22 +168,16 @@ impl<'a, D: Driver> Walker<'a, D> {
             trip.again = trip.params.remove(0).scalar().map(Scalar::is_true);
             trip.counter += 1;
             walked += 1;
-            if let Some(queued) = queued.filter(|_| walked == 1 && trip.again != Some(false)) {
-                self.driver.queue(repeat, queued, &mut trip, &self.frame)?;
+            if walked == 1 {
+                self.hand_over(repeat, &mut trip, self.has_tiny_steps(before))?;
             }
         }
         self.driver.leaves(repeat, &trip);
-        (self.repeats, self.queues) = (outer_repeats, false);
+        (self.repeats, self.queue) = (outer_repeats, None);
         let counts = self.trips.entry(repeat.id).or_default();
         counts.entries += 1;
         counts.trips += trip.counter as u64;
         Ok(trip.params)
-    }
-
-    fn can_queue(&self, limit: Option<i64>) -> bool {
-        self.team.is_device_alone()
-            && self.driver.devices_have_doubles()
-            && limit.is_none_or(|limit| limit >= TRIPS_FOR_QUEUE)
     }
 
     /// Whether launching the steps of a loop costs more than their work, by the trips walked since `before`.
@@ -195,8 +186,12 @@ impl<'a, D: Driver> Walker<'a, D> {
             true => counter >= FINE_TRIAL,
             false => counter >= COARSE_TRIAL && self.team.is_one_memory(),
         };
+        due && walked > 0 && self.has_tiny_steps(before)
+    }
+
+    fn has_tiny_steps(&self, before: (u64, u64)) -> bool {
         let (steps, work) = (self.effort.0 - before.0, self.effort.1.wrapping_sub(before.1));
-        due && walked > 0 && work / steps.max(1) < GRAIN / 8
+        work / steps.max(1) < GRAIN / 8
     }
 
     fn call(&mut self, function: usize, args: &[Operand], compiled: StepId) -> Values<D> {
@@ -238,7 +233,9 @@ impl<'a, D: Driver> Walker<'a, D> {
         let work = if pass.uneven { work.max(GRAIN) } else { work };
         self.effort.1 = self.effort.1.wrapping_add(work.saturating_mul(cut.size() as u64).min(1 << 40));
         let sliced = plan.rows_recur && self.repeats >= LAUNCHES_FOR_SLICES;
-        self.driver.pass(Launch { args, pass, plan, cut, extents, work, sliced, queued: self.queues })
+        let mut launch = Launch { args, pass, plan, cut, extents, work, sliced, queued: None };
+        self.join_queue(&mut launch);
+        self.driver.pass(launch)
     }
 
     /// How a pass is cut, and the extents of its axes.

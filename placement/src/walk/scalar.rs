@@ -1,8 +1,10 @@
 //! The walker's own arithmetic and checks. An unknown operand gives an unknown result, and passes any check.
 
+use rustc_hash::FxHashMap;
 use scl_lang::fault::{Fault, FaultKind};
-use scl_lang::ir::{Atom, Op};
+use scl_lang::ir::{Atom, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar};
+use scl_lang::source::Site;
 
 use super::{Driver, Value, Walker};
 use crate::plan::Node;
@@ -10,7 +12,6 @@ use crate::plan::Node;
 impl<D: Driver> Walker<'_, D> {
     pub(super) fn scalar(&mut self, op: &Op, node: &Node) -> Result<(), D::Error> {
         let value = |atom: &Atom| self.frame.scalar(*atom);
-        let ints = |a, b| Some((value(a)?.to_int(), value(b)?.to_int()));
         let result = match op {
             op if op.is_arithmetic() => arithmetic(op, value),
             Op::Choice(count) => Some(Scalar::Int(self.driver.choice(node.site, *count) as i64)),
@@ -21,25 +22,47 @@ impl<D: Driver> Walker<'_, D> {
                 self.frame.bind(&node.results, values.into());
                 return Ok(());
             }
-            Op::Check { holds, fault, values } if value(holds) == Some(Scalar::Bool(false)) => {
-                return self.fail(node, fault.clone(), values);
+            check => {
+                return failure(check, node.site, value).map_or(Ok(()), |fault| self.driver.fault(fault));
             }
-            Op::Bounds { index, length } if ints(index, length).is_some_and(|(i, n)| i < 0 || i >= n) => {
-                return self.fail(node, FaultKind::Index, &[*index, *length]);
-            }
-            Op::SameSize(a, b) if ints(a, b).is_some_and(|(a, b)| a != b) => {
-                return self.fail(node, FaultKind::UnequalSizes, &[*a, *b]);
-            }
-            _ => return Ok(()),
         };
         self.frame.0.insert(node.results[0], result.into());
         Ok(())
     }
+}
 
-    fn fail(&mut self, node: &Node, kind: FaultKind, values: &[Atom]) -> Result<(), D::Error> {
-        let values = values.iter().filter_map(|&atom| self.frame.scalar(atom)).collect();
-        self.driver.fault(Fault { site: node.site, kind, values })
+/// Runs arithmetic, a check, or a conditional of those, on `scalars`, and adds its results to them.
+pub fn evaluate(stmt: &Stmt, scalars: &mut FxHashMap<Var, Scalar>) -> Result<(), Fault> {
+    fn read(scalars: &FxHashMap<Var, Scalar>, atom: &Atom) -> Option<Scalar> {
+        match atom {
+            Atom::Const(value) => Some(*value),
+            Atom::Var(var) => scalars.get(var).copied(),
+        }
     }
+    if let Op::If { condition, then, otherwise } = &stmt.op {
+        let arm = if read(scalars, condition).is_some_and(Scalar::is_true) { then } else { otherwise };
+        arm.stmts.iter().try_for_each(|inner| evaluate(inner, scalars))?;
+        for (&result, atom) in stmt.results.iter().zip(&arm.yields) {
+            scalars.extend(read(scalars, atom).map(|value| (result, value)));
+        }
+    } else if let Some(value) = arithmetic(&stmt.op, |atom| read(scalars, atom)) {
+        scalars.insert(stmt.results[0], value);
+    }
+    failure(&stmt.op, stmt.site, |atom| read(scalars, atom)).map_or(Ok(()), Err)
+}
+
+/// The fault of `op`, if it is a check that the scalars which `value` knows make fail.
+fn failure(op: &Op, site: Site, value: impl Fn(&Atom) -> Option<Scalar>) -> Option<Fault> {
+    let int = |atom| value(atom).map(Scalar::to_int);
+    let (kind, values) = match op {
+        Op::Check { holds, fault, values } if !value(holds)?.is_true() => (fault.clone(), values.clone()),
+        Op::Bounds { index, length } if !(0..int(length)?).contains(&int(index)?) => {
+            (FaultKind::Index, op.operands())
+        }
+        Op::SameSize(a, b) if int(a)? != int(b)? => (FaultKind::UnequalSizes, op.operands()),
+        _ => return None,
+    };
+    Some(Fault { site, kind, values: values.iter().filter_map(value).collect() })
 }
 
 /// The result of `op`, if it is arithmetic and the scalars that `value` knows settle it.

@@ -1,0 +1,74 @@
+//! Queues the trips of a loop on a device, in batches, with its scalars kept there. The host learns only after a
+//! batch that the loop has ended, and the device skips the trips beyond that.
+
+use std::rc::Rc;
+
+use scl_lang::scalar::Scalar;
+use spp_placement::plan::Turn;
+use spp_placement::walk::{Handover, Value};
+
+use super::{Course, Ending};
+use crate::codegen::Registers;
+use crate::opencl::{self, Buffer, Operands};
+use crate::run::arguments::with_buffers;
+use crate::run::array::Column;
+use crate::run::executor::{Executor, Stop};
+use crate::run::sliced::Stored;
+
+/// A batch is half the trips so far, within these. Longer ones waste more on skipped trips than they save in waiting.
+const BATCH: (usize, usize) = (4, 32);
+/// The one device of the team.
+const DEVICE: usize = 0;
+
+impl Executor<'_> {
+    pub(super) fn run_on_device(&self, course: &Course, handover: &Handover<Column>) -> Result<Ending, Stop> {
+        let (device, first) = (&self.devices[DEVICE], handover.trip.counter as u64);
+        let layout = Registers::of(course.plan, handover.queued);
+        let mut words = vec![0; Registers::GOING];
+        words.extend([1, first].into_iter().chain(course.scalars.iter().map(|value| value.to_bits())));
+        words.resize(layout.words, 0);
+        let registers = device.filled(words.iter().flat_map(|word| word.to_ne_bytes()).collect())?;
+
+        let (mut trips, last) = (0, course.precedents[course.precedents.len() - 1].share.step);
+        while trips < course.most && words[Registers::GOING] != 0 {
+            for trip in trips..course.most.min(trips + (trips / 2).clamp(BATCH.0, BATCH.1)) {
+                self.queue_passes(course, course.rotation.turn(trip), &layout, &registers)?;
+                device.end_trip(handover.repeat.id, last, &registers)?;
+            }
+            words = device.words(&registers, registers.window())?;
+            if let Some(fault) = device.fault_of(&words) {
+                return Err(fault.into());
+            }
+            trips = (words[Registers::COUNTER] - first) as usize;
+        }
+        let values = course.scalars.iter().zip(&words[Registers::SCALARS..]);
+        let scalars = values.map(|(old, &bits)| Scalar::from_bits(old.ty(), bits)).collect();
+        Ok(Ending { trips, again: words[Registers::GOING] != 0, scalars })
+    }
+
+    fn queue_passes(
+        &self,
+        course: &Course,
+        turn: &Turn,
+        layout: &Registers,
+        registers: &Buffer,
+    ) -> Result<(), opencl::Error> {
+        turn.passes.iter().zip(&course.precedents).try_for_each(|(pass, precedent)| {
+            let value = |at: &Option<usize>| {
+                at.map_or(Value::Unknown, |at| Value::Column(course.columns[at].clone()))
+            };
+            let values: Vec<_> = pass.captures.iter().map(value).collect();
+            with_buffers(
+                &values,
+                pass.written.iter().map(|&at| &course.columns[at]),
+                DEVICE,
+                |captures, columns| {
+                    let slices = precedent.slices.as_ref().and_then(Stored::on_device).map(Rc::as_ref);
+                    let operands = Operands { captures, columns, slices, registers: Some(registers) };
+                    let share = precedent.share.clone();
+                    self.devices[DEVICE].queue_pass(share, operands, layout.record(precedent.share.step))
+                },
+            )
+        })
+    }
+}

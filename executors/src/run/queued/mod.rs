@@ -1,0 +1,157 @@
+//! Runs the remaining trips of a loop without the walker, on the one unit that has all the work: queued on a device,
+//! or by a crew of threads that each follow the whole loop.
+
+mod crew;
+mod device;
+
+use std::ops::Range;
+
+use scl_lang::scalar::Scalar;
+use spp_placement::Plan;
+use spp_placement::ledger::{Activity, Entry, Tally};
+use spp_placement::plan::{Rotation, Slot};
+use spp_placement::walk::{Handover, Launch, Value};
+
+use super::array::{Column, is_unique};
+use super::executor::{Executor, Stop};
+use super::sliced::Stored;
+use crate::opencl::Share;
+
+/// How a pass of a queued loop was launched in the trip that the walker followed.
+pub(super) struct Precedent {
+    pub share: Share,
+    /// The points in each row of its grid.
+    pub width: usize,
+    /// The threads that it keeps busy by itself.
+    pub threads: usize,
+    pub slices: Option<Stored>,
+    pub bytes: u64,
+}
+
+/// A loop that is ready to run.
+struct Course<'a> {
+    plan: &'a Plan,
+    precedents: Vec<Precedent>,
+    rotation: Rotation,
+    /// One for each of the rotation's slots.
+    columns: Vec<Column>,
+    /// The values of `Queued::scalars`.
+    scalars: Vec<Scalar>,
+    /// The most trips to make.
+    most: usize,
+}
+
+/// How it ended.
+struct Ending {
+    trips: usize,
+    /// The loop's condition.
+    again: bool,
+    /// The loop's own.
+    scalars: Vec<Scalar>,
+}
+
+impl Executor<'_> {
+    pub(super) fn run_queued(&mut self, mut handover: Handover<Column>) -> Result<(), Stop> {
+        let (plan, unit) = (self.plan.clone(), self.team.units.len() - 1);
+        let Some(course) = self.course(&plan, &mut handover, unit)? else { return Ok(()) };
+        let Ending { trips, again, scalars } = match unit {
+            0 => self.run_on_crew(&course, &handover)?,
+            _ => self.run_on_device(&course, &handover)?,
+        };
+        for Precedent { share, bytes, .. } in &course.precedents {
+            let entry = Entry {
+                step: share.step,
+                activity: Activity::Kernel,
+                unit: self.team.units[unit].unit.kind(),
+            };
+            self.ledger.add(entry, Tally { calls: trips as u64, bytes: bytes * trips as u64, seconds: 0.0 });
+        }
+        let mut scalars = scalars.into_iter().map(Value::Scalar);
+        let ending = &course.rotation.turn(trips - 1).ending;
+        let mut columns = ending.iter().map(|&at| Value::Column(course.columns[at].clone()));
+        let next =
+            |value: &Value<Column>| if value.column().is_some() { columns.next() } else { scalars.next() };
+        let trip = handover.trip;
+        trip.params = trip.params.iter().filter_map(next).collect();
+        (trip.counter, trip.again) = (trip.counter + trips as i64, Some(again));
+        Ok(())
+    }
+
+    pub(super) fn set_precedent(
+        &mut self,
+        launch: &Launch<Column>,
+        points: &Range<usize>,
+        slices: Option<Stored>,
+    ) {
+        let share = Share { step: launch.args.step.id, points: points.clone(), work: launch.work };
+        let (threads, bytes) =
+            (launch.threads(&self.team, points), self.bytes(launch, points, slices.as_ref()));
+        self.precedents
+            .insert(share.step, Precedent { share, width: launch.cut.width, threads, slices, bytes });
+    }
+
+    /// `None` if the walker is to go on, as when a pass had no points, or found slices that later trips would not.
+    fn course<'p>(
+        &mut self,
+        plan: &'p Plan,
+        handover: &mut Handover<Column>,
+        unit: usize,
+    ) -> Result<Option<Course<'p>>, Stop> {
+        let Handover { repeat, queued, trip, frame, until, .. } = handover;
+        let repeats = |Precedent { share, slices, .. }: &Precedent| {
+            let rows_recur = plan.steps[share.step.0].pass().is_some_and(|(_, pass)| pass.rows_recur);
+            !share.points.is_empty() && (slices.is_none() || rows_recur)
+        };
+        let precedents: Vec<_> =
+            queued.passes().map(|id| self.precedents.remove(&id).filter(repeats)).collect();
+        let Some(precedents) = precedents.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+
+        let own = trip.params.iter().filter_map(Value::column).map(|column| (column, is_unique(column)));
+        let outside =
+            queued.columns.iter().filter_map(|&var| frame.value(var).column()).map(|column| (column, false));
+        let slot =
+            |(column, own): (&Column, bool)| Slot { ty: column.borrow().ty, len: column.borrow().len, own };
+        let (given, mut columns): (_, Vec<_>) =
+            own.chain(outside).map(|given| (slot(given), given.0.clone())).unzip();
+        let sizes: Vec<usize> = precedents.iter().map(|precedent| precedent.share.points.len()).collect();
+        let Some(rotation) = Rotation::of(plan, repeat, queued, given, &sizes) else { return Ok(None) };
+        self.stock(&rotation, &precedents, &mut columns, unit)?;
+
+        let mut scalars: Vec<Scalar> = trip.params.iter().filter_map(Value::scalar).collect();
+        scalars.extend(queued.scalars[scalars.len()..].iter().filter_map(|&var| frame.value(var).scalar()));
+        let most = (*until - trip.counter) as usize;
+        Ok(Some(Course { plan, precedents, rotation, columns, scalars, most }))
+    }
+
+    /// Puts every column of the rotation on the unit. Those that it writes are then there and nowhere else.
+    fn stock(
+        &mut self,
+        rotation: &Rotation,
+        precedents: &[Precedent],
+        columns: &mut Vec<Column>,
+        unit: usize,
+    ) -> Result<(), Stop> {
+        for column in columns.iter().filter(|_| unit > 0) {
+            let all = column.borrow().all();
+            self.bring_to_device(&mut column.borrow_mut(), unit - 1, &all)?;
+        }
+        let parts = |len: usize| (0..=unit).map(move |other| if other == unit { 0..len } else { 0..0 });
+        for slot in &rotation.slots[columns.len()..] {
+            columns.push(self.column(slot.ty, slot.len, self.everywhere.clone())?);
+        }
+        let plan = self.plan.clone();
+        for (pass, precedent) in rotation.turns().iter().flat_map(|turn| turn.passes.iter().zip(precedents)) {
+            let step = &plan.steps[precedent.share.step.0];
+            let column = |var| pass.captures[step.slot(var)].map(|at| &columns[at]);
+            self.unpark_reads(step, precedent.slices.is_some(), column)?;
+            for &at in &pass.written {
+                self.unpark(&columns[at])?;
+                let array = &mut *columns[at].borrow_mut();
+                self.make_room(array, parts(array.len))?;
+                array.renew(self.next_serial(), Some(step.id));
+                array.written(parts(array.len));
+            }
+        }
+        Ok(())
+    }
+}
