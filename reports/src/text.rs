@@ -94,11 +94,18 @@ pub fn time(seconds: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
-/// To that many significant digits, in the shorter of plain and scientific notation unless it is of modest size.
+/// To that many significant digits: in groups of three from 10,000, and with an exponent if it is extreme.
 pub(crate) fn number(value: f64, digits: usize) -> String {
     let rounded: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
-    let (plain, scientific) = (rounded.to_string(), format!("{rounded:e}"));
-    if plain.len() <= scientific.len().max(7) { plain } else { scientific }
+    if rounded != 0.0 && !(1e-3..1e12).contains(&rounded.abs()) {
+        return format!("{rounded:e}");
+    }
+    let mut text = rounded.to_string();
+    if rounded.abs() >= 1e4 {
+        let (first_digit, point) = (usize::from(rounded < 0.0), text.find('.').unwrap_or(text.len()));
+        (first_digit + 1..=point - 3).rev().step_by(3).for_each(|at| text.insert(at, ','));
+    }
+    text
 }
 
 /// To three significant digits, in decimal units.
@@ -125,6 +132,12 @@ mod tests {
     fn times_keep_three_digits_across_units() {
         let shown = [0.0000123, 0.0009996, 0.25, 9.996, 900.0, 36_000.0].map(time);
         assert_eq!(shown, ["12.3 µs", "1.00 ms", "250 ms", "10.0 s", "15.0 min", "10.0 h"]);
+    }
+
+    #[test]
+    fn numbers_are_rounded_and_grouped() {
+        let shown = [0.0, 4096.0, -123_456.0, 1_337_000.0, 0.25, 1e-8, 8e12].map(|value| number(value, 3));
+        assert_eq!(shown, ["0", "4100", "-123,000", "1,340,000", "0.25", "1e-8", "8e12"]);
     }
 
     #[test]

@@ -99,6 +99,9 @@ impl<'a> Study<'a> {
         values: &'a Values,
         choice: &'a Choice,
     ) -> Result<(Study<'a>, Vec<Problem<'a>>), Error> {
+        if choice.place.iter().any(|place| place.placement.is_none()) {
+            return Err(Error::Usage("`reference` is not timed, so it cannot be swept".into()));
+        }
         let mut inputs = program.inputs();
         inputs.set.push((values.input.clone(), values.expressions[0].clone()));
         let script = super::warned(runner, Script::open(&program.file, inputs)?);

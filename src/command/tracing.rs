@@ -41,7 +41,7 @@ pub fn timeline(plan: &Plan, recorder: &Recorder) -> Timeline {
 pub fn write(path: &Path, runs: &[(String, Vec<Timeline>)]) -> Result<(), Error> {
     let mut named = Vec::new();
     for (run, ranks) in runs {
-        let name = |rank| if ranks.len() > 1 { format!("{run}, rank {rank}") } else { run.clone() };
+        let name = |rank| if ranks.len() > 1 { format!("{run} (rank {rank})") } else { run.clone() };
         named.extend(ranks.iter().enumerate().map(|(rank, timeline)| (name(rank), timeline)));
     }
     Draft::write(path, |out| timeline::write(out, &named))?;

@@ -117,6 +117,7 @@ fn a_wrong_call_is_refused_before_anything_runs() {
         ("run main.scl --trace absent/trace.json", 1, "cannot write in the folder absent"),
         ("run main.scl --report main.scl", 2, "must end in .html"),
         ("run main.scl --place reference --trace trace.json", 2, "`reference` is not timed"),
+        ("run main.scl --place reference --sweep n=1,2", 2, "`reference` is not timed"),
         ("report main.scl -o page.html", 1, "main.scl: it is not whole JSON"),
         ("report old.json -o page.html -o chart.svg --chart total", 2, "needs a sweep"),
     ] {
@@ -147,7 +148,7 @@ fn a_trace_has_every_rank_and_their_messages() {
     let (events, _) = Project::new(SQUARES).trace("--place 2xcpu:1");
     let processes = events.iter().filter(|event| event["name"] == "process_name");
     let names: Vec<_> = processes.map(|event| &event["args"]["name"]).collect();
-    assert_eq!(names, ["2xcpu:1, rank 0", "2xcpu:1, rank 1"]);
+    assert_eq!(names, ["2xcpu:1 (rank 0)", "2xcpu:1 (rank 1)"]);
     assert_eq!(slices(&events, "messages"), ["main.scl:2 collective", "main.scl:2 exchange"].into());
 }
 

@@ -23,7 +23,7 @@ pub fn draw<B: DrawingBackend>(canvas: &Canvas<B>, sweep: &Sweep, span: Span) ->
     let all = sweep.series.iter().flat_map(|series| Basis::BOTH.map(|basis| curve(series, basis)));
     let times = Axis::times(all.flatten().map(|(_, seconds)| seconds));
     let mark = |point: &&Point| {
-        (point.size, if sweep.axis.is_some() { number(point.size, 7) } else { label(&point.value) })
+        (point.size, if sweep.axis.is_some() { number(point.size, 12) } else { label(&point.value) })
     };
     let sizes = Axis::marked(points.iter().map(mark).collect(), CHARACTERS / bases.len().max(1) as f64);
 

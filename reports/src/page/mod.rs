@@ -47,7 +47,6 @@ fn headlines(result: &SavedResult) -> Markup {
         ("predicted total", predicted.map(time)),
         ("measured total", measured.map(time)),
         ("error", predicted.zip(measured).map(|(predicted, measured)| error(predicted, measured))),
-        ("whole command", Some(time(result.wall))),
     ];
     html! {
         @if let Some(value) = last_value(result) { p.remark { "At " code { (value) } ", the last value of the sweep:" } }
