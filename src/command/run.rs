@@ -89,10 +89,17 @@ impl<'a> Problem<'a> {
         problem.given().map(|_| problem)
     }
 
-    /// Each run then finds its kernels compiled and, unless a launcher started this one, has a process of its own. So
-    /// its start-up does not depend on the runs before it.
-    pub fn isolated(self) -> Self {
-        Problem { isolated: true, ..self }
+    /// Compiles the kernels of every candidate. Each run then has a process of its own, unless a launcher started
+    /// this one, so that its start-up does not depend on the runs before it.
+    pub fn isolated(self, profile: Option<&Profile>) -> Result<Self, Error> {
+        self.runner.on_leader(|| {
+            for contender in self.rank(profile)?.contenders {
+                // A candidate that cannot start is no error unless it is run, and that run reports it.
+                let _ = self.runner.compile(&self.plan, &contender.placement);
+            }
+            Ok(())
+        })?;
+        Ok(Problem { isolated: true, ..self })
     }
 
     pub fn predict(&self, profile: Option<&Profile>, started: Instant) -> Result<Record, Error> {
@@ -171,9 +178,6 @@ impl<'a> Problem<'a> {
     }
 
     fn execute(&self, order: Order) -> Result<Execution, Error> {
-        if self.isolated {
-            self.runner.on_leader(|| self.runner.compile(&self.plan, &order.placement))?;
-        }
         if (order.placement.ranks > 1 || self.isolated) && self.runner.launched_ranks().is_none() {
             let script = &self.script;
             let (file, text, inputs) = (script.path().into(), script.text().into(), script.inputs().clone());

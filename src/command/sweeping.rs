@@ -58,7 +58,7 @@ pub fn run(
     let mut records = Vec::new();
     for (problem, value) in problems.into_iter().zip(&values.expressions) {
         runner.on_leader(|| say(&format!("── {} = {value}\n", values.input)))?;
-        records.extend(problem.isolated().run(profile.as_ref(), options, &[], started)?);
+        records.extend(problem.isolated(profile.as_ref())?.run(profile.as_ref(), options, &[], started)?);
         runner.on_leader(|| terminal::show(if choice.json { "" } else { "\n" }))?;
     }
     let finish = || {
