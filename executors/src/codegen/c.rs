@@ -135,6 +135,7 @@ impl<'a> Emitter<'a> {
                 bind_outputs(this);
                 this.sliced_points(pass, rows);
             });
+            self.braces("if (task->mode == SPP_LONG_ROWS)", |this| this.share_of_long_rows(pass, rows));
         }
         self.braces("if (task->mode == SPP_RUN)", |this| {
             bind_outputs(this);

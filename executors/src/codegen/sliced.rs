@@ -7,6 +7,7 @@ use scl_lang::ir::{Atom, Op, Pass, Stmt, Var};
 use spp_placement::access::Rows;
 
 use super::emitter::Emitter;
+use super::record_words;
 use super::scalars::element_type;
 
 /// How the rows of a band, a slice or a tail are found, in terms of `group`, `step` and `lane`.
@@ -17,6 +18,8 @@ struct Shape {
     lanes: &'static str,
     pragma: &'static str,
     row: &'static str,
+    /// An entry's index is the sum of the two. The first is the same throughout a window.
+    base: &'static str,
     index: &'static str,
     /// The indices that the entries use up, if any.
     cursor: Option<&'static str>,
@@ -34,13 +37,15 @@ const FAR_SLICES: Shape = Shape {
     lanes: "SPP_SLICE",
     pragma: UNROLLED,
     row: "group->rows[lane]",
+    base: "0",
     index: "far[lane]",
     cursor: Some("far"),
     present: None,
     starts: None,
 };
 
-const NEAR_SLICES: Shape = Shape { index: "window->base + near[lane]", cursor: Some("near"), ..FAR_SLICES };
+const NEAR_SLICES: Shape =
+    Shape { base: "window->base", index: "near[lane]", cursor: Some("near"), ..FAR_SLICES };
 
 const BANDS: Shape = Shape {
     table: "bands",
@@ -92,6 +97,7 @@ impl<'a> Emitter<'a> {
                 this.fold_groups(fold, &FAR_SLICES);
             }
             this.fold_groups(fold, &TAILS);
+            this.join_long_rows(fold);
             this.line("const long window_first = window->first, window_last = window->last;");
             this.folded = Some((fold.pass.index, pass.index));
             this.points(pass, "window_first", "window_last", "1");
@@ -110,6 +116,44 @@ impl<'a> Emitter<'a> {
         let row = format!("_rows[{} - window_first]", self.name(index));
         let values = self.suffixed(results, &row);
         self.define_all(results, &values);
+    }
+
+    /// Folds share `first` of every long row, and writes a record for each.
+    pub(super) fn share_of_long_rows(&mut self, pass: &'a Pass, rows: &'a Rows) {
+        let (fold, words) = (Fold::of(pass, rows), record_words(rows.fold(pass).1));
+        self.line("const spp_slices *slices = task->slices;");
+        self.braces("for (long k = 0; k < slices->long_count; k++)", |this| {
+            this.define(pass.index, "slices->long_rows[k]");
+            this.before_fold(pass, rows);
+            this.open_sinks(fold.stmt, fold.pass, false);
+            let size = this.atom(fold.pass.size);
+            this.line(format!("const long from = {size} * task->first / slices->shares;"));
+            this.line(format!("const long to = {size} * (task->first + 1) / slices->shares;"));
+            this.points(fold.pass, "from", "to", "1");
+            this.line(format!("ulong *record = (ulong *)task->results + k * {words};"));
+            this.save_record(fold.pass);
+        });
+    }
+
+    /// `other` has the records of all shares, one share after another.
+    fn join_long_rows(&mut self, fold: Fold<'a>) {
+        self.braces("for (long k = 0; k < slices->long_count; k++)", |this| {
+            this.line("const long row = slices->long_rows[k] - window->first;");
+            this.line("if (spp_outside(row, window->last - window->first)) continue;");
+            let values = this.suffixed(&fold.rows.per_row, "_rows[row]");
+            this.define_all(&fold.rows.per_row, &values);
+            this.open_sinks(fold.stmt, fold.pass, false);
+            this.braces("for (long share = 0; share < slices->shares; share++)", |this| {
+                let words = record_words(fold.pass);
+                this.line(format!(
+                    "const ulong *other = task->other + (share * slices->long_count + k) * {words};"
+                ));
+                this.absorb_totals(fold.pass);
+            });
+            let (places, totals) =
+                (this.suffixed(&fold.stmt.results, "_rows[row]"), this.names(&fold.stmt.results));
+            this.assign_all(&places, &totals);
+        });
     }
 
     fn open_window(&mut self, fold: Fold) {
@@ -151,6 +195,11 @@ impl<'a> Emitter<'a> {
         self.braces(format!("for (long k = window->{table}[0]; k < window->{table}[1]; k++)"), |this| {
             this.line(format!("const {element} *group = piece->{table} + k;"));
             this.arrays(results, &format!("_lanes[{lanes}]"));
+            for &column in &fold.rows.gathered {
+                let (ty, name) = (element_type(this.scalar(column)), this.name(column));
+                let origin = this.element(column, shape.base);
+                this.line(format!("const {ty} *{name}_based = &{origin};"));
+            }
             this.each_lane(fold, shape, UNROLLED, |this| {
                 this.open_sinks(fold.stmt, fold.pass, false);
                 this.assign_all(&in_lanes, &chosen(shape.starts, &totals, &in_rows));
@@ -159,7 +208,7 @@ impl<'a> Emitter<'a> {
                 this.line("SPP_PLAIN_LOOP");
                 this.each_lane(fold, shape, shape.pragma, |this| {
                     this.define_all(results, &in_lanes);
-                    this.fold_entry(fold, shape.index, "entry + lane");
+                    this.fold_entry(fold, shape.index, Some(shape.base), "entry + lane");
                     this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
                 });
                 let cursors = shape.cursor.filter(|_| fold.rows.index.is_some()).into_iter().chain(["entry"]);
@@ -179,21 +228,28 @@ impl<'a> Emitter<'a> {
         });
     }
 
-    /// The fold's body, with its loads from the row redirected to the slices.
-    pub(super) fn fold_entry(&mut self, fold: Fold<'a>, stored_index: &str, place: &str) {
+    /// The fold's body, with its loads from the row redirected to `place` in the slices. With a `base`, the stored
+    /// index counts from there, and so do the pointers `NAME_based` to the columns that are read through it.
+    pub(super) fn fold_entry(&mut self, fold: Fold<'a>, stored_index: &str, base: Option<&str>, place: &str) {
         let position = fold.rows.position;
         for stmt in fold.pass.body.stmts.iter().filter(|stmt| stmt.results != [position]) {
-            match stmt.op {
-                Op::Bounds { .. } => {}
+            let value = match stmt.op {
+                Op::Bounds { .. } => continue,
                 Op::Load { column, index } if index == Atom::from(position) => {
-                    let stream = format!("{}_sliced[{place}]", self.name(column));
-                    self.define(
-                        stmt.results[0],
-                        if fold.rows.index == Some(column) { stored_index } else { &stream },
-                    );
+                    match fold.rows.index == Some(column) {
+                        true => format!("{} + ({stored_index})", base.unwrap_or("0")),
+                        false => format!("{}_sliced[{place}]", self.name(column)),
+                    }
                 }
-                _ => self.stmt(stmt, Vec::new()),
-            }
+                Op::Load { column, .. } if base.is_some() => {
+                    format!("{}_based[{stored_index}]", self.name(column))
+                }
+                _ => {
+                    self.stmt(stmt, Vec::new());
+                    continue;
+                }
+            };
+            self.define(stmt.results[0], value);
         }
     }
 

@@ -59,6 +59,8 @@ struct Entry {
     /// Its tables, and the library that keeps `function` loaded.
     unit: Arc<(Source, Library)>,
     record_words: usize,
+    /// Of the record of one row's fold.
+    row_words: usize,
     appended: Vec<ScalarType>,
 }
 
@@ -86,6 +88,7 @@ enum Mode {
     Combine,
     Carry,
     Sliced,
+    LongRows,
 }
 
 /// The part of a [`Task`] that differs from call to call.
@@ -202,14 +205,16 @@ impl Code {
 
 impl BoundPass<'_> {
     /// Runs `points`, which are not empty, and writes their record. It gives the columns that they append.
+    /// `slices` come with the records of every share of their long rows.
     pub fn run(
         &self,
         points: Range<usize>,
-        slices: Option<*const c_void>,
+        slices: Option<(*const c_void, &[u64])>,
         record: &mut [u64],
     ) -> Result<Vec<Memory>, Fault> {
         let mode = if slices.is_some() { Mode::Sliced } else { Mode::Run };
-        let request = Request { points, slices: slices.unwrap_or(ptr::null()), ..self.request(mode) };
+        let (slices, other) = slices.unwrap_or((ptr::null(), &[]));
+        let request = Request { points, slices, other, ..self.request(mode) };
         let appended = &self.entry.appended;
         if appended.is_empty() {
             return self.enter(request, record).map(|()| Vec::new());
@@ -220,6 +225,22 @@ impl BoundPass<'_> {
         let columns = appended.iter().zip(&results[self.outputs.len()..]);
         // SAFETY: each appended column is empty or the only reference to a block.
         Ok(columns.map(|(&ty, &raw)| unsafe { Memory::from_raw(ty, raw) }).collect())
+    }
+
+    /// Folds one share of each of the `count` long rows of `slices`, and gives their records.
+    pub fn fold_long_rows(
+        &self,
+        slices: *const c_void,
+        count: usize,
+        share: usize,
+    ) -> Result<Vec<u64>, Fault> {
+        let mut records = vec![0; count * self.entry.row_words];
+        let request = Request {
+            points: share..share,
+            slices,
+            ..Request::new(Mode::LongRows, records.as_mut_ptr().cast())
+        };
+        self.enter(request, &mut vec![0; self.entry.record_words]).map(|()| records)
     }
 
     /// Writes the record of no points.
@@ -266,6 +287,9 @@ impl Entry {
             function: unsafe { std::mem::transmute::<*const c_void, StepFunction>(address) },
             unit,
             record_words: pass.map_or(RECORD_HEAD, codegen::record_words),
+            row_words: pass
+                .zip(codegen::sliced_rows(step))
+                .map_or(0, |(pass, rows)| codegen::record_words(rows.fold(pass).1)),
             appended: columns.map(|&column| plan.program.vars.ty(column).scalar()).collect(),
         }
     }

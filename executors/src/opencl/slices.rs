@@ -91,8 +91,9 @@ impl Device {
                 survey.long_rows.extend(lanes.map(|lane| (row + lane) as i64));
             }
             if least <= greatest {
-                let all = survey.index_range.take().unwrap_or(i64::MAX..i64::MIN);
-                survey.index_range = Some(all.start.min(least.into())..all.end.max(i64::from(greatest) + 1));
+                let own = i64::from(least)..i64::from(greatest) + 1;
+                let all = survey.index_range.take().unwrap_or(own.clone());
+                survey.index_range = Some(all.start.min(own.start)..all.end.max(own.end));
             }
         }
         Ok(survey)

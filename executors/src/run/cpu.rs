@@ -37,12 +37,14 @@ impl Executor<'_> {
         let threads = launch.threads(&self.team, part).min(part.len() / launch.cut.width);
         let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());
         let cuts = cuts(part, launch.cut.width, if dealt { threads * BATCHES } else { threads }, slices);
+        let long_rows = slices.map(|slices| slices.fold_long_rows(bound, &self.pool)).transpose()?;
         let words = record_words(launch.pass);
         let (recorder, step) = (self.recorder, launch.args.step.id);
         let batch = |k: usize| {
             let _span = (threads > 1).then(|| recorder.span(step, "batch").item(cuts[k].start));
             let (points, mut record) = (cuts[k].clone(), vec![0; words]);
-            let appended = bound.run(points.clone(), slices.map(Slices::raw), &mut record)?;
+            let appended =
+                bound.run(points.clone(), slices.map(Slices::raw).zip(long_rows.as_deref()), &mut record)?;
             Ok(Batch { points, record, appended })
         };
         self.pool.map(threads.min(cuts.len()), cuts.len(), batch).into_iter().collect()

@@ -163,13 +163,16 @@ impl Executor<'_> {
                 index.as_ref().map(|index| index.memory().ints()),
                 part.clone(),
                 &self.pool,
+                self.team.grain as usize,
             )?)
         };
         let streams: Vec<_> = rows.streams.iter().map(|&stream| column(stream).borrow()).collect();
 
         // The index goes before the streams are copied, so that the copies add nothing to the peak of memory.
         // It stays if it is also a stream, and so is borrowed.
-        let index = rows.index.filter(|_| rows.index_only_in_fold && self.team.is_one_memory());
+        let index = rows
+            .index
+            .filter(|_| rows.index_only_in_fold && self.team.is_one_memory() && !layout.has_long_rows());
         if let Some(Ok(mut index)) = index.map(|index| column(index).try_borrow_mut())
             && (offsets[part.start], offsets[part.end]) == (0, index.len as i64)
             && index.len as u64 >= GRAINS_TO_PARK * self.team.grain

@@ -5,7 +5,10 @@
 //! are sorted by length into *slices* of eight, stored column-wise as far as the shortest reaches, and what is left
 //! of a row is its *tail*. Every row keeps the order of its entries, so any operator can fold it.
 //!
-//! The layout depends on the data alone. `codegen/support/slices.h` declares it for C.
+//! A row so *long* that it would keep one thread busy after the others have finished is left out. Every thread folds
+//! an equal share of it beforehand, from the program's own columns.
+//!
+//! The layout depends only on the data and the number of threads. `codegen/support/slices.h` declares it for C.
 
 mod piece;
 #[cfg(test)]
@@ -17,13 +20,17 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::native::Memory;
+use scl_lang::fault::Fault;
+
+use crate::native::{BoundPass, Memory};
 use crate::pool::Pool;
 use piece::{Piece, RawPiece, Streams};
 use window::{Rows, Window};
 
 /// What a row costs beyond its entries, in entries.
 const ROW_WORK: usize = 3;
+/// A row is long if it has more than this fraction of one thread's entries.
+const LONG_FRACTION: usize = 4;
 
 /// Where each entry of some rows goes. It holds all that their index column does, in far fewer bytes.
 pub struct Layout {
@@ -32,6 +39,7 @@ pub struct Layout {
     /// The work of all windows before each, and lastly of all.
     work_before: Vec<usize>,
     rows: Range<usize>,
+    long_rows: Vec<usize>,
     index_range: Range<i64>,
 }
 
@@ -51,20 +59,36 @@ struct Head {
     windows: usize,
     window_count: usize,
     pieces: usize,
+    long_rows: usize,
+    long_count: usize,
+    shares: usize,
 }
 
 impl Layout {
     /// Lays out `rows`, whose entries lie between `offsets` in `index`. `None` if they have no entries, or if a row
-    /// or an index does not fit in 31 bits.
-    pub fn of(offsets: &[i64], index: Option<&[i64]>, rows: Range<usize>, pool: &Pool) -> Option<Layout> {
-        let mut source = Rows { offsets, index, index_range: 0..0 };
+    /// or an index does not fit in 31 bits. A row of at most `grain` entries is never long.
+    pub fn of(
+        offsets: &[i64],
+        index: Option<&[i64]>,
+        rows: Range<usize>,
+        pool: &Pool,
+        grain: usize,
+    ) -> Option<Layout> {
+        let mut source = Rows { offsets, index, index_range: 0..0, longest: usize::MAX };
         if rows.is_empty() || source.entries(rows.clone()).is_empty() || i32::try_from(rows.end).is_err() {
             return None;
         }
+        if pool.threads() > 1 {
+            source.longest = grain.max(source.entries(rows.clone()).len() / pool.threads() / LONG_FRACTION);
+        }
+        let long_rows =
+            rows.clone().filter(|&row| source.entries(row..row + 1).len() > source.longest).collect();
         let cuts = source.windows(rows.clone());
-        let work_before: Vec<usize> = (cuts.iter().map(|cut| cut.start).chain([rows.end]))
-            .map(|row| source.entries(rows.start..row).len() + ROW_WORK * (row - rows.start))
-            .collect();
+        let mut work_before = vec![0];
+        for cut in &cuts {
+            work_before
+                .push(work_before[work_before.len() - 1] + source.stored(cut.clone()) + ROW_WORK * cut.len());
+        }
         let shares = shares(&work_before, pool.threads());
         let threads = shares.len();
         if let Some(index) = index {
@@ -77,10 +101,21 @@ impl Layout {
         }
         let build = |share: usize| Piece::build(share, &source, &cuts, shares[share].clone());
         let (pieces, windows): (_, Vec<Vec<Window>>) = pool.map(threads, threads, build).into_iter().unzip();
-        Some(Layout { windows: windows.concat(), pieces, work_before, rows, index_range: source.index_range })
+        Some(Layout {
+            windows: windows.concat(),
+            pieces,
+            work_before,
+            rows,
+            long_rows,
+            index_range: source.index_range,
+        })
     }
 
-    /// Writes the indices of the rows' entries, one row after another.
+    pub fn has_long_rows(&self) -> bool {
+        !self.long_rows.is_empty()
+    }
+
+    /// If no row is long, writes the indices of the rows' entries, one row after another.
     pub fn restore_index(&self, mut index: &mut [i64]) {
         for window in &self.windows {
             let mut entries = Vec::new();
@@ -107,14 +142,20 @@ impl Layout {
 impl Slices {
     /// Copies `streams`, whose rows lie between `offsets`, into `layout`. `None` if memory runs out.
     pub fn fill(layout: Arc<Layout>, offsets: &[i64], streams: &[&Memory], pool: &Pool) -> Option<Slices> {
-        let Layout { windows, pieces, .. } = &*layout;
+        let Layout { windows, pieces, long_rows, .. } = &*layout;
         let copy = |piece: usize| pieces[piece].copy(windows, offsets, streams);
         let streams: Vec<Streams> =
             pool.map(pieces.len(), pieces.len(), copy).into_iter().collect::<Option<_>>()?;
         let raw: Vec<RawPiece> =
             pieces.iter().zip(&streams).map(|(piece, streams)| piece.raw(streams)).collect();
-        let head =
-            Box::new(Head { windows: address(windows), window_count: windows.len(), pieces: address(&raw) });
+        let head = Box::new(Head {
+            windows: address(windows),
+            window_count: windows.len(),
+            pieces: address(&raw),
+            long_rows: address(long_rows),
+            long_count: long_rows.len(),
+            shares: pool.threads(),
+        });
         Some(Slices { layout, head, streams, _raw_pieces: raw })
     }
 
@@ -123,6 +164,15 @@ impl Slices {
         let pieces =
             self.layout.pieces.iter().zip(&self.streams).map(|(piece, streams)| piece.bytes(streams));
         (size_of_val(&self.layout.windows[..]) + pieces.sum::<usize>()) as u64
+    }
+
+    /// The records of every share of the long rows, for a pass that is about to run on these slices.
+    pub fn fold_long_rows(&self, pass: &BoundPass, pool: &Pool) -> Result<Vec<u64>, Fault> {
+        let Head { long_count, shares, .. } = *self.head;
+        let shares = if long_count == 0 { 0 } else { shares };
+        let records =
+            pool.map(pool.threads(), shares, |share| pass.fold_long_rows(self.raw(), long_count, share));
+        Ok(records.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// For `spp_task::slices`; valid while `self` lives.

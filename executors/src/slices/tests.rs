@@ -65,7 +65,13 @@ fn numbers(ty: ScalarType, length: usize, seed: usize) -> Memory {
 
 fn layout(pattern: &Pattern, threads: usize) -> Option<Layout> {
     let (offsets, index) = offsets_and_index(pattern);
-    Layout::of(offsets.ints(), Some(index.ints()), 0..pattern.len(), &Pool::new(threads, None, false))
+    Layout::of(
+        offsets.ints(),
+        Some(index.ints()),
+        0..pattern.len(),
+        &Pool::new(threads, None, false),
+        usize::MAX,
+    )
 }
 
 /// `body` updates `x` from the rows `A`, in a loop.
@@ -90,9 +96,13 @@ fn assert_same_as_plain(element: &str, body: &str) {
     code.build(&[step.id]).unwrap();
 
     let pool = Pool::new(3, None, false);
-    for pattern in
-        [stencil(1003, &[-40, -1, 0, 1, 40]), stencil(700, &[5, -9, 5]), scattered(5), scattered(70_001)]
-    {
+    for pattern in [
+        stencil(1003, &[-40, -1, 0, 1, 40]),
+        stencil(700, &[5, -9, 5]),
+        scattered(5),
+        scattered(2100),
+        scattered(70_001),
+    ] {
         let (size, (offsets, index)) = (pattern.len(), offsets_and_index(&pattern));
         let filled = |var: &Var| numbers(vars.ty(*var).scalar(), size.max(index.len()), var.0 as usize);
         let columns: Vec<Memory> = step.captures.iter().map(filled).collect();
@@ -108,7 +118,7 @@ fn assert_same_as_plain(element: &str, body: &str) {
         let args: Vec<RawValue> = step.captures.iter().map(argument).collect();
         let streams: Vec<&Memory> = rows.streams.iter().map(|&stream| column(stream)).collect();
         let own = 1..size;
-        let layout = Layout::of(offsets.ints(), rows.index.map(|_| index.ints()), own, &pool).unwrap();
+        let layout = Layout::of(offsets.ints(), rows.index.map(|_| index.ints()), own, &pool, 100).unwrap();
         let slices = Slices::fill(Arc::new(layout), offsets.ints(), &streams, &pool).unwrap();
 
         let [plain, sliced] = [None, Some(slices.raw())].map(|layout| {
@@ -117,9 +127,11 @@ fn assert_same_as_plain(element: &str, body: &str) {
             let raw: Vec<RawValue> = outputs.iter().map(Memory::raw).collect();
             // SAFETY: every column is long enough and outlives the pass, and the slices are those of its rows.
             let bound = unsafe { code.pass(step.id, &args, &raw) };
+            let long_rows = slices.fold_long_rows(&bound, &pool).unwrap();
+            assert_eq!(long_rows.is_empty(), size != 2100);
             let run = |points| {
                 let mut record = vec![0; record_words(pass)];
-                bound.run(points, layout, &mut record).unwrap();
+                bound.run(points, layout.zip(Some(&long_rows[..])), &mut record).unwrap();
                 record
             };
             let records: Vec<Vec<u64>> = slices.layout.split(2).into_iter().map(run).collect();

@@ -22,6 +22,8 @@ pub(super) struct Rows<'a> {
     pub offsets: &'a [i64],
     pub index: Option<&'a [i64]>,
     pub index_range: Range<i64>,
+    /// A row with more entries counts as empty.
+    pub longest: usize,
 }
 
 /// `spp_window`. Its ranges and positions refer to the arrays of its piece.
@@ -97,7 +99,12 @@ impl Rows<'_> {
     }
 
     fn row(&self, row: usize) -> Range<usize> {
-        self.entries(row..row + 1)
+        Some(self.entries(row..row + 1)).filter(|entries| entries.len() <= self.longest).unwrap_or_default()
+    }
+
+    /// The entries of `rows` that go into the layout.
+    pub fn stored(&self, rows: Range<usize>) -> usize {
+        rows.map(|row| self.row(row).len()).sum()
     }
 
     pub fn windows(&self, rows: Range<usize>) -> Vec<Range<usize>> {
@@ -168,7 +175,7 @@ impl<'a> Arranger<'a> {
     fn merge(&mut self, start: usize) -> Option<u16> {
         const ENDED: i64 = i64::MAX;
         let Rows { index, index_range, .. } = self.source;
-        let entries = self.source.entries(start..start + LANES).len();
+        let entries = self.source.stored(start..start + LANES);
         let most = entries * PLACES_PER_TWO_ENTRIES / (2 * LANES);
         let mut left: [Range<usize>; LANES] = std::array::from_fn(|lane| self.source.row(start + lane));
         self.pattern.clear();

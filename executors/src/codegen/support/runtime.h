@@ -31,7 +31,8 @@ enum {
   SPP_NEUTRAL, // the record of no points
   SPP_COMBINE, // the record followed by `other`
   SPP_CARRY,   // the scans of first..last, with the totals of `other` put in front
-  SPP_SLICED,  // as SPP_RUN, reading the rows from `slices`
+  SPP_SLICED,  // as SPP_RUN, reading the rows from `slices` and the records of long ones from `other`
+  SPP_LONG_ROWS, // in place of the results, a record for share number `first` of each long row
 };
 
 typedef struct {

@@ -20,7 +20,13 @@ typedef struct {
 } spp_piece;
 
 typedef struct { long first, last, piece, bands[2], slices[2], tails[2], entry, near, far, base; } spp_window;
-typedef struct { const spp_window *windows; long count; const spp_piece *pieces; } spp_slices;
+typedef struct {
+  const spp_window *windows;
+  long count;
+  const spp_piece *pieces;
+  const long *long_rows;
+  long long_count, shares;
+} spp_slices;
 
 // The window that starts at `row`.
 SPP_INLINE const spp_window *spp_window_at(const spp_slices *slices, long row) {

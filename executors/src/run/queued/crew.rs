@@ -218,7 +218,7 @@ impl Stage<'_> {
         if let Some(points) = self.cuts.get(seat.number()) {
             let _span =
                 (self.cuts.len() > 1).then(|| recorder.span(self.step.id, "batch").item(points.start));
-            bound.run(points.clone(), self.slices.map(Slices::raw), own)?;
+            bound.run(points.clone(), self.slices.map(|slices| (slices.raw(), &[][..])), own)?;
         }
         seat.meet(if self.totals.is_empty() { &[] } else { own }).ok_or(None)?;
         if !self.totals.is_empty() {

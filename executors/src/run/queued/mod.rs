@@ -90,7 +90,8 @@ impl Executor<'_> {
             .insert(share.step, Precedent { share, width: launch.cut.width, threads, slices, bytes });
     }
 
-    /// `None` if the walker is to go on, as when a pass had no points, or found slices that later trips would not.
+    /// `None` if the walker is to go on, as when a pass had no points, found slices that later trips would not, or
+    /// has rows so long that launching it costs nothing beside them.
     fn course<'p>(
         &mut self,
         plan: &'p Plan,
@@ -100,7 +101,9 @@ impl Executor<'_> {
         let Handover { repeat, queued, trip, frame, until, .. } = handover;
         let repeats = |Precedent { share, slices, .. }: &Precedent| {
             let rows_recur = plan.steps[share.step.0].pass().is_some_and(|(_, pass)| pass.rows_recur);
-            !share.points.is_empty() && (slices.is_none() || rows_recur)
+            let long_rows =
+                slices.as_ref().and_then(Stored::on_host).is_some_and(|own| own.layout.has_long_rows());
+            !share.points.is_empty() && !long_rows && (slices.is_none() || rows_recur)
         };
         let precedents: Vec<_> =
             queued.passes().map(|id| self.precedents.remove(&id).filter(repeats)).collect();
