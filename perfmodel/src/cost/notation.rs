@@ -148,7 +148,7 @@ fn common_factor(formula: &Formula) -> Option<(&Symbol, i32)> {
 
 /// A numerator and a denominator.
 fn fraction(value: f64) -> (String, String) {
-    let is_whole = |number: f64| number < 1e15 && number >= 0.5 && (number - number.round()).abs() < 1e-6;
+    let is_whole = |number: f64| (0.5..1e15).contains(&number) && (number - number.round()).abs() < 1e-6;
     match (1..=LARGEST_DENOMINATOR).find(|&denominator| is_whole(value * f64::from(denominator))) {
         Some(denominator) => (format!("{:.0}", value * f64::from(denominator)), denominator.to_string()),
         None if is_whole(value.recip()) => ("1".into(), format!("{:.0}", value.recip())),
