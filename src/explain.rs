@@ -1,6 +1,7 @@
 //! A plan in words: each step under its source line, with where it runs, what it touches and what must move.
 
 mod costs;
+mod tasks;
 
 use scl_lang::ir::{self, Op, SinkKind, Var};
 use scl_lang::source::{Site, Span};
@@ -9,6 +10,8 @@ use spp_placement::access::{Pattern, Read};
 use spp_placement::plan::{Action, Body, PassPlan, Step, StepKind};
 use spp_placement::tiles::tiled_folds;
 use spp_placement::{Placement, Plan, UnitName};
+
+pub use tasks::{has_tasks, teamwork};
 
 pub fn explain(plan: &Plan, placement: &Placement) -> String {
     let mut writer = Writer { plan, placement, text: String::new(), depth: 0 };
@@ -80,6 +83,7 @@ impl Writer<'_> {
                         &format!("a call of {name}, on one thread if its arguments are small"),
                     );
                 }
+                Action::Tasks(tasks) => self.tasks(tasks),
                 Action::Scalar(_) => {}
             }
         }
@@ -96,7 +100,7 @@ impl Writer<'_> {
             (_, Op::Literal(_)) => "an array literal",
             (_, Op::Load { .. }) => "a read of one element",
             (_, Op::Store { .. }) => "a write of one element",
-            (_, Op::Sort { .. }) => "a sort",
+            (_, Op::Sort { .. }) => "a sample sort, between ranks and then on threads",
             (_, Op::Group { .. }) => "a grouping by key",
             (_, Op::Print { .. }) => "a print",
             _ => "a copy",

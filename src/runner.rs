@@ -1,8 +1,8 @@
 //! This process as a place to run scripts: its cache folder, and its fellow ranks if a launcher started it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::{env, fs};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{env, fs, process};
 
 use scl_lang::data::Data;
 use scl_lang::diagnostic::Diagnostic;
@@ -10,7 +10,7 @@ use scl_lang::reference;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spp_executors::trace::Recorder;
-use spp_executors::{Externs, Job, Outcome, World};
+use spp_executors::{Externs, GiveUp, Job, Outcome, World};
 use spp_placement::{Placement, Plan};
 
 use crate::{Error, Script};
@@ -20,18 +20,26 @@ const NOT_JSON: &str = "bug in spp: a value that ranks exchange has no JSON form
 pub struct Runner {
     world: Option<World>,
     print: fn(&str),
+    last_words: Mutex<Option<LastWords>>,
 }
+
+type LastWords = Arc<dyn Fn(Error) + Send + Sync>;
 
 impl Runner {
     /// Joins the other ranks, if there are any; so a process makes one runner. `print` gets each line that a
     /// program prints.
     pub fn new(print: fn(&str)) -> Result<Runner, Error> {
-        Ok(Runner { world: World::join().map_err(Error::machine)?, print })
+        Ok(Runner { world: World::join().map_err(Error::machine)?, ..Runner::alone(print) })
     }
 
     /// A runner that leaves MPI alone, even under a launcher.
     pub fn alone(print: fn(&str)) -> Runner {
-        Runner { world: None, print }
+        Runner { world: None, print, last_words: Mutex::default() }
+    }
+
+    /// Lets a run end the process, once `report` has the error, if a task has failed and others will not stop.
+    pub fn may_exit(&self, report: impl Fn(Error) + Send + Sync + 'static) {
+        *self.last_words.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(report));
     }
 
     /// Where profiles and compiled kernels live: `$SPP_HOME`, or `spp` in the user's cache folder.
@@ -116,7 +124,7 @@ impl Runner {
         recorder: &Recorder,
     ) -> Result<Outcome, Error> {
         let home = &self.together(self.home())?;
-        let Runner { world, print } = self;
+        let Runner { world, print, .. } = self;
         let job = Job {
             plan: plan.clone(),
             placement,
@@ -125,11 +133,21 @@ impl Runner {
             home,
             world: world.as_ref(),
             print: *print,
+            give_up: self.give_up(plan),
             recorder,
         };
         self.together(spp_executors::run(job).map_err(|error| match error {
             spp_executors::Error::Fault(fault) => Error::at(Diagnostic::from_fault(&fault), &plan.sources),
             other => Error::machine(other),
+        }))
+    }
+
+    fn give_up(&self, plan: &Plan) -> Option<GiveUp> {
+        let report = self.last_words.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        let sources = plan.sources.clone();
+        Some(Arc::new(move |fault| {
+            report(Error::at(Diagnostic::from_fault(fault), &sources));
+            process::exit(1)
         }))
     }
 
@@ -144,6 +162,7 @@ impl Runner {
             home,
             world: None,
             print,
+            give_up: None,
             recorder,
         };
         spp_executors::compile(job).map_err(Error::machine)

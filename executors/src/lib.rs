@@ -10,10 +10,11 @@ mod pool;
 mod ranks;
 mod run;
 mod slices;
+pub mod topology;
 pub mod trace;
 
 pub use codegen::{c_text, opencl_text};
 pub use native::{Externs, prefer_huge_pages};
 pub use opencl::{DeviceInfo, adopt_oclgrind, devices, under_oclgrind, unregistered_drivers};
 pub use ranks::{World, availability as mpi_availability, launch};
-pub use run::{Error, Job, Outcome, compile, run};
+pub use run::{Error, GiveUp, Job, Outcome, compile, run};

@@ -4,6 +4,7 @@
 
 use std::any::Any;
 use std::cell::UnsafeCell;
+use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
@@ -20,7 +21,11 @@ const SPINS_PER_CLOCK_READ: usize = 64;
 pub struct Pool {
     threads: usize,
     /// Fewer than `threads - 1` if the system refused a thread; the caller then does that share too.
-    workers: Vec<(Arc<Mailbox>, JoinHandle<()>)>,
+    workers: Vec<Arc<Mailbox>>,
+    /// The number that the caller has in the pool that started the workers.
+    first: usize,
+    /// Of the workers, unless they are borrowed from another pool.
+    handles: Vec<JoinHandle<()>>,
     /// Held for the length of a call.
     busy: Mutex<()>,
     caller_spin: Duration,
@@ -42,13 +47,14 @@ impl Pool {
             });
             Some((mailbox, handle.ok()?))
         };
-        let workers = (1..threads).map_while(spawn).collect();
+        let (workers, handles) = (1..threads).map_while(spawn).unzip();
         let pinned_caller = cpu_of(0).map(|cpu| {
             keep_to(THIS_THREAD, &[cpu]);
             // SAFETY: `gettid` has no preconditions.
             unsafe { libc::gettid() }
         });
-        Pool { threads, workers, busy: Mutex::new(()), caller_spin: spin_for(CALLER_SPIN), pinned_caller }
+        let (busy, caller_spin) = (Mutex::new(()), spin_for(CALLER_SPIN));
+        Pool { threads, workers, first: 0, handles, busy, caller_spin, pinned_caller }
     }
 
     pub fn threads(&self) -> usize {
@@ -70,17 +76,65 @@ impl Pool {
         let Some(busy) = (threads > 1).then(|| self.busy.try_lock().ok()).flatten() else {
             return (0..threads).for_each(job);
         };
-        let helpers = &self.workers[..self.workers.len().min(threads - 1)];
+        let helpers = self.workers.len().min(threads - 1);
+        self.beside(busy, 1..=helpers, job, || std::iter::once(0).chain(helpers + 1..threads).for_each(job));
+    }
+
+    /// Divides it into pools of these `sizes`, and has the first thread of each work with its pool, all at once: this
+    /// thread does `first`, and the others `others` of their pool's position. If it has too few threads, new ones
+    /// stand in. `None` if the system refuses those.
+    pub fn split<T: Send>(
+        &self,
+        sizes: &[usize],
+        first: impl FnOnce(Pool) -> T,
+        others: impl Fn(usize, Pool) -> T + Sync,
+    ) -> Option<Vec<T>> {
+        let starts: Vec<usize> =
+            sizes.iter().scan(0, |end, size| Some(mem::replace(end, *end + size))).collect();
+        let total: usize = sizes.iter().sum();
+        if total > 1 + self.workers.len() {
+            let larger = Some(Pool::new(total, None, false)).filter(|pool| total == 1 + pool.workers.len());
+            return larger?.split(sizes, first, others);
+        }
+        let part = |k: usize| Pool {
+            threads: sizes[k],
+            workers: self.workers[starts[k]..][..sizes[k] - 1].to_vec(),
+            first: self.first + starts[k],
+            handles: Vec::new(),
+            busy: Mutex::new(()),
+            caller_spin: self.caller_spin,
+            pinned_caller: None,
+        };
+        let results: Vec<_> = sizes.iter().map(|_| Mutex::new(None)).collect();
+        let lead = |worker: usize| {
+            let k = starts.partition_point(|&start| start < worker);
+            *lock(&results[k]) = Some(others(k, part(k)));
+        };
+        let own = || *lock(&results[0]) = Some(first(part(0)));
+        self.beside(lock(&self.busy), starts[1..].iter().copied(), &lead, own);
+        results.iter().map(|result| lock(result).take()).collect()
+    }
+
+    /// Has each of `helpers` call `job` with its number while this thread does `own`, and waits for them.
+    fn beside(
+        &self,
+        busy: MutexGuard<()>,
+        helpers: impl Iterator<Item = usize> + Clone,
+        job: &(dyn Fn(usize) + Sync),
+        own: impl FnOnce(),
+    ) {
+        let (mailboxes, first) = (helpers.map(|helper| &self.workers[helper - 1]), self.first);
+        let job = move |worker: usize| job(worker - first);
         // SAFETY: only the lifetime changes, and this function neither returns nor unwinds before each helper has
         // reported that it is done with the job.
-        let erased = unsafe { std::mem::transmute::<&(dyn Fn(usize) + Sync), Job>(job) };
-        for (mailbox, _) in helpers {
-            // SAFETY: `busy` is held, and the call before this one waited for all its helpers.
+        let erased = unsafe { mem::transmute::<&(dyn Fn(usize) + Sync), Job>(&job) };
+        for mailbox in mailboxes.clone() {
+            // SAFETY: `busy` is held, and the call before this one waited for all its helpers. The parts of a split
+            // have different workers, none of which leads one, and are used only while it holds the whole.
             unsafe { mailbox.post(Some(erased)) };
         }
-        let own_shares = std::iter::once(0).chain(helpers.len() + 1..threads);
-        let mut panicked = panic::catch_unwind(AssertUnwindSafe(|| own_shares.for_each(job))).err();
-        for (mailbox, _) in helpers {
+        let mut panicked = panic::catch_unwind(AssertUnwindSafe(own)).err();
+        for mailbox in mailboxes {
             panicked = mailbox.collect(self.caller_spin).or(panicked);
         }
         drop(busy);
@@ -111,11 +165,11 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        for (mailbox, _) in &self.workers {
+        for mailbox in &self.workers[..self.handles.len()] {
             // SAFETY: `&mut self` shows that no call is under way.
             unsafe { mailbox.post(None) };
         }
-        for (_, handle) in self.workers.drain(..) {
+        for handle in self.handles.drain(..) {
             handle.join().expect("bug in spp: a worker panicked outside a job");
         }
         if let Some(caller) = self.pinned_caller {
@@ -241,7 +295,7 @@ const THIS_THREAD: libc::pid_t = 0;
 static CPUS: LazyLock<Vec<usize>> = LazyLock::new(allowed_cpus);
 
 fn allowed_cpus() -> Vec<usize> {
-    core_affinity::get_core_ids().into_iter().flatten().map(|core| core.id).collect()
+    crate::topology::cpus().into_iter().map(|cpu| cpu.id).collect()
 }
 
 /// A refusal is ignored: it can cost time, but changes no result.
@@ -286,6 +340,16 @@ mod tests {
         for chunks in [0, 1, 2, 101] {
             let sums = pool.map(2, chunks, |k| pool.map(2, 3, |j| k * j).iter().sum::<usize>());
             assert_eq!(sums, (0..chunks).map(|k| 3 * k).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn the_parts_of_a_split_work_side_by_side_on_their_own_threads() {
+        for threads in [2, 6] {
+            let barrier = std::sync::Barrier::new(6);
+            let work = |pool: Pool| pool.map(pool.threads(), pool.threads(), |k| (barrier.wait(), k).1);
+            let parts = Pool::new(threads, None, false).split(&[2, 1, 3], work, |_, pool| work(pool));
+            assert_eq!(parts.unwrap(), [vec![0, 1], vec![0], vec![0, 1, 2]]);
         }
     }
 

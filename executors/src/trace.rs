@@ -21,7 +21,15 @@ const MOST_ALIKE: usize = 2_000;
 
 /// Clones record into the same timeline. The default is off.
 #[derive(Clone, Default)]
-pub struct Recorder(Option<Arc<Mutex<Recording>>>);
+pub struct Recorder(Option<Arc<Mutex<Recording>>>, Kernels);
+
+/// The track that takes the CPU's kernels.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kernels {
+    #[default]
+    Cpu,
+    CallingThread,
+}
 
 /// Work under way, which is recorded when this is dropped.
 #[must_use]
@@ -97,7 +105,15 @@ impl Recorder {
     pub fn keeping(most_events: usize) -> Recorder {
         let (origin, threads) = (Instant::now(), vec![thread::current().id()]);
         let (events, alike) = Default::default();
-        Recorder(Some(Arc::new(Mutex::new(Recording { origin, most_events, threads, events, alike }))))
+        Recorder(
+            Some(Arc::new(Mutex::new(Recording { origin, most_events, threads, events, alike }))),
+            Kernels::Cpu,
+        )
+    }
+
+    /// For subteams, which call kernels at the same time, and so cannot share the CPU's track.
+    pub fn by_thread(&self) -> Recorder {
+        Recorder(self.0.clone(), Kernels::CallingThread)
     }
 
     pub fn is_on(&self) -> bool {
@@ -121,6 +137,9 @@ impl Recorder {
         let Some(recording) = &self.0 else { return };
         let track = match (entry.activity, entry.unit) {
             (Activity::Kernel, UnitKind::OpenCl) => return,
+            (Activity::Kernel, UnitKind::Cpu) if self.1 == Kernels::CallingThread => {
+                lock(recording).own_thread()
+            }
             (Activity::Kernel, UnitKind::Cpu) => Track::Cpu,
             (Activity::Transfer, _) => Track::Transfers,
             (Activity::Exchange | Activity::Collective, _) => Track::Messages,

@@ -8,6 +8,7 @@ mod prediction;
 mod price;
 pub mod profile;
 mod sample;
+pub mod teamwork;
 
 pub use prediction::{Bound, Phases, Prediction, Shortfall};
 pub use price::{Predictor, Unavailable};

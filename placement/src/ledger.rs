@@ -50,6 +50,13 @@ pub struct Trips {
     pub trips: u64,
 }
 
+pub fn add_trips(counts: &mut TripCounts, more: &TripCounts) {
+    for (&id, more) in more {
+        let own = counts.entry(id).or_default();
+        (own.entries, own.trips) = (own.entries + more.entries, own.trips + more.trips);
+    }
+}
+
 impl Ledger {
     /// Adds to what one unit has done.
     pub fn add(&mut self, entry: Entry, more: Tally) {

@@ -9,6 +9,7 @@ mod placement;
 pub mod plan;
 pub mod ranges;
 pub mod search;
+pub mod tasks;
 pub mod team;
 pub mod tiles;
 pub mod walk;

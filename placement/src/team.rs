@@ -1,6 +1,7 @@
 //! The workers that run a step, and how an index space is cut among them.
 //!
-//! A team is a tree: ranks, the units of each rank, and the threads of a CPU unit. A *part* is one unit of one rank.
+//! A team is a tree: nodes, their ranks, the units of each rank, and the sockets and threads of a CPU unit. A *part*
+//! is one unit of one rank.
 
 use std::ops::Range;
 
@@ -10,10 +11,16 @@ use crate::placement::{Placement, UnitName};
 
 /// The work, in simple operations, below which waking one more thread costs more than it saves.
 pub const GRAIN: u64 = 8192;
+/// The share of a unit that must work although the placement gave it none.
+const LEAST_SHARE: f64 = 1e-9;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Team {
     pub ranks: usize,
+    /// How many nodes hold equal runs of the ranks; 1 if the ranks lie in any other way.
+    pub nodes: usize,
+    /// The same for sockets and the threads of a rank.
+    pub sockets: usize,
     /// The CPU comes first. It is there even if the placement left it out, with one thread and no share, for
     /// the steps that a device cannot run.
     pub units: Vec<Member>,
@@ -77,7 +84,42 @@ impl Team {
                 }
             }
         }
-        Team { ranks: placement.ranks, units, has_cpu, grain: GRAIN }
+        Team { ranks: placement.ranks, nodes: 1, sockets: 1, units, has_cpu, grain: GRAIN }
+    }
+
+    /// The subteam of some of the ranks, with all their units.
+    pub fn of_ranks(&self, ranks: Range<usize>) -> Team {
+        Team { nodes: whole_groups(&ranks, self.ranks / self.nodes), ranks: ranks.len(), ..self.clone() }
+    }
+
+    /// The subteam of some of the threads of one rank.
+    pub fn of_threads(&self, threads: Range<usize>, with_devices: bool) -> Team {
+        let mut team = self.of_ranks(0..1);
+        team.sockets = whole_groups(&threads, self.threads() / self.sockets);
+        team.units[0].unit = Unit::Cpu { threads: threads.len() };
+        if !with_devices {
+            team.units.truncate(1);
+            (team.units[0].share, team.has_cpu) = (1.0, true);
+        }
+        team
+    }
+
+    /// The subteam of the devices of one rank.
+    pub fn of_devices(&self) -> Team {
+        let mut team = Team { has_cpu: false, ..self.of_threads(0..1, true) };
+        team.units.iter_mut().for_each(|member| member.share = member.share.max(LEAST_SHARE));
+        team.units[0].share = 0.0;
+        team
+    }
+
+    /// The CPU threads of all ranks.
+    pub fn workers(&self) -> usize {
+        self.ranks * self.threads()
+    }
+
+    /// Whether it is one thread and nothing else.
+    pub fn is_one_worker(&self) -> bool {
+        self.workers() == 1 && !self.has_device()
     }
 
     /// The CPU threads of one rank.
@@ -105,8 +147,8 @@ impl Team {
     /// What `team()` gives: the CPU workers, and the subteams at the next level.
     pub fn size_and_children(&self) -> (usize, usize) {
         let named_units = self.units.len() - usize::from(!self.has_cpu);
-        let children = [self.ranks, named_units, self.threads()].into_iter().find(|&count| count > 1);
-        (self.ranks * self.threads(), children.unwrap_or(1))
+        let levels = [self.nodes, self.ranks, named_units, self.sockets, self.threads()];
+        (self.workers(), levels.into_iter().find(|&count| count > 1).unwrap_or(1))
     }
 
     /// The threads that `work` simple operations on `points` points keep busy.
@@ -114,11 +156,27 @@ impl Team {
         ((work / self.grain).min(points as u64) as usize).clamp(1, self.threads())
     }
 
+    /// The subteams at the next level of some of its workers, given in order.
+    pub fn children_of(&self, workers: &[usize]) -> usize {
+        let sizes = [self.workers() / self.nodes, self.threads(), self.threads() / self.sockets, 1];
+        let counts = sizes.map(|size| workers.chunk_by(|a, b| a / size == b / size).count());
+        counts.into_iter().find(|&count| count > 1).unwrap_or(1)
+    }
+
+    pub fn threads_to_sort(&self, length: usize) -> usize {
+        self.threads_for(length, length as u64)
+    }
+
+    /// Whether a sort is long enough for each rank to take a part of it, rather than all of it.
+    pub fn sorts_across_ranks(&self, length: usize) -> bool {
+        self.ranks > 1 && length as u64 >= self.grain * self.ranks as u64
+    }
+
     fn weight(&self, member: &Member, eligible: Eligible) -> f64 {
         match eligible {
             Eligible::All => member.share,
             // A pinned step runs on its kind of unit even if the placement gave that no share.
-            Eligible::Only(kind) if kind == member.unit.kind() => member.share.max(1e-9),
+            Eligible::Only(kind) if kind == member.unit.kind() => member.share.max(LEAST_SHARE),
             Eligible::Only(_) => 0.0,
         }
     }
@@ -150,6 +208,15 @@ impl Cut {
             (rows.start + taken).min(rows.end) * self.width
         };
         edge(unit)..edge(unit + 1)
+    }
+}
+
+/// How many groups of `size` make up `members`, or 1 if it cuts through one.
+fn whole_groups(members: &Range<usize>, size: usize) -> usize {
+    if members.start.is_multiple_of(size) && members.end.is_multiple_of(size) {
+        members.len() / size
+    } else {
+        1
     }
 }
 
@@ -193,5 +260,10 @@ mod tests {
         assert_eq!(team("cpu").size_and_children(), (4, 4));
         assert_eq!(team("3xcpu:2").size_and_children(), (6, 3));
         assert_eq!(team("cpu:3+opencl").size_and_children(), (3, 2));
+        let cluster = Team { nodes: 2, sockets: 2, ..team("6xcpu:4") };
+        assert_eq!(cluster.size_and_children(), (24, 2));
+        assert_eq!(cluster.of_ranks(3..6).size_and_children(), (12, 3));
+        assert_eq!(cluster.of_ranks(0..1).size_and_children(), (4, 2));
+        assert_eq!(cluster.of_threads(1..4, false).size_and_children(), (3, 3));
     }
 }

@@ -80,6 +80,18 @@ impl Type {
             _ => self.fields().into_iter().flat_map(Type::columns).collect(),
         }
     }
+
+    /// For each of [`Type::columns`], whether it holds offsets.
+    pub fn holds_offsets(&self) -> Vec<bool> {
+        match self {
+            Type::Scalar(_) => vec![false],
+            Type::Array { rank, element } => {
+                [vec![true], vec![false; if *rank == 1 { 0 } else { *rank }], element.holds_offsets()]
+                    .concat()
+            }
+            _ => self.fields().into_iter().flat_map(Type::holds_offsets).collect(),
+        }
+    }
 }
 
 impl Column {

@@ -40,6 +40,10 @@ pub enum FaultKind {
     /// The number of elements.
     OutOfMemory,
     TooDeep,
+    /// The workers that two callers of one `broadcast` name.
+    TwoSpeakers,
+    /// Workers of an `spmd` that wait for each other at different places, in words that name both.
+    Misaligned(String),
     /// A failed `assert`, with its message.
     Assertion(String),
     /// An error inside a Rhai kernel, in its own words.
@@ -70,7 +74,10 @@ impl fmt::Display for Fault {
             FaultKind::OutOfMemory => write!(f, "there is not enough memory for an array of {a} elements"),
             FaultKind::TooDeep => write!(f, "the recursion is deeper than 10,000 calls"),
             FaultKind::Assertion(message) => write!(f, "assertion failed: {message}"),
-            FaultKind::Kernel(message) => f.write_str(message),
+            FaultKind::TwoSpeakers => {
+                write!(f, "one worker expects this `broadcast` from worker {a}, and another from worker {b}")
+            }
+            FaultKind::Kernel(message) | FaultKind::Misaligned(message) => f.write_str(message),
         }
     }
 }

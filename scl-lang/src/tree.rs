@@ -344,6 +344,21 @@ pub enum Form {
     Choose(Vec<Closure>),
     TeamSize,
     TeamChildren,
+    Spmd(Closure),
+    Barrier,
+    Broadcast {
+        value: Expr,
+        from: Expr,
+    },
+    AllReduce {
+        value: Expr,
+        op: Closure,
+    },
+    /// It gives what `f` gives on this worker.
+    SplitTeam {
+        colour: Expr,
+        f: Closure,
+    },
 }
 
 /// How the elements of a map go to workers. It never changes the result.
@@ -359,6 +374,23 @@ pub struct Stage {
     pub f: Closure,
     /// Whether it was written `farm(f)`.
     pub replicated: bool,
+}
+
+impl Form {
+    pub fn makes_subteams(&self) -> bool {
+        matches!(self, Form::Pipe { .. } | Form::Partition(_) | Form::Map { dealing: Dealing::TeamSplit, .. })
+    }
+
+    /// Its name, if it is one at which the workers of an `spmd` meet.
+    pub fn collective(&self) -> Option<&'static str> {
+        match self {
+            Form::Barrier => Some("barrier"),
+            Form::Broadcast { .. } => Some("broadcast"),
+            Form::AllReduce { .. } => Some("allreduce"),
+            Form::SplitTeam { .. } => Some("split_team"),
+            _ => None,
+        }
+    }
 }
 
 impl Program {

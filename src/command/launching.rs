@@ -38,6 +38,12 @@ enum Reply {
     },
 }
 
+impl Reply {
+    fn failed(error: &Error, colour: bool) -> Reply {
+        Reply::Failed { message: error.render(colour), status: error.status() }
+    }
+}
+
 pub fn launch(runner: &Runner, job: &Job) -> Result<Execution, Error> {
     // Ranks on other nodes are more likely to see the cache folder than this node's /tmp.
     let folder = tempfile::Builder::new().prefix("job-").tempdir_in(runner.home()?);
@@ -68,6 +74,8 @@ pub fn launch(runner: &Runner, job: &Job) -> Result<Execution, Error> {
 pub fn serve(runner: &Runner, folder: &Path) -> Result<(), Error> {
     let joined = Instant::now();
     let job: Job = runner.together(read(&folder.join(JOB)))?;
+    let (reply, colour) = (folder.join(REPLY), job.colour);
+    runner.may_exit(move |error| _ = write(&reply, &Reply::failed(&error, colour)));
     let ready = Script::new(&job.file, job.text, job.inputs)
         .and_then(|script| Ok((script.plan()?, script.load()?, script)));
     let execution = runner
@@ -76,7 +84,7 @@ pub fn serve(runner: &Runner, folder: &Path) -> Result<(), Error> {
     let reply = match execution {
         Ok(execution) if runner.leads() => Reply::Done(Box::new(execution), joined.elapsed().as_secs_f64()),
         Ok(_) | Err(Error::Relayed { .. }) => return Ok(()),
-        Err(error) => Reply::Failed { message: error.render(job.colour), status: error.status() },
+        Err(error) => Reply::failed(&error, colour),
     };
     write(&folder.join(REPLY), &reply)
 }

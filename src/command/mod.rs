@@ -22,8 +22,9 @@ mod tracing;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use crate::{Error, Runner, Script};
+use crate::{Error, Placement, Plan, Runner, Script};
 use clap::Parser;
+use spp_perfmodel::Predictor;
 
 use arguments::{Arguments, Code, Command, Explain, Program};
 
@@ -32,6 +33,7 @@ pub fn main() -> ExitCode {
     let status = crate::on_large_stack(|| {
         spp_executors::adopt_oclgrind().map_err(Error::machine)?;
         let runner = Runner::new(|line| terminal::tell(&format!("{line}\n")))?;
+        runner.may_exit(|error| _ = report(error));
         // The message goes out while the ranks are still joined: a launcher ends them all once one has failed.
         Ok(match Arguments::try_parse() {
             Ok(arguments) => dispatch(&runner, arguments.command, started).map_or_else(report, |()| 0),
@@ -80,10 +82,19 @@ fn warned(runner: &Runner, script: Script) -> Script {
     script
 }
 
+/// Who does which task depends on sizes and speeds, so this needs the inputs and a profile.
+fn teamwork(runner: &Runner, script: &Script, plan: &Plan, placement: &Placement) -> Result<String, Error> {
+    let profile = if crate::explain::has_tasks(plan) { profiles::find(runner, None)? } else { None };
+    let Some(profile) = profile else { return Ok(String::new()) };
+    let found = Predictor::new(plan, &script.load()?, &profile).teamwork(placement);
+    Ok(found.map_or_else(|_| String::new(), |found| crate::explain::teamwork(plan, &found)))
+}
+
 fn explain(runner: &Runner, options: &Explain) -> Result<(), Error> {
-    let plan = open(runner, &options.program)?.plan()?;
+    let script = open(runner, &options.program)?;
+    let plan = script.plan()?;
     terminal::show(&match options.emit {
-        None => crate::explain(&plan, &options.place),
+        None => crate::explain(&plan, &options.place) + &*teamwork(runner, &script, &plan, &options.place)?,
         Some(Code::Ir) => plan.program.to_string(),
         Some(Code::C) => spp_executors::c_text(&plan),
         Some(Code::Opencl) => spp_executors::opencl_text(&plan),

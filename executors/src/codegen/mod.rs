@@ -89,7 +89,7 @@ pub fn may_interleave(pass: &Pass) -> bool {
 
 /// The C of every step that has any, for people to read.
 pub fn c_text(plan: &Plan) -> String {
-    let compiled = plan.steps.iter().filter(|step| !matches!(step.kind, StepKind::Builtin));
+    let compiled = plan.steps.iter().filter(|step| !matches!(step.kind, StepKind::Builtin | StepKind::Tasks));
     c_source(plan, &compiled.collect::<Vec<_>>()).text
 }
 

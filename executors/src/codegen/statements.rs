@@ -33,12 +33,14 @@ impl<'a> Emitter<'a> {
             }
             Op::Loop(repeat) => self.repeat(stmt, repeat, &mut dying),
             Op::Pass(pass) => self.nested_pass(stmt, pass),
+            Op::Tasks(tasks) => self.in_braces(&stmt.results, &tasks.alone, &std::mem::take(&mut dying)),
             Op::Put { sink, values } => self.put(*sink, values),
             Op::Call { function, args } => self.call(stmt, *function, args, &mut dying),
             Op::Sort { .. }
             | Op::Group { .. }
             | Op::Interpret { .. }
             | Op::Extern { .. }
+            | Op::Collective(_)
             | Op::Print { .. } => {
                 self.ask_runtime(stmt);
             }
@@ -96,6 +98,15 @@ impl<'a> Emitter<'a> {
                 });
             }
         }
+    }
+
+    fn in_braces(&mut self, results: &[Var], block: &'a Block, owned: &[Var]) {
+        self.declare(results);
+        let places = self.names(results);
+        self.braces("", |this| {
+            let values = this.block(block, owned);
+            this.assign_all(&places, &values);
+        });
     }
 
     /// The results hold the state between trips, and the parameters are copies, so yields may permute them.

@@ -17,7 +17,7 @@ use spp_placement::plan::{Step, StepId};
 
 use super::compiler::{Compiler, Library};
 use super::runtime::{Launch, Printer, Runtime, Services};
-use super::{Error, Externs, Memory, RawValue};
+use super::{Error, Externs, Memory, Peers, RawValue};
 use crate::codegen::{self, RECORD_HEAD, Source};
 use crate::pool;
 
@@ -28,7 +28,7 @@ pub struct Code {
     services: Services,
     compiler: Compiler,
     /// By step.
-    entries: Vec<Option<Entry>>,
+    entries: Vec<OnceLock<Entry>>,
 }
 
 pub enum Argument<'a> {
@@ -98,6 +98,7 @@ struct Request<'a> {
     results: *mut RawValue,
     other: &'a [u64],
     slices: *const c_void,
+    peers: Option<&'a dyn Peers>,
 }
 
 impl Code {
@@ -105,7 +106,7 @@ impl Code {
     pub fn new(plan: Arc<Plan>, home: &Path, print: Printer) -> Result<Code, Error> {
         let compiler = Compiler::find(Language::C, home)?;
         let externs = Externs::build(&plan.tree, home)?;
-        let entries = plan.steps.iter().map(|_| None).collect();
+        let entries = plan.steps.iter().map(|_| OnceLock::new()).collect();
         Ok(Code {
             services: Services { plan, externs, print, interpreter: OnceLock::new() },
             compiler,
@@ -113,8 +114,9 @@ impl Code {
         })
     }
 
-    /// Compiles and loads those of `steps` that it does not have, as several units side by side.
-    pub fn build(&mut self, steps: &[StepId]) -> Result<(), Error> {
+    /// Compiles and loads those of `steps` that it does not have, as several units side by side. Threads that
+    /// ask for the same step at once each compile it.
+    pub fn build(&self, steps: &[StepId]) -> Result<(), Error> {
         let plan = &*self.services.plan;
         let wanted = plan.steps.iter().filter(|step| steps.contains(&step.id) && !self.has(step.id));
         // The inputs' steps stand apart, so that other inputs leave the rest in the cache.
@@ -124,14 +126,14 @@ impl Code {
         let libraries = self.compile(&sources)?;
         for (steps, unit) in units.iter().zip(sources.into_iter().zip(libraries).map(Arc::new)) {
             for (number, step) in steps.iter().enumerate() {
-                self.entries[step.id.0] = Some(Entry::new(plan, step, number, unit.clone()));
+                self.entries[step.id.0].get_or_init(|| Entry::new(plan, step, number, unit.clone()));
             }
         }
         Ok(())
     }
 
     pub fn has(&self, id: StepId) -> bool {
-        self.entries[id.0].is_some()
+        self.entries[id.0].get().is_some()
     }
 
     /// # Safety
@@ -148,15 +150,20 @@ impl Code {
         BoundPass { entry, launch: self.launch(entry, args), outputs }
     }
 
-    /// Runs a step on this thread. `args` are the values of its captures.
-    pub fn sequential(&self, id: StepId, args: Vec<Argument>) -> Result<Vec<Outcome>, Fault> {
+    /// Runs a step on this thread. `args` are the values of its captures. Only that of an `spmd` needs `peers`.
+    pub fn sequential(
+        &self,
+        id: StepId,
+        args: Vec<Argument>,
+        peers: Option<&dyn Peers>,
+    ) -> Result<Vec<Outcome>, Fault> {
         let (entry, plan) = (self.entry(id), &self.services.plan);
         let (step, vars) = (&plan.steps[id.0], &plan.program.vars);
         let types = step.captures.iter().map(|&var| vars.ty(var));
         assert!(args.iter().map(Argument::ty).eq(types), "bug in spp: a step gets the wrong arguments");
         let (raw_args, mut lent): (Vec<_>, Vec<_>) = args.into_iter().map(Argument::hand_over).unzip();
         let mut results = vec![RawValue::default(); step.stmt.results.len()];
-        let request = Request::new(Mode::Run, results.as_mut_ptr());
+        let request = Request { peers, ..Request::new(Mode::Run, results.as_mut_ptr()) };
         // SAFETY: the arguments have the captures' types, `lent` keeps the borrowed ones alive, and there is room
         // for the results.
         unsafe { entry.enter(&self.launch(entry, &raw_args), request, &mut [0; RECORD_HEAD]) }?;
@@ -195,7 +202,7 @@ impl Code {
     }
 
     fn entry(&self, id: StepId) -> &Entry {
-        self.entries[id.0].as_ref().expect("bug in spp: a step runs before it is built")
+        self.entries[id.0].get().expect("bug in spp: a step runs before it is built")
     }
 
     fn launch<'a>(&'a self, entry: &'a Entry, args: &'a [RawValue]) -> Launch<'a> {
@@ -297,9 +304,9 @@ impl Entry {
     /// # Safety
     /// The launch's arguments and `request` are what this step expects in that mode.
     unsafe fn enter(&self, launch: &Launch, request: Request, record: &mut [u64]) -> Result<(), Fault> {
-        let Request { mode, points, results, other, slices } = request;
+        let Request { mode, points, results, other, slices, peers } = request;
         let record = &mut record[..self.record_words];
-        let held = launch.with_runtime(|runtime| {
+        let held = launch.with_runtime(peers, |runtime| {
             let (first, last, args, other) = (points.start, points.end, launch.args.as_ptr(), other.as_ptr());
             let record = record.as_mut_ptr();
             // SAFETY: the record has its full length, and the caller vouches for the rest. A fault jumps only over
@@ -324,7 +331,7 @@ impl Entry {
 
 impl Request<'_> {
     fn new(mode: Mode, results: *mut RawValue) -> Self {
-        Request { mode, points: 0..0, results, other: &[], slices: ptr::null() }
+        Request { mode, points: 0..0, results, other: &[], slices: ptr::null(), peers: None }
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Memory {
 enum Storage {
     Own(Block),
     Shared(Arc<Column>),
-    /// The address of a column that generated code has lent.
+    /// The address of a column that generated code, or another thread, has lent.
     Lent(usize),
 }
 
@@ -140,6 +140,19 @@ impl Memory {
     /// As a borrowed column, which is valid until this one is resized or dropped.
     pub fn raw(&self) -> RawValue {
         RawValue { bits: self.data().expose_provenance() as u64, length: self.len as i64, owned: 0 }
+    }
+
+    /// A read-only view of it.
+    ///
+    /// # Safety
+    /// It stays alive and unchanged while the view is used.
+    pub unsafe fn lend(&self) -> Memory {
+        match &self.storage {
+            Storage::Shared(column) => Memory::shared(column.clone()),
+            _ => {
+                Memory { ty: self.ty, len: self.len, storage: Storage::Lent(self.data().expose_provenance()) }
+            }
+        }
     }
 
     /// As [`Memory::new`], for a column that will be written in full and so must fit in physical memory.

@@ -12,13 +12,19 @@ mod error;
 mod externs;
 #[allow(unsafe_code)]
 mod memory;
+mod parcel;
+mod peers;
 mod rearrange;
 #[allow(unsafe_code)]
 mod runtime;
+mod sort;
 
 pub use blocks::{physical_memory, prefer_huge_pages};
 pub use code::{Argument, BoundPass, Code, Outcome};
 pub use error::Error;
 pub use externs::Externs;
 pub use memory::{Memory, RawValue};
-pub use rearrange::{concatenate, group, sort};
+pub use parcel::{Extent, Parcel, Piece, spans, stack, stack_all};
+pub use peers::{Peers, Venue};
+pub use rearrange::{concatenate, group};
+pub use sort::{Key, Sorters, sample_positions};

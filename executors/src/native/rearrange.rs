@@ -1,10 +1,9 @@
-//! Sorting, grouping and joining host columns. The results do not depend on the number of threads.
+//! Grouping and joining host columns. The results do not depend on the number of threads.
 
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scl_lang::scalar::Scalar;
 use scl_lang::types::ScalarType;
 
 use super::{Memory, blocks};
@@ -16,20 +15,6 @@ const GRAIN: usize = 1 << 14;
 const STRIDE: usize = 1 << 20;
 /// The pieces of a column of more bytes than this are not kept for reuse, which would double its memory.
 const HUGE: usize = 32 << 20;
-
-/// [`scl_lang::ir::Op::Sort`]. `None` if memory runs out.
-pub fn sort(keys: &[&Memory], length: usize, direct: bool) -> Option<Memory> {
-    if direct {
-        return sort_values(keys[0], length);
-    }
-    let mut positions = Memory::dense(ScalarType::Int, length)?;
-    let mut entries = Vec::new();
-    entries.try_reserve_exact(length).ok()?;
-    entries.extend((0..length).map(|position| (0, position)));
-    sort_entries(&mut entries, keys);
-    positions.ints_mut().iter_mut().zip(entries).for_each(|(slot, (_, position))| *slot = position as i64);
-    Some(positions)
-}
 
 /// [`scl_lang::ir::Op::Group`]: the offsets of `groups`, from 0, and their members' positions in `keys`. The error
 /// is the first key outside `groups`, or `None` if memory runs out.
@@ -95,7 +80,7 @@ pub fn concatenate(to: &mut Memory, mut pieces: Vec<(Memory, usize)>, pool: &Poo
 }
 
 /// `f` of each item and its position.
-fn map_each<I: Send, T: Send>(
+pub(super) fn map_each<I: Send, T: Send>(
     pool: Option<&Pool>,
     threads: usize,
     items: impl Iterator<Item = I>,
@@ -119,60 +104,6 @@ fn counts_to_starts(rows: &mut [Memory], offsets: &mut [i64]) {
     }
 }
 
-/// Sorts (scratch, position) pairs by the keys at their positions, and then by position.
-fn sort_entries(entries: &mut [(i64, usize)], keys: &[&Memory]) {
-    let Some((key, later)) = keys.split_first() else {
-        return entries.sort_unstable_by_key(|&(_, position)| position);
-    };
-    entries.iter_mut().for_each(|(slot, position)| *slot = rank(key.get(*position)));
-    entries.sort_unstable_by_key(|&(rank, _)| rank);
-    let ties = entries.chunk_by_mut(|a, b| a.0 == b.0).filter(|tie| tie.len() > 1);
-    ties.for_each(|tie| sort_entries(tie, later));
-}
-
-/// Sorts the ranks alone, which is much faster than carrying positions along.
-fn sort_values(values: &Memory, length: usize) -> Option<Memory> {
-    let mut ranks = Memory::dense(ScalarType::Int, length)?;
-    ranks.ints_mut().iter_mut().enumerate().for_each(|(index, slot)| *slot = rank(values.get(index)));
-    ranks.ints_mut().sort_unstable();
-    let ty = values.ty();
-    if ty == ScalarType::Int {
-        return Some(ranks);
-    }
-    // Zeros differ in sign and NaNs in their bits, so these are taken from the original, in its order.
-    let originals = |wanted| (0..length).map(|index| values.get(index)).filter(move |&v| rank(v) == wanted);
-    let (mut zeros, mut nans) = (originals(0), originals(NAN_RANK));
-    let mut sorted = Memory::dense(ty, length)?;
-    for (index, &rank) in ranks.ints().iter().enumerate() {
-        let float = || f64::from_bits(rank.unsigned_abs()).copysign(rank as f64);
-        let value = match (rank, ty) {
-            (0, _) => zeros.next()?,
-            (NAN_RANK, _) => nans.next()?,
-            (_, ScalarType::F64) => Scalar::F64(float()),
-            (_, ScalarType::F32) => Scalar::F32(float() as f32),
-            _ => Scalar::Bool(true),
-        };
-        sorted.set(index, value);
-    }
-    Some(sorted)
-}
-
-const NAN_RANK: i64 = i64::MAX;
-
-/// An int that orders as `value` does among its type. The bits of a float's magnitude order as the magnitude.
-fn rank(value: Scalar) -> i64 {
-    if !value.ty().is_float() {
-        return value.to_int();
-    }
-    let float = value.to_f64();
-    let magnitude = float.abs().to_bits() as i64;
-    match float {
-        _ if float.is_nan() => NAN_RANK,
-        ..0.0 => -magnitude,
-        _ => magnitude,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -187,34 +118,6 @@ mod tests {
 
     fn scattered(count: i64, modulus: i64) -> Vec<i64> {
         (0..count).map(|i| (i * i + 7 * i) % 1_000_003 % modulus).collect()
-    }
-
-    #[test]
-    fn values_sort_stably_with_nan_last() {
-        let floats =
-            vec![-f64::NAN, 0.0, 2.5, f64::INFINITY, -0.0, f64::NAN, -1e-30, f64::NEG_INFINITY, 0.0, -9.0];
-        let cases = [
-            (Column::F32(floats.iter().map(|&x| x as f32).collect()), vec![7, 6, 1, 4, 8, 2, 3, 0, 5]),
-            (Column::F64(floats), vec![7, 6, 1, 4, 8, 2, 3, 0, 5]),
-            (Column::Int(vec![i64::MAX, 0, i64::MIN, -1]), vec![2, 3, 1, 0]),
-            (Column::Bool(vec![true, false, true, false]), vec![1, 3, 0, 2]),
-            (Column::Int(Vec::new()), Vec::new()),
-        ];
-        for (column, order) in cases {
-            let keys = memory(column);
-            assert_eq!(sort(&[&keys], order.len(), false).unwrap().ints(), order);
-            let sorted = sort(&[&keys], order.len(), true).unwrap();
-            assert!(order.iter().enumerate().all(|(to, &from)| sorted.get(to) == keys.get(from as usize)));
-        }
-    }
-
-    #[test]
-    fn later_keys_and_then_positions_break_ties() {
-        let (first, second) = (scattered(997, 5), scattered(997, 13));
-        let mut expected: Vec<i64> = (0..997).collect();
-        expected.sort_by_key(|&i| (first[i as usize], second[i as usize]));
-        let keys = [&memory(Column::Int(first)), &memory(Column::Int(second))];
-        assert_eq!(sort(&keys, 997, false).unwrap().ints(), expected);
     }
 
     #[test]

@@ -16,7 +16,7 @@ use spp_placement::Plan;
 
 use super::blocks::{Block, physical_memory};
 use super::externs::Value;
-use super::{Externs, Memory, RawValue, group, sort};
+use super::{Externs, Memory, Peers, RawValue, Sorters, group, peers};
 use crate::pool::lock;
 
 pub type Printer = Box<dyn Fn(&str) + Send + Sync>;
@@ -54,13 +54,15 @@ pub struct Runtime<'a> {
 /// One thread's visit to generated code.
 struct Context<'a> {
     launch: &'a Launch<'a>,
+    /// If the thread is a worker of an `spmd`.
+    peers: Option<&'a dyn Peers>,
     fault: Cell<Option<Fault>>,
 }
 
 impl Launch<'_> {
     /// Lends `enter` a runtime, and gives the fault of a statement that failed in it.
-    pub fn with_runtime(&self, enter: impl FnOnce(&Runtime)) -> Option<Fault> {
-        let context = Context { launch: self, fault: Cell::new(None) };
+    pub fn with_runtime(&self, peers: Option<&dyn Peers>, enter: impl FnOnce(&Runtime)) -> Option<Fault> {
+        let context = Context { launch: self, peers, fault: Cell::new(None) };
         enter(&Runtime { context: &context, allocate, grow, free, call });
         context.fault.take()
     }
@@ -76,7 +78,9 @@ impl Launch<'_> {
         match (&stmt.op, args) {
             (Op::Sort { direct, .. }, [Value::Scalar(Scalar::Int(length)), keys @ ..]) => {
                 let keys: Vec<_> = keys.iter().filter_map(Value::column).collect();
-                let sorted = sort(&keys, *length as usize, *direct).ok_or_else(|| no_memory(*length))?;
+                let sorted = Sorters::ALONE
+                    .sort(&keys, *length as usize, *direct)
+                    .ok_or_else(|| no_memory(*length))?;
                 Ok(vec![Value::Column(sorted)])
             }
             (Op::Group { .. }, [Value::Scalar(length), Value::Column(keys), Value::Scalar(groups)]) => {
@@ -146,7 +150,11 @@ unsafe extern "C" fn call(
         }
     };
     let args: Vec<_> = stmt.op.operands().into_iter().enumerate().map(read).collect();
-    match launch.perform(stmt, &args) {
+    let outcome = match (&stmt.op, context.peers) {
+        (Op::Collective(collective), Some(peers)) => peers::meet(peers, collective, stmt.site, &args),
+        _ => launch.perform(stmt, &args),
+    };
+    match outcome {
         Ok(values) => {
             for (k, value) in values.into_iter().enumerate() {
                 let raw = match value {

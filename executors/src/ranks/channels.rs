@@ -2,15 +2,19 @@
 //! that wait for it panic, so nothing hangs.
 
 use std::process;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use super::Transport;
+use super::{Board, Transport};
 
 const PEER_GONE: &str = "bug in spp: a rank ended while another was talking to it";
 
 /// The ends of `size` connected ranks, in rank order.
 pub fn in_process(size: usize) -> Vec<impl Transport + Send> {
-    let mut ends: Vec<_> = (0..size).map(|rank| Channels { rank, to: vec![], from: vec![] }).collect();
+    let board: Arc<[AtomicU64]> = (0..=size).map(|_| AtomicU64::new(0)).collect();
+    let mut ends: Vec<_> =
+        (0..size).map(|rank| Channels { rank, to: vec![], from: vec![], board: board.clone() }).collect();
     for source in 0..size {
         for target in 0..size {
             let (sender, receiver) = mpsc::channel();
@@ -25,6 +29,7 @@ struct Channels {
     rank: usize,
     to: Vec<Sender<Vec<u8>>>,
     from: Vec<Receiver<Vec<u8>>>,
+    board: Arc<[AtomicU64]>,
 }
 
 impl Transport for Channels {
@@ -36,8 +41,12 @@ impl Transport for Channels {
         self.to.len()
     }
 
-    fn local(&self) -> (usize, usize) {
-        (self.rank, self.size())
+    fn node(&self, _rank: usize) -> usize {
+        0
+    }
+
+    fn board(&self) -> Board<'_> {
+        Board::on(&self.board)
     }
 
     fn all_gather(&self, mine: &[u64], all: &mut [u64]) {

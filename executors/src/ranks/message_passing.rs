@@ -5,9 +5,10 @@ use std::panic;
 use mpi::environment::{self, Threading, Universe};
 use mpi::request;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
 
-use super::{Error, Transport};
+use super::window::Window;
+use super::{Board, Error, Transport};
 
 /// MPI counts with 32-bit ints, so a longer message travels in pieces, which MPI keeps in order.
 const PIECE_BYTES: usize = if cfg!(test) { 1 << 16 } else { 1 << 30 };
@@ -16,7 +17,9 @@ const PANICKED: i32 = 101;
 
 pub(super) struct Mpi {
     world: SimpleCommunicator,
-    local: (usize, usize),
+    /// For each rank, the first rank of its node.
+    nodes: Vec<i32>,
+    board: Window,
     /// Dropping it finalises MPI, so it comes last.
     _universe: Universe,
 }
@@ -27,9 +30,12 @@ impl Mpi {
         abort_on_panic();
         let world = universe.world();
         let node = world.split_shared(world.rank());
-        let local = (node.rank() as usize, node.size() as usize);
+        let (mut first, mut nodes) = (world.rank(), vec![0; world.size() as usize]);
+        node.process_at_rank(0).broadcast_into(&mut first);
+        world.all_gather_into(&first, &mut nodes[..]);
+        let board = Window::new(&node, 1 + nodes.len());
         drop(node);
-        Ok(Mpi { world, local, _universe: universe })
+        Ok(Mpi { world, nodes, board, _universe: universe })
     }
 }
 
@@ -53,8 +59,12 @@ impl Transport for Mpi {
         self.world.size() as usize
     }
 
-    fn local(&self) -> (usize, usize) {
-        self.local
+    fn node(&self, rank: usize) -> usize {
+        self.nodes[rank] as usize
+    }
+
+    fn board(&self) -> Board<'_> {
+        Board::on(self.board.words())
     }
 
     fn all_gather(&self, mine: &[u64], all: &mut [u64]) {

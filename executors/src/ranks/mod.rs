@@ -5,12 +5,18 @@ mod channels;
 mod launch;
 #[cfg(feature = "mpi")]
 mod message_passing;
+mod subset;
+#[cfg(feature = "mpi")]
+#[allow(unsafe_code)]
+mod window;
 mod world;
 
 use std::io;
+use std::sync::atomic::AtomicU64;
 
 pub use channels::in_process;
 pub use launch::{availability, launch};
+pub use subset::Subset;
 pub use world::World;
 
 /// One rank's end of the connection to all ranks. Every rank makes its calls in the same order.
@@ -19,8 +25,21 @@ pub trait Transport {
 
     fn size(&self) -> usize;
 
+    /// A number that the ranks of one node have in common.
+    fn node(&self, rank: usize) -> usize;
+
+    fn board(&self) -> Board<'_>;
+
+    /// The ranks of this one's node, in order, itself among them.
+    fn neighbours(&self) -> Vec<usize> {
+        (0..self.size()).filter(|&rank| self.node(rank) == self.node(self.rank())).collect()
+    }
+
     /// This rank's position among the ranks of its node, and their number.
-    fn local(&self) -> (usize, usize);
+    fn local(&self) -> (usize, usize) {
+        let neighbours = self.neighbours();
+        (neighbours.partition_point(|&rank| rank < self.rank()), neighbours.len())
+    }
 
     /// Fills `all` with each rank's `mine`, in rank order. They are all of one length.
     fn all_gather(&self, mine: &[u64], all: &mut [u64]);
@@ -31,6 +50,22 @@ pub trait Transport {
 
     /// Ends every rank, without waiting for any.
     fn abort(&self, status: i32) -> !;
+}
+
+/// Words that every thread of every rank on one node can reach without a message.
+#[derive(Clone, Copy)]
+pub struct Board<'a> {
+    /// Whether any of them has failed.
+    pub alarm: &'a AtomicU64,
+    /// One for each rank, of any node. A team uses that of its first rank, which no team beside it has.
+    pub counters: &'a [AtomicU64],
+}
+
+impl<'a> Board<'a> {
+    /// `words` are one more than the ranks.
+    fn on(words: &'a [AtomicU64]) -> Board<'a> {
+        Board { alarm: &words[0], counters: &words[1..] }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,8 +1,9 @@
 //! Both transports hold one conversation. For MPI, a test launches this test program again as its ranks.
 
+use std::sync::atomic::Ordering;
 use std::thread;
 
-use super::{Transport, in_process};
+use super::{Subset, Transport, in_process};
 
 /// Of lengths from nothing to several of MPI's pieces.
 fn message(from: usize, to: usize) -> Vec<u8> {
@@ -27,14 +28,26 @@ fn converse(transport: &dyn Transport) {
         transport.exchange(&sends, &mut receives);
         assert!(incoming == expected);
     }
+    let counter = &transport.board().counters[0];
+    let mut tickets = vec![0; size];
+    transport.all_gather(&[counter.fetch_add(1, Ordering::SeqCst)], &mut tickets);
+    tickets.sort_unstable();
+    assert!(tickets.windows(2).all(|pair| pair[0] + 1 == pair[1]), "{tickets:?}");
+}
+
+/// All ranks together, and then the first two apart from the rest.
+fn converse_and_split(transport: &dyn Transport) {
+    converse(transport);
+    let edge = transport.size().min(2);
+    converse(&Subset::new(transport, if transport.rank() < edge { 0..edge } else { edge..transport.size() }));
 }
 
 #[test]
 fn threads_converse() {
-    for size in [1, 2, 5] {
+    for size in [1, 2, 5, 9] {
         thread::scope(|scope| {
             for transport in in_process(size) {
-                scope.spawn(move || converse(&transport));
+                scope.spawn(move || converse_and_split(&transport));
             }
         });
     }
@@ -70,7 +83,7 @@ mod launched {
     fn processes_converse() {
         let Some(world) = World::join().unwrap() else { return assert_eq!(status_on(3), Some(0)) };
         assert_eq!(world.size(), 3);
-        super::converse(world.transport());
+        super::converse_and_split(world.transport());
         assert_eq!(world.all_ok(true), None);
         assert_eq!(world.all_ok(world.rank() == 0), Some(1));
     }

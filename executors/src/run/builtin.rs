@@ -1,12 +1,12 @@
 //! The steps that are not passes: single elements, block copies, and sequential code. Every rank does the same.
 
-use std::cell::Ref;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use scl_lang::data::Leaf;
-use scl_lang::ir::{Atom, Op, Paste, Var};
+use scl_lang::ir::{Atom, Op, Paste};
 use scl_lang::reference::format_print;
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
@@ -14,9 +14,9 @@ use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Args, Value};
 
-use super::array::{Array, Column, Home, into_leaf, is_unique};
+use super::array::{Column, Home, into_leaf, is_unique};
 use super::executor::{Executor, Stop, Values};
-use crate::native::{self, Argument, Memory, Outcome};
+use crate::native::{Argument, Memory, Outcome};
 
 fn scalar(args: &Args<Column>, atom: Atom) -> Scalar {
     args.scalar(atom).expect("bug in spp: an executor lacks a scalar")
@@ -53,20 +53,28 @@ impl Executor<'_> {
                 self.store(args.take(*column), index, value)?
             }
             Op::Paste(paste) => self.paste(&mut args, paste)?,
-            Op::Sort { length, keys, direct } => self.sort(&args, keys, count(&args, *length), *direct)?,
+            Op::Sort { length, keys, direct } => {
+                let keys: Vec<&Column> = keys.iter().map(|&key| args.column(key)).collect();
+                self.sort(&keys, count(&args, *length), *direct)?
+            }
             op => unreachable!("bug in spp: {op:?} is not built in"),
         };
         Ok(vec![Value::Column(column)])
     }
 
     fn load(&mut self, column: &Column, index: usize) -> Result<Scalar, Stop> {
-        let array = &mut *column.borrow_mut();
-        if !self.team.is_one_memory() {
-            let element = (index..index + 1).into();
-            self.share(array, &element)?;
-            self.bring_to_host(array, &element)?;
+        self.reveal(column, index..index + 1)?;
+        Ok(column.borrow().memory().get(index))
+    }
+
+    /// Brings a few elements to the host of every rank.
+    pub(super) fn reveal(&mut self, column: &Column, elements: Range<usize>) -> Result<(), Stop> {
+        if self.team.is_one_memory() {
+            return Ok(());
         }
-        Ok(array.memory().get(index))
+        let (array, elements) = (&mut *column.borrow_mut(), elements.into());
+        self.share(array, &elements)?;
+        self.bring_to_host(array, &elements)
     }
 
     fn store(&mut self, column: Column, index: usize, value: Scalar) -> Result<Column, Stop> {
@@ -106,24 +114,6 @@ impl Executor<'_> {
         Ok(target)
     }
 
-    fn sort(
-        &mut self,
-        args: &Args<Column>,
-        keys: &[Var],
-        length: usize,
-        direct: bool,
-    ) -> Result<Column, Stop> {
-        keys.iter().try_for_each(|&key| self.replicate(args.column(key)))?;
-        let since = Instant::now();
-        let keys: Vec<Ref<Array>> = keys.iter().map(|&key| args.column(key).borrow()).collect();
-        let memories: Vec<&Memory> = keys.iter().map(|key| key.memory()).collect();
-        let sorted = native::sort(&memories, length, direct).ok_or_else(|| self.no_memory(length))?;
-        let bytes =
-            memories.iter().chain([&&sorted]).map(|memory| (length * memory.ty().bytes()) as u64).sum();
-        self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
-        Ok(self.replicated(sorted))
-    }
-
     fn leaves_on_first_rank(
         &mut self,
         args: &Args<Column>,
@@ -161,7 +151,7 @@ impl Executor<'_> {
             }
         });
         self.muted.store(self.transport.rank() > 0, Ordering::Relaxed);
-        let outcomes = self.code.sequential(id, given.collect());
+        let outcomes = self.code.sequential(id, given.collect(), None);
         self.muted.store(false, Ordering::Relaxed);
         if bytes > 0 || args.step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Loop(_) | Op::Call { .. })) {
             self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());

@@ -2,6 +2,7 @@
 //!
 //! Everything here is collective: whether it is called depends only on what all ranks know alike.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use scl_lang::fault::{Fault, FaultKind};
@@ -143,6 +144,17 @@ impl Executor<'_> {
             .collect()
     }
 
+    /// The words of every rank, of which each may have any number.
+    pub(super) fn tell_all(&self, mine: Vec<i64>) -> Vec<Vec<i64>> {
+        if self.team.ranks == 1 { vec![mine] } else { self.all_to_all(vec![mine; self.team.ranks]) }
+    }
+
+    /// The run of each rank, if they lay their `count`s of elements end to end.
+    pub(super) fn shares(&self, count: usize) -> Vec<Range<usize>> {
+        let next = |end: &mut usize, count: u64| Some(std::mem::replace(end, *end + count as usize)..*end);
+        self.gather(&[count as u64]).into_iter().scan(0, next).collect()
+    }
+
     /// The fault of rank `failed`, which that rank passes as `own`.
     pub(super) fn fault_of(&self, failed: usize, own: Option<Fault>) -> Fault {
         let own = own.filter(|_| failed == self.transport.rank());
@@ -185,7 +197,7 @@ fn broadcast(transport: &dyn Transport, from: usize, text: Option<String>) -> St
     String::from_utf8_lossy(&all_to_all(transport, vec![own; transport.size()])[from]).into_owned()
 }
 
-fn all_to_all(transport: &dyn Transport, mut outgoing: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+pub(super) fn all_to_all(transport: &dyn Transport, mut outgoing: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
     let (me, ranks) = (transport.rank(), transport.size());
     let own = std::mem::take(&mut outgoing[me]);
     let lengths = gather(transport, &outgoing.iter().map(|bytes| bytes.len() as u64).collect::<Vec<_>>());

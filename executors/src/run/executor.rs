@@ -13,15 +13,16 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
-use spp_placement::ledger::{Activity, Entry, Ledger, Tally};
+use spp_placement::ledger::{Activity, Entry, Ledger, Tally, TripCounts};
 use spp_placement::plan::{Step, StepId, StepKind};
 use spp_placement::team::{Cut, Team, Unit};
-use spp_placement::walk::{Args, Driver, Handover, Launch, Value};
+use spp_placement::walk::{Args, Dispatch, Driver, Handover, Launch, Value};
 
 use super::array::{Array, Column, Home};
 use super::needs::Needs;
 use super::queued::Precedent;
 use super::seats::Seats;
+use super::tasks::Alarm;
 use super::{Error, Job, exchange};
 use crate::native::{self, Code, Memory};
 use crate::opencl::{self, Device};
@@ -33,13 +34,16 @@ pub(super) struct Executor<'a> {
     pub plan: Arc<Plan>,
     pub team: Team,
     pub transport: &'a dyn Transport,
-    pub code: Code,
+    pub code: Arc<Code>,
     pub pool: Pool,
     /// Device `d` is unit `d + 1` of the team.
     pub devices: Vec<Device>,
     pub print: fn(&str),
     /// Set while this rank repeats what rank 0 does, so that it is printed once.
     pub muted: Arc<AtomicBool>,
+    pub alarm: Arc<Alarm<'a>>,
+    /// Of the loops that its subteams have walked.
+    pub task_trips: TripCounts,
     /// The step that is running, to which moved data is charged.
     pub current: Option<StepId>,
     pub ledger: Ledger,
@@ -56,6 +60,19 @@ pub(super) struct Executor<'a> {
     /// The least of any rank, so that all refuse the same columns.
     memory: u64,
     serial: u64,
+}
+
+/// What the executor of a subteam has in common with that of its team.
+#[derive(Clone)]
+pub(super) struct Common<'a> {
+    pub plan: Arc<Plan>,
+    pub code: Arc<Code>,
+    pub print: fn(&str),
+    pub muted: Arc<AtomicBool>,
+    pub alarm: Arc<Alarm<'a>>,
+    pub current: Option<StepId>,
+    pub recorder: &'a Recorder,
+    pub memory: u64,
 }
 
 /// Seconds that belong to the phases before `run`.
@@ -94,8 +111,9 @@ impl Outside {
 impl<'a> Executor<'a> {
     /// Opens the units and builds the kernels.
     pub fn start(job: &Job<'a>, transport: &'a dyn Transport) -> Result<Executor<'a>, Error> {
+        let alarm = Arc::new(Alarm::new(transport.board().alarm, job.give_up.clone()));
         let seats = Seats::find(transport);
-        let mut team = Team::new(job.placement, seats.least_own);
+        let mut team = seats.team(job.placement);
         if let Some(grain) = std::env::var("SPP_GRAIN").ok().and_then(|text| text.parse::<u64>().ok()) {
             team.grain = grain.max(1);
         }
@@ -111,27 +129,49 @@ impl<'a> Executor<'a> {
         let (code, devices) = units.expect("bug in spp: a rank had no turn to build");
         let mut memories = vec![0; team.ranks];
         transport.all_gather(&[native::physical_memory()], &mut memories);
-        Ok(Executor {
-            plan: job.plan.clone(),
-            pool: seats.pool(&team, devices.iter().any(|device| device.info().is_cpu)),
+        let memory = memories.into_iter().min().unwrap_or(u64::MAX);
+        let (plan, code, print, recorder) = (job.plan.clone(), Arc::new(code), job.print, job.recorder);
+        let common = Common { plan, code, print, muted, alarm, current: None, recorder, memory };
+        let pool = seats.pool(&team, devices.iter().any(|device| device.info().is_cpu));
+        Ok(Executor::new(common, team, transport, (pool, devices)))
+    }
+
+    pub fn new(
+        Common { plan, code, print, muted, alarm, current, recorder, memory }: Common<'a>,
+        team: Team,
+        transport: &'a dyn Transport,
+        (pool, devices): (Pool, Vec<Device>),
+    ) -> Executor<'a> {
+        Executor {
+            plan,
+            pool,
             team,
             transport,
             code,
             devices,
-            print: job.print,
+            print,
             muted,
-            current: None,
+            alarm,
+            task_trips: TripCounts::new(),
+            current,
             ledger: Ledger::default(),
-            recorder: job.recorder,
+            recorder,
             outside: Outside::default(),
             needs: FxHashMap::default(),
             windows: FxHashMap::default(),
             precedents: FxHashMap::default(),
             everywhere: Rc::default(),
             homes: FxHashMap::default(),
-            memory: memories.into_iter().min().unwrap_or(u64::MAX),
+            memory,
             serial: 0,
-        })
+        }
+    }
+
+    pub fn common(&self) -> Common<'a> {
+        let Executor { print, current, recorder, memory, .. } = *self;
+        let (plan, code, muted, alarm) =
+            (self.plan.clone(), self.code.clone(), self.muted.clone(), self.alarm.clone());
+        Common { plan, code, print, muted, alarm, current, recorder, memory }
     }
 
     /// A number that was not given before.
@@ -252,9 +292,11 @@ fn build(job: &Job, team: &Team, muted: Arc<AtomicBool>) -> Result<(Code, Vec<De
             print(line);
         }
     };
-    let mut code = Code::new(plan.clone(), job.home, Box::new(unless_muted))?;
-    let likely =
-        |step: &&Step| matches!(step.kind, StepKind::Pass(_) | StepKind::Sequential { rare: false, .. });
+    let code = Code::new(plan.clone(), job.home, Box::new(unless_muted))?;
+    let likely = |step: &&Step| {
+        matches!(step.kind, StepKind::Pass(_) | StepKind::Sequential { rare: false, .. })
+            && !(step.in_task && team.is_one_worker())
+    };
     code.build(&plan.steps.iter().filter(likely).map(|step| step.id).collect::<Vec<_>>())?;
     Ok((code, devices))
 }
@@ -273,7 +315,23 @@ impl Driver for Executor<'_> {
 
     fn pass(&mut self, launch: Launch<Column>) -> Values {
         self.current = Some(launch.args.step.id);
-        self.run_pass(&launch)
+        self.heed_alarm()?;
+        match launch.batches {
+            Some(count) => self.run_farm(&launch, count),
+            None => self.run_pass(&launch),
+        }
+    }
+
+    fn tasks(&mut self, dispatch: Dispatch<Column>) -> Values {
+        self.current = Some(dispatch.brief.step.id);
+        dispatch.values.iter().filter_map(Value::column).try_for_each(|column| self.unpark(column))?;
+        self.run_tasks(dispatch)
+    }
+
+    fn elements(&mut self, column: &Column, at: Range<usize>) -> Result<Vec<Option<Scalar>>, Stop> {
+        self.unpark(column)?;
+        self.reveal(column, at.clone())?;
+        Ok(at.map(|index| Some(column.borrow().memory().get(index))).collect())
     }
 
     fn queue(&mut self, handover: Handover<Column>) -> Result<(), Stop> {
@@ -282,6 +340,7 @@ impl Driver for Executor<'_> {
 
     fn step(&mut self, args: Args<Column>) -> Values {
         self.current = Some(args.step.id);
+        self.heed_alarm()?;
         args.values.iter().filter_map(Value::column).try_for_each(|column| self.unpark(column))?;
         match args.step.kind {
             StepKind::Builtin => self.builtin(args),

@@ -71,9 +71,7 @@ impl Executor<'_> {
         let grouped = native::group(&arrived, block.start as i64..block.end as i64, Some(&self.pool));
         let (local_offsets, order) = grouped.map_err(|_| self.no_memory(arrived.len()))?;
 
-        let counts = self.gather(&[arrived.len() as u64]);
-        let next = |end: &mut usize, &count: &u64| Some(std::mem::replace(end, *end + count as usize)..*end);
-        let shares: Vec<_> = counts.iter().scan(0, next).collect();
+        let shares = self.shares(arrived.len());
         let owners = shares.iter().map(|share| share.clone().into());
         let members = self.column(ScalarType::Int, length, Rc::new(Home(owners.collect())))?;
         let share = shares[me].clone();

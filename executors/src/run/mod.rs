@@ -14,6 +14,8 @@ mod queued;
 mod records;
 mod seats;
 mod sliced;
+mod sort;
+mod tasks;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,13 +24,14 @@ use std::time::Instant;
 use scl_lang::data::{Data, Leaf};
 use scl_lang::fault::Fault;
 use scl_lang::tree::UnitKind;
-use spp_placement::ledger::{Activity, Entry, Ledger, Tally, TripCounts};
+use spp_placement::ledger::{Activity, Entry, Ledger, Tally, TripCounts, add_trips};
 use spp_placement::plan::StepId;
 use spp_placement::walk::{Value, Walker};
 use spp_placement::{Placement, Plan};
 
 use self::array::Column;
 use self::executor::{Executor, Stop};
+pub use self::tasks::GiveUp;
 use crate::native::{self, Memory};
 use crate::opencl;
 use crate::ranks::{self, Transport, World};
@@ -47,6 +50,8 @@ pub struct Job<'a> {
     pub world: Option<&'a World>,
     /// Takes each line that the program prints, and the last words of a rank that cannot go on.
     pub print: fn(&str),
+    /// For when a task has failed and others run on for seconds. Without it, the run waits for them.
+    pub give_up: Option<GiveUp>,
     pub recorder: &'a Recorder,
 }
 
@@ -75,6 +80,8 @@ pub enum Error {
     OpenCl(#[from] opencl::Error),
     #[error("the placement has {wanted} ranks, but {started} were started")]
     RankCount { wanted: usize, started: usize },
+    #[error("the system refuses to start {0} threads, which must all run at once: give `cpu` fewer")]
+    Threads(usize),
     #[error("on rank {rank}: {message}")]
     OtherRank { rank: usize, message: String },
 }
@@ -137,7 +144,8 @@ impl Executor<'_> {
             ((results, trips), seconds) = self.timed("run", |this| {
                 let mut walker = Walker::new(plan, &team, this);
                 let results = walker.walk(&plan.run, inputs)?;
-                let trips = walker.into_trips();
+                let mut trips = walker.into_trips();
+                add_trips(&mut trips, &std::mem::take(&mut this.task_trips));
                 results.iter().filter_map(Value::column).try_for_each(|column| this.deliver(column))?;
                 Ok((results, trips))
             })?;

@@ -50,10 +50,19 @@ impl Executor<'_> {
         };
         let home = self.home_of(&launch.cut);
         outputs.iter().try_for_each(|output| self.mark_written(output, &parts, &home))?;
+        Ok(self.results_of(launch, outputs, appended, prefixes.last().map_or(&[], Vec::as_slice)))
+    }
 
+    /// The results of a pass in order, given the record of all its points.
+    pub(super) fn results_of(
+        &self,
+        launch: &Launch<Column>,
+        outputs: Vec<Output>,
+        appended: Vec<Column>,
+        total: &[u64],
+    ) -> Vec<Value<Column>> {
         let mut columns = outputs.into_iter().map(|output| Value::Column(output.column));
         let mut appended = appended.into_iter().map(Value::Column);
-        let total = prefixes.last().map_or(&[][..], Vec::as_slice);
         let mut results = Vec::new();
         let sinks = launch.pass.sinks_with(&launch.args.step.stmt.results);
         for ((sink, vars), word) in sinks.zip(record_offsets(launch.pass)) {
@@ -68,11 +77,11 @@ impl Executor<'_> {
                 }
             }
         }
-        Ok(results)
+        results
     }
 
     /// The columns of the `Write` and `Scan` sinks, with room on every busy unit.
-    fn outputs(&mut self, launch: &Launch<Column>, parts: &Parts) -> Result<Vec<Output>, Stop> {
+    pub(super) fn outputs(&mut self, launch: &Launch<Column>, parts: &Parts) -> Result<Vec<Output>, Stop> {
         let size = launch.cut.size();
         let mut outputs = Vec::new();
         for (sink, vars) in launch.pass.sinks_with(&launch.args.step.stmt.results) {
@@ -115,7 +124,12 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn mark_written(&mut self, output: &Output, parts: &Parts, home: &Rc<Home>) -> Result<(), Stop> {
+    pub(super) fn mark_written(
+        &mut self,
+        output: &Output,
+        parts: &Parts,
+        home: &Rc<Home>,
+    ) -> Result<(), Stop> {
         let array = &mut *output.column.borrow_mut();
         array.renew(self.next_serial(), self.current);
         array.written(parts.iter().map(|part| shifted(part, output.neutral.is_some().into())));

@@ -2,10 +2,12 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use spp_placement::Placement;
 use spp_placement::team::Team;
 
 use crate::pool::Pool;
 use crate::ranks::Transport;
+use crate::topology::{self, Cpu, equal_runs};
 
 /// The cores that this rank may use, and its place among the ranks that may use the very same ones.
 pub(super) struct Seats {
@@ -13,14 +15,17 @@ pub(super) struct Seats {
     sharers: usize,
     place: usize,
     /// The fewest cores that any rank has to itself, so that `cpu` means the same on all of them.
-    pub least_own: usize,
+    least_own: usize,
+    cpus: Vec<Cpu>,
+    /// The node of each rank.
+    nodes: Vec<usize>,
 }
 
 impl Seats {
     pub fn find(transport: &dyn Transport) -> Seats {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let mask: Vec<usize> =
-            core_affinity::get_core_ids().into_iter().flatten().map(|core| core.id).collect();
+        let cpus = topology::cpus();
+        let mask: Vec<usize> = cpus.iter().map(|cpu| cpu.id).collect();
         let node = std::fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
         let identity = BuildHasherDefault::<DefaultHasher>::default().hash_one((node, mask));
         let mut all = vec![0; 2 * transport.size()];
@@ -29,14 +34,32 @@ impl Seats {
         let least_own =
             all.chunks(2).map(|rank| rank[1] as usize / sharing(&all, rank[0])).min().unwrap_or(1);
         let place = sharing(&all[..2 * transport.rank()], identity);
-        Seats { cores, sharers: sharing(&all, identity), place, least_own }
+        let nodes = (0..transport.size()).map(|rank| transport.node(rank)).collect();
+        Seats { cores, sharers: sharing(&all, identity), place, least_own, cpus, nodes }
     }
 
-    /// Threads are pinned only when they fill the cores: a smaller team does better if the system moves it
-    /// away from other work. They spin only when each has a core, and no device may want it.
+    /// The team of a placement, as it lies on the machine. Only pinned threads have sockets.
+    pub fn team(&self, placement: &Placement) -> Team {
+        let team = Team::new(placement, self.least_own);
+        let own =
+            self.pin(&team).into_iter().flat_map(|first| self.cpus.iter().skip(first).take(team.threads()));
+        let sockets = equal_runs(&own.map(|cpu| cpu.socket).collect::<Vec<_>>());
+        Team { nodes: equal_runs(&self.nodes), sockets, ..team }
+    }
+
+    /// Threads spin only when each has a core, and no device may want it.
     pub fn pool(&self, team: &Team, device_is_cpu: bool) -> Pool {
-        let workers = self.sharers * team.threads();
-        let pin = (workers == self.cores && !team.has_device()).then_some(self.place * team.threads());
-        Pool::new(team.threads(), pin, workers <= self.cores && !device_is_cpu)
+        Pool::new(
+            team.threads(),
+            self.pin(team),
+            self.sharers * team.threads() <= self.cores && !device_is_cpu,
+        )
+    }
+
+    /// The place of this rank's first thread among the CPUs. Threads are pinned only when they fill the cores: a
+    /// smaller team does better if the system moves it away from other work.
+    fn pin(&self, team: &Team) -> Option<usize> {
+        (self.sharers * team.threads() == self.cores && !team.has_device())
+            .then_some(self.place * team.threads())
     }
 }

@@ -76,7 +76,25 @@ impl<'p> Counter<'p> {
                 Shape::Fields(parts.iter().map(|part| self.once(part, span)).collect::<Counting<_>>()?)
             }
             Form::Choose(alternatives) => self.dearest(alternatives, whole)?,
-            Form::TeamSize => Shape::Number(Symbol::Size(usize::MAX, "team().size".into()).into()),
+            Form::Spmd(f) => {
+                let f = self.bind(f, span)?;
+                let element = self.repeat(&workers(), |this, me| this.apply(&f, vec![Shape::Number(me)]))?;
+                Shape::computed(vec![workers()], element)
+            }
+            Form::Barrier => Shape::UNIT,
+            Form::Broadcast { value, from } => {
+                self.stored(value).and_then(|value| self.expr(from).map(|_| value))?
+            }
+            Form::AllReduce { value, op } => {
+                let (value, op) = (self.stored(value)?, self.bind(op, span)?);
+                self.repeat(&workers(), |this, _| this.apply(&op, vec![value.clone(), value]))?
+                    .without_values()
+            }
+            Form::SplitTeam { colour, f } => {
+                let f = self.expr(colour).and_then(|_| self.bind(f, span))?;
+                self.apply(&f, vec![Shape::Opaque])?
+            }
+            Form::TeamSize => Shape::Number(workers()),
             Form::TeamChildren => Shape::Number(Symbol::Size(usize::MAX, "team().children".into()).into()),
         })
     }
@@ -178,6 +196,10 @@ impl<'p> Counter<'p> {
     fn apply(&mut self, Bound(closure, captured, span): &Bound<'p>, arguments: Vec<Shape>) -> Counting {
         self.call(closure.function, captured.iter().cloned().chain(arguments).collect(), *span)
     }
+}
+
+fn workers() -> Formula {
+    Symbol::Size(usize::MAX, "team().size".into()).into()
 }
 
 fn flattened(outer: Array) -> Array {

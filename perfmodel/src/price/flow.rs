@@ -167,7 +167,7 @@ fn steps_in(body: &Body) -> usize {
         Action::Scalar(_) => 0,
         Action::If { then, otherwise, .. } => steps_in(then).max(steps_in(otherwise)),
         Action::Loop(repeat) => 1 + steps_in(&repeat.body),
-        Action::Call { .. } | Action::Step(_) => 1,
+        Action::Call { .. } | Action::Tasks(_) | Action::Step(_) => 1,
     });
     steps.sum()
 }

@@ -3,12 +3,15 @@
 //! The pricer follows one rank, from the middle of the team, and takes the others to be like it.
 
 mod account;
+mod farms;
 mod flow;
 mod moves;
 mod passes;
+mod pipes;
 mod pricer;
 mod residency;
 mod steps;
+mod tasks;
 mod units;
 
 use std::collections::BTreeMap;
@@ -22,6 +25,7 @@ use spp_placement::{Placement, Plan};
 
 use crate::operations::PerClass;
 use crate::sample::{Sampled, Sampler, Summary};
+use crate::teamwork::Teamwork;
 use crate::{Prediction, Profile};
 use pricer::Pricer;
 use units::Units;
@@ -64,6 +68,11 @@ impl<'p> Predictor<'p> {
         trips: Option<&TripCounts>,
     ) -> Result<Prediction, Unavailable> {
         Ok(self.walk(placement, trips)?.prediction())
+    }
+
+    /// How the task forms fare on a placement.
+    pub fn teamwork(&mut self, placement: &Placement) -> Result<Teamwork, Unavailable> {
+        Ok(self.walk(placement, None)?.teamwork)
     }
 
     fn walk<'a>(

@@ -1,6 +1,7 @@
 //! The pricer's state, and its walk through the phases.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -12,14 +13,16 @@ use scl_lang::tree::UnitKind;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, TripCounts};
 use spp_placement::plan::{Repeat, Routine, StepId};
-use spp_placement::walk::{Args, Doubt, Driver, Frame, Launch, Trip, Value, Walker};
+use spp_placement::walk::{Args, Dispatch, Doubt, Driver, Frame, Launch, Trip, Value, Walker};
 
 use super::account::Account;
 use super::flow::{Call, OpenLoop};
 use super::residency::{Column, Memories};
+use super::tasks::{DEEPEST_CALL, ELEMENT_FUEL};
 use super::units::Units;
 use crate::profile::GIGA;
 use crate::sample::{Census, Guess, Sampled, Sampler};
+use crate::teamwork::Teamwork;
 use crate::{Bound, Prediction, Shortfall};
 
 /// The relative error allowed for the model itself, on work that it can count.
@@ -47,6 +50,7 @@ pub struct Pricer<'a, 'p> {
     pub calls: FxHashMap<(usize, usize), Call<'p>>,
     pub steps_walked: usize,
     pub largest_pass: usize,
+    pub teamwork: Teamwork,
     /// The step to which costs are charged.
     pub current: Option<StepId>,
     preparing: bool,
@@ -73,6 +77,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
             calls: FxHashMap::default(),
             steps_walked: 0,
             largest_pass: 1,
+            teamwork: Teamwork::default(),
             current: None,
             preparing: true,
             assumptions: BTreeSet::new(),
@@ -221,7 +226,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
     }
 }
 
-fn sampled<'p>(value: &Value<Column<'p>>) -> Sampled<'p> {
+pub fn sampled<'p>(value: &Value<Column<'p>>) -> Sampled<'p> {
     value.column().map_or(value.scalar().into(), |column| Value::Column(column.borrow().summary.clone()))
 }
 
@@ -243,7 +248,23 @@ impl<'p> Driver for Pricer<'_, 'p> {
     }
 
     fn pass(&mut self, launch: Launch<Column<'p>>) -> Result<Values<'p>, Fault> {
-        Ok(self.price_pass(launch))
+        Ok(match launch.batches {
+            Some(batches) => self.price_farm(launch, batches),
+            None => self.price_pass(launch),
+        })
+    }
+
+    fn tasks(&mut self, dispatch: Dispatch<Column<'p>>) -> Result<Values<'p>, Fault> {
+        self.price_tasks(dispatch)
+    }
+
+    fn elements(&mut self, column: &Column<'p>, at: Range<usize>) -> Result<Vec<Option<Scalar>>, Fault> {
+        let mut fuel = ELEMENT_FUEL;
+        Ok(at.map(|index| column.borrow().summary.get(index, &mut fuel)).collect())
+    }
+
+    fn deepest_call(&self) -> usize {
+        DEEPEST_CALL
     }
 
     fn step(&mut self, args: Args<Column<'p>>) -> Result<Values<'p>, Fault> {

@@ -27,6 +27,8 @@ const DEEPEST_CALL: usize = 48;
 /// The simple operations assumed of a call to a kernel, and of each element of the arrays that it is given.
 const INTERPRETED: (f64, f64) = (50_000.0, 1_000.0);
 const EXTERN: (f64, f64) = (100.0, 8.0);
+/// The simple operations that a collective of an `spmd` takes.
+const MEETING: f64 = 10_000.0;
 /// The simple operations that a call or a new array takes.
 pub(super) const BOOKKEEPING: f64 = 30.0;
 
@@ -185,6 +187,11 @@ impl<'p> Interpreter<'p> {
             }
             Op::Interpret { args, .. } => self.uncounted(args, INTERPRETED, stmt.site),
             Op::Extern { args, .. } => self.uncounted(args, EXTERN, stmt.site),
+            Op::Tasks(tasks) => self.block(&tasks.alone),
+            Op::Collective(_) => {
+                self.count(Class::Scalar, MEETING);
+                Vec::new()
+            }
             Op::Team => vec![Value::Scalar(Scalar::Int(1)); 3],
             Op::Choice(_) => vec![Value::Scalar(Scalar::Int(0))],
             _ => Vec::new(),

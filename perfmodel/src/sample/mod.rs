@@ -10,6 +10,7 @@ mod passes;
 mod producer;
 mod relevance;
 mod summary;
+mod tasks;
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
@@ -44,12 +45,13 @@ pub struct Sampler<'p> {
     censuses: FxHashMap<u64, Rc<Census<'p>>>,
     courses: FxHashMap<u64, Rc<Course<'p>>>,
     hulls: FxHashMap<(u64, Range<usize>), Option<Range<i64>>>,
+    farms: FxHashMap<u64, Rc<[crate::operations::PerClass]>>,
 }
 
 impl<'p> Sampler<'p> {
     pub fn new(plan: &'p Plan) -> Self {
-        let (relevant, censuses, courses, hulls) = Default::default();
-        Sampler { plan, fuel: PROGRAM_FUEL, relevant, censuses, courses, hulls }
+        let (relevant, censuses, courses, hulls, farms) = Default::default();
+        Sampler { plan, fuel: PROGRAM_FUEL, relevant, censuses, courses, hulls, farms }
     }
 
     /// What a step does with these values of its captures, and what it gives. `shape` is that of a pass: its

@@ -73,6 +73,12 @@ impl Graph {
                     }
                 }
             }
+            Op::Tasks(tasks) => {
+                stmt.results
+                    .iter()
+                    .zip(&tasks.alone.yields)
+                    .for_each(|(&result, &own)| self.link(result, [own]));
+            }
             Op::Put { sink, values } => self.link(*sink, values.iter().copied()),
             op => {
                 match op {

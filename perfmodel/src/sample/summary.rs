@@ -56,7 +56,7 @@ impl<'p> Summary<'p> {
         Summary::value(identify(&elements, &[], |_| true), elements.len(), Source::Listed(elements))
     }
 
-    pub(super) fn ramp(rows: usize, mean: f64) -> Sampled<'p> {
+    pub fn ramp(rows: usize, mean: f64) -> Sampled<'p> {
         Summary::value(mean.to_bits(), rows.saturating_add(1), Source::Ramp(mean))
     }
 

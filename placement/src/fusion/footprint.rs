@@ -30,7 +30,7 @@ pub struct Footprint {
 
 impl Calls {
     pub fn of(program: &Program) -> Calls {
-        Calls { print: program.calls_may(is_print), assert: program.calls_may(is_assert) }
+        Calls { print: program.calls_may(Op::is_observed), assert: program.calls_may(is_assert) }
     }
 }
 
@@ -48,7 +48,7 @@ impl Footprint {
             let op = &inner.op;
             let call = matches!(op, Op::Call { .. });
             footprint.guards |= is_assert(op) || (call && calls.assert);
-            footprint.prints |= is_print(op) || (call && calls.print);
+            footprint.prints |= op.is_observed() || (call && calls.print);
             footprint.may_fail |=
                 op.is_check() || call || matches!(op, Op::Group { .. } | Op::Interpret { .. });
             footprint.needs_host |= !std::ptr::eq(inner, stmt) && needs_host(op);
@@ -97,10 +97,6 @@ impl Footprint {
     pub fn shared_columns(&self, other: &Footprint, vars: &Vars) -> usize {
         self.reads.intersection(&other.reads).filter(|&&var| vars.ty(var).is_column()).count()
     }
-}
-
-fn is_print(op: &Op) -> bool {
-    matches!(op, Op::Print { .. })
 }
 
 fn is_assert(op: &Op) -> bool {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::data::LeafType;
-use scl_lang::ir::{self, Atom, Block, Loop, Op, Stmt, Var, Vars};
+use scl_lang::ir::{self, Atom, Block, Loop, Op, Stmt, TaskForm, Var, Vars};
 use scl_lang::scalar::Binary;
 use scl_lang::source::{Site, Sources};
 use scl_lang::tree;
 use scl_lang::types::ScalarType;
 
 use super::pass::PassPlan;
+use super::tasks::sees_team;
 use super::{Action, Body, LoopId, Node, Operand, Plan, Queued, Repeat, Routine, Step, StepId, StepKind};
 use crate::fusion;
 use crate::lifetimes::{Lifetimes, initial_moves, moves};
@@ -27,12 +28,26 @@ impl Plan {
     pub fn new(sources: Arc<Sources>, tree: Arc<tree::Program>, mut program: ir::Program) -> Plan {
         fusion::optimise(&mut program);
         let mut vars = std::mem::take(&mut program.vars);
-        let wide = wide_functions(&program.functions);
-        let (steps, loops, enclosing) = Default::default();
-        let mut builder = Builder { vars: &mut vars, wide, steps, loops, enclosing, prepares: true };
+        let wide = functions_where(&program.functions, is_wide);
+        let seeing = functions_where(&program.functions, |stmt, seeing| {
+            matches!(stmt.op, Op::Team) || sees_team(stmt, seeing)
+        });
+        let (steps, loops, enclosing, task, recursing) = Default::default();
+        let mut builder = Builder {
+            vars: &mut vars,
+            wide,
+            seeing,
+            steps,
+            loops,
+            enclosing,
+            task,
+            recursing,
+            prepares: true,
+        };
         let prepare = builder.routine(&program.prepare);
         builder.prepares = false;
         let run = builder.routine(&program.run);
+        builder.recursing = true;
         let functions = program.functions.iter().enumerate();
         let functions = functions.map(|(k, f)| builder.wide[k].then(|| builder.routine(f))).collect();
         let Builder { mut steps, loops, .. } = builder;
@@ -60,39 +75,45 @@ fn is_wide(stmt: &Stmt, wide: &[bool]) -> bool {
         Op::Pass(pass) if pass.size.as_int().is_some_and(|size| size <= NARROW) => {
             pass.uneven || pass.body.any(&mut |inner| matches!(inner.op, Op::Loop(_) | Op::Call { .. }))
         }
-        Op::Pass(_) => true,
+        Op::Pass(_) | Op::Tasks(_) | Op::Team => true,
         Op::Call { function, .. } => wide[*function],
         _ => false,
     }
 }
 
-fn wide_functions(functions: &[ir::Function]) -> Vec<bool> {
-    let mut wide = vec![false; functions.len()];
+/// The functions with a statement for which `test` holds, given those that were found so far.
+fn functions_where(functions: &[ir::Function], test: fn(&Stmt, &[bool]) -> bool) -> Vec<bool> {
+    let mut found = vec![false; functions.len()];
     loop {
-        let next: Vec<bool> =
-            functions.iter().map(|f| f.body.any(&mut |stmt| is_wide(stmt, &wide))).collect();
-        if next == wide {
-            return wide;
+        let next: Vec<bool> = functions.iter().map(|f| f.body.any(&mut |stmt| test(stmt, &found))).collect();
+        if next == found {
+            return found;
         }
-        wide = next;
+        found = next;
     }
 }
 
 /// Whether `test` holds for a statement of `block` outside any pass.
-fn any_outside_passes(block: &Block, test: fn(&Op) -> bool) -> bool {
+pub(super) fn any_outside_passes(block: &Block, test: fn(&Op) -> bool) -> bool {
     block.stmts.iter().any(|stmt| {
         let inside = || stmt.op.blocks().into_iter().any(|inner| any_outside_passes(inner, test));
         test(&stmt.op) || !matches!(stmt.op, Op::Pass(_)) && inside()
     })
 }
 
-struct Builder<'a> {
-    vars: &'a mut Vars,
-    wide: Vec<bool>,
-    steps: Vec<Step>,
+pub(super) struct Builder<'a> {
+    pub vars: &'a mut Vars,
+    pub wide: Vec<bool>,
+    /// For each function, whether its results depend on the team.
+    seeing: Vec<bool>,
+    pub steps: Vec<Step>,
     loops: Vec<Site>,
     /// What each enclosing loop of the walker reads from outside itself.
-    enclosing: Vec<Vec<Var>>,
+    pub enclosing: Vec<Vec<Var>>,
+    /// The form of the innermost task around.
+    pub task: Option<TaskForm>,
+    /// Whether this is a recursive function.
+    pub recursing: bool,
     prepares: bool,
 }
 
@@ -101,7 +122,7 @@ impl Builder<'_> {
         Routine { params: function.params.clone(), body: self.body(&function.body, &function.params) }
     }
 
-    fn body(&mut self, block: &Block, owned: &[Var]) -> Body {
+    pub fn body(&mut self, block: &Block, owned: &[Var]) -> Body {
         let lifetimes = Lifetimes::of(block, owned, self.vars);
         let mut nodes = Vec::new();
         for (stmt, last) in block.stmts.iter().zip(lifetimes.stmts) {
@@ -110,12 +131,35 @@ impl Builder<'_> {
             let dropped = [dying, last.results].concat();
             nodes.push(Node { action, results: stmt.results.clone(), dropped, site: stmt.site });
         }
-        Body { unread: lifetimes.unread, nodes, yields: operands(&block.yields, lifetimes.moved) }
+        let mut body =
+            Body { unread: lifetimes.unread, nodes, yields: operands(&block.yields, lifetimes.moved) };
+        self.settle_recursion(&mut body);
+        body
+    }
+
+    /// A body that runs `stmt` as compiled code, and yields its results. It owns the columns among `dying`.
+    pub fn lone_step(&mut self, stmt: Stmt, dying: &[Var]) -> Body {
+        let (results, site) = (stmt.results.clone(), stmt.site);
+        let yields = results.iter().map(|&var| Operand { atom: var.into(), moved: true }).collect();
+        let action =
+            Action::Step(self.step(stmt, dying, StepKind::Sequential { fallback: None, rare: false }));
+        Body { unread: Vec::new(), nodes: vec![Node { action, results, dropped: Vec::new(), site }], yields }
+    }
+
+    pub fn is_wide(&self, stmt: &Stmt) -> bool {
+        is_wide(stmt, &self.wide)
+    }
+
+    /// The sequential code of a task is no fallback: other tasks run beside it.
+    fn sequential(&self, why: Option<&'static str>, rare: bool) -> StepKind {
+        let is_own_code =
+            self.task.is_some_and(|form| form != TaskForm::Partition || why == Some(SMALL_CALL));
+        StepKind::Sequential { fallback: why.filter(|_| !is_own_code), rare }
     }
 
     /// Takes from `dying` the columns that the action lets go of by itself.
     fn action(&mut self, stmt: &Stmt, dying: &mut Vec<Var>) -> Action {
-        let sequential = |fallback| StepKind::Sequential { fallback, rare: false };
+        let sequential = |fallback| self.sequential(fallback, false);
         let wide = stmt.any(&mut |inner| is_wide(inner, &self.wide));
         let kind = match &stmt.op {
             Op::If { condition, then, otherwise } => {
@@ -129,7 +173,8 @@ impl Builder<'_> {
                 sequential((on_arrays && !repeat.in_kernel).then_some(ELEMENT_LOOP))
             }
             Op::Call { function, args } if wide => {
-                let compiled = self.step(stmt.clone(), dying, sequential(Some(SMALL_CALL)));
+                let kind = sequential(Some(SMALL_CALL));
+                let compiled = self.step(stmt.clone(), dying, kind);
                 return Action::Call {
                     function: *function,
                     args: operands(args, moves(args, dying)),
@@ -137,6 +182,7 @@ impl Builder<'_> {
                 };
             }
             Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } => sequential(None),
+            Op::Tasks(tasks) => return self.tasks(stmt, tasks, dying),
             Op::Pass(pass) => {
                 let invariant = self.enclosing.last().map_or(&[][..], Vec::as_slice);
                 StepKind::Pass(Box::new(PassPlan::new(stmt, pass, dying, invariant, self.vars)))
@@ -153,11 +199,13 @@ impl Builder<'_> {
         Action::Step(self.step(stmt.clone(), &std::mem::take(dying), kind))
     }
 
-    fn step(&mut self, stmt: Stmt, dying: &[Var], kind: StepKind) -> StepId {
+    pub fn step(&mut self, stmt: Stmt, dying: &[Var], kind: StepKind) -> StepId {
         let id = StepId(self.steps.len());
         let captures = stmt.free_vars();
         let dying = captures.iter().map(|var| dying.contains(var)).collect();
-        self.steps.push(Step { id, stmt, captures, dying, kind, prepares: self.prepares });
+        let (prepares, in_task, sees_team) =
+            (self.prepares, self.task.is_some(), sees_team(&stmt, &self.seeing));
+        self.steps.push(Step { id, stmt, captures, dying, kind, prepares, in_task, sees_team });
         id
     }
 
@@ -170,8 +218,7 @@ impl Builder<'_> {
         let body = self.body(&repeat.body, &repeat.params);
         self.enclosing.pop();
         let rest = self.remaining_trips(stmt, repeat);
-        let rest =
-            self.step(rest, &repeat.params, StepKind::Sequential { fallback: Some(SMALL_STEPS), rare: true });
+        let rest = self.step(rest, &repeat.params, self.sequential(Some(SMALL_STEPS), true));
         Action::Loop(Box::new(Repeat {
             id,
             counter: repeat.counter,

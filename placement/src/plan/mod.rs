@@ -6,6 +6,7 @@ mod build;
 mod pass;
 mod queued;
 mod rotation;
+mod tasks;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ pub(crate) use pass::work;
 pub use pass::{PassPlan, private_columns};
 pub use queued::{Item, Queued};
 pub use rotation::{Columns, Rotation, Slot, Turn};
+pub use tasks::{StagePlan, TasksPlan};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -86,6 +88,7 @@ pub enum Action {
         args: Vec<Operand>,
         compiled: StepId,
     },
+    Tasks(Box<TasksPlan>),
     Step(StepId),
 }
 
@@ -121,6 +124,10 @@ pub struct Step {
     pub kind: StepKind,
     /// Whether it belongs to the evaluation of the inputs.
     pub prepares: bool,
+    /// Whether it belongs to a stage of a `Tasks` step, which a single worker never walks.
+    pub in_task: bool,
+    /// Whether its results depend on the team, so that it cannot stand in for a walk on several workers.
+    pub sees_team: bool,
 }
 
 #[derive(Debug)]
@@ -136,6 +143,8 @@ pub enum StepKind {
     },
     /// A `Literal`, `Load`, `Store`, `Paste`, `Sort`, `Group` or `Print`, which needs no generated code.
     Builtin,
+    /// Given out to subteams. It needs no generated code of its own.
+    Tasks,
 }
 
 impl Step {
@@ -160,9 +169,8 @@ impl Step {
 
     /// Why it runs on one worker although the program asks for more.
     pub fn fallback(&self) -> Option<&'static str> {
-        match (&self.kind, &self.stmt.op) {
-            (StepKind::Sequential { fallback, .. }, _) => *fallback,
-            (_, ir::Op::Sort { .. }) => Some("a sort runs on one worker"),
+        match self.kind {
+            StepKind::Sequential { fallback, .. } => fallback,
             _ => None,
         }
     }

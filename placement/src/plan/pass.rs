@@ -85,6 +85,7 @@ pub(crate) fn work(block: &Block, value: &impl Fn(Atom) -> Option<i64>, row_leng
         }
         Op::Pass(pass) => repeated(Some(pass.size), &pass.body),
         Op::Loop(repeat) => repeated(repeat.limit, &repeat.body),
+        Op::Tasks(tasks) => work(&tasks.alone, value, row_length),
         Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } | Op::Sort { .. } => UNCOUNTED,
         _ => 1,
     };

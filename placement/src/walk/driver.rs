@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use scl_lang::fault::Fault;
+use scl_lang::fault::{DEPTH_LIMIT, Fault};
 use scl_lang::ir::{Atom, Pass, SinkKind, Var, Vars};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 
-use super::{Frame, Handover};
+use super::{Dispatch, Frame, Handover};
 use crate::access::Pattern;
 use crate::plan::{Body, PassPlan, Repeat, Step};
 use crate::team::{Cut, Team};
@@ -43,6 +43,8 @@ pub struct Launch<'a, C> {
     /// If the loop around it is handed over, the threads that share each of its passes. On a device the host then
     /// does not wait for the pass, and on a CPU it costs one meeting of the threads in place of a launch.
     pub queued: Option<usize>,
+    /// For a farm, the batches of rows that the CPU workers of all ranks take as they come free, in place of `cut`.
+    pub batches: Option<usize>,
 }
 
 /// The state of a loop before a trip.
@@ -75,8 +77,22 @@ pub trait Driver {
 
     /// Gives the results of a pass.
     fn pass(&mut self, launch: Launch<Self::Column>) -> Result<Vec<Value<Self::Column>>, Self::Error>;
+    /// Has the stages of each task walked by their subteams, and gives the results of all.
+    fn tasks(&mut self, dispatch: Dispatch<Self::Column>) -> Result<Vec<Value<Self::Column>>, Self::Error>;
     /// Gives the results of any other step.
     fn step(&mut self, args: Args<Self::Column>) -> Result<Vec<Value<Self::Column>>, Self::Error>;
+
+    /// A few elements of a column, on which a decision rests.
+    fn elements(
+        &mut self,
+        column: &Self::Column,
+        at: Range<usize>,
+    ) -> Result<Vec<Option<Scalar>>, Self::Error>;
+
+    /// The depth from which a call is an error, and is not walked.
+    fn deepest_call(&self) -> usize {
+        DEPTH_LIMIT
+    }
 
     /// A check on the walker's own scalars has failed. The walk goes on if this returns `Ok`.
     fn fault(&mut self, fault: Fault) -> Result<(), Self::Error> {

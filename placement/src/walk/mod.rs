@@ -5,10 +5,13 @@
 //! from summaries of them. On ranks, each walks the same plan and sees the same scalars.
 
 mod driver;
+mod effort;
 mod queue;
 mod scalar;
+mod tasks;
 
 use rustc_hash::FxHashMap;
+use scl_lang::fault::{Fault, FaultKind};
 use scl_lang::ir::{Atom, Pass, Var};
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
@@ -16,6 +19,7 @@ use scl_lang::tree::UnitKind;
 pub use driver::{Args, Doubt, Driver, Launch, Trip, Value};
 pub use queue::Handover;
 pub use scalar::{arithmetic, evaluate};
+pub use tasks::{Brief, Dispatch};
 
 use crate::access::Pattern;
 use crate::ledger::TripCounts;
@@ -137,6 +141,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             }
             Action::Loop(repeat) => self.repeat(repeat)?,
             Action::Call { function, args, compiled } => self.call(*function, args, *compiled)?,
+            Action::Tasks(tasks) => self.tasks(tasks)?,
             Action::Step(id) => self.step(*id)?,
         };
         self.frame.bind(&node.results, results);
@@ -186,7 +191,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             true => counter >= FINE_TRIAL,
             false => counter >= COARSE_TRIAL && self.team.is_one_memory(),
         };
-        due && walked > 0 && self.has_tiny_steps(before)
+        due && walked > 0 && !self.needs_team(repeat.rest) && self.has_tiny_steps(before)
     }
 
     fn has_tiny_steps(&self, before: (u64, u64)) -> bool {
@@ -194,13 +199,29 @@ impl<'a, D: Driver> Walker<'a, D> {
         work / steps.max(1) < GRAIN / 8
     }
 
+    /// Whether a step's compiled code, which runs on one worker, would give other results than this team.
+    fn needs_team(&self, compiled: StepId) -> bool {
+        self.plan.steps[compiled.0].sees_team && !self.team.is_one_worker()
+    }
+
     fn call(&mut self, function: usize, args: &[Operand], compiled: StepId) -> Values<D> {
         let columns = args.iter().filter_map(|arg| self.frame.0.get(&arg.atom.var()?)?.column());
         let elements = columns.map(|column| self.driver.length(column)).max();
         // Views share their column, so deep calls count as small whatever they are given.
         let small = self.depth >= DEEP || elements.map_or(self.depth >= SHALLOW, |count| count < SMALL_CALL);
+        let step = &self.plan.steps[compiled.0];
+        // A task was given its subteam for its size, which the length of a column does not show.
+        let walks = match step.in_task {
+            _ if self.needs_team(compiled) => true,
+            true => self.team.workers() > 1 || self.team.has_device() && !small,
+            false => !small || self.depth == 0,
+        };
+        let too_deep = self.depth >= self.driver.deepest_call();
+        if too_deep {
+            self.driver.fault(Fault { site: step.site(), kind: FaultKind::TooDeep, values: Vec::new() })?;
+        }
         match &self.plan.functions[function] {
-            Some(routine) if !small || self.depth == 0 => {
+            Some(routine) if walks && !too_deep => {
                 let args = self.frame.take_all(args);
                 if let Some(results) = self.driver.enters(function, self.depth) {
                     return Ok(results);
@@ -228,12 +249,13 @@ impl<'a, D: Driver> Walker<'a, D> {
         let rows = plan.accesses.reads.iter().filter(|read| read.pattern == Pattern::Row);
         let entries = rows.map(|read| self.driver.length(args.column(read.column))).max();
         let row_length = entries.map(|entries| entries.div_ceil(cut.size().max(1)) as u64);
-        let work = plan::work(&pass.body, &|atom| self.frame.scalar(atom).map(Scalar::to_int), row_length);
-        let work = if plan.uneven { work.max(GRAIN / 64) } else { work };
+        let counted = plan::work(&pass.body, &|atom| self.frame.scalar(atom).map(Scalar::to_int), row_length);
+        let work = if plan.uneven { counted.max(GRAIN / 64) } else { counted };
         let work = if pass.uneven { work.max(GRAIN) } else { work };
         self.effort.1 = self.effort.1.wrapping_add(work.saturating_mul(cut.size() as u64).min(1 << 40));
         let sliced = plan.rows_recur && self.repeats >= LAUNCHES_FOR_SLICES;
-        let mut launch = Launch { args, pass, plan, cut, extents, work, sliced, queued: None };
+        let mut launch = Launch { args, pass, plan, cut, extents, work, sliced, queued: None, batches: None };
+        launch.batches = self.batches(&launch, counted);
         self.join_queue(&mut launch);
         self.driver.pass(launch)
     }

@@ -27,8 +27,6 @@ pub enum Builtin {
     Assert,
     Print,
     Range,
-    /// `spmd` and its collectives.
-    Spmd,
 }
 
 /// Each name, its meaning, and its parameters as messages show them. A `…` stands for any number more.
@@ -90,11 +88,11 @@ const BUILTINS: &[(&str, Builtin, &str)] = &[
     ("assert", Builtin::Assert, "condition, \"message\""),
     ("print", Builtin::Print, "\"label\", …"),
     ("range", Builtin::Range, "…"),
-    ("spmd", Builtin::Spmd, "…"),
-    ("barrier", Builtin::Spmd, "…"),
-    ("broadcast", Builtin::Spmd, "…"),
-    ("allreduce", Builtin::Spmd, "…"),
-    ("split_team", Builtin::Spmd, "…"),
+    ("spmd", Builtin::Form(FormName::Spmd), "f"),
+    ("barrier", Builtin::Form(FormName::Barrier), ""),
+    ("broadcast", Builtin::Form(FormName::Broadcast), "value, from"),
+    ("allreduce", Builtin::Form(FormName::AllReduce), "value, op"),
+    ("split_team", Builtin::Form(FormName::SplitTeam), "colour, f"),
 ];
 
 const CONSTANTS: [(&str, Scalar); 4] = [
@@ -191,10 +189,6 @@ impl<'a> Checker<'a> {
             }
             Builtin::Range => Diagnostic::error(span, "`range` stands only after `for … in`")
                 .help("`iota(n)` makes an array"),
-            Builtin::Spmd => {
-                Diagnostic::error(span, format!("`{name}` is not available in this version of spp"))
-                    .help("`teamsplit(split(xs, team().size), f)` gives each worker a block")
-            }
         };
         Err(error.into())
     }

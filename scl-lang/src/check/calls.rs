@@ -22,9 +22,7 @@ impl<'a> Checker<'a> {
             Code::Builtin(_, Builtin::Assert) => self.assert(args, span),
             Code::Builtin(_, Builtin::Print) => self.print(args, span),
             Code::Builtin(_, Builtin::Pipe) => self.pipe(args, span),
-            Code::Builtin(name, builtin @ (Builtin::Spmd | Builtin::Range)) => {
-                self.builtin(name, builtin, Vec::new(), span)
-            }
+            Code::Builtin(name, Builtin::Range) => self.builtin(name, Builtin::Range, Vec::new(), span),
             _ => {
                 let values = self.each(args, Self::value);
                 self.require_argument_count(&callable, args.len(), span)?;

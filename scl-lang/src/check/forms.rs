@@ -45,6 +45,11 @@ pub enum FormName {
     Partition,
     Choose,
     Team,
+    Spmd,
+    Barrier,
+    Broadcast,
+    AllReduce,
+    SplitTeam,
 }
 
 /// An argument that is an array or a grid.
@@ -113,6 +118,11 @@ impl<'a> Checker<'a> {
             FormName::PeriodicStencil => self.stencil(args, true)?,
             FormName::Partition | FormName::Choose => self.alternatives(name, args)?,
             FormName::Team => return Ok(team(span)),
+            FormName::Spmd
+            | FormName::Barrier
+            | FormName::Broadcast
+            | FormName::AllReduce
+            | FormName::SplitTeam => self.collective(name, args)?,
         };
         Ok(build::form(form, ty, span))
     }
@@ -222,7 +232,7 @@ impl<'a> Checker<'a> {
     }
 
     /// A function from two values of `ty` to a third.
-    fn combiner(&mut self, op: Callable<'a>, ty: &Type) -> Checking<Closure> {
+    pub fn combiner(&mut self, op: Callable<'a>, ty: &Type) -> Checking<Closure> {
         Ok(self.closure(op, &[ty.clone(), ty.clone()], Some(ty))?.0)
     }
 

@@ -10,6 +10,7 @@ pub(crate) mod build;
 mod builtins;
 mod calls;
 mod checker;
+mod collectives;
 mod convert;
 mod expressions;
 mod forms;
@@ -75,6 +76,9 @@ pub fn check(request: &Request) -> Checked {
     };
     let unknown_inputs = top_level::unknown_inputs(&modules, request);
     let (mut program, mut diagnostics) = Checker::new(&sources, &modules).program(&request.loaded);
+    if diagnostics.is_empty() {
+        diagnostics = collectives::strays(&program);
+    }
     if diagnostics.is_empty() {
         diagnostics = kernel::compile(&sources, &mut program);
     }

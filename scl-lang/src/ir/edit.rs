@@ -87,6 +87,14 @@ impl Op {
                 atom(length);
                 keys.iter_mut().for_each(column);
             }
+            Op::Tasks(tasks) => {
+                atom(&mut tasks.count);
+                for items in &mut tasks.items {
+                    atom(&mut items.start);
+                    items.columns.iter_mut().for_each(column);
+                }
+            }
+            Op::Collective(meeting) => meeting.args.iter_mut().chain([&mut meeting.path]).for_each(atom),
             Op::Literal(atoms)
             | Op::Put { values: atoms, .. }
             | Op::Call { args: atoms, .. }
@@ -105,6 +113,10 @@ impl Op {
             Op::Pass(pass) => {
                 let operators = pass.sinks.iter_mut().filter_map(|sink| sink.kind.operator_mut());
                 std::iter::once(&mut pass.body).chain(operators.map(|op| &mut op.body)).collect()
+            }
+            Op::Tasks(tasks) => {
+                let stages = tasks.stages.iter_mut().map(|stage| &mut stage.body);
+                [&mut tasks.alone, &mut tasks.loads].into_iter().chain(stages).collect()
             }
             _ => Vec::new(),
         }

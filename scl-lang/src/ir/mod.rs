@@ -8,9 +8,11 @@
 mod edit;
 mod print;
 mod properties;
+mod tasks;
 mod verify;
 mod visit;
 
+pub use tasks::{Collective, Items, Meeting, Stage, TaskForm, Tasks};
 pub use verify::verify;
 
 use crate::data::LeafType;
@@ -116,6 +118,8 @@ pub enum Op {
         sink: Var,
         values: Vec<Atom>,
     },
+    Tasks(Box<Tasks>),
+    Collective(Box<Collective>),
     /// Of one of [`Program::functions`].
     Call {
         function: usize,
@@ -153,8 +157,8 @@ pub enum Op {
         types: Vec<Type>,
         leaves: Vec<Atom>,
     },
-    /// The team's size, its number of children, and its size again if it has one memory, or else 0. Inside a pass
-    /// all are 1.
+    /// The team's size, its number of children, and its size again if it has one memory, or else 0. In compiled
+    /// code all are 1.
     Team,
     /// Which of this many alternatives to take, from 0.
     Choice(usize),
@@ -204,7 +208,7 @@ pub struct Pass {
     pub axes: Vec<Axis>,
     pub sinks: Vec<Sink>,
     pub body: Block,
-    /// Whether points differ in cost, and so are dealt out to whoever is free.
+    /// Whether it is a farm: its points differ in cost, and so are dealt out to whoever is free.
     pub uneven: bool,
     /// What `@on` asked for.
     pub on: Option<UnitKind>,

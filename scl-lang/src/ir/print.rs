@@ -56,6 +56,16 @@ impl Printer<'_> {
                     pass.sinks.iter().filter_map(|sink| Some((sink.name, sink.kind.operator()?)));
                 operators.try_for_each(|(sink, operator)| self.operator(sink, operator))
             }
+            Op::Tasks(tasks) => {
+                self.section(&format!("{head} alone"), &tasks.alone)?;
+                if !tasks.loads.yields.is_empty() {
+                    self.section("with the loads", &tasks.loads)?;
+                }
+                tasks.stages.iter().try_for_each(|stage| {
+                    let kind = if stage.replicated { "replicated stage" } else { "stage" };
+                    self.section(&format!("in the {kind} ({})", self.typed(&stage.params)), &stage.body)
+                })
+            }
             _ => self.line(&head),
         }
     }
@@ -84,6 +94,8 @@ impl Printer<'_> {
             Op::Pass(pass) => return self.pass_head(pass),
             Op::Put { sink, .. } => format!("put {}", self.atom(*sink)),
             Op::Call { function, .. } => format!("call {}", self.program.functions[*function].name),
+            Op::Tasks(tasks) => tasks.form.name().into(),
+            Op::Collective(collective) => format!("meet at the {}", collective.name),
             Op::Sort { direct, .. } => if *direct { "sort" } else { "sorted_order" }.into(),
             Op::Group { .. } => "group".into(),
             Op::Interpret { kernel, .. } => format!("interpret #{}", kernel.0),

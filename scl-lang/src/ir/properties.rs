@@ -48,9 +48,15 @@ impl Op {
         matches!(self, Op::Check { .. } | Op::Bounds { .. } | Op::SameSize(..))
     }
 
-    /// Whether the user asked for it for its own sake: an `assert` or a `print`.
+    /// Whether the user asked for it for its own sake: an `assert`, a `print` or a collective.
     pub fn is_effect(&self) -> bool {
-        matches!(self, Op::Print { .. } | Op::Check { fault: FaultKind::Assertion(_), .. })
+        let wanted = |fault: &FaultKind| matches!(fault, FaultKind::Assertion(_) | FaultKind::TwoSpeakers);
+        self.is_observed() || matches!(self, Op::Check { fault, .. } if wanted(fault))
+    }
+
+    /// Whether someone outside sees when it happens, so that it keeps its order with others like it.
+    pub fn is_observed(&self) -> bool {
+        matches!(self, Op::Print { .. } | Op::Collective(_))
     }
 }
 

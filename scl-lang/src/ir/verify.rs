@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Atom, Block, Loop, Op, Pass, Program, Sink, SinkKind, Stmt, Var};
+use super::{Atom, Block, Loop, Op, Pass, Program, Sink, SinkKind, Stmt, Tasks, Var};
 use crate::data::LeafType;
 use crate::fault::Fault;
 use crate::types::{ScalarType, Type};
@@ -94,6 +94,7 @@ impl Verifier<'_> {
             }
             Op::Loop(repeated) => self.repeated(repeated, &results),
             Op::Pass(pass) => self.pass(pass, &stmt.results),
+            Op::Tasks(tasks) => self.tasks(tasks, &results),
             op => {
                 let (takes, gives) = self.signature(op, &self.types(&operands), &results)?;
                 self.expect(&operands, &takes)?;
@@ -147,9 +148,10 @@ impl Verifier<'_> {
             Op::Print { types, .. } => (types.iter().flat_map(Type::leaves).collect(), Vec::new()),
             Op::Team => (Vec::new(), vec![INT; 3]),
             Op::Choice(_) => (Vec::new(), vec![INT]),
-            Op::Interpret { .. } | Op::Extern { .. } | Op::If { .. } | Op::Loop(_) | Op::Pass(_) => {
+            Op::Interpret { .. } | Op::Extern { .. } | Op::Collective(_) => {
                 (operands.to_vec(), results.to_vec())
             }
+            Op::If { .. } | Op::Loop(_) | Op::Pass(_) | Op::Tasks(_) => return Err("it has blocks".into()),
         })
     }
 
@@ -160,6 +162,21 @@ impl Verifier<'_> {
         self.expect(&repeated.inits, results)?;
         self.block(&[&[repeated.counter], &repeated.params[..]].concat(), &repeated.body)?;
         self.expect(&repeated.body.yields, &[&[BOOL], results].concat())
+    }
+
+    fn tasks(&mut self, tasks: &Tasks, results: &[LeafType]) -> Verdict {
+        require(self.sinks.is_empty(), "tasks stand inside a pass")?;
+        self.block(&[], &tasks.loads)?;
+        self.block(&[], &tasks.alone)?;
+        self.expect(&tasks.alone.yields, results)?;
+        for stage in &tasks.stages {
+            self.block(&stage.params, &stage.body)?;
+            let columns: Vec<_> = stage.element.columns().into_iter().map(LeafType::Column).collect();
+            self.expect(&stage.body.yields, &columns)?;
+        }
+        let last: Vec<Atom> =
+            tasks.last_stages().iter().flat_map(|stage| stage.body.yields.clone()).collect();
+        self.expect(&last, results)
     }
 
     fn pass(&mut self, pass: &Pass, results: &[Var]) -> Verdict {

@@ -26,6 +26,11 @@ impl Op {
                 std::iter::once(*length).chain(keys.iter().map(|&key| key.into())).collect()
             }
             Op::Group { length, keys, groups } => vec![*length, (*keys).into(), *groups],
+            Op::Tasks(tasks) => {
+                let starts = tasks.items.iter().map(|items| items.start);
+                starts.chain(tasks.item_columns().map(Atom::from)).chain([tasks.count]).collect()
+            }
+            Op::Collective(collective) => [&[collective.path], &collective.args[..]].concat(),
             Op::Literal(atoms)
             | Op::Put { values: atoms, .. }
             | Op::Call { args: atoms, .. }
@@ -45,6 +50,9 @@ impl Op {
                 let operators = pass.sinks.iter().filter_map(|sink| sink.kind.operator());
                 std::iter::once(&pass.body).chain(operators.map(|op| &op.body)).collect()
             }
+            Op::Tasks(tasks) => {
+                [&tasks.alone, &tasks.loads].into_iter().chain(tasks.stages.iter().map(|s| &s.body)).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -63,6 +71,7 @@ impl Op {
                 }
                 binders
             }
+            Op::Tasks(tasks) => tasks.stages.iter().flat_map(|stage| stage.params.iter().copied()).collect(),
             _ => Vec::new(),
         }
     }

@@ -1,5 +1,6 @@
 //! Calls: inlined, recursive, interpreted and external.
 
+use super::crew::Callers;
 use super::flow::{Frame, Slot};
 use super::survey::{self, Node};
 use super::value::{Array, Passing, Value};
@@ -16,6 +17,7 @@ pub struct Instance {
     function: FunctionId,
     caller: Option<Span>,
     on: Option<UnitKind>,
+    callers: Callers,
     /// For each array among the arguments, whether it is that of an enclosing periodic stencil.
     periodic: Vec<bool>,
 }
@@ -35,21 +37,26 @@ impl<'a> Lowerer<'a> {
         let span = self.context.site.span;
         self.at(span, |this| {
             this.context.in_input = false;
+            this.context.crew = this.after_call(span);
+            let outer_calls = this.trail.len();
             if !this.is_imported(span) {
                 this.context.caller = Some(span);
+                this.trail.push(span);
             }
-            if this.recursive.contains(&id) {
+            let result = if this.recursive.contains(&id) {
                 this.call_recursive(id, args)
             } else {
                 this.inline(&this.program.functions[id.0], args)
-            }
+            };
+            this.trail.truncate(outer_calls);
+            result
         })
     }
 
     /// The code of every instance that is called, by the top level or by another.
     pub fn recursive_functions(&mut self) -> Vec<ir::Function> {
         let mut functions = Vec::new();
-        while let Some(Instance { function, caller, on, periodic }) =
+        while let Some(Instance { function, caller, on, callers, periodic }) =
             self.instances.get(functions.len()).cloned()
         {
             let function = &self.program.functions[function.0];
@@ -57,6 +64,7 @@ impl<'a> Lowerer<'a> {
             self.context = Context { on, nested: true, ..Context::at(site) };
             let mut params = Vec::new();
             let body = self.nest(|this| {
+                this.context.crew = this.crew_of(callers, &mut params);
                 let locals = function.locals[..function.arity].iter();
                 let args = locals.map(|local| this.parameter(&local.ty, Passing::WithStarts, &mut params));
                 let args: Vec<_> = args.collect();
@@ -107,13 +115,13 @@ impl<'a> Lowerer<'a> {
         let function = &self.program.functions[id.0];
         let caller = self.context.caller.filter(|_| self.is_imported(function.span));
         let periodic = arrays_in(&args).map(|array| self.periodic.contains(array)).collect();
-        let instance = Instance { function: id, caller, on: self.context.on, periodic };
+        let (callers, mut atoms) = self.callers_of(id);
+        let instance = Instance { function: id, caller, on: self.context.on, callers, periodic };
         let index = self.instances.iter().position(|known| *known == instance).unwrap_or_else(|| {
             self.instances.push(instance);
             self.instances.len() - 1
         });
         let code = survey::code_of(&function.body).map(Node::Expr);
-        let mut atoms = Vec::new();
         for (position, arg) in args.into_iter().enumerate() {
             let updated = code.is_some_and(|code| code.updates(LocalId(position)));
             let arg = if updated { self.owned_value(arg) } else { arg };

@@ -51,7 +51,8 @@ impl Lowerer<'_> {
         let mut outlets = Outlets::default();
         let nested = std::mem::replace(&mut self.context.nested, true);
         self.open.push(Vec::new());
-        let result = body(self, &Point { flat: index.into(), indices }, &mut outlets);
+        let point = Point { flat: index.into(), indices };
+        let result = self.with_crew(self.context.crew.in_pass(), |this| body(this, &point, &mut outlets));
         let body = Block { stmts: self.open.pop().unwrap_or_default(), yields: Vec::new() };
         self.context.nested = nested;
         let Outlets { sinks, results, uneven } = outlets;
@@ -89,7 +90,7 @@ impl Lowerer<'_> {
         let operands = [&mut left, &mut right].map(|side| self.parameter(&ty, Passing::Leaves, side));
         let nested = std::mem::replace(&mut self.context.nested, true);
         let body = self.nest(|this| {
-            let combined = combine(this, operands);
+            let combined = this.with_crew(this.context.crew.in_pass(), |this| combine(this, operands));
             this.atoms(&combined, Passing::Leaves)
         });
         self.context.nested = nested;

@@ -3,6 +3,7 @@
 use super::Lowerer;
 use super::calls::Callable;
 use super::collect::Point;
+use super::crew::Crew;
 use super::flow::Flow;
 use super::survey::form_operands;
 use super::value::{Array, ONE, Passing, TRUE, Value, holds_arrays};
@@ -19,7 +20,13 @@ impl<'a> Lowerer<'a> {
         for closure in closures {
             functions.push(Callable { function: closure.function, captured: self.exprs(&closure.captured)? });
         }
-        Ok(self.apply(form, &values, &functions, ty))
+        // An `spmd` in a pass has one worker, and `team()` beside it must say so.
+        let runs_spmd = functions.iter().any(|f| self.reaching.spmd.contains(&f.function));
+        let crew = match self.context.crew {
+            Crew::Team(_) if runs_spmd && !keeps_team(form) => Crew::Alone,
+            crew => crew,
+        };
+        Ok(self.with_crew(crew, |this| this.apply(form, &values, &functions, ty)))
     }
 
     fn apply(&mut self, form: &Form, values: &[Value], functions: &[Callable], ty: &Type) -> Value {
@@ -29,19 +36,27 @@ impl<'a> Lowerer<'a> {
         Value::Array(match form {
             Form::Extent(_, axis) => return Value::Scalar(array(0).extents[*axis]),
             Form::Reduce { .. } => return self.reduce(&array(0), &values[1], &functions[0]),
-            Form::Partition(_) => {
-                return Value::Fields(functions.iter().map(|f| self.invoke(f, [])).collect());
-            }
+            Form::Partition(_) => return self.partition(functions),
             Form::Choose(_) => return self.choose(functions),
-            Form::TeamSize | Form::TeamChildren => {
-                return Value::Scalar(self.team()[usize::from(matches!(form, Form::TeamChildren))]);
-            }
+            Form::TeamSize => return Value::Scalar(self.size_and_children()[0]),
+            Form::TeamChildren => return Value::Scalar(self.size_and_children()[1]),
+            Form::Spmd(_) => self.spmd(&functions[0]),
+            Form::Barrier => return self.barrier(),
+            Form::Broadcast { .. } => return self.broadcast(values[0].clone(), values[1].scalar()),
+            Form::AllReduce { .. } => return self.allreduce(values[0].clone(), &functions[0]),
+            Form::SplitTeam { .. } => return self.split_team(values[0].scalar(), &functions[0]),
             Form::Tabulate { .. } => {
                 self.check_shape(&scalars(0));
                 self.collect(&scalars(0), |this, point| this.invoke(&functions[0], indices(point)))
             }
-            Form::Map { indexed, dealing, .. } => self.map(&arrays(), *indexed, &functions[0], *dealing),
-            Form::Pipe { .. } => self.pipe(&array(0), functions),
+            Form::Map { dealing: Dealing::Farm, .. } => self.farm(&arrays(), &functions[0]),
+            Form::Map { dealing: Dealing::TeamSplit, .. } => self.teamsplit(&arrays(), &functions[0]),
+            Form::Map { indexed, .. } => self.map(&arrays(), *indexed, &functions[0], false),
+            Form::Pipe { stages, .. } => self.pipe(
+                array(0),
+                functions,
+                &stages.iter().map(|stage| stage.replicated).collect::<Vec<_>>(),
+            ),
             Form::Scan { .. } => self.scan(&array(0), &values[1], &functions[0]),
             Form::Filter { .. } => self.filter(&array(0), |this, x| this.invoke(&functions[0], [x]).scalar()),
             Form::Stencil { periodic, .. } => {
@@ -60,20 +75,13 @@ impl<'a> Lowerer<'a> {
         })
     }
 
-    fn map(&mut self, arrays: &[Array], indexed: bool, f: &Callable, dealing: Dealing) -> Array {
+    pub fn map(&mut self, arrays: &[Array], indexed: bool, f: &Callable, uneven: bool) -> Array {
         let extents = &arrays[0].extents;
         arrays[1..].iter().for_each(|array| self.check_same_shape(extents, &array.extents));
-        self.collect_dealt(extents, dealing != Dealing::Blocks, |this, point| {
+        self.collect_dealt(extents, uneven, |this, point| {
             let mut args = if indexed { indices(point) } else { Vec::new() };
             args.extend(arrays.iter().map(|array| this.cell(array, point)));
             this.invoke(f, args)
-        })
-    }
-
-    fn pipe(&mut self, items: &Array, stages: &[Callable]) -> Array {
-        self.collect_dealt(&items.extents, true, |this, point| {
-            let item = this.cell(items, point);
-            stages.iter().fold(item, |item, stage| this.invoke(stage, [item]))
         })
     }
 
@@ -155,6 +163,11 @@ impl<'a> Lowerer<'a> {
             |this| this.alternative(choice, first + 1, &alternatives[1..]),
         )
     }
+}
+
+/// Whether its functions are run by the team, or by subteams of it, rather than point by point.
+fn keeps_team(form: &Form) -> bool {
+    form.makes_subteams() || matches!(form, Form::Spmd(_) | Form::Choose(_))
 }
 
 fn indices(point: &Point) -> Vec<Value> {

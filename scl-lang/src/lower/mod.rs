@@ -7,6 +7,7 @@ mod access;
 mod assign;
 mod calls;
 mod collect;
+mod crew;
 mod emit;
 mod expr;
 mod flow;
@@ -16,8 +17,10 @@ mod periodic;
 mod rearrange;
 mod scatter;
 mod splice;
+mod spmd;
 mod stmt;
-mod survey;
+pub(crate) mod survey;
+mod tasks;
 mod value;
 
 use rustc_hash::FxHashSet;
@@ -28,6 +31,7 @@ use crate::source::{FileId, Site, Sources, Span};
 use crate::tree::{self, FunctionId, InputValue, LocalId, UnitKind};
 use crate::types::Type;
 use calls::Instance;
+use crew::{Crew, Reaching};
 use flow::Frame;
 use survey::Node;
 use value::{Array, Passing, Value};
@@ -63,6 +67,9 @@ struct Lowerer<'a> {
     /// The functions that are called, not inlined.
     recursive: FxHashSet<FunctionId>,
     instances: Vec<Instance>,
+    reaching: Reaching,
+    /// The calls in the user's text that are being inlined, outermost first.
+    trail: Vec<Span>,
     /// The arrays of the enclosing periodic stencils.
     periodic: Vec<Array>,
     /// The arrays that an `if` has chosen inside them, each with whether it is one of those.
@@ -84,6 +91,7 @@ struct Context {
     caller: Option<Span>,
     on: Option<UnitKind>,
     expect: Option<Atom>,
+    crew: Crew,
     in_kernel: bool,
     /// Whether it is inside a pass, a kernel or a recursive function.
     nested: bool,
@@ -100,6 +108,7 @@ impl Context {
             caller: site.caller,
             on: None,
             expect: None,
+            crew: Crew::Team(0),
             in_kernel: false,
             nested: false,
             in_loop: false,
@@ -120,6 +129,8 @@ impl<'a> Lowerer<'a> {
             context: Context::at(Site { span: start, caller: None }),
             recursive: survey::recursive_functions(program),
             instances: Vec::new(),
+            reaching: Reaching::of(program),
+            trail: Vec::new(),
             periodic: Vec::new(),
             chosen_periodic: Vec::new(),
             lengths: FxHashSet::default(),

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use crate::tree::{
-    Access, Attribute, Block, Body, Closure, Expr, ExprKind, Form, FunctionId, InputValue, LocalId, Program,
-    Stmt, StmtKind, Subscript,
+    Access, Attribute, Block, Body, Closure, Expr, ExprKind, Form, Function, FunctionId, InputValue, LocalId,
+    Program, Stmt, StmtKind, Subscript,
 };
 
 #[derive(Clone, Copy)]
@@ -42,22 +42,60 @@ impl Writes {
     }
 }
 
-/// Functions such that every cycle of calls passes through one of them.
-pub fn recursive_functions(program: &Program) -> FxHashSet<FunctionId> {
+/// The code that runs without being called: the inputs' values and the top level.
+pub fn roots(program: &Program) -> impl Iterator<Item = Node<'_>> {
     let inputs = program.inputs.iter().filter_map(|input| match &input.value {
         InputValue::Computed(expr) => Some(Node::Expr(expr)),
         InputValue::Loaded | InputValue::Missing => None,
     });
-    let roots: Vec<_> = inputs.chain([Node::Block(&program.body)]).flat_map(Node::callees).collect();
+    inputs.chain([Node::Block(&program.body)])
+}
+
+/// A function's code, and that of its attributes.
+pub fn nodes_of(function: &Function) -> impl Iterator<Item = Node<'_>> {
+    code_of(&function.body).into_iter().chain(attribute_exprs(&function.attributes)).map(Node::Expr)
+}
+
+/// The functions that hold a form for which `test` holds, or call one that does, however indirectly.
+pub fn reaching(program: &Program, test: impl Fn(&Form) -> bool) -> FxHashSet<FunctionId> {
+    let (mut callers, mut open) = (vec![Vec::new(); program.functions.len()], Vec::new());
+    for (id, function) in program.functions.iter().enumerate() {
+        for node in nodes_of(function).flat_map(Node::descendants) {
+            node.own_callees().into_iter().for_each(|callee| callers[callee.0].push(FunctionId(id)));
+            if matches!(node, Node::Expr(Expr { kind: ExprKind::Form(form), .. }) if test(form)) {
+                open.push(FunctionId(id));
+            }
+        }
+    }
+    let mut found = FxHashSet::default();
+    while let Some(function) = open.pop() {
+        if found.insert(function) {
+            open.append(&mut callers[function.0]);
+        }
+    }
+    found
+}
+
+/// Whether it only reads values and does arithmetic on scalars.
+pub fn is_immediate(node: Node<'_>) -> bool {
+    node.descendants().all(|node| match node {
+        Node::Expr(Expr { kind: ExprKind::Form(form), .. }) => matches!(**form, Form::Extent(..)),
+        Node::Expr(expr) => !matches!(expr.kind, ExprKind::Call(..)),
+        Node::Block(_) | Node::Stmt(_) => false,
+    })
+}
+
+/// Functions such that every cycle of calls passes through one of them.
+pub fn recursive_functions(program: &Program) -> FxHashSet<FunctionId> {
+    let roots: Vec<_> = roots(program).flat_map(Node::callees).collect();
     let (mut seen, mut open, mut recursive) = <(FxHashSet<_>, FxHashSet<_>, FxHashSet<_>)>::default();
     let mut path = vec![(None, roots)];
     while let Some((function, callees)) = path.last_mut() {
         match callees.pop() {
             Some(callee) if seen.insert(callee) => {
-                let declared = &program.functions[callee.0];
-                let code = code_of(&declared.body).into_iter().chain(attribute_exprs(&declared.attributes));
                 open.insert(Some(callee));
-                path.push((Some(callee), code.map(Node::Expr).flat_map(Node::callees).collect()));
+                let code = nodes_of(&program.functions[callee.0]);
+                path.push((Some(callee), code.flat_map(Node::callees).collect()));
             }
             Some(callee) => recursive.extend(open.get(&Some(callee)).copied().flatten()),
             None => {
@@ -125,14 +163,18 @@ impl<'a> Node<'a> {
     }
 
     fn callees(self) -> Vec<FunctionId> {
-        let called = |node| match node {
+        self.descendants().flat_map(Node::own_callees).collect()
+    }
+
+    /// The functions that it calls itself, or gives to a form.
+    pub fn own_callees(self) -> Vec<FunctionId> {
+        match self {
             Node::Expr(Expr { kind: ExprKind::Call(function, _), .. }) => vec![*function],
             Node::Expr(Expr { kind: ExprKind::Form(form), .. }) => {
                 form_operands(form).1.iter().map(|closure| closure.function).collect()
             }
             _ => Vec::new(),
-        };
-        self.descendants().flat_map(called).collect()
+        }
     }
 
     pub fn children(self) -> Vec<Node<'a>> {
@@ -189,8 +231,8 @@ fn expr_children(expr: &Expr) -> (Vec<&Expr>, Vec<Node<'_>>) {
 
 fn attribute_exprs(attributes: &[Attribute]) -> impl Iterator<Item = &Expr> {
     attributes.iter().filter_map(|attribute| match attribute {
-        Attribute::Expect(trips) => Some(trips),
-        Attribute::On(_) | Attribute::Cost(_) => None,
+        Attribute::Expect(value) | Attribute::Cost(value) => Some(value),
+        Attribute::On(_) => None,
     })
 }
 
@@ -222,6 +264,9 @@ pub fn form_operands(form: &Form) -> (Vec<&Expr>, Vec<&Closure>) {
         Form::SortBy { array, key } => (vec![array], key.iter().collect()),
         Form::Pipe { items, stages } => (vec![items], stages.iter().map(|stage| &stage.f).collect()),
         Form::Partition(closures) | Form::Choose(closures) => (Vec::new(), closures.iter().collect()),
-        Form::TeamSize | Form::TeamChildren => Default::default(),
+        Form::Spmd(f) => (Vec::new(), vec![f]),
+        Form::Broadcast { value, from } => (vec![value, from], Vec::new()),
+        Form::AllReduce { value, op: f } | Form::SplitTeam { colour: value, f } => (vec![value], vec![f]),
+        Form::TeamSize | Form::TeamChildren | Form::Barrier => Default::default(),
     }
 }

@@ -39,12 +39,29 @@ impl Machine<'_> {
             }
             Form::Choose(alternatives) => self.run_task(&alternatives[0], span),
             Form::TeamSize | Form::TeamChildren => Ok(Value::int(1)),
+            Form::Spmd(f) => Ok(Value::list(vec![self.run_worker(f, span)?])),
+            Form::Barrier => Ok(self.unit.clone()),
+            Form::Broadcast { value, from } => {
+                let value = self.eval(value)?;
+                position(self.int(from)?, 1, span).map(|_| value)
+            }
+            Form::AllReduce { value, op } => {
+                let value = self.eval(value)?;
+                self.bind(op, span).map(|_| value)
+            }
+            Form::SplitTeam { colour, f } => self.int(colour).and_then(|_| self.run_worker(f, span)),
         }
     }
 
     fn run_task(&mut self, task: &Closure, span: Span) -> Outcome {
         let task = self.bind(task, span)?;
         self.apply(&task, [])
+    }
+
+    /// The team is one worker.
+    fn run_worker(&mut self, f: &Closure, span: Span) -> Outcome {
+        let f = self.bind(f, span)?;
+        self.apply(&f, [Value::int(0)])
     }
 
     fn tabulate(&mut self, extents: &[Expr], f: &Closure, span: Span) -> Outcome {

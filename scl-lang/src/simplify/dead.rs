@@ -1,4 +1,4 @@
-//! Removes what no output, `assert` or `print` depends on.
+//! Removes what no output, `assert`, `print` or collective depends on.
 //!
 //! Any other check stays for as long as its block does, but does not keep that block.
 
@@ -91,6 +91,13 @@ impl Liveness {
                 self.cycle(&stmt.results, &[&repeated.params], &repeated.inits, &repeated.body);
             }
             Op::Pass(pass) => self.pass(pass, &stmt.results),
+            Op::Tasks(_) => {
+                self.mark(stmt.op.operands());
+                for block in stmt.op.blocks() {
+                    self.mark(block.yields.iter().copied());
+                    self.block(block);
+                }
+            }
             Op::Put { sink, values } => self.mark(self.chosen(values, &self.sinks[sink].values)),
             op => self.mark(op.operands()),
         }

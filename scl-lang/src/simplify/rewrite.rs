@@ -6,7 +6,7 @@ use super::columns::Contents;
 use super::copies;
 use super::facts::{Facts, Formula};
 use super::ranges::Range;
-use crate::ir::{Atom, Axis, Block, Loop, Op, Pass, Stmt, Var, Vars};
+use crate::ir::{Atom, Axis, Block, Loop, Op, Pass, Stmt, Tasks, Var, Vars};
 use crate::scalar::{Binary, Unary};
 use crate::source::Site;
 
@@ -155,6 +155,7 @@ impl Rewriter<'_> {
             Op::If { condition, then, otherwise } => self.branch(results, condition, [then, otherwise]),
             Op::Loop(repeated) => self.repeat(results, repeated),
             Op::Pass(pass) => self.pass(results, pass),
+            Op::Tasks(tasks) => self.tasks(results, tasks),
             _ => self.push(results, op),
         }
     }
@@ -203,6 +204,19 @@ impl Rewriter<'_> {
         }
         repeated.body = Block { stmts: self.close(), yields };
         self.push(results, Op::Loop(repeated));
+    }
+
+    fn tasks(&mut self, results: Vec<Var>, mut tasks: Box<Tasks>) {
+        for block in [&mut tasks.alone, &mut tasks.loads] {
+            self.enter(false, &[]);
+            self.leave(block);
+        }
+        for stage in &mut tasks.stages {
+            self.enter(false, &stage.params);
+            self.facts.assume_index(stage.params[0].into(), tasks.count);
+            self.leave(&mut stage.body);
+        }
+        self.push(results, Op::Tasks(tasks));
     }
 
     fn pass(&mut self, results: Vec<Var>, mut pass: Box<Pass>) {

@@ -95,7 +95,7 @@ fn calls() {
         &[
             "skeleton first(xs) { xs[0] }\noutput a = first([1]);\noutput b = first(1);",
             "skeleton down(n: int) { if n > 0 { down(n - 1) } else { 0 } }",
-            "output a = spmd(|me| me);",
+            "skeleton total(x: int) -> int { allreduce(x, add) }\noutput a = spmd(|me| farm([me], total));",
         ],
     );
 }

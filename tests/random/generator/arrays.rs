@@ -111,7 +111,8 @@ impl Generator {
     fn dealt(&mut self, element: &Ty) -> String {
         let source = [self.source_element(1)];
         let items = self.value(&source[0].list());
-        match self.below(4) {
+        match self.below(5) {
+            4 => self.naming(items, |this, xs| this.in_spmd(xs, &source, element)),
             0 => format!("teamsplit({items}, {})", self.function(&source, element)),
             1 => {
                 let middle = [self.new_type(1)];
@@ -120,6 +121,21 @@ impl Generator {
                 format!("pipe({items}, {first}, {})", self.function(&middle, element))
             }
             _ => format!("farm({items}, {})", self.function(&source, element)),
+        }
+    }
+
+    /// A map over `xs` by the workers of an `spmd`, which gives the same for any number of them.
+    fn in_spmd(&mut self, xs: &str, source: &[Ty], element: &Ty) -> String {
+        let own = format!("farm(split({xs}, team().size)[me], {})", self.function(source, element));
+        match self.below(4) {
+            0 => format!("flatten(spmd(|me| {own}))"),
+            1 => format!("spmd(|me| allreduce({own}, |a, b| concat(a, b)))[0]"),
+            2 => format!(
+                "spmd(|me| {{ let own = {own}; flatten(tabulate(team().size, |w| broadcast(own, w))) }})[0]"
+            ),
+            _ => format!(
+                "flatten(spmd(|me| {{ let own = {own}; split_team(me % 2, |k| {{ barrier(); own }}) }}))"
+            ),
         }
     }
 

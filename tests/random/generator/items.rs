@@ -87,7 +87,8 @@ impl Generator {
         let first = self.declare("x", &element, false);
         let leaf = self.at_depth(1, |this| this.value(&Ty::Int));
         let (left, right) = (format!("{name}(xs[..half])"), format!("{name}(xs[half..])"));
-        let (result, empty, single, joined) = match self.below(3) {
+        let (result, empty, single, joined) = match self.below(4) {
+            3 => (Ty::Int, "2", leaf, format!("let (a, b) = partition(|| {left}, || {right}); a - 2 * b")),
             0 => (Ty::Int.list(), "[]", format!("[{leaf}]"), format!("concat({right}, {left})")),
             1 => (
                 Ty::Int,

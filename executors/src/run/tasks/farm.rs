@@ -1,0 +1,170 @@
+//! A farm: a pass whose batches go to whichever CPU worker is free, on any rank.
+//!
+//! Workers draw batches from a counter in their node's shared memory, so none is a mere dispatcher. Between nodes,
+//! batches go round in turn. They are cut beforehand and combine in order, so who ran which never shows.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use scl_lang::fault::Fault;
+use scl_lang::tree::UnitKind;
+use spp_placement::ledger::Activity;
+use spp_placement::ranges::Ranges;
+use spp_placement::team::block;
+use spp_placement::walk::Launch;
+
+use crate::codegen::record_words;
+use crate::native::{self, BoundPass};
+use crate::pool::lock;
+use crate::run::arguments::OnHost;
+use crate::run::array::{Column, Home};
+use crate::run::cpu::Batch;
+use crate::run::executor::{Executor, Stop, Values};
+use crate::run::pass::Output;
+
+/// What all ranks know of the batches, in order.
+struct Tally {
+    owners: Vec<usize>,
+    /// The combined record of all batches before each, and then of all.
+    carries: Vec<Vec<u64>>,
+}
+
+impl Executor<'_> {
+    pub(in crate::run) fn run_farm(&mut self, launch: &Launch<Column>, count: usize) -> Values {
+        for column in launch.plan.accesses.reads.iter().map(|read| launch.args.column(read.column)) {
+            self.unpark(column)?;
+            self.replicate(column)?;
+        }
+        let (cut, everything) = (launch.cut, 0..launch.cut.size());
+        let outputs = self.outputs(launch, &[everything])?;
+        let points = |k: usize| {
+            let rows = block(0..cut.rows, count, k);
+            rows.start * cut.width..rows.end * cut.width
+        };
+        let (since, code, on_host) = (Instant::now(), self.code.clone(), OnHost::of(launch, &outputs));
+        let bound = on_host.bind(&code);
+        let mut own = self.agree(self.deal(launch, &bound, count, &points))?;
+        let run = own.iter().map(|(_, batch)| batch.points.len()).sum();
+        let bytes = launch.bytes(run, &self.plan.program.vars, |column| column.borrow().len);
+        self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+
+        let tally = self.tally(&bound, record_words(launch.pass), count, &own)?;
+        if outputs.iter().any(|output| output.neutral.is_some()) {
+            let carry = |(k, batch): &(usize, Batch)| bound.carry(batch.points.clone(), &tally.carries[*k]);
+            let carried = own.iter().filter(|(k, _)| *k > 0).try_for_each(carry);
+            self.agree(self.announce(carried.map_err(Stop::from)))?;
+        }
+        outputs.iter().try_for_each(|output| self.mark_dealt(output, &tally, &points))?;
+        let mut appended = Vec::new();
+        for (ty, word) in self.appended_types(launch) {
+            let run = |k: usize| tally.carries[k][word] as usize..tally.carries[k + 1][word] as usize;
+            let (home, on_host) = self.spread(&tally, &run);
+            let column = self.column(ty, run(count - 1).end, home)?;
+            let pieces = own.iter_mut().map(|(k, batch)| (batch.appended.remove(0), run(*k).start)).collect();
+            native::concatenate(self.host_of(&mut column.borrow_mut())?, pieces, &self.pool);
+            column.borrow_mut().on_host = on_host;
+            appended.push(column);
+        }
+        Ok(self.results_of(launch, outputs, appended, &tally.carries[count]))
+    }
+
+    /// The batches that the threads of this rank have run, in order, each with its number.
+    fn deal(
+        &self,
+        launch: &Launch<Column>,
+        bound: &BoundPass,
+        count: usize,
+        points: &(impl Fn(usize) -> Range<usize> + Sync),
+    ) -> Result<Vec<(usize, Batch)>, Stop> {
+        let (ranks, neighbours) = (self.team.ranks, self.transport.neighbours());
+        let tickets = &self.transport.board().counters[0];
+        if neighbours[0] == self.transport.rank() {
+            tickets.store(0, Ordering::SeqCst);
+        }
+        self.gather(&[0]);
+        let draw = || {
+            let ticket = tickets.fetch_add(1, Ordering::Relaxed) as usize;
+            Some(ticket / neighbours.len() * ranks + neighbours[ticket % neighbours.len()])
+                .filter(|&k| k < count)
+        };
+        let (alarm, recorder, step, words) =
+            (&*self.alarm, self.recorder, launch.args.step.id, record_words(launch.pass));
+        let run = |k: usize| {
+            let (points, mut record) = (points(k), vec![0; words]);
+            let _span = recorder.span(step, "task").item(points.start);
+            let appended = bound.run(points.clone(), None, &mut record)?;
+            Ok::<_, Fault>((k, Batch { points, record, appended }))
+        };
+        let done = Mutex::new(Vec::new());
+        self.pool.run(self.team.threads().min(count), &|_| {
+            while let Some(k) = draw().filter(|_| !alarm.is_rung()) {
+                match run(k) {
+                    Ok(batch) => lock(&done).push(batch),
+                    Err(fault) => alarm.ring(Some(&fault)),
+                }
+            }
+        });
+        let mut done = std::mem::take(&mut *lock(&done));
+        done.sort_by_key(|&(k, _)| k);
+        if alarm.is_rung() { Err(self.interruption().into()) } else { Ok(done) }
+    }
+
+    fn tally(
+        &mut self,
+        bound: &BoundPass,
+        words: usize,
+        count: usize,
+        own: &[(usize, Batch)],
+    ) -> Result<Tally, Stop> {
+        let since = Instant::now();
+        let told =
+            own.iter().flat_map(|(k, batch)| [*k as u64].into_iter().chain(batch.record.iter().copied()));
+        let all = self.tell_all(told.map(|word| word as i64).collect());
+        if self.team.ranks > 1 {
+            let bytes = 8 * (words * own.len()) as u64;
+            self.charge(Activity::Collective, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+        }
+        let (mut owners, mut records) = (vec![0; count], vec![Vec::new(); count]);
+        for (rank, told) in all.iter().enumerate() {
+            for batch in told.chunks(1 + words) {
+                owners[batch[0] as usize] = rank;
+                records[batch[0] as usize].extend(batch[1..].iter().map(|&word| word as u64));
+            }
+        }
+        let mut carries = vec![vec![0; words]];
+        bound.neutral(&mut carries[0]);
+        for (k, record) in records.iter().enumerate() {
+            carries.push(carries[k].clone());
+            bound.combine(&mut carries[k + 1], record)?;
+        }
+        Ok(Tally { owners, carries })
+    }
+
+    fn mark_dealt(
+        &mut self,
+        output: &Output,
+        tally: &Tally,
+        points: &dyn Fn(usize) -> Range<usize>,
+    ) -> Result<(), Stop> {
+        let (home, on_host) = self.spread(tally, points);
+        let parts = vec![0..0; self.team.units.len()];
+        self.mark_written(output, &parts, &home)?;
+        let array = &mut *output.column.borrow_mut();
+        array.on_host = array.on_host.union(&on_host.shifted(output.neutral.is_some().into()));
+        Ok(())
+    }
+
+    /// The home of a column of which each batch wrote a `run`, and what this rank holds of it.
+    fn spread(&self, tally: &Tally, run: &dyn Fn(usize) -> Range<usize>) -> (Rc<Home>, Ranges) {
+        let mut runs = vec![Vec::new(); self.team.ranks];
+        for (k, &owner) in tally.owners.iter().enumerate() {
+            runs[owner].push(run(k).start as i64..run(k).end as i64);
+        }
+        let home = Home(runs.into_iter().map(Ranges::of).collect());
+        let own = home.of(self.transport.rank());
+        (if self.team.ranks == 1 { self.everywhere.clone() } else { Rc::new(home) }, own)
+    }
+}
