@@ -49,12 +49,16 @@ fn on_ranks_with_devices() {
 }
 
 /// Each example with small inputs, and what NumPy and SciPy get for them.
-const EXAMPLES: [(&str, &[&str], &[&str]); 5] = [
+const EXAMPLES: [(&str, &[&str], &[&str]); 9] = [
     ("cg", &["A=poisson3d(7)"], &["iterations = 16", "residual < 1e-8"]),
+    ("coupled", &["n=7", "windows=3", "steps=5"], &["air_surface = 15.47278349209902"]),
+    ("farm", &["n=11", "limit=20"], &["lightest = 53", "heaviest = 356"]),
     ("heat", &["n=11", "steps=5"], &["mean = 14.898631198347108"]),
     ("mandelbrot", &["n=16", "limit=20"], &["area = 1.7333984375"]),
     ("own_library", &["n=9"], &["plain_iterations = 29", "relaxed_iterations = 11", "residual < 1e-8"]),
     ("paths", &["n=101"], &["farthest = 10.96174898470138"]),
+    ("pipeline", &["frames=7", "side=23"], &["shortest = 88", "longest = 94"]),
+    ("quicksort", &["n=5003"], &["ascending = true", "median = 0.4853825008932512"]),
 ];
 
 fn run_all(place: &str) {

@@ -2,11 +2,15 @@
 
 use crate::Error;
 
-const EXAMPLES: [(&str, &str); 4] = [
+const EXAMPLES: [(&str, &str); 8] = [
     ("cg", include_str!("../../examples/cg/cg.scl")),
+    ("coupled", include_str!("../../examples/coupled/coupled.scl")),
+    ("farm", include_str!("../../examples/farm/farm.scl")),
     ("heat", include_str!("../../examples/heat/heat.scl")),
     ("mandelbrot", include_str!("../../examples/mandelbrot/mandelbrot.scl")),
     ("paths", include_str!("../../examples/paths/paths.scl")),
+    ("pipeline", include_str!("../../examples/pipeline/pipeline.scl")),
+    ("quicksort", include_str!("../../examples/quicksort/quicksort.scl")),
 ];
 
 /// A line per example: its name, and the comment that it opens with.
