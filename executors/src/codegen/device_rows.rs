@@ -66,7 +66,7 @@ impl<'a> Emitter<'a> {
                 for (&result, (total, kept)) in fold.stmt.results.iter().zip(totals.iter().zip(&kept)) {
                     this.line(format!("const {} {kept} = {total};", this.type_name(result)));
                 }
-                this.fold_entry(fold, &format!("step.mask & lane ? {index} : any_index"), None, "place");
+                this.fold_entry(fold, &format!("step.mask & lane ? {index} : any_index"), false, "place");
                 this.assign_all(&totals, &chosen(Some("step.mask & lane"), &totals, &kept));
             });
         });

@@ -16,10 +16,9 @@ struct Shape {
     table: &'static str,
     element: &'static str,
     lanes: &'static str,
-    pragma: &'static str,
     row: &'static str,
-    /// An entry's index is the sum of the two. The first is the same throughout a window.
-    base: &'static str,
+    /// If the lanes gather their operands together, what the indices at the cursor count from.
+    gathers: Option<&'static str>,
     index: &'static str,
     /// The indices that the entries use up, if any.
     cursor: Option<&'static str>,
@@ -35,22 +34,25 @@ const FAR_SLICES: Shape = Shape {
     table: "slices",
     element: "spp_slice",
     lanes: "SPP_SLICE",
-    pragma: UNROLLED,
     row: "group->rows[lane]",
-    base: "0",
+    gathers: Some("0"),
     index: "far[lane]",
     cursor: Some("far"),
     present: None,
     starts: None,
 };
 
-const NEAR_SLICES: Shape =
-    Shape { base: "window->base", index: "near[lane]", cursor: Some("near"), ..FAR_SLICES };
+const NEAR_SLICES: Shape = Shape {
+    gathers: Some("window->base"),
+    index: "window->base + near[lane]",
+    cursor: Some("near"),
+    ..FAR_SLICES
+};
 
 const BANDS: Shape = Shape {
     table: "bands",
     element: "spp_band",
-    pragma: "SPP_ACROSS_LANES",
+    gathers: None,
     row: "group->row + lane",
     index: "window->first + row + piece->diagonals[group->diagonal + step].delta",
     cursor: None,
@@ -62,6 +64,7 @@ const TAILS: Shape = Shape {
     table: "tails",
     element: "spp_tail",
     lanes: "1",
+    gathers: None,
     row: "group->row",
     starts: Some("group->whole"),
     ..FAR_SLICES
@@ -188,61 +191,70 @@ impl<'a> Emitter<'a> {
 
     fn fold_groups(&mut self, fold: Fold<'a>, shape: &Shape) {
         let Shape { table, element, lanes, .. } = shape;
-        let results = &fold.stmt.results;
+        let (results, per_row) = (&fold.stmt.results, &fold.rows.per_row);
         let (in_lanes, in_rows) =
             (self.suffixed(results, "_lanes[lane]"), self.suffixed(results, "_rows[row]"));
-        let totals = self.names(results);
+        let (totals, carried) = (self.names(results), [&results[..], per_row].concat());
+        let carried_in_lanes = self.suffixed(&carried, "_lanes[lane]");
         self.braces(format!("for (long k = window->{table}[0]; k < window->{table}[1]; k++)"), |this| {
             this.line(format!("const {element} *group = piece->{table} + k;"));
-            this.arrays(results, &format!("_lanes[{lanes}]"));
-            for &column in &fold.rows.gathered {
-                let (ty, name) = (element_type(this.scalar(column)), this.name(column));
-                let origin = this.element(column, shape.base);
-                this.line(format!("const {ty} *{name}_based = &{origin};"));
-            }
-            this.each_lane(fold, shape, UNROLLED, |this| {
+            this.arrays(&carried, &format!("_lanes[{lanes}]"));
+            this.each_lane(shape, UNROLLED, |this| {
+                let values = this.suffixed(per_row, "_rows[row]");
+                this.define_all(per_row, &values);
                 this.open_sinks(fold.stmt, fold.pass, false);
-                this.assign_all(&in_lanes, &chosen(shape.starts, &totals, &in_rows));
+                this.assign_all(
+                    &carried_in_lanes,
+                    &[chosen(shape.starts, &totals, &in_rows), values].concat(),
+                );
             });
             this.braces("for (long step = 0; step < group->width; step++)", |this| {
                 this.line("SPP_PLAIN_LOOP");
-                this.each_lane(fold, shape, shape.pragma, |this| {
-                    this.define_all(results, &in_lanes);
-                    this.fold_entry(fold, shape.index, Some(shape.base), "entry + lane");
+                this.gather(fold, shape);
+                this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
+                    this.define_all(&carried, &carried_in_lanes);
+                    this.fold_entry(fold, shape.index, shape.gathers.is_some(), "entry + lane");
                     this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
                 });
                 let cursors = shape.cursor.filter(|_| fold.rows.index.is_some()).into_iter().chain(["entry"]);
                 cursors.for_each(|cursor| this.line(format!("{cursor} += {lanes};")));
             });
-            this.each_lane(fold, shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
+            this.each_lane(shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
         });
     }
 
-    fn each_lane(&mut self, fold: Fold, shape: &Shape, pragma: &str, inside: impl FnOnce(&mut Self)) {
+    /// Loads what the lanes of a step read through their indices, so that the rest of the step is vector code.
+    fn gather(&mut self, fold: Fold, shape: &Shape) {
+        let Some((base, cursor)) = shape.gathers.zip(shape.cursor) else { return };
+        self.arrays(&fold.rows.gathered, "_gathered[SPP_SLICE]");
+        for &column in &fold.rows.gathered {
+            let (name, origin) = (self.name(column), self.element(column, base));
+            self.line(format!("SPP_GATHER({name}_gathered, &{origin}, {cursor});"));
+        }
+    }
+
+    fn each_lane(&mut self, shape: &Shape, pragma: &str, inside: impl FnOnce(&mut Self)) {
         self.line(pragma);
         self.braces(format!("for (long lane = 0; lane < {}; lane++)", shape.lanes), |this| {
             this.line(format!("const long row = {};", shape.row));
-            let values = this.suffixed(&fold.rows.per_row, "_rows[row]");
-            this.define_all(&fold.rows.per_row, &values);
             inside(this);
         });
     }
 
-    /// The fold's body, with its loads from the row redirected to `place` in the slices. With a `base`, the stored
-    /// index counts from there, and so do the pointers `NAME_based` to the columns that are read through it.
-    pub(super) fn fold_entry(&mut self, fold: Fold<'a>, stored_index: &str, base: Option<&str>, place: &str) {
+    /// The fold's body, with its loads from the row redirected to `place` in the slices.
+    pub(super) fn fold_entry(&mut self, fold: Fold<'a>, stored_index: &str, gathered: bool, place: &str) {
         let position = fold.rows.position;
         for stmt in fold.pass.body.stmts.iter().filter(|stmt| stmt.results != [position]) {
             let value = match stmt.op {
                 Op::Bounds { .. } => continue,
                 Op::Load { column, index } if index == Atom::from(position) => {
                     match fold.rows.index == Some(column) {
-                        true => format!("{} + ({stored_index})", base.unwrap_or("0")),
+                        true => stored_index.into(),
                         false => format!("{}_sliced[{place}]", self.name(column)),
                     }
                 }
-                Op::Load { column, .. } if base.is_some() => {
-                    format!("{}_based[{stored_index}]", self.name(column))
+                Op::Load { column, .. } if gathered => {
+                    format!("{}_gathered[lane]", self.name(column))
                 }
                 _ => {
                     self.stmt(stmt, Vec::new());

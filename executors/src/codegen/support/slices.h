@@ -44,3 +44,11 @@ static const long spp_lane_bits[SPP_SLICE] = {1, 2, 4, 8, 16, 32, 64, 128};
 #define SPP_PRESENT(mask, lane) (((mask) & spp_lane_bits[lane]) != 0)
 
 #define SPP_UNROLLED _Pragma("GCC unroll 8")
+
+// to[lane] = from[at[lane]], built four at a time in registers. Compilers make slower code of the plain loop.
+#define SPP_GATHER(to, from, at) { \
+  typedef __typeof__(*to) four __attribute__((vector_size(4 * sizeof(*to)), aligned(1))); \
+  const __typeof__(*to) *source = from; \
+  ((four *)to)[0] = (four){source[at[0]], source[at[1]], source[at[2]], source[at[3]]}; \
+  ((four *)to)[1] = (four){source[at[4]], source[at[5]], source[at[6]], source[at[7]]}; \
+}
