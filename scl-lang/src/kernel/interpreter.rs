@@ -63,6 +63,13 @@ impl Interpreter {
         Interpreter { engine: Some(engine), kernels }
     }
 
+    /// A call that takes more of Rhai's operations than this ends as one that recurses too deeply.
+    pub fn limit_operations(&mut self, most: u64) {
+        if let Some(engine) = &mut self.engine {
+            engine.set_max_operations(most);
+        }
+    }
+
     /// From the leaves of all parameters to the leaves of the result.
     pub fn call(&self, id: KernelId, args: &[Leaf]) -> Result<Vec<Leaf>, Fault> {
         let engine = self.engine.as_ref().expect("bug in spp: a program without kernels calls one");
@@ -128,6 +135,7 @@ impl Runnable {
             | EvalAltResult::ErrorStringBounds(length, index, _) => {
                 Raised(FaultKind::Index, vec![Scalar::Int(index), Scalar::Int(length as i64)])
             }
+            EvalAltResult::ErrorTooManyOperations(_) => Raised(FaultKind::TooDeep, Vec::new()),
             EvalAltResult::ErrorStackOverflow(_) => {
                 Raised(FaultKind::Kernel("the closures of this kernel recurse too deeply".into()), Vec::new())
             }

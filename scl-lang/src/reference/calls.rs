@@ -34,6 +34,7 @@ impl Machine<'_> {
         args: impl IntoIterator<Item = Value>,
         span: Span,
     ) -> Outcome {
+        self.spend_patience(span)?;
         // Counting per function keeps the lambdas and library calls on a cycle from using up its depth.
         if self.open_calls[id.0] >= DEPTH_LIMIT {
             return Err(fault(span, FaultKind::TooDeep, &[]));

@@ -10,12 +10,14 @@ mod forms;
 pub(crate) mod leaves;
 mod print;
 mod rearrange;
+mod rehearsal;
 mod statements;
 mod value;
 
 use std::sync::Arc;
 
 pub use print::format_print;
+pub use rehearsal::{Rehearsal, Stumble};
 pub(crate) use statements::Steps;
 pub use value::{Array, Value};
 
@@ -43,29 +45,8 @@ pub fn run(
     externs: &dyn Externs,
     print: &dyn Fn(&str),
 ) -> Result<Vec<Data>, Fault> {
-    let mut machine = Machine {
-        program,
-        sources,
-        externs,
-        print,
-        kernels: kernel::Interpreter::new(program, sources),
-        stack: vec![UNSET; program.locals.len()],
-        frame: 0,
-        locals: &program.locals,
-        open_calls: vec![0; program.functions.len()],
-        periodic: Vec::new(),
-        outputs: vec![UNSET; program.outputs.len()],
-        unit: Value::tuple(Vec::new()),
-    };
-    if let Err(Exit::Fault(fault)) = machine.bind_inputs(loaded).and_then(|()| machine.block(&program.body)) {
-        return Err(*fault);
-    }
-    Ok(machine
-        .outputs
-        .iter()
-        .zip(&program.outputs)
-        .map(|(value, output)| value.to_data(&output.ty))
-        .collect())
+    let kernels = &kernel::Interpreter::new(program, sources);
+    Machine::new(program, sources, kernels, externs, print).outputs(loaded)
 }
 
 /// What a variable holds before its `let`.
@@ -76,7 +57,9 @@ struct Machine<'a> {
     sources: &'a Sources,
     externs: &'a dyn Externs,
     print: &'a dyn Fn(&str),
-    kernels: kernel::Interpreter,
+    kernels: &'a kernel::Interpreter,
+    /// How many more calls and trips of loops it may make.
+    patience: u64,
     /// The variables of every open call. Those of the innermost start at `frame`.
     stack: Vec<Value>,
     frame: usize,
@@ -100,7 +83,50 @@ enum Exit {
 
 type Outcome<T = Value> = Result<T, Exit>;
 
-impl Machine<'_> {
+impl<'a> Machine<'a> {
+    fn new(
+        program: &'a Program,
+        sources: &'a Sources,
+        kernels: &'a kernel::Interpreter,
+        externs: &'a dyn Externs,
+        print: &'a dyn Fn(&str),
+    ) -> Self {
+        Machine {
+            program,
+            sources,
+            externs,
+            print,
+            kernels,
+            patience: u64::MAX,
+            stack: vec![UNSET; program.locals.len()],
+            frame: 0,
+            locals: &program.locals,
+            open_calls: vec![0; program.functions.len()],
+            periodic: Vec::new(),
+            outputs: vec![UNSET; program.outputs.len()],
+            unit: Value::tuple(Vec::new()),
+        }
+    }
+
+    fn outputs(mut self, loaded: Vec<Data>) -> Result<Vec<Data>, Fault> {
+        let program = self.program;
+        if let Err(Exit::Fault(fault)) = self.bind_inputs(loaded).and_then(|()| self.block(&program.body)) {
+            return Err(*fault);
+        }
+        Ok(self
+            .outputs
+            .iter()
+            .zip(&program.outputs)
+            .map(|(value, output)| value.to_data(&output.ty))
+            .collect())
+    }
+
+    /// Counts a call, or a trip of a loop.
+    fn spend_patience(&mut self, span: Span) -> Outcome<()> {
+        self.patience = self.patience.checked_sub(1).ok_or_else(|| fault(span, FaultKind::TooDeep, &[]))?;
+        Ok(())
+    }
+
     fn bind_inputs(&mut self, loaded: Vec<Data>) -> Outcome<()> {
         let mut loaded = loaded.into_iter();
         for (local, input) in self.program.inputs.iter().enumerate() {

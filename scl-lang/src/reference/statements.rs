@@ -43,7 +43,7 @@ impl Machine<'_> {
             StmtKind::Assign { local, path, value } => self.assign(*local, path, value),
             StmtKind::Expr(expr) => self.eval(expr).map(drop),
             StmtKind::While { condition, body } => {
-                while self.holds(condition)? && self.trip(body)? {}
+                while self.holds(condition)? && self.trip(body, stmt.span)? {}
                 Ok(())
             }
             StmtKind::For { counter, start, end, step, body } => {
@@ -52,7 +52,7 @@ impl Machine<'_> {
             }
             StmtKind::ForEach { element, array, body } => {
                 let array = self.array(array)?;
-                self.for_each(*element, array.iter().cloned(), body)
+                self.for_each(*element, array.iter().cloned(), body, stmt.span)
             }
             StmtKind::Break => Err(Exit::Break),
             StmtKind::Continue => Err(Exit::Continue),
@@ -72,7 +72,8 @@ impl Machine<'_> {
     }
 
     /// Runs a loop's body once, and says whether the loop goes on.
-    fn trip(&mut self, body: &Block) -> Outcome<bool> {
+    fn trip(&mut self, body: &Block, span: Span) -> Outcome<bool> {
+        self.spend_patience(span)?;
         match self.block(body) {
             Ok(_) | Err(Exit::Continue) => Ok(true),
             Err(Exit::Break) => Ok(false),
@@ -94,13 +95,20 @@ impl Machine<'_> {
             counter,
             Steps { next: start, end, step }.map(|value| Value::Scalar(Scalar::Int(value))),
             body,
+            span,
         )
     }
 
-    fn for_each(&mut self, local: LocalId, values: impl Iterator<Item = Value>, body: &Block) -> Outcome<()> {
+    fn for_each(
+        &mut self,
+        local: LocalId,
+        values: impl Iterator<Item = Value>,
+        body: &Block,
+        span: Span,
+    ) -> Outcome<()> {
         for value in values {
             self.set(local, value);
-            if !self.trip(body)? {
+            if !self.trip(body, span)? {
                 break;
             }
         }
