@@ -1,8 +1,8 @@
-//! What a file offers to those who import it: its types, skeletons and kernels, with their `///` comments.
+//! What a file offers to those who import it: its types, skeletons, kernels and rules, with their `///` comments.
 //! Names that start with `_` are left out.
 
 use crate::source::FileId;
-use crate::syntax::ast::{Item, RoutineBody, Stmt, StmtKind};
+use crate::syntax::ast::{Item, RoutineBody, Rule, Stmt, StmtKind};
 use crate::syntax::parse_file;
 
 pub struct Documentation<'a> {
@@ -39,7 +39,7 @@ impl<'a> Documentation<'a> {
 /// `None` for what is not listed.
 fn signature_end(stmt: &Stmt) -> Option<usize> {
     let (name, end) = match &stmt.kind {
-        StmtKind::Item(Item::Alias(name, _)) => (name, stmt.span.end),
+        StmtKind::Item(Item::Alias(name, _) | Item::Rule(Rule { name, .. })) => (name, stmt.span.end),
         StmtKind::Item(Item::Routine(routine)) => match &routine.body {
             RoutineBody::Skeleton(body) => (&routine.name, body.span.start),
             RoutineBody::Rhai(body) => (&routine.name, body.start),

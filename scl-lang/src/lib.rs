@@ -12,6 +12,6 @@ pub mod reference;
 pub mod scalar;
 pub mod simplify;
 pub mod source;
-mod syntax;
+pub mod syntax;
 pub mod tree;
 pub mod types;

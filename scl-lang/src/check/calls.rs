@@ -67,6 +67,7 @@ impl<'a> Checker<'a> {
 
     pub fn apply(&mut self, callable: Callable<'a>, args: Vec<Value<'a>>, span: Span) -> Checking<Expr> {
         self.require_argument_count(&callable, args.len(), span)?;
+        self.note_operands(callable.span, &args);
         let (callee, types) = match callable.kind.code {
             Code::Builtin(name, builtin) => return self.builtin(name, builtin, args, span),
             Code::Lambda(LambdaRef(lambda)) => (None, self.param_types(&lambda.params)?),

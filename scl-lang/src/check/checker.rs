@@ -8,7 +8,7 @@ use super::names::{Namespace, RoutineId};
 use super::scope::Scope;
 use super::signatures::Routine;
 use super::values::{Callable, Kind, Value};
-use super::{MOST_ERRORS, build, convert};
+use super::{MOST_ERRORS, Notes, build, convert};
 use crate::diagnostic::Diagnostic;
 use crate::source::{Sources, Span};
 use crate::syntax::ast;
@@ -48,6 +48,8 @@ pub struct Checker<'a> {
     /// How many expressions have been checked, in all instances together.
     pub expressions: usize,
     pub errors: Vec<Diagnostic>,
+    /// `None` unless they are wanted.
+    pub notes: Option<Notes>,
 }
 
 /// The function being checked, or the top level.
@@ -121,6 +123,7 @@ impl<'a> Checker<'a> {
             depth: 0,
             expressions: 0,
             errors: Vec::new(),
+            notes: None,
         }
     }
 

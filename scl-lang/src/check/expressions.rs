@@ -23,7 +23,7 @@ const MOST_DEPTH: usize = 2_500;
 impl<'a> Checker<'a> {
     pub fn value(&mut self, expr: &'a ast::Expr) -> Checking<Value<'a>> {
         match &expr.kind {
-            ast::ExprKind::Name(name) => self.named(name),
+            ast::ExprKind::Name(name) => self.named(name).inspect(|value| self.note_value(expr.span, value)),
             ast::ExprKind::Lambda(lambda) => self.lambda(lambda).map(Value::Function),
             _ => self.expr(expr).map(Value::Data),
         }
@@ -36,7 +36,7 @@ impl<'a> Checker<'a> {
         }
         self.depth += 1;
         self.expressions += 1;
-        let checked = self.data(expr);
+        let checked = self.data(expr).inspect(|checked| self.note_type(expr.span, &checked.ty));
         self.depth -= 1;
         checked.and_then(|checked| limit_size(type_size(&checked.ty), expr.span).map(|()| checked))
     }

@@ -18,6 +18,7 @@ mod free_names;
 mod instances;
 mod modules;
 mod names;
+mod notes;
 mod operators;
 mod rules;
 mod scope;
@@ -29,14 +30,18 @@ mod top_level;
 mod type_exprs;
 mod values;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::kernel;
-use crate::source::Sources;
+use crate::source::{FileId, Sources};
 use crate::tree::Program;
 use checker::Checker;
+pub use modules::Module;
 use modules::Modules;
+pub use notes::Notes;
+pub use rules::DISTRIBUTES;
 
 /// After this many errors the rest are dropped.
 const MOST_ERRORS: usize = 50;
@@ -65,17 +70,35 @@ pub struct Checked {
     pub unknown_inputs: Vec<(String, Option<String>)>,
 }
 
+/// What a tool that works on the text needs beside the result of a check.
+pub struct Analysis {
+    pub checked: Checked,
+    /// The syntax of every file, unless one of them does not parse.
+    pub files: BTreeMap<FileId, Module>,
+    pub notes: Notes,
+}
+
 pub fn check(request: &Request) -> Checked {
+    check_noting(request, None).checked
+}
+
+pub fn analyse(request: &Request) -> Analysis {
+    check_noting(request, Some(Notes::default()))
+}
+
+fn check_noting(request: &Request, notes: Option<Notes>) -> Analysis {
     let (sources, modules) = Modules::load(request);
     // A file that is missing or does not parse leaves names undefined, and checking would only report those.
     let modules = match modules {
         Ok(modules) => modules,
         Err(diagnostics) => {
-            return Checked { sources, program: None, diagnostics, unknown_inputs: Vec::new() };
+            let checked = Checked { sources, program: None, diagnostics, unknown_inputs: Vec::new() };
+            return Analysis { checked, files: BTreeMap::new(), notes: Notes::default() };
         }
     };
     let unknown_inputs = top_level::unknown_inputs(&modules, request);
-    let (mut program, mut diagnostics) = Checker::new(&sources, &modules).program(&request.loaded);
+    let checker = Checker { notes, ..Checker::new(&sources, &modules) };
+    let (mut program, mut diagnostics, notes) = checker.program(&request.loaded);
     if diagnostics.is_empty() {
         diagnostics = collectives::strays(&program);
     }
@@ -83,7 +106,11 @@ pub fn check(request: &Request) -> Checked {
         diagnostics = kernel::compile(&sources, &mut program);
     }
     let program = (!has_error(&diagnostics)).then_some(program);
-    Checked { sources, program, diagnostics, unknown_inputs }
+    Analysis {
+        checked: Checked { sources, program, diagnostics, unknown_inputs },
+        files: modules.files,
+        notes,
+    }
 }
 
 fn has_error(diagnostics: &[Diagnostic]) -> bool {

@@ -11,7 +11,7 @@ use crate::diagnostic::Diagnostic;
 use crate::syntax::ast::{self, Claim};
 
 /// The one property with a fixed meaning. It relates two operators.
-const DISTRIBUTES: &str = "distributes";
+pub const DISTRIBUTES: &str = "distributes";
 
 impl<'a> Checker<'a> {
     pub fn check_laws_and_rules(&mut self) {

@@ -147,10 +147,10 @@ impl<'a> Checker<'a> {
     fn destructure(&mut self, pattern: &'a Pattern, value: Value<'a>, out: &mut Vec<Stmt>) -> Checking<()> {
         match (pattern, value) {
             (Pattern::Name(name), value) => self.define_name(name, value, out),
-            (Pattern::Ignore, Value::Data(value)) if !build::is_trivial(&value) => {
+            (Pattern::Ignore(_), Value::Data(value)) if !build::is_trivial(&value) => {
                 self.discard(value, out).map(drop)
             }
-            (Pattern::Ignore, _) => Ok(()),
+            (Pattern::Ignore(_), _) => Ok(()),
             (Pattern::Tuple(parts, span), value) => {
                 let value = value.into_data()?;
                 require_tuple(&value.ty, parts.len(), *span)?;

@@ -1,6 +1,5 @@
 //! Checks the statements, inputs and outputs of the main file, and assembles the program.
 
-use super::Request;
 use super::attributes::Target;
 use super::checker::{Checker, Checking, Role, Variable};
 use super::modules::{Module, Modules};
@@ -8,6 +7,7 @@ use super::names::all_distinct;
 use super::scope::Scope;
 use super::suggest;
 use super::values::{Kind, Value};
+use super::{Notes, Request};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 use crate::syntax::ast::{self, Item};
@@ -40,7 +40,7 @@ fn output_names(module: &Module) -> impl Iterator<Item = &ast::Name> {
 
 impl<'a> Checker<'a> {
     /// The program, which is whole only if there are no errors, and the errors in the order of the text.
-    pub fn program(mut self, loaded: &[String]) -> (Program, Vec<Diagnostic>) {
+    pub fn program(mut self, loaded: &[String]) -> (Program, Vec<Diagnostic>, Notes) {
         self.declare_items();
         let kernels = self.kernels();
         let TopLevel { inputs, outputs, stmts } = self.top_level(loaded);
@@ -48,6 +48,7 @@ impl<'a> Checker<'a> {
         // What is instantiated from here on serves only to find errors.
         let functions = self.instances.functions.iter_mut().filter_map(Option::take).collect();
         let externs = std::mem::take(&mut self.externs);
+        let notes = self.notes.take().unwrap_or_default();
         self.check_uncalled();
         self.check_laws_and_rules();
         self.errors.sort_by_key(|error| error.span);
@@ -55,6 +56,7 @@ impl<'a> Checker<'a> {
         (
             Program { functions, kernels, externs, inputs, outputs, locals: self.frame.locals, body },
             self.errors,
+            notes,
         )
     }
 

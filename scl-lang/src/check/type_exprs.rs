@@ -26,7 +26,7 @@ pub fn limit_size(parts: usize, span: Span) -> Checking<()> {
 
 impl<'a> Checker<'a> {
     pub fn resolve_type(&mut self, ty: &'a TypeExpr) -> Checking<Type> {
-        self.resolve_within(ty, &mut Vec::new())
+        self.resolve_within(ty, &mut Vec::new()).inspect(|resolved| self.note_type(ty.span, resolved))
     }
 
     /// `open` holds the right sides of the aliases that are being resolved.

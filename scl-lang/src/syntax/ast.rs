@@ -28,7 +28,7 @@ pub enum TypeKind {
 #[derive(Debug)]
 pub enum Pattern {
     Name(Name),
-    Ignore,
+    Ignore(Span),
     Tuple(Vec<Pattern>, Span),
 }
 
@@ -193,6 +193,7 @@ pub struct Claim {
 
 #[derive(Debug)]
 pub struct Rule {
+    pub name: Name,
     pub params: Vec<Name>,
     pub from: Expr,
     pub to: Expr,
@@ -248,7 +249,7 @@ impl Pattern {
     pub fn names(&self) -> Vec<&Name> {
         match self {
             Pattern::Name(name) => vec![name],
-            Pattern::Ignore => Vec::new(),
+            Pattern::Ignore(_) => Vec::new(),
             Pattern::Tuple(parts, _) => parts.iter().flat_map(Pattern::names).collect(),
         }
     }

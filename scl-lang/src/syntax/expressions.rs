@@ -57,8 +57,9 @@ impl<'a> Grammar<'a> {
 
     pub fn pattern(self) -> Rule<'a, Pattern> {
         recursive(|pattern| {
-            let name =
-                self.name().map(|name| if name.text == "_" { Pattern::Ignore } else { Pattern::Name(name) });
+            let name = self
+                .name()
+                .map(|name| if name.text == "_" { Pattern::Ignore(name.span) } else { Pattern::Name(name) });
             name.or(parenthesised(pattern.boxed(), move |parts, span| {
                 Pattern::Tuple(parts, self.bytes(span))
             }))

@@ -57,11 +57,17 @@ impl<'a> Grammar<'a> {
         let claims = self.claim(expr).separated_by(any_of(&["&&", ","])).at_least(1).collect();
         symbol("rule")
             .ignore_then(self.name())
-            .ignore_then(list("(", self.name(), ")"))
+            .then(list("(", self.name(), ")"))
             .then(expr.clone().delimited_by(symbol(":"), symbol("=>")))
             .then(expr.clone())
             .then(symbol("if").ignore_then(claims).or_not().map(Option::unwrap_or_default))
-            .map(|(((params, from), to), conditions)| ast::Rule { params, from, to, conditions })
+            .map(|((((name, params), from), to), conditions)| ast::Rule {
+                name,
+                params,
+                from,
+                to,
+                conditions,
+            })
             .boxed()
     }
 }

@@ -14,6 +14,7 @@ use chumsky::Parser;
 
 use crate::diagnostic::Diagnostic;
 use crate::source::FileId;
+pub use rhai_text::comment_length;
 use tokens::{Grammar, Rule, Tokens};
 
 /// The statements and items of a file, in order.
