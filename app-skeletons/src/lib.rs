@@ -4,8 +4,11 @@
 pub const PRELUDE: &str = include_str!("prelude.scl");
 
 /// The name and text of each module that `use` can import.
-pub const MODULES: &[(&str, &str)] =
-    &[("linalg", include_str!("linalg.scl")), ("solvers", include_str!("solvers.scl"))];
+pub const MODULES: &[(&str, &str)] = &[
+    ("linalg", include_str!("linalg.scl")),
+    ("solvers", include_str!("solvers.scl")),
+    ("rules", include_str!("rules.scl")),
+];
 
 /// The text of the library module of that name.
 pub fn module(name: &str) -> Option<&'static str> {
