@@ -47,20 +47,18 @@ pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -
 impl Script {
     /// Reads and checks a program. The files of its inputs are not read yet.
     pub fn open(path: &Path, inputs: Inputs) -> Result<Script, Error> {
-        let text = fs::read_to_string(path).map_err(|cause| Error::Source { path: path.into(), cause })?;
-        Script::new(path, text, inputs)
+        Script::new(path, Script::read(path)?, inputs)
+    }
+
+    /// The text as it is in the file, with its own line endings.
+    pub fn read(path: &Path) -> Result<String, Error> {
+        fs::read_to_string(path).map_err(|cause| Error::Source { path: path.into(), cause })
     }
 
     /// Checks `text` as if it were the file `path`.
     pub fn new(path: &Path, text: String, inputs: Inputs) -> Result<Script, Error> {
         inputs.refuse_repeats()?;
-        let Checked { sources, program, diagnostics, unknown_inputs } = check(&Request {
-            name: path.display().to_string(),
-            path: Some(path.into()),
-            text,
-            sets: inputs.set.clone(),
-            loaded: inputs.load.iter().map(|(name, _)| name.clone()).collect(),
-        });
+        let Checked { sources, program, diagnostics, unknown_inputs } = check(&inputs.request(path, text));
         if let Some((name, near)) = unknown_inputs.first() {
             let hint = near.as_ref().map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
             return Err(Error::Usage(format!("the program has no input `{name}`{hint}")));
@@ -125,6 +123,17 @@ impl Script {
 }
 
 impl Inputs {
+    /// What checks `text` as the file `path`, with these inputs.
+    pub fn request(&self, path: &Path, text: String) -> Request {
+        Request {
+            name: path.display().to_string(),
+            path: Some(path.into()),
+            text,
+            sets: self.set.clone(),
+            loaded: self.load.iter().map(|(name, _)| name.clone()).collect(),
+        }
+    }
+
     fn refuse_repeats(&self) -> Result<(), Error> {
         let set = self.set.iter().map(|(name, _)| name);
         let mut names: Vec<_> = set.chain(self.load.iter().map(|(name, _)| name)).collect();

@@ -4,6 +4,8 @@
 mod doc;
 #[path = "command/reports.rs"]
 mod reports;
+#[path = "command/rewrite.rs"]
+mod rewrite;
 #[path = "command/solve.rs"]
 mod solve;
 mod support;

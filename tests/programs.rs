@@ -49,7 +49,7 @@ fn on_ranks_with_devices() {
 }
 
 /// Each example with small inputs, and what NumPy and SciPy get for them.
-const EXAMPLES: [(&str, &[&str], &[&str]); 9] = [
+const EXAMPLES: [(&str, &[&str], &[&str]); 10] = [
     ("cg", &["A=poisson3d(7)"], &["iterations = 16", "residual < 1e-8"]),
     ("coupled", &["n=7", "windows=3", "steps=5"], &["air_surface = 15.47278349209902"]),
     ("farm", &["n=11", "limit=20"], &["lightest = 53", "heaviest = 356"]),
@@ -59,6 +59,7 @@ const EXAMPLES: [(&str, &[&str], &[&str]); 9] = [
     ("paths", &["n=101"], &["farthest = 10.96174898470138"]),
     ("pipeline", &["frames=7", "side=23"], &["shortest = 88", "longest = 94"]),
     ("quicksort", &["n=5003"], &["ascending = true", "median = 0.4853825008932512"]),
+    ("stream", &["form=3", "items=7", "steps=3"], &["total = 0.9926665255315621"]),
 ];
 
 fn run_all(place: &str) {

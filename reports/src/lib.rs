@@ -2,9 +2,11 @@
 //! obtained.
 
 pub mod charts;
+pub mod graph;
 pub mod page;
 mod reading;
 mod result;
+pub mod rewrites;
 pub mod spreadsheet;
 pub mod sweep;
 mod sweep_text;

@@ -10,6 +10,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use spp_placement::PlacementError;
 
 use super::reporting::Report;
+use super::rewriting::{Budget, Rewrite};
 use super::solve::Solve;
 use super::sweep_values::Values;
 
@@ -45,7 +46,9 @@ pub enum Command {
         #[arg(value_name = "MODULE|FILE")]
         source: Option<PathBuf>,
     },
-    /// Parse and type-check a program
+    /// List the rules that apply to a program with predicted times, apply them, or search for its fastest form
+    Rewrite(Rewrite),
+    /// Parse and type-check a program, and try its laws and rules on random values
     Check(Program),
     /// Show the plan line by line, or the generated code
     Explain(Explain),
@@ -113,6 +116,12 @@ pub struct Run {
     /// Run once for each of these values of an input
     #[arg(long, value_name = "NAME=A,B,…", conflicts_with = "save")]
     pub sweep: Option<Values>,
+    /// Search the program's rules first, and run the form that is predicted to be fastest
+    #[arg(long, conflicts_with = "sweep")]
+    pub rewrite: bool,
+    /// How long that search may take [default: 10]
+    #[arg(long, value_name = "SECONDS", requires = "rewrite")]
+    pub budget: Option<Budget>,
     #[command(flatten)]
     pub running: Running,
 }

@@ -2,7 +2,7 @@
 
 use crate::Error;
 
-const EXAMPLES: [(&str, &str); 8] = [
+const EXAMPLES: [(&str, &str); 9] = [
     ("cg", include_str!("../../examples/cg/cg.scl")),
     ("coupled", include_str!("../../examples/coupled/coupled.scl")),
     ("farm", include_str!("../../examples/farm/farm.scl")),
@@ -11,6 +11,7 @@ const EXAMPLES: [(&str, &str); 8] = [
     ("paths", include_str!("../../examples/paths/paths.scl")),
     ("pipeline", include_str!("../../examples/pipeline/pipeline.scl")),
     ("quicksort", include_str!("../../examples/quicksort/quicksort.scl")),
+    ("stream", include_str!("../../examples/stream/stream.scl")),
 ];
 
 /// A line per example: its name, and the comment that it opens with.

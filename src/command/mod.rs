@@ -10,6 +10,7 @@ mod profiles;
 mod ranking;
 mod record;
 mod reporting;
+mod rewriting;
 mod run;
 mod saving;
 mod solve;
@@ -63,7 +64,8 @@ fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), E
         Command::Report(options) => reporting::report(&options),
         Command::Doc { source } => terminal::show(&doc::listing(source.as_deref())?),
         Command::Calibrate { out } => profiles::calibrate(runner, out),
-        Command::Check(program) => open(runner, &program).map(drop),
+        Command::Rewrite(options) => rewriting::rewrite(runner, &options),
+        Command::Check(program) => rewriting::check(runner, &program),
         Command::Explain(options) => explain(runner, &options),
         Command::Devices => terminal::show(&devices::listing()),
         Command::Example { name: None } => terminal::show(&examples::listing()),

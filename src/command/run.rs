@@ -17,7 +17,7 @@ use super::launching::{Job, launch};
 use super::ranking::{Contender, Ranking};
 use super::record::{Record, Series};
 use super::saving::Destinations;
-use super::{open, profiles, sweeping, terminal};
+use super::{open, profiles, rewriting, sweeping, terminal};
 
 pub fn predict(runner: &Runner, options: &Predict, started: Instant) -> Result<(), Error> {
     let choice = &options.choice;
@@ -40,6 +40,7 @@ pub fn run(runner: &Runner, options: &Run, started: Instant) -> Result<(), Error
         return sweeping::run(runner, (&options.program, values), &options.running, started);
     }
     let script = runner.together(open(runner, &options.program))?;
+    let script = if options.rewrite { rewriting::fastest(runner, script, options)? } else { script };
     run_script(runner, script, &options.running, &options.save, started).map(drop)
 }
 
