@@ -2,6 +2,8 @@
 
 #[path = "command/doc.rs"]
 mod doc;
+#[path = "command/model.rs"]
+mod model;
 #[path = "command/reports.rs"]
 mod reports;
 #[path = "command/rewrite.rs"]
@@ -150,7 +152,7 @@ fn measure_runs_every_candidate_and_reprices_at_the_real_trip_count() {
 #[test]
 fn another_machines_profile_needs_none_of_its_hardware() {
     let project = Project::cg();
-    assert_eq!(project.spp("calibrate --out here.toml").status, Some(0));
+    assert_eq!(project.spp("calibrate --quick --out here.toml").status, Some(0));
     let mut profile = spp_perfmodel::Profile::load(&project.0.path().join("here.toml")).unwrap();
     profile.devices.push(profile.devices[0].clone());
     project.write("more.toml", &profile.to_toml());

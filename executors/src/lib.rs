@@ -1,6 +1,7 @@
 //! Runs plans: generated C on a pool of threads, generated OpenCL on devices, and ranks joined by a transport.
 //! Nothing here knows about prices.
 
+mod cached;
 mod codegen;
 mod meeting;
 mod native;
@@ -13,6 +14,7 @@ mod slices;
 pub mod topology;
 pub mod trace;
 
+pub use cached::uncompiled;
 pub use codegen::{c_text, opencl_text};
 pub use native::{Externs, prefer_huge_pages};
 pub use opencl::{DeviceInfo, adopt_oclgrind, devices, under_oclgrind, unregistered_drivers};

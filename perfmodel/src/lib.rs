@@ -11,5 +11,5 @@ mod sample;
 pub mod teamwork;
 
 pub use prediction::{Bound, Phases, Prediction, Shortfall};
-pub use price::{Predictor, Unavailable};
+pub use price::{Flip, Predictor, Sensitivity, Unavailable, Uncompiled};
 pub use profile::Profile;

@@ -10,22 +10,40 @@ use serde::{Deserialize, Serialize};
 pub enum Class {
     /// A simple operation, load or store in a pass that the compiler can vectorise.
     Vector,
+    /// The same in a pass that also turns ints into floats or back, which only some processors can vectorise.
+    Converting,
     /// The same elsewhere.
     Scalar,
-    /// The same in a loop whose trips wait for each other.
+    /// The same in a `while`.
     Chained,
     /// The same on rows stored in slices.
     Sliced,
     /// The same where neighbouring rows also read neighbouring elements.
     Banded,
+    /// The same in a matrix product that runs in tiles.
+    Tiled,
     /// The start of an inner pass or loop.
     Row,
+    /// A branch, or the end of a loop, that the processor does not foresee.
+    Branch,
+    /// Waiting for the result of one float addition. It overlaps with all other work.
+    Latency,
+    /// What a read costs extra when the next point does not read the next element.
+    Apart,
+    /// Appending one value, as a `filter` does.
+    Append,
     /// An integer division or remainder.
     Divide,
-    /// A float division or square root.
+    /// A float division or square root in a pass that vectorises.
     Root,
-    /// `exp`, `sin`, `**` and the like.
+    /// The same elsewhere.
+    ScalarRoot,
+    /// `exp` or `ln`.
     Function,
+    /// `sin` or `cos`.
+    Trigonometric,
+    /// `**`, `erf`, `tanh` and the other functions.
+    Special,
     Random,
     /// Sorting `n` elements takes `n log2 n` of these.
     Sort,
@@ -39,15 +57,29 @@ pub enum Class {
 pub struct PerClass(pub [f64; Class::ALL.len()]);
 
 impl Class {
-    pub const ALL: [Class; 12] = {
+    #[rustfmt::skip]
+    pub const ALL: [Class; 21] = {
         use Class::*;
-        [Vector, Scalar, Chained, Sliced, Banded, Row, Divide, Root, Function, Random, Sort, Group]
+        [
+            Vector, Converting, Scalar, Chained, Sliced, Banded, Tiled, Row, Branch, Latency, Apart, Append,
+            Divide, Root, ScalarRoot, Function, Trigonometric, Special, Random, Sort, Group,
+        ]
     };
 }
 
 impl PerClass {
     pub fn dot(&self, other: &PerClass) -> f64 {
         self.0.iter().zip(other.0).map(|(a, b)| a * b).sum()
+    }
+
+    pub fn sum(&self) -> f64 {
+        self.0.iter().sum()
+    }
+
+    /// Counts everything of class `from` as class `to`.
+    pub fn reclassify(&mut self, from: Class, to: Class) {
+        let moved = std::mem::take(&mut self[from]);
+        self[to] += moved;
     }
 
     pub fn times(self, factor: f64) -> PerClass {

@@ -1,10 +1,13 @@
 //! What the model says about one plan on one placement. Every time is in seconds.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
 use scl_lang::tree::UnitKind;
+use serde::{Deserialize, Serialize};
 use spp_placement::ledger::Ledger;
+use spp_placement::plan::LoopId;
 use spp_placement::search::Cost;
 
 /// Added to the cost of what does not fit in memory, so that it ranks last.
@@ -13,9 +16,14 @@ const UNFIT: f64 = 1e12;
 #[derive(Clone, Debug)]
 pub struct Prediction {
     pub phases: Phases,
-    /// Around the total, if the loops make the trips that were assumed.
+    /// It holds the total nine times out of ten, if the loops make the trips that were assumed.
     pub interval: Range<f64>,
-    pub bound: Bound,
+    /// The same for the `run` phase.
+    pub run_interval: Range<f64>,
+    /// The total, by what it is spent on.
+    pub causes: BTreeMap<Bound, f64>,
+    /// The trips taken for each loop whose own scalars do not tell.
+    pub open_trips: BTreeMap<LoopId, i64>,
     /// The memory that is too small, if one is.
     pub shortfall: Option<Shortfall>,
     /// Of the `run` phase.
@@ -24,14 +32,14 @@ pub struct Prediction {
     pub assumptions: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Phases {
     pub startup: f64,
     pub prepare: f64,
     pub run: f64,
 }
 
-/// What takes most of the total time.
+/// What time is spent on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bound {
     Memory,
@@ -40,6 +48,7 @@ pub enum Bound {
     Transfers,
     Messages,
     Startup,
+    Compiling,
 }
 
 /// In bytes, on one node or one device.
@@ -53,6 +62,31 @@ pub struct Shortfall {
 impl Phases {
     pub fn total(&self) -> f64 {
         self.startup + self.prepare + self.run
+    }
+}
+
+impl Prediction {
+    /// What takes most of the total.
+    pub fn bound(&self) -> Bound {
+        self.causes.iter().max_by(|a, b| a.1.total_cmp(b.1)).map_or(Bound::Startup, |(&cause, _)| cause)
+    }
+
+    /// The cause on which it spends most beyond what `other` does, and how much more.
+    pub fn excess_over(&self, other: &Prediction) -> (Bound, f64) {
+        let excess =
+            |(&cause, seconds): (&Bound, &f64)| (cause, seconds - other.causes.get(&cause).unwrap_or(&0.0));
+        self.causes.iter().map(excess).max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((Bound::Startup, 0.0))
+    }
+}
+
+impl Bound {
+    /// The relative error that the model stays within on such time, nine times out of ten.
+    pub(crate) fn allowance(self) -> f64 {
+        match self {
+            Bound::Memory | Bound::Arithmetic | Bound::Startup => 0.2,
+            Bound::Launches | Bound::Transfers | Bound::Messages => 0.3,
+            Bound::Compiling => 0.5,
+        }
     }
 }
 
@@ -71,6 +105,7 @@ impl fmt::Display for Bound {
             Bound::Transfers => "transfers",
             Bound::Messages => "messages",
             Bound::Startup => "start-up",
+            Bound::Compiling => "compiling",
         })
     }
 }

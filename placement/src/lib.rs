@@ -2,6 +2,7 @@
 //! how a step is run or priced.
 
 pub mod access;
+pub mod choices;
 pub mod fusion;
 pub mod ledger;
 pub mod lifetimes;

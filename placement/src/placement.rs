@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::choices::Choices;
+
 /// Threads or ranks beyond this are taken for a slip of the finger.
 const MOST_WORKERS: usize = 1 << 20;
 
@@ -13,6 +15,9 @@ const MOST_WORKERS: usize = 1 << 20;
 pub struct Placement {
     pub ranks: usize,
     pub units: Vec<UnitChoice>,
+    /// The model makes these, so they have no written form.
+    #[serde(default)]
+    pub choices: Choices,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,7 +72,7 @@ impl Placement {
         if given > 1.0 + 1e-9 && !all_given || all_given && (given - 1.0).abs() > 0.011 {
             return Err(format!("its shares add up to {given:.3}, not to 1"));
         }
-        Ok(Placement { ranks, units })
+        Ok(Placement { ranks, units, choices: Choices::default() })
     }
 }
 

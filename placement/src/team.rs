@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use scl_lang::tree::UnitKind;
 
+use crate::choices::Choices;
 use crate::placement::{Placement, UnitName};
 
 /// The work, in simple operations, below which waking one more thread costs more than it saves.
@@ -28,6 +29,7 @@ pub struct Team {
     pub has_cpu: bool,
     /// The least work worth a thread: [`GRAIN`], unless a test wants small passes shared out too.
     pub grain: u64,
+    pub choices: Choices,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,7 +86,15 @@ impl Team {
                 }
             }
         }
-        Team { ranks: placement.ranks, nodes: 1, sockets: 1, units, has_cpu, grain: GRAIN }
+        Team {
+            ranks: placement.ranks,
+            nodes: 1,
+            sockets: 1,
+            units,
+            has_cpu,
+            grain: GRAIN,
+            choices: placement.choices.clone(),
+        }
     }
 
     /// The subteam of some of the ranks, with all their units.

@@ -10,7 +10,7 @@ pub mod rewrites;
 pub mod spreadsheet;
 pub mod sweep;
 mod sweep_text;
-mod table;
+pub mod table;
 pub mod text;
 pub mod timeline;
 

@@ -41,6 +41,12 @@ pub struct Candidate {
     /// Around the predicted total.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval: Option<Interval>,
+    /// Around the predicted `run` phase.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_interval: Option<Interval>,
+    /// Why it was not chosen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost: Option<String>,
     /// What takes most of the predicted time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bound: Option<String>,

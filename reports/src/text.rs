@@ -4,9 +4,6 @@ use crate::table::Align::{Left, Right};
 use crate::table::render;
 use crate::{Candidate, Phases, SavedResult};
 
-/// A start-up that overruns its prediction by this many seconds has probably compiled something.
-const LATE_START: f64 = 0.1;
-
 /// The candidates with their predicted times, then what those times assume.
 pub fn ranking(result: &SavedResult) -> String {
     let columns = [
@@ -17,6 +14,7 @@ pub fn ranking(result: &SavedResult) -> String {
         ("prepare", Right),
         ("run", Right),
         ("bound by", Left),
+        ("lost by", Left),
     ];
     let rows = result.candidates.iter().filter_map(|candidate| {
         let predicted = candidate.predicted?;
@@ -29,6 +27,7 @@ pub fn ranking(result: &SavedResult) -> String {
             time(predicted.prepare),
             time(predicted.run),
             candidate.bound.clone().unwrap_or_default(),
+            candidate.lost.clone().unwrap_or_default(),
         ])
     });
     let assumptions = result.assumptions.iter().map(|sentence| format!("{sentence}\n"));
@@ -58,16 +57,7 @@ pub fn comparison(result: &SavedResult) -> String {
             error(predicted.total(), measured.total()),
         ])
     });
-    render(columns, rows) + &late_start(result).map(|remark| format!("{remark}\n")).unwrap_or_default()
-}
-
-/// A sentence that explains a start-up which took much longer than predicted, if one did.
-pub(crate) fn late_start(result: &SavedResult) -> Option<&'static str> {
-    let started_late = |candidate: &Candidate| {
-        candidate.predicted.zip(candidate.measured).is_some_and(|(p, m)| m.startup > p.startup + LATE_START)
-    };
-    let remark = "Predictions leave out the compiling of kernels, which only a program's first run pays.";
-    result.candidates.iter().any(started_late).then_some(remark)
+    render(columns, rows)
 }
 
 /// One line on where a run's time went.
@@ -150,7 +140,7 @@ mod tests {
               "predicted": { "startup": 1, "prepare": 1, "run": 9 } } ] }"#;
         let result: SavedResult = serde_json::from_str(saved).unwrap();
         let ranked = [
-            "  placement  predicted  interval          startup  prepare     run  bound by",
+            "  placement  predicted  interval          startup  prepare     run  bound by  lost by",
             "→ cpu:2         4.00 s  3.00 s to 5.00 s   500 ms   500 ms  3.00 s  memory",
             "  opencl        11.0 s                     1.00 s   1.00 s  9.00 s",
         ];

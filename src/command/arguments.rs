@@ -9,10 +9,12 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use spp_placement::PlacementError;
 
+use super::calibration::Calibrate;
 use super::reporting::Report;
 use super::rewriting::{Budget, Rewrite};
 use super::solve::Solve;
 use super::sweep_values::Values;
+use super::validation::Validate;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -53,11 +55,11 @@ pub enum Command {
     /// Show the plan line by line, or the generated code
     Explain(Explain),
     /// Measure this machine into the profile that predictions use
-    Calibrate {
-        /// Write the profile here, not into the cache folder
-        #[arg(long, value_name = "FILE")]
-        out: Option<PathBuf>,
-    },
+    Calibrate(Calibrate),
+    /// Run built-in programs, and say how far the predictions were from their times
+    Validate(Validate),
+    /// List the built-in machine profiles, or print one
+    Machine { name: Option<String> },
     /// List this machine's CPU, OpenCL devices and MPI
     Devices,
     /// List the built-in examples, or print one
@@ -95,8 +97,8 @@ pub struct Choice {
     /// A placement, such as cpu:8, opencl, 4xcpu:2, cpu:1=0.3+opencl=0.7 or reference; several are candidates
     #[arg(long, value_name = "SPEC")]
     pub place: Vec<Place>,
-    /// Predict with this profile in place of this machine's
-    #[arg(long, value_name = "FILE")]
+    /// Predict with this profile, a file or one that `spp machine` lists, in place of this machine's
+    #[arg(long, value_name = "FILE|NAME")]
     pub machine: Option<PathBuf>,
     /// Print one JSON object, and nothing else, on standard output
     #[arg(long)]

@@ -1,6 +1,7 @@
 //! The subcommands. Under a launcher every rank comes through here, and one of them speaks.
 
 mod arguments;
+mod calibration;
 mod devices;
 mod doc;
 mod examples;
@@ -8,6 +9,7 @@ mod execution;
 mod launching;
 mod profiles;
 mod ranking;
+mod reasons;
 mod record;
 mod reporting;
 mod rewriting;
@@ -18,7 +20,9 @@ mod steps;
 mod sweep_values;
 mod sweeping;
 mod terminal;
+mod timing;
 mod tracing;
+mod validation;
 
 use std::process::ExitCode;
 use std::time::Instant;
@@ -63,7 +67,9 @@ fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), E
         Command::Predict(options) => run::predict(runner, &options, started),
         Command::Report(options) => reporting::report(&options),
         Command::Doc { source } => terminal::show(&doc::listing(source.as_deref())?),
-        Command::Calibrate { out } => profiles::calibrate(runner, out),
+        Command::Calibrate(options) => calibration::calibrate(runner, &options),
+        Command::Validate(options) => validation::validate(runner, &options, started),
+        Command::Machine { name } => terminal::show(&profiles::shipped(name.as_deref())?),
         Command::Rewrite(options) => rewriting::rewrite(runner, &options),
         Command::Check(program) => rewriting::check(runner, &program),
         Command::Explain(options) => explain(runner, &options),

@@ -1,123 +1,126 @@
-//! Finds the profile to predict with, and calibrates when there is none.
+//! Finds the profile to predict with, and says what is wrong with it.
 //!
 //! The cache folder holds one profile per fingerprint, so unlike machines can share a home folder, and a machine
 //! that gains a device or MPI is measured again.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
-use crate::{Error, Inputs, Runner};
-use spp_executors::{DeviceInfo, mpi_availability};
-use spp_perfmodel::calibrate::{self, Bench, DeviceFacts, Inventory, Probe, Timing};
-use spp_perfmodel::profile::Host;
-use spp_perfmodel::{Phases, Profile};
+use crate::{Error, Placement, Plan, Runner};
+use spp_executors::mpi_availability;
+use spp_perfmodel::profile::{Host, Origin, today};
+use spp_perfmodel::{Profile, Uncompiled};
+use spp_placement::UnitName;
+use spp_placement::team::Team;
 
-use super::execution::Order;
-use super::launching::{Job, launch};
-use super::terminal;
+use super::{calibration, terminal};
+
+/// The noise of a machine that was busy when it was measured.
+const NOISY: f64 = 0.2;
 
 /// `None` under a launcher that finds no profile: the other ranks would disturb a calibration.
 /// Likewise under Oclgrind.
 pub fn find(runner: &Runner, machine: Option<&Path>) -> Result<Option<Profile>, Error> {
-    let load = |path: &Path| Profile::load(path).map(Some).map_err(Error::machine);
-    if let Some(path) = machine {
-        return load(path);
+    if let Some(machine) = machine {
+        return open(machine).map(Some);
     }
     let path = cached(runner)?;
     if !path.exists() {
         if runner.launched_ranks().is_some() || spp_executors::under_oclgrind() {
             return Ok(None);
         }
-        let _turn = take_turn(runner)?;
-        // Another process may have calibrated while this one waited.
-        if !path.exists() {
-            terminal::tell("Measuring this machine, once. `spp calibrate` does it again.\n");
-            measure(runner, &path)?;
-        }
+        calibration::first(runner, &path)?;
     }
-    load(&path)
+    open(&path).map(Some)
 }
 
-/// `spp calibrate`.
-pub fn calibrate(runner: &Runner, out: Option<PathBuf>) -> Result<(), Error> {
-    if runner.launched_ranks().is_some() {
-        return Err(Error::Usage("`spp calibrate` starts ranks itself, so run it without a launcher".into()));
+/// A file or, if there is none of that name, a built-in profile.
+pub fn open(machine: &Path) -> Result<Profile, Error> {
+    let is_name = !machine.is_file() && machine.components().count() == 1 && machine.extension().is_none();
+    match machine.to_str().filter(|_| is_name) {
+        Some(name) => Profile::named(name).ok_or_else(|| {
+            Error::Machine(
+                format!("there is no file `{name}`, and the built-in profiles are {}", names()).into(),
+            )
+        }),
+        None => Profile::load(machine).map_err(Error::machine),
     }
-    let path = out.map_or_else(|| cached(runner), Ok)?;
-    let _turn = take_turn(runner)?;
-    let profile = measure(runner, &path)?;
-    tell_flaws(&profile);
-    let noise = 100.0 * profile.noise;
-    terminal::show(&format!("Wrote {}. Repeated timings varied by {noise:.0}%.\n", path.display()))
 }
 
-/// A line on how to get each kind of unit that `profile` lacks, and one if it was measured on a busy machine.
+/// `spp machine`: the list of built-in profiles, or the text of one.
+pub fn shipped(name: Option<&str>) -> Result<String, Error> {
+    let Some(name) = name else {
+        let named = Profile::shipped().filter_map(|(name, _)| Some((name, Profile::named(name)?)));
+        return Ok(named
+            .map(|(name, profile)| format!("{name:<12} {}  {}\n", profile.origin, profile.name))
+            .collect());
+    };
+    let found = Profile::shipped().find(|&(own, _)| own == name).map(|(_, text)| text.to_owned());
+    found.ok_or_else(|| Error::Usage(format!("there is no built-in profile `{name}`, only {}", names())))
+}
+
+/// A line on how to get each kind of unit that `profile` lacks, and one for each reason to distrust it.
 pub fn tell_flaws(profile: &Profile) {
-    const NOISY: f64 = 0.25;
-    if profile.noise > NOISY {
-        terminal::tell(
-            "Note: the machine was busy when it was measured; run `spp calibrate` when it is idle\n",
-        );
+    if profile.origin == Origin::Invented {
+        note(&format!("the profile is invented, not measured: {}", profile.name));
+    } else if profile.fingerprint == fingerprint() {
+        if profile.noise > NOISY {
+            note("the machine was busy when it was measured; run `spp calibrate` when it is idle");
+        }
+        if let Some(days) = profile.stale_for(today()) {
+            note(&format!(
+                "the profile is {days} days old; `spp calibrate --check` says whether it still fits"
+            ));
+        }
+    } else {
+        return tell_if_foreign(profile, &fingerprint());
     }
-    profile.missing.iter().for_each(|remedy| terminal::tell(&format!("Note: {remedy}\n")));
+    profile.missing.iter().for_each(|remedy| note(remedy));
 }
 
-fn cached(runner: &Runner) -> Result<PathBuf, Error> {
-    let fingerprint = Host::detect().fingerprint(mpi_availability().is_ok());
-    let hash = blake3::hash(format!("{} {fingerprint}", Profile::FORMAT).as_bytes());
+/// A line if `profile` was measured on another machine than the one with this fingerprint.
+pub fn tell_if_foreign(profile: &Profile, fingerprint: &str) {
+    let differences =
+        profile.differences(fingerprint).into_iter().map(|(own, other)| format!("{own}, not {other}"));
+    let differences: Vec<_> = differences.collect();
+    if !differences.is_empty() {
+        note(&format!("the profile is of another machine: {}", differences.join("; ")));
+    }
+}
+
+/// What a run of `plan` would have to compile. For another machine, nothing.
+pub fn uncompiled(runner: &Runner, plan: &Plan, profile: &Profile) -> Uncompiled {
+    let Some(home) = runner.home().ok().filter(|_| profile.fingerprint == fingerprint()) else {
+        return Uncompiled::default();
+    };
+    let devices = (0..profile.devices.len())
+        .map(|index| [false, true].map(|alone| spp_executors::uncompiled(plan, &home, Some((index, alone)))));
+    Uncompiled { cpu: spp_executors::uncompiled(plan, &home, None), devices: devices.collect() }
+}
+
+pub fn is_compiled(runner: &Runner, plan: &Plan, placement: &Placement) -> bool {
+    let alone = Team::new(placement, 1).is_device_alone();
+    let devices = placement.units.iter().filter_map(|choice| match choice.unit {
+        UnitName::OpenCl { index } => Some((index.unwrap_or(0), alone)),
+        UnitName::Cpu { .. } => None,
+    });
+    let mut units = devices.map(Some).chain([None]);
+    runner.home().is_ok_and(|home| units.all(|unit| spp_executors::uncompiled(plan, &home, unit).is_empty()))
+}
+
+pub fn fingerprint() -> String {
+    Host::detect().fingerprint(mpi_availability().is_ok())
+}
+
+/// Where this machine's profile is kept.
+pub fn cached(runner: &Runner) -> Result<PathBuf, Error> {
+    let hash = blake3::hash(format!("{} {}", Profile::FORMAT, fingerprint()).as_bytes());
     Ok(runner.home()?.join(format!("profile-{:.12}.toml", hash.to_hex().as_str())))
 }
 
-/// Waits until no other process calibrates, as each would slow the other. The turn ends when the file is closed.
-fn take_turn(runner: &Runner) -> Result<File, Error> {
-    let file = File::create(runner.home()?.join("calibration.lock"));
-    let file = file.map_err(Error::system("write in the cache folder"))?;
-    // Some cluster file systems have no locks, and a noisier profile is better than none.
-    let _ = file.lock();
-    Ok(file)
+fn names() -> String {
+    Profile::shipped().map(|(name, _)| name).collect::<Vec<_>>().join(", ")
 }
 
-fn measure(runner: &Runner, path: &Path) -> Result<Profile, Error> {
-    const TICKS: u64 = 1000;
-    let devices = spp_executors::devices().map_err(|why| why.to_string());
-    let inventory = Inventory {
-        host: Host::detect(),
-        devices: devices.map(|devices| devices.into_iter().map(facts).collect()),
-        ranks: mpi_availability().map_err(|why| why.to_string()),
-    };
-    let bar = terminal::progress_bar(TICKS);
-    let mut progress = |done: f64, unit: &str| {
-        bar.set_message(unit.to_owned());
-        bar.set_position((done * TICKS as f64) as u64);
-    };
-    let profile =
-        calibrate::calibrate(&inventory, &mut Processes(runner), &mut progress).map_err(Error::machine)?;
-    profile.save(path).map_err(Error::machine)?;
-    Ok(profile)
-}
-
-fn facts(device: DeviceInfo) -> DeviceFacts {
-    let DeviceInfo { name, is_cpu, doubles, compute_units, memory, largest_buffer, .. } = device;
-    DeviceFacts { name, is_cpu, doubles, compute_units, memory, largest_buffer }
-}
-
-/// Runs each probe in processes of its own.
-struct Processes<'a>(&'a Runner);
-
-impl Bench for Processes<'_> {
-    fn run(&mut self, probe: &Probe) -> Result<Timing, String> {
-        let job = Job {
-            file: probe.name.into(),
-            text: probe.text.into(),
-            inputs: Inputs { set: probe.inputs.clone(), load: Vec::new() },
-            order: Order::new(probe.placement.clone(), probe.repeat),
-            colour: false,
-        };
-        let started = Instant::now();
-        let execution = launch(self.0, &job).map_err(|error| error.to_string().trim_end().to_owned())?;
-        let spp_reports::Phases { startup, prepare, run } = execution.times;
-        let wall = started.elapsed().as_secs_f64();
-        Ok(Timing { phases: Phases { startup, prepare, run }, ledger: execution.ledger(), wall })
-    }
+fn note(text: &str) {
+    terminal::tell(&format!("Note: {text}\n"));
 }

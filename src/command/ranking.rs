@@ -6,12 +6,13 @@ use crate::{Error, Placement, Plan, Runner};
 use scl_lang::data::Data;
 use spp_perfmodel::{Prediction, Predictor, Profile};
 use spp_placement::ledger::TripCounts;
-use spp_placement::search::{self, Cost, Machine};
+use spp_placement::search::{self, Cost};
 use spp_reports::{Candidate, Interval, Phases, SavedResult};
 
 use super::arguments::Place;
 use super::execution::Execution;
 use super::steps::steps;
+use super::{profiles, reasons};
 
 /// The first candidate is the chosen one. There is always one.
 pub struct Ranking<'a> {
@@ -20,6 +21,8 @@ pub struct Ranking<'a> {
     pub contenders: Vec<Contender>,
     /// The trip counts of a run, once the predictions have been changed to use them.
     repriced: Option<TripCounts>,
+    /// What else there is to say about the choice, as sentences.
+    remarks: Vec<String>,
 }
 
 pub struct Contender {
@@ -28,6 +31,8 @@ pub struct Contender {
     pub placement: Placement,
     pub prediction: Option<Prediction>,
     pub execution: Option<Execution>,
+    /// Why it was not chosen.
+    lost: Option<String>,
 }
 
 impl Contender {
@@ -52,7 +57,7 @@ impl Contender {
     }
 
     pub fn of(placement: Placement, prediction: Option<Prediction>) -> Contender {
-        Contender { name: placement.to_string(), placement, prediction, execution: None }
+        Contender { name: placement.to_string(), placement, prediction, execution: None, lost: None }
     }
 
     pub fn fits(&self) -> bool {
@@ -69,7 +74,10 @@ impl Contender {
                 run: p.phases.run,
             }),
             interval: prediction.map(|p| Interval { low: p.interval.start, high: p.interval.end }),
-            bound: prediction.map(|p| p.shortfall.map_or(p.bound.to_string(), |lack| lack.to_string())),
+            run_interval: prediction
+                .map(|p| Interval { low: p.run_interval.start, high: p.run_interval.end }),
+            lost: self.lost.clone(),
+            bound: prediction.map(|p| p.shortfall.map_or(p.bound().to_string(), |lack| lack.to_string())),
             measured: execution.map(|execution| execution.times),
             steps: steps(plan, prediction.map(|p| &p.ledger), execution.map(Execution::ledger).as_ref()),
             outputs: execution.filter(|_| with_outputs).map(|execution| execution.outputs.json.clone()),
@@ -83,7 +91,7 @@ impl<'a> Ranking<'a> {
         if given.is_empty() {
             given.push(Contender::of(format!("{ranks}xcpu").parse().expect("it is a placement"), None));
         }
-        Ranking { plan, predictor: None, contenders: given, repriced: None }
+        Ranking { plan, predictor: None, contenders: given, repriced: None, remarks: Vec::new() }
     }
 
     /// The `given` candidates or, if there are none, the best of each strategy. One that names a unit which
@@ -92,28 +100,30 @@ impl<'a> Ranking<'a> {
         plan: &'a Plan,
         loaded: &[Data],
         profile: &'a Profile,
-        mut given: Vec<Contender>,
-        launched_ranks: Option<usize>,
+        given: Vec<Contender>,
+        runner: &Runner,
     ) -> Ranking<'a> {
-        let mut predictor = Predictor::new(plan, loaded, profile);
-        for contender in &mut given {
-            contender.prediction = predictor.predict(&contender.placement, None).ok();
-        }
-        let cost = |contender: &Contender| contender.prediction.as_ref().map_or(f64::INFINITY, Cost::cost);
-        given.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
-        let contenders = match launched_ranks {
-            _ if !given.is_empty() => given,
+        let uncompiled = profiles::uncompiled(runner, plan, profile);
+        let mut predictor = Predictor::new(plan, loaded, profile).compiling(uncompiled);
+        let found = |candidates: Vec<search::Candidate<Prediction>>| {
+            candidates.into_iter().map(|found| Contender::of(found.placement, Some(found.price))).collect()
+        };
+        let mut contenders: Vec<Contender> = match runner.launched_ranks() {
+            _ if !given.is_empty() => in_order(given, &mut predictor),
             Some(ranks) if ranks > 1 && profile.ranks.is_none() => {
                 return Ranking::unpriced(plan, given, ranks);
             }
-            Some(ranks) => search_within(ranks, &mut predictor, profile),
-            None => predictor
-                .candidates()
-                .into_iter()
-                .map(|c| Contender::of(c.placement, Some(c.price)))
-                .collect(),
+            Some(ranks) => found(predictor.candidates_on(ranks)),
+            None => found(predictor.candidates()),
         };
-        Ranking { plan, predictor: Some(predictor), contenders, repriced: None }
+        let (winner, losers) = contenders.split_at_mut(1);
+        for loser in losers {
+            let prices = loser.prediction.as_ref().zip(winner[0].prediction.as_ref());
+            loser.lost = prices.map(|(own, best)| reasons::why_lost(own, best));
+        }
+        let mut remarks = reasons::sensitivities(plan, &mut predictor, &contenders);
+        remarks.extend(reasons::alternatives(plan, &contenders[0]));
+        Ranking { plan, predictor: Some(predictor), contenders, repriced: None, remarks }
     }
 
     /// Predicts again with the trip counts of the chosen candidate's run, or of a candidate's own. The order stays.
@@ -132,9 +142,9 @@ impl<'a> Ranking<'a> {
 
     /// A sentence that says so, if [`Ranking::reprice`] changed a prediction.
     pub fn repricing(&self) -> Option<String> {
-        let loops = self.repriced.as_ref()?.iter().map(|(id, counted)| {
-            let position = self.plan.sources.position(self.plan.loops[id.0].user_span());
-            format!("{} at {}:{}", counted.trips, position.file, position.line)
+        let loops = self.repriced.as_ref()?.iter();
+        let loops = loops.map(|(id, counted)| {
+            format!("{} at {}", counted.trips, reasons::line(self.plan, self.plan.loops[id.0]))
         });
         Some(format!(
             "Predictions are re-priced at the real trip counts: {}.",
@@ -146,25 +156,27 @@ impl<'a> Ranking<'a> {
     pub fn result(&self, started: Instant, own_outputs: bool) -> SavedResult {
         let chosen = &self.contenders[0];
         let assumed = chosen.prediction.iter().flat_map(|prediction| &prediction.assumptions);
+        let assumed = assumed.map(|what| format!("Assumed at {what}"));
         SavedResult {
             format: SavedResult::FORMAT,
             outputs: chosen.execution.as_ref().map(|run| run.outputs.json.clone()).unwrap_or_default(),
             chosen: chosen.name.clone(),
             wall: started.elapsed().as_secs_f64(),
             candidates: self.contenders.iter().map(|c| c.candidate(self.plan, own_outputs)).collect(),
-            assumptions: assumed.map(|what| format!("Assumed at {what}")).chain(self.repricing()).collect(),
+            assumptions: assumed.chain(self.remarks.iter().cloned()).chain(self.repricing()).collect(),
             ..SavedResult::default()
         }
     }
 }
 
-/// The best strategies for a rank's own share of a node, where the number of ranks is fixed.
-fn search_within(ranks: usize, predictor: &mut Predictor, profile: &Profile) -> Vec<Contender> {
-    let whole = profile.machine();
-    let cores = (whole.cores / ranks.div_ceil(whole.nodes)).max(1);
-    let spread = |own: &Placement| Placement { ranks, ..own.clone() };
-    let found = search::search(&Machine { nodes: 1, cores, has_ranks: false, ..whole }, |own| {
-        predictor.predict(&spread(own), None).expect("bug in spp: the search tried a unit that is missing")
-    });
-    found.into_iter().map(|found| Contender::of(spread(&found.placement), Some(found.price))).collect()
+/// Prices each, and sorts them cheapest first.
+fn in_order(mut given: Vec<Contender>, predictor: &mut Predictor) -> Vec<Contender> {
+    for contender in &mut given {
+        if let Ok(decided) = predictor.decide(contender.placement.clone()) {
+            (contender.placement, contender.prediction) = (decided.placement, Some(decided.price));
+        }
+    }
+    let cost = |contender: &Contender| contender.prediction.as_ref().map_or(f64::INFINITY, Cost::cost);
+    given.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+    given
 }

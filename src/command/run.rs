@@ -61,6 +61,7 @@ pub fn run_script(
         runner.together(script.load().and_then(|loaded| Problem::new(runner, script, loaded, choice)))?;
     let priced =
         choice.place.len() != 1 || options.compares() || choice.keeps_result() || choice.machine.is_some();
+    let priced = priced || !spp_placement::choices::of(&problem.plan).is_empty();
     let find = || if priced { profiles::find(runner, choice.machine.as_deref()) } else { Ok(None) };
     let profile = runner.on_leader(find)?.flatten();
     let record = problem.run(profile.as_ref(), options, save, started)?;
@@ -148,7 +149,7 @@ impl<'a> Problem<'a> {
     fn rank<'p>(&'p self, profile: Option<&'p Profile>) -> Result<Ranking<'p>, Error> {
         let (given, ranks) = (self.given()?, self.runner.launched_ranks());
         Ok(match profile {
-            Some(profile) => Ranking::priced(&self.plan, &self.loaded, profile, given, ranks),
+            Some(profile) => Ranking::priced(&self.plan, &self.loaded, profile, given, self.runner),
             None => Ranking::unpriced(&self.plan, given, ranks.unwrap_or(1)),
         })
     }

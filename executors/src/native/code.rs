@@ -119,9 +119,7 @@ impl Code {
     pub fn build(&self, steps: &[StepId]) -> Result<(), Error> {
         let plan = &*self.services.plan;
         let wanted = plan.steps.iter().filter(|step| steps.contains(&step.id) && !self.has(step.id));
-        // The inputs' steps stand apart, so that other inputs leave the rest in the cache.
-        let (preparing, running): (Vec<_>, Vec<_>) = wanted.partition(|step| step.prepares);
-        let units: Vec<_> = [running, preparing].into_iter().flat_map(divide).collect();
+        let units = units(wanted);
         let sources: Vec<_> = units.iter().map(|steps| codegen::c_source(plan, steps)).collect();
         let libraries = self.compile(&sources)?;
         for (steps, unit) in units.iter().zip(sources.into_iter().zip(libraries).map(Arc::new)) {
@@ -130,6 +128,14 @@ impl Code {
             }
         }
         Ok(())
+    }
+
+    /// Those of `steps` that [`Code::build`] would not find in the cache.
+    pub fn lacking(plan: &Plan, home: &Path, steps: &[StepId]) -> Vec<StepId> {
+        let compiler = Compiler::find(Language::C, home).ok();
+        let mut units = units(plan.steps.iter().filter(|step| steps.contains(&step.id)));
+        units.retain(|steps| !compiler.iter().any(|c| c.has_generated(&codegen::c_source(plan, steps).text)));
+        units.into_iter().flatten().map(|step| step.id).collect()
     }
 
     pub fn has(&self, id: StepId) -> bool {
@@ -353,6 +359,12 @@ impl Argument<'_> {
             Argument::Borrowed(column) => (column.raw(), Some(self)),
         }
     }
+}
+
+/// The inputs' steps stand apart, so that other inputs leave the rest in the cache.
+fn units<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<Vec<&'a Step>> {
+    let (preparing, running): (Vec<_>, Vec<_>) = steps.partition(|step| step.prepares);
+    [running, preparing].into_iter().flat_map(divide).collect()
 }
 
 /// Deals `steps` out to a unit per core, largest first, so that the units take about equally long to compile.

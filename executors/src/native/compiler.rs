@@ -55,6 +55,11 @@ impl Compiler {
         })
     }
 
+    /// Whether [`Compiler::generated`] would find `text` in the cache.
+    pub fn has_generated(&self, text: &str) -> bool {
+        self.entry(GENERATED_FLAGS, text.as_bytes()).exists()
+    }
+
     /// Builds a user's file. `contents` are those of the file and of what it includes.
     pub fn file(&self, path: &Path, flags: &[&str], contents: &[u8]) -> Result<Library, Error> {
         let absolute = std::path::absolute(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
@@ -82,6 +87,11 @@ impl Compiler {
         })
     }
 
+    fn entry(&self, flags: &[&str], source: &[u8]) -> PathBuf {
+        let key = self.identity.clone().update(format!("{flags:?}").as_bytes()).update(source).finalize();
+        self.folder.join(format!("{}.so", &key.to_hex()[..32]))
+    }
+
     /// `input` gives the file to compile, as seen from the scratch folder that it is handed.
     fn cached(
         &self,
@@ -90,8 +100,7 @@ impl Compiler {
         source: &[u8],
         input: impl FnOnce(&Path) -> io::Result<PathBuf>,
     ) -> Result<Library, Error> {
-        let key = self.identity.clone().update(format!("{flags:?}").as_bytes()).update(source).finalize();
-        let entry = self.folder.join(format!("{}.so", &key.to_hex()[..32]));
+        let entry = self.entry(flags, source);
         if !is_intact(&entry) {
             let unwritable = |cause| Error::Cache { folder: self.folder.clone(), cause };
             let scratch = fs::create_dir_all(&self.folder).and_then(|()| tempfile::tempdir_in(&self.folder));

@@ -24,6 +24,7 @@ use super::queued::Precedent;
 use super::seats::Seats;
 use super::tasks::Alarm;
 use super::{Error, Job, exchange};
+use crate::cached;
 use crate::native::{self, Code, Memory};
 use crate::opencl::{self, Device};
 use crate::pool::Pool;
@@ -293,11 +294,12 @@ fn build(job: &Job, team: &Team, muted: Arc<AtomicBool>) -> Result<(Code, Vec<De
         }
     };
     let code = Code::new(plan.clone(), job.home, Box::new(unless_muted))?;
-    let likely = |step: &&Step| {
-        matches!(step.kind, StepKind::Pass(_) | StepKind::Sequential { rare: false, .. })
-            && !(step.in_task && team.is_one_worker())
-    };
-    code.build(&plan.steps.iter().filter(likely).map(|step| step.id).collect::<Vec<_>>())?;
+    code.build(&cached::likely(plan, team.is_one_worker()))?;
+    for member in &team.units {
+        if let Unit::OpenCl { index } = member.unit {
+            cached::note_built(plan, job.home, (index, team.is_device_alone()));
+        }
+    }
     Ok((code, devices))
 }
 

@@ -1,20 +1,26 @@
 //! Measures a machine into a [`Profile`]. Probes are small SCL programs, which a [`Bench`] runs as it would any
-//! other, so the figures are those of the real code generator and executors.
+//! other, so the figures are those of the real code generator and executors. [`Survey::take`] gathers the timings,
+//! and [`Survey::fit`] turns them into figures.
 
+mod drift;
+mod figures;
 mod fit;
+mod kernels;
 mod probes;
-mod rates;
 mod survey;
 
-use spp_placement::Placement;
-use spp_placement::ledger::Ledger;
+use serde::{Deserialize, Serialize};
+use spp_placement::ledger::{Entry, Tally};
 
 use crate::Phases;
 use crate::profile::{Host, Profile};
-use survey::Survey;
+pub use drift::Drift;
+pub use fit::{spread, typical};
+pub use probes::{Probe, Role};
+pub use survey::{Noise, Survey};
 
 /// The units that a machine has. Each error is a line on why there is none, and how to get one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Inventory {
     pub host: Host,
     pub devices: Result<Vec<DeviceFacts>, String>,
@@ -22,7 +28,7 @@ pub struct Inventory {
 }
 
 /// What an OpenCL device says about itself.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceFacts {
     pub name: String,
     pub is_cpu: bool,
@@ -33,24 +39,21 @@ pub struct DeviceFacts {
     pub largest_buffer: u64,
 }
 
-/// One run of one program.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Probe {
-    /// Its file name.
-    pub name: &'static str,
-    pub text: &'static str,
-    /// Each input with an SCL expression.
-    pub inputs: Vec<(String, String)>,
-    pub placement: Placement,
-    /// How often to run its `run` phase; the timing is that of the median.
-    pub repeat: usize,
+#[derive(Clone, Copy, Debug)]
+pub struct Effort {
+    /// Whether to measure more sizes and numbers of threads than the essential ones.
+    pub is_full: bool,
+    /// After which only the first run of an essential probe is started.
+    pub seconds: f64,
 }
 
-#[derive(Clone, Debug, Default)]
+/// One run of one program.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timing {
     pub phases: Phases,
-    pub ledger: Ledger,
-    /// All the seconds that the run cost, which count against the calibration's budget.
+    /// The entries of its ledger.
+    pub tallies: Vec<(Entry, Tally)>,
+    /// All the seconds that the run cost, which count against a budget.
     pub wall: f64,
 }
 
@@ -60,56 +63,19 @@ pub trait Bench {
     fn run(&mut self, probe: &Probe) -> Result<Timing, String>;
 }
 
-/// A probe failed on the CPU, without which there is no profile.
+#[derive(Clone, Debug)]
+pub struct Calibration {
+    pub profile: Profile,
+    /// The median relative error of the profile on the kernels that it was fitted to.
+    pub misfit: f64,
+}
+
+/// There are no usable timings of the CPU, without which there is no profile.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot calibrate: {0}")]
 pub struct Error(String);
 
-/// Measures every unit. A device or a launcher that fails is left out, and [`Profile::missing`] says why.
-/// `progress` gets the fraction that is done, and the unit in hand.
-pub fn calibrate(
-    inventory: &Inventory,
-    bench: &mut dyn Bench,
-    progress: &mut dyn FnMut(f64, &str),
-) -> Result<Profile, Error> {
-    let Inventory { host, devices, ranks } = inventory;
-    let facts = devices.as_deref().unwrap_or_default();
-    let mut survey = Survey::new(bench, progress, ranks.is_ok(), facts.len());
-    let (cpu, noise) = rates::cpu(&mut survey, host).map_err(Error)?;
-    let mut profile = Profile {
-        format: Profile::FORMAT,
-        name: host.processor.clone(),
-        fingerprint: host.fingerprint(ranks.is_ok()),
-        noise,
-        missing: devices.as_ref().err().cloned().into_iter().collect(),
-        cpu,
-        devices: Vec::new(),
-        ranks: None,
-    };
-    let left_out = |what: &str, why: String| {
-        format!(
-            "{what} is left out: {}; `spp calibrate` tries it again",
-            why.lines().next().unwrap_or_default()
-        )
-    };
-    match ranks
-        .clone()
-        .and_then(|()| rates::ranks(&mut survey, &profile.cpu).map_err(|why| left_out("MPI", why)))
-    {
-        Ok(ranks) => profile.ranks = Some(ranks),
-        Err(why) => profile.missing.push(why),
-    }
-    for (index, device) in facts.iter().enumerate() {
-        let twin = facts[..index].iter().position(|other| other == device);
-        let measure = || rates::device(&mut survey, host, index, device);
-        match twin.map_or_else(measure, |twin| Ok(profile.devices[twin].clone())) {
-            Ok(device) => profile.devices.push(device),
-            Err(why) => {
-                // Devices go by their position, so none can follow a gap.
-                profile.missing.push(left_out(&format!("opencl:{index} ({})", device.name), why));
-                break;
-            }
-        }
-    }
-    Ok(profile)
+impl Effort {
+    pub const QUICK: Effort = Effort { is_full: false, seconds: 16.0 };
+    pub const FULL: Effort = Effort { is_full: true, seconds: 100.0 };
 }

@@ -1,23 +1,15 @@
-//! The probe programs, with their inputs.
+//! The probe programs, and the inputs that suit them to each unit.
 
 use std::sync::Arc;
 
 use scl_lang::check::{Request, check};
 use scl_lang::lower::lower;
-use spp_placement::{Placement, Plan};
+use serde::{Deserialize, Serialize};
 
-use super::Probe;
+use spp_placement::{Placement, Plan, UnitName};
 
-/// The bytes that the trips of a stream move together, within [`STREAM_TRIPS`].
-const STREAMED: u64 = 200 << 20;
-const STREAM_TRIPS: (u64, u64) = (4, 400);
-/// The reads of one gather: enough to outweigh a launch, and at most what touches more lines than a cache holds.
-const PICKS: (u64, u64) = (1 << 16, 1 << 21);
-
-/// Starting a process costs more than a short probe, so that is run this often in each.
-const REPEAT: usize = 5;
-/// A probe on more than this is long enough by itself.
-const SHORT_KIB: u64 = 8 << 10;
+use super::{DeviceFacts, Inventory};
+use crate::profile::Host;
 
 macro_rules! program {
     ($name:literal) => {
@@ -25,65 +17,283 @@ macro_rules! program {
     };
 }
 
+const MEMORY: (&str, &str) = program!("memory.scl");
+/// The constant in `novel.scl` that each calibration replaces.
+const PLACEHOLDER: &str = "0.123456789";
+
+/// The bytes that the trips of a stream move together on one core, within [`TRIPS`].
+const STREAMED: u64 = 100 << 20;
+const TRIPS: (u64, u64) = (4, 200);
+/// The reads of one gather on one core: enough to outweigh a launch, and to touch more lines than a cache holds.
+const PICKS: (u64, u64) = (1 << 15, 1 << 20);
+/// The points of the arithmetic probe for one core.
+const POINTS: u64 = 1 << 16;
+/// The cores that one compute unit of a GPU is taken for, in sizing its probes.
+const CORES_PER_UNIT: u64 = 2;
+/// Short and long rows tell the cost of a row from that of its entries.
+const WIDTHS: [u64; 2] = [3, 16];
+/// The least working set for which each thread has more than a grain of work.
+const SHARED_KIB: u64 = 48;
+/// Assumed where the system does not say.
+const USUAL_CACHES_KIB: [u64; 3] = [32, 1 << 10, 16 << 10];
+/// No working set of a CPU is larger, so that a calibration stays short.
+const LARGEST_KIB: u64 = 512 << 10;
+/// The working sets of a GPU: those that a quick calibration takes, and the others.
+const GPU_KIB: ([u64; 3], [u64; 5]) =
+    ([8 << 10, 128 << 10, 1 << 20], [1 << 10, 16 << 10, 32 << 10, 64 << 10, 256 << 10]);
+/// The same for transfers and messages.
+const MESSAGE_KIB: ([u64; 3], [u64; 3]) = ([1, 128, 16 << 10], [16, 1 << 10, 4 << 10]);
+/// Starting a process costs more than a probe on up to this many KiB, so that is run [`REPEAT`] times in each.
+const SHORT_KIB: u64 = 8 << 10;
+const REPEAT: usize = 3;
+/// The runs in each round of a probe that many figures rest on. They also show the machine's noise.
+const COPIES: usize = 3;
+
+/// One program with its inputs and placement.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    /// Its file name.
+    pub name: String,
+    pub text: String,
+    /// Each input with an SCL expression.
+    pub inputs: Vec<(String, String)>,
+    pub placement: Placement,
+    /// How often to run its `run` phase; the timing is that of the median.
+    pub repeat: usize,
+    pub role: Role,
+    /// Whether a quick calibration has it.
+    pub(super) is_essential: bool,
+    /// Its runs in each round.
+    pub(super) copies: usize,
+}
+
+/// What a probe shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// Passes over next to nothing: launched, in a loop that threads follow by themselves, and with a reduction.
+    Launches,
+    Meetings,
+    Reductions,
+    /// The same where a device does not queue the trips, and the host waits for each.
+    ReadBacks,
+    /// Streams and reads out of order, on one working set.
+    Memory,
+    /// The classes of operation.
+    Arithmetic,
+    /// A device that is the CPU itself, beside a thread.
+    Sharing,
+    /// Touching memory for the first time.
+    Fresh,
+    Transfers,
+    Messages,
+    /// Its kernels have never been compiled.
+    Compiling,
+}
+
+/// The unit that a probe measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Subject {
+    Threads(usize),
+    Ranks,
+    Device(usize),
+}
+
+/// Every probe for a machine. `novelty` is a number that no earlier calibration had.
+pub fn for_machine(inventory: &Inventory, novelty: u64) -> Vec<Probe> {
+    let mut probes = on_threads(&inventory.host, novelty);
+    if inventory.ranks.is_ok() {
+        probes.extend(in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {
+            let inputs = [("n", 256 * kib), ("trips", 3 * trips(8 * kib, 1))];
+            Probe::new(Role::Messages, program!("messages.scl"), "2xcpu:1", &inputs).once_beyond(8 * kib)
+        }));
+    }
+    let devices = inventory.devices.as_deref().unwrap_or_default();
+    for (index, facts) in devices.iter().enumerate() {
+        if facts.doubles && !devices[..index].contains(facts) {
+            probes.extend(on_device(&inventory.host, index, facts, novelty));
+        }
+    }
+    probes
+}
+
+fn on_threads(host: &Host, novelty: u64) -> Vec<Probe> {
+    let (cores, (coarse, fine)) = (host.cores as u64, working_sets(host));
+    let mut probes = on_any_unit("cpu:1", 1, novelty);
+    probes.push(Probe::meetings("cpu:1", 2));
+    probes.extend(in_two_lots(&coarse, &fine, |kib| Probe::memory("cpu:1", kib, 1)));
+    probes.extend(WIDTHS.map(|width| Probe { copies: COPIES, ..Probe::arithmetic("cpu:1", POINTS, width) }));
+    probes.push(Probe::new(Role::Arithmetic, program!("host.scl"), "cpu:1", &[("n", 1 << 17)]));
+    let fewer = (1..cores.ilog2()).rev().step_by(if cores > 16 { 2 } else { 1 }).map(|power| 1 << power);
+    for threads in [cores].into_iter().filter(|&cores| cores > 1).chain(fewer) {
+        let (place, is_all) = (format!("cpu:{threads}"), threads == cores);
+        let shared = |sizes: &[u64]| -> Vec<u64> {
+            sizes
+                .iter()
+                .copied()
+                .filter(|&kib| kib >= 4 * SHARED_KIB * threads || Some(&kib) == coarse.last())
+                .collect()
+        };
+        let fine = if is_all { shared(&fine) } else { Vec::new() };
+        let mut own = in_two_lots(&shared(&coarse), &fine, |kib| Probe::memory(&place, kib, threads));
+        own.extend(
+            [Probe::launches, Probe::meetings]
+                .map(|probe| Probe { copies: 2, ..probe(&place, SHARED_KIB * threads) }),
+        );
+        own.push(Probe { copies: COPIES, ..Probe::arithmetic(&place, POINTS * threads, WIDTHS[1]) });
+        own.push(Probe::fresh(&place, threads));
+        probes.extend(
+            own.into_iter().map(|probe| Probe { is_essential: probe.is_essential && is_all, ..probe }),
+        );
+    }
+    probes.push(Probe::launches(&format!("cpu:{}", 2 * cores), 2 * SHARED_KIB * cores));
+    probes
+}
+
+fn on_device(host: &Host, index: usize, facts: &DeviceFacts, novelty: u64) -> Vec<Probe> {
+    let (place, units) = (format!("opencl:{index}"), facts.compute_units.max(1) as u64);
+    let cores = if facts.is_cpu { units } else { CORES_PER_UNIT * units };
+    let (coarse, fine) = match facts.is_cpu {
+        true => {
+            let sizes = working_sets(host).0;
+            let (coarse, fine) = (sizes.iter().rev().step_by(2), sizes.iter().rev().skip(1).step_by(2));
+            (coarse.take(3).copied().collect(), fine.take(3).copied().collect())
+        }
+        false => (GPU_KIB.0.to_vec(), GPU_KIB.1.to_vec()),
+    };
+    let fitting = |kib: u64| kib.min(facts.largest_buffer >> 10).min(facts.memory >> 13).max(8);
+    let mut probes = on_any_unit(&place, cores, novelty);
+    probes.extend(in_two_lots(&coarse, &fine, |kib| Probe::memory(&place, fitting(kib), cores)));
+    let sharing = [("n", 1024), ("chases", 100), ("chasers", 256 * cores)];
+    let mixed = format!("cpu:{}=0.5+{place}", host.cores.div_ceil(2));
+    probes.extend(facts.is_cpu.then(|| Probe::new(Role::Sharing, MEMORY, &mixed, &sharing)));
+    // The CPU's share comes to no point.
+    probes.push(Probe::reductions(Role::ReadBacks, &format!("cpu:1=0.001+{place}")));
+    let points = (POINTS * cores * if facts.is_cpu { 2 } else { 1 }).min(facts.memory >> 9).max(POINTS);
+    probes.extend(WIDTHS.map(|width| Probe { copies: 2, ..Probe::arithmetic(&place, points, width) }));
+    // Too few points to fill it show how many it takes.
+    probes.extend((!facts.is_cpu).then(|| Probe::arithmetic(&place, 2 * POINTS, WIDTHS[1])));
+    probes.extend(in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {
+        let inputs = [("n", 128 * fitting(kib)), ("transfers", trips(8 * kib, 1).min(40))];
+        Probe::new(Role::Transfers, MEMORY, &format!("cpu:1+{place}"), &inputs).once_beyond(8 * kib)
+    }));
+    probes
+}
+
+fn on_any_unit(place: &str, cores: u64, novelty: u64) -> Vec<Probe> {
+    let mut compiling = Probe::new(Role::Compiling, program!("novel.scl"), place, &[]);
+    compiling.text = compiling.text.replace(PLACEHOLDER, &format!("0.{}", novelty % 1_000_000_000_000));
+    vec![
+        compiling,
+        Probe::launches(place, 2),
+        Probe::reductions(Role::Reductions, place),
+        Probe::fresh(place, cores),
+    ]
+}
+
+fn in_two_lots(essential: &[u64], further: &[u64], probe: impl Fn(u64) -> Probe) -> Vec<Probe> {
+    let further = further.iter().map(|&size| Probe { is_essential: false, ..probe(size) });
+    essential.iter().map(|&size| probe(size)).chain(further).collect()
+}
+
+/// In KiB. First those well inside each cache, around the size of the last and well beyond it; then those between.
+fn working_sets(host: &Host) -> (Vec<u64>, Vec<u64>) {
+    let caches = if host.caches_kib.is_empty() { &USUAL_CACHES_KIB[..] } else { &host.caches_kib };
+    let last = caches.iter().copied().max().unwrap_or(0);
+    let tidy = |sizes: Vec<u64>| {
+        let mut sizes: Vec<u64> =
+            sizes.iter().map(|&kib| kib.min(LARGEST_KIB).min(host.memory_kib / 8).max(8)).collect();
+        sizes.sort_unstable();
+        sizes.dedup();
+        sizes
+    };
+    let coarse = tidy(
+        caches
+            .iter()
+            .map(|kib| kib / 2)
+            .chain([last / 8, last, 2 * last, (6 * last).max(96 << 10)])
+            .collect(),
+    );
+    let edges = caches.iter().flat_map(|&kib| [kib, 2 * kib]);
+    let mut fine = tidy(edges.chain([last / 16, last / 4, 3 * last / 4, 3 * last / 2, 3 * last]).collect());
+    fine.retain(|kib| !coarse.contains(kib));
+    (coarse, fine)
+}
+
+/// Of a stream over `kib`.
+fn trips(kib: u64, cores: u64) -> u64 {
+    (STREAMED * cores / (kib << 10)).clamp(TRIPS.0, TRIPS.1)
+}
+
 impl Probe {
-    /// Two arrays that take `kib` together, of which one is read and the other updated in place.
-    pub(super) fn stream(place: &str, kib: u64) -> Probe {
-        let trips = (STREAMED / (kib << 10)).clamp(STREAM_TRIPS.0, STREAM_TRIPS.1);
-        Probe::new(program!("memory.scl"), place, &[("n", kib * 64), ("streams", trips)]).once_beyond(kib)
+    /// The plan that a bench runs for it, with the same steps; `None` if it does not compile.
+    pub fn plan(&self) -> Option<Plan> {
+        let checked =
+            check(&Request { text: self.text.clone(), sets: self.inputs.clone(), ..Request::default() });
+        let tree = checked.program?;
+        let program = lower(&tree, &checked.sources).ok()?;
+        Some(Plan::new(Arc::new(checked.sources), Arc::new(tree), program))
     }
 
-    /// Random reads of an array of `kib`.
-    pub(super) fn gather(place: &str, kib: u64) -> Probe {
-        let picks = (kib * 128).clamp(PICKS.0, PICKS.1);
-        let inputs = [("n", kib * 128), ("picks", picks), ("gathers", (PICKS.1 / picks).max(2))];
-        Probe::new(program!("memory.scl"), place, &inputs).once_beyond(kib)
+    pub(super) fn subject(&self) -> Subject {
+        match self.placement.units.last().map(|choice| choice.unit) {
+            _ if self.placement.ranks > 1 => Subject::Ranks,
+            Some(UnitName::OpenCl { index }) => Subject::Device(index.unwrap_or(0)),
+            Some(UnitName::Cpu { threads: Some(threads) }) => Subject::Threads(threads),
+            _ => Subject::Threads(1),
+        }
     }
 
-    /// Reductions of next to nothing.
-    pub(super) fn read_back(place: &str) -> Probe {
-        Probe::new(program!("memory.scl"), place, &[("n", 64), ("picks", 64), ("gathers", 200)])
+    /// The bytes of each of its arrays.
+    pub(super) fn array_bytes(&self) -> f64 {
+        let given = self.inputs.iter().find(|(name, _)| name == "n");
+        8.0 * given.and_then(|(_, value)| value.parse().ok()).unwrap_or(0.0)
     }
 
-    /// An array of `kib` that goes back and forth between a host and its device.
-    pub(super) fn transfer(place: &str, kib: u64, trips: u64) -> Probe {
-        Probe::new(program!("memory.scl"), place, &[("n", kib * 128), ("transfers", trips)])
+    /// Two arrays that take `kib` together, on a unit as fast as `cores`.
+    fn memory(place: &str, kib: u64, cores: u64) -> Probe {
+        let (n, trips) = (64 * kib, trips(kib, cores));
+        let picks = n.clamp(PICKS.0 * cores, PICKS.1 * cores.min(32));
+        let streams = [("n", n), ("sums", trips), ("updates", trips), ("copies", trips)];
+        let gathers = (PICKS.1 * cores / picks).clamp(5, 24);
+        // They must go over an array that fits in a cache often enough to find it there.
+        let chasers = cores * if kib > SHORT_KIB { 64 } else { (kib / 4).clamp(64, 512) };
+        let scattered = [("gathers", gathers), ("picks", picks), ("chases", 3), ("chasers", chasers)];
+        Probe::new(Role::Memory, MEMORY, place, &[streams, scattered].concat())
+            .once_beyond(kib / cores.div_ceil(4))
+    }
+
+    fn launches(place: &str, kib: u64) -> Probe {
+        Probe::new(Role::Launches, MEMORY, place, &[("n", 64 * kib), ("launches", 2 * TRIPS.1)])
+    }
+
+    fn meetings(place: &str, kib: u64) -> Probe {
+        Probe::new(Role::Meetings, MEMORY, place, &[("n", 64 * kib), ("updates", 10 * TRIPS.1)])
+    }
+
+    fn reductions(role: Role, place: &str) -> Probe {
+        Probe::new(role, MEMORY, place, &[("n", 128), ("sums", 2 * TRIPS.1)])
+    }
+
+    fn fresh(place: &str, cores: u64) -> Probe {
+        Probe {
+            repeat: 1,
+            ..Probe::new(Role::Fresh, MEMORY, place, &[("n", (8 << 20) * cores.div_ceil(4).min(4))])
+        }
     }
 
     /// `width` is the length of the rows of a nested array.
-    pub(super) fn arithmetic(place: &str, points: u64, width: u64) -> Probe {
-        Probe::new(program!("arithmetic.scl"), place, &[("n", points), ("width", width)])
-    }
-
-    pub(super) fn host() -> Probe {
-        Probe::new(program!("host.scl"), "cpu:1", &[("n", 4096)])
-    }
-
-    pub(super) fn messages() -> Probe {
-        Probe::new(program!("messages.scl"), "2xcpu:1", &[])
-    }
-
-    /// The plan that a bench runs for it, with the same steps.
-    pub fn plan(&self) -> Plan {
-        let request = Request { text: self.text.into(), sets: self.inputs.clone(), ..Request::default() };
-        let checked = check(&request);
-        let lowered = checked.program.and_then(|tree| Some((lower(&tree, &checked.sources).ok()?, tree)));
-        let (program, tree) = lowered.unwrap_or_else(|| panic!("bug in spp: {} does not compile", self.name));
-        Plan::new(Arc::new(checked.sources), Arc::new(tree), program)
-    }
-
-    /// The value of one of its inputs.
-    pub(super) fn input(&self, name: &str) -> f64 {
-        let given = self.inputs.iter().find(|(own, _)| own == name);
-        given.and_then(|(_, value)| value.parse().ok()).unwrap_or(0.0)
+    fn arithmetic(place: &str, points: u64, width: u64) -> Probe {
+        Probe::new(Role::Arithmetic, program!("arithmetic.scl"), place, &[("n", points), ("width", width)])
     }
 
     fn once_beyond(self, kib: u64) -> Probe {
         Probe { repeat: if kib > SHORT_KIB { 1 } else { self.repeat }, ..self }
     }
 
-    fn new((name, text): (&'static str, &'static str), place: &str, inputs: &[(&str, u64)]) -> Probe {
+    fn new(role: Role, (name, text): (&str, &str), place: &str, inputs: &[(&str, u64)]) -> Probe {
         let placement: Placement = place.parse().expect("bug in spp: a probe has no placement");
         let inputs = inputs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        Probe { name, text, inputs, placement, repeat: REPEAT }
+        let (name, text) = (name.into(), text.into());
+        Probe { name, text, inputs, placement, repeat: REPEAT, role, is_essential: true, copies: 1 }
     }
 }

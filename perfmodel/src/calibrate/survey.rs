@@ -1,71 +1,125 @@
-//! Runs probes in rounds, so that a disturbance falls on one repeat of many probes, not on all repeats of one.
-//! The first round is always made, and others as far as the time allows.
+//! Runs probes in shuffled rounds, so that a disturbance falls on one repeat of many probes, not on all repeats of
+//! one. The essential probes are always run once, and all else as far as the time allows.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use scl_lang::scalar::random;
+use serde::{Deserialize, Serialize};
 use spp_placement::ledger::{Activity, Entry};
 
-use super::fit::typical;
-use super::{Bench, Probe, Timing};
+use super::fit::{spread, typical};
+use super::probes::{self, Role, Subject};
+use super::{Bench, Effort, Error, Inventory, Probe, Timing};
+use crate::profile::today;
 
-const MOST_ROUNDS: usize = 5;
-/// The seconds after which no repeat is started: of the CPU's probes, of those of ranks, and of each device's.
-const BUDGETS: [f64; 3] = [6.0, 1.5, 8.5];
+const MOST_ROUNDS: usize = 9;
+/// A run that takes this many times the median of its probe is a spike.
+const SPIKE: f64 = 1.5;
 
-#[derive(Clone, Copy)]
-pub enum Stage {
-    Cpu,
-    Ranks,
-    Device,
-}
-
-pub struct Survey<'a> {
-    bench: &'a mut dyn Bench,
-    progress: &'a mut dyn FnMut(f64, &str),
-    /// The budgets of the stages that are over, and of all.
-    budget: (f64, f64),
+/// The raw timings of a calibration, from which a profile can be fitted at any time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    pub(super) inventory: Inventory,
+    pub(super) day: u64,
+    pub(super) series: Vec<Series>,
+    /// The units on which a probe failed, with the message.
+    pub(super) failures: Vec<(Subject, String)>,
 }
 
 /// The repeats of one probe.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Series {
     pub probe: Probe,
-    timings: Vec<Timing>,
+    pub timings: Vec<Timing>,
 }
 
-impl<'a> Survey<'a> {
-    pub fn new(
-        bench: &'a mut dyn Bench,
-        progress: &'a mut dyn FnMut(f64, &str),
-        ranks: bool,
-        devices: usize,
-    ) -> Self {
-        let stages = [1, ranks.into(), devices];
-        let all = BUDGETS.iter().zip(stages).map(|(budget, count)| budget * count as f64).sum();
-        Survey { bench, progress, budget: (0.0, all) }
-    }
+/// How steady the machine was.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Noise {
+    pub runs: usize,
+    /// The runs that took far longer than others of their probe.
+    pub spikes: usize,
+    /// The relative standard deviation of a probe's repeats, spikes aside: of the median probe, and of the worst.
+    pub usual: f64,
+    pub worst: f64,
+}
 
-    /// Gives the series in the groups of their probes.
-    pub fn measure<const N: usize>(
-        &mut self,
-        stage: Stage,
-        unit: &str,
-        groups: [Vec<Probe>; N],
-    ) -> Result<[Vec<Series>; N], String> {
-        let start = |probe| Series { probe, timings: Vec::new() };
-        let mut groups = groups.map(|group| group.into_iter().map(start).collect::<Vec<_>>());
-        let (before, budget, mut spent) = (self.budget.0, BUDGETS[stage as usize], 0.0);
-        self.budget.0 += budget;
-        for round in 0..MOST_ROUNDS {
-            for series in groups.iter_mut().flatten() {
-                if round > 0 && spent > budget {
-                    break;
+impl Survey {
+    /// Measures every unit. `progress` gets the fraction that is done. It fails only if a probe does on the CPU.
+    pub fn take(
+        inventory: Inventory,
+        effort: Effort,
+        bench: &mut dyn Bench,
+        progress: &mut dyn FnMut(f64),
+    ) -> Result<Survey, Error> {
+        let novelty = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
+        let probes = probes::for_machine(&inventory, novelty).into_iter();
+        let probes = probes.filter(|probe| probe.is_essential || effort.is_full);
+        let series = probes.map(|probe| Series { probe, timings: Vec::new() }).collect();
+        let mut survey = Survey { inventory, day: today(), series, failures: Vec::new() };
+        let mut spent = 0.0;
+        for (k, is_due) in survey.schedule() {
+            let subject = survey.series[k].probe.subject();
+            if !is_due && spent > effort.seconds || survey.failure(subject).is_some() {
+                continue;
+            }
+            progress((spent / effort.seconds).min(1.0));
+            match bench.run(&survey.series[k].probe) {
+                Ok(timing) => {
+                    spent += timing.wall;
+                    survey.series[k].timings.push(timing);
                 }
-                (self.progress)((before + budget.min(spent)) / self.budget.1, unit);
-                let timing = self.bench.run(&series.probe)?;
-                spent += timing.wall;
-                series.timings.push(timing);
+                Err(why) if matches!(subject, Subject::Threads(_)) => return Err(Error(why)),
+                Err(why) => survey.failures.push((subject, why)),
             }
         }
-        (self.progress)(self.budget.0 / self.budget.1, unit);
-        Ok(groups)
+        survey.series.retain(|series| !series.timings.is_empty());
+        Ok(survey)
+    }
+
+    pub fn noise(&self) -> Noise {
+        let runs =
+            |series: &Series| series.timings.iter().map(|timing| timing.phases.run).collect::<Vec<_>>();
+        let long_enough = |series: &&Series| matches!(series.probe.role, Role::Memory | Role::Arithmetic);
+        let spreads: Vec<f64> =
+            self.series.iter().filter(long_enough).filter_map(|s| spread(&runs(s))).collect();
+        let spikes = |series: &Series| {
+            let usual = series.typical(|timing| timing.phases.run);
+            runs(series).into_iter().filter(|&run| run > SPIKE * usual).count()
+        };
+        Noise {
+            runs: self.series.iter().map(|series| series.timings.len()).sum(),
+            spikes: self.series.iter().map(spikes).sum(),
+            usual: typical(spreads.iter().copied()),
+            worst: spreads.into_iter().fold(0.0, f64::max),
+        }
+    }
+
+    pub(super) fn failure(&self, subject: Subject) -> Option<&str> {
+        self.failures.iter().find(|(failed, _)| *failed == subject).map(|(_, why)| why.as_str())
+    }
+
+    pub(super) fn of(&self, subject: Subject, role: Role) -> impl Iterator<Item = &Series> {
+        self.series
+            .iter()
+            .filter(move |series| series.probe.subject() == subject && series.probe.role == role)
+    }
+
+    /// The position of the probe for each run, and whether that is made even when the time is up.
+    fn schedule(&self) -> Vec<(usize, bool)> {
+        let mut runs = Vec::new();
+        for round in 0..MOST_ROUNDS {
+            for (k, Series { probe, .. }) in self.series.iter().enumerate() {
+                // A program is new only once, and is new to the C compiler before it is to a device.
+                let is_novel = probe.role == Role::Compiling;
+                for _ in 0..if is_novel && round > 0 { 0 } else { probe.copies } {
+                    let turn = if is_novel { k as f64 - 1e9 } else { random(1, runs.len() as i64) };
+                    runs.push((2 * round + usize::from(round == 0 && !probe.is_essential), turn, k));
+                }
+            }
+        }
+        runs.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        runs.into_iter().map(|(lot, _, k)| (k, lot == 0)).collect()
     }
 }
 
@@ -74,23 +128,21 @@ impl Series {
         typical(self.timings.iter().map(figure))
     }
 
-    /// The `run` phase, over the trips that an input gives.
-    pub fn per_trip(&self, trips: &str) -> f64 {
-        self.typical(|timing| timing.phases.run) / self.probe.input(trips)
-    }
-
-    pub fn runs(&self) -> impl Iterator<Item = f64> {
-        self.timings.iter().map(|timing| timing.phases.run)
-    }
-
-    /// Each entry of the ledger for `activity`, with its calls, bytes and typical seconds.
+    /// Each entry of the ledger for `activity`, with its calls, and the bytes and typical seconds of one call.
     pub fn entries(&self, activity: Activity) -> impl Iterator<Item = (Entry, [f64; 3])> {
-        let entries =
-            self.timings[0].ledger.entries.iter().filter(move |(entry, _)| entry.activity == activity);
-        entries.map(|(entry, tally)| {
-            let seconds =
-                self.typical(|timing| timing.ledger.entries.get(entry).map_or(0.0, |tally| tally.seconds));
-            (*entry, [tally.calls as f64, tally.bytes as f64, seconds])
-        })
+        let tallies = self.timings.iter().take(1).flat_map(|timing| &timing.tallies);
+        tallies.filter(move |(entry, tally)| entry.activity == activity && tally.calls > 0).map(
+            |&(entry, tally)| {
+                let seconds = self.typical(|timing| {
+                    timing
+                        .tallies
+                        .iter()
+                        .find(|(own, _)| *own == entry)
+                        .map_or(0.0, |(_, tally)| tally.seconds)
+                });
+                let calls = tally.calls as f64;
+                (entry, [calls, tally.bytes as f64 / calls, seconds / calls])
+            },
+        )
     }
 }

@@ -3,19 +3,15 @@
 use std::collections::BTreeMap;
 
 use spp_placement::ledger::{Entry, Ledger, Tally};
-use spp_placement::plan::StepId;
 
-use crate::operations::PerClass;
 use crate::{Bound, Phases};
 
 #[derive(Clone, Debug, Default)]
 pub struct Account {
     pub phases: Phases,
     pub causes: BTreeMap<Bound, f64>,
-    /// The part of the total that rests on guesses.
-    pub guessed: f64,
-    /// What the kernels of the `run` phase did on this rank.
-    pub operations: BTreeMap<StepId, PerClass>,
+    /// By how much each phase may be off, in nine cases out of ten.
+    pub doubts: Phases,
     /// Calls, bytes and seconds. Sampled trips stand for fractions of calls.
     entries: BTreeMap<Entry, [f64; 3]>,
 }
@@ -28,7 +24,8 @@ impl Account {
     pub fn add(&mut self, other: &Account, times: f64) {
         self.phases.prepare += times * other.phases.prepare;
         self.phases.run += times * other.phases.run;
-        self.guessed += times * other.guessed;
+        self.doubts.prepare += times * other.doubts.prepare;
+        self.doubts.run += times * other.doubts.run;
         other
             .causes
             .iter()
@@ -37,13 +34,6 @@ impl Account {
             .entries
             .iter()
             .for_each(|(&entry, figures)| self.note(entry, figures.map(|figure| times * figure)));
-        for (&step, operations) in &other.operations {
-            self.operations.entry(step).or_default().add(operations.times(times));
-        }
-    }
-
-    pub fn bound(&self) -> Bound {
-        self.causes.iter().max_by(|a, b| a.1.total_cmp(b.1)).map_or(Bound::Startup, |(&cause, _)| cause)
     }
 
     pub fn ledger(&self) -> Ledger {

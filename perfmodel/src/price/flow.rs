@@ -11,6 +11,8 @@ use spp_placement::walk::{Args, Doubt, Frame, Trip, Value};
 use super::account::Account;
 use super::pricer::{Pricer, Values};
 use super::residency::Column;
+use crate::Bound;
+use crate::profile::MICRO;
 use crate::sample::{Basis, Course};
 
 /// The first trips differ from the rest: they move data, and find the caches cold.
@@ -74,6 +76,13 @@ impl<'p> Pricer<'_, 'p> {
         }
         (trip.counter, open.covered) = (counter, (start + count, start));
         self.weight = open.outer_weight * count as f64;
+        if count > 0
+            && repeat.queued.as_ref().is_some_and(|queued| queued.waits)
+            && self.units.team.is_device_alone()
+        {
+            // A small kernel ends each queued trip.
+            self.spend(Bound::Launches, self.units.devices[0].queued_us * MICRO);
+        }
         count > 0
     }
 
@@ -152,6 +161,7 @@ impl<'p> Pricer<'_, 'p> {
             Basis::Assumed => Some("a guess that `@expect(TRIPS)` before it would replace"),
         };
         if let Some(why) = why {
+            self.open_trips.insert(repeat.id, trips);
             self.assume(self.plan.loops[repeat.id.0], format!("this loop makes {trips} trips, {why}"));
         }
         let is_short = self.loops.is_empty() && trips <= SHORT_LOOP;

@@ -3,13 +3,17 @@
 //! The pricer follows one rank, from the middle of the team, and takes the others to be like it.
 
 mod account;
+mod compiling;
+mod demand;
 mod farms;
 mod flow;
+mod kernel;
 mod moves;
 mod passes;
 mod pipes;
 mod pricer;
 mod residency;
+mod sensitivity;
 mod steps;
 mod tasks;
 mod units;
@@ -17,17 +21,20 @@ mod units;
 use std::collections::BTreeMap;
 
 use scl_lang::data::Data;
+use spp_placement::choices;
 use spp_placement::ledger::TripCounts;
 use spp_placement::plan::StepId;
-use spp_placement::search::{self, Candidate};
+use spp_placement::search::{self, Candidate, Cost, Machine};
 use spp_placement::team::{Team, Unit};
 use spp_placement::{Placement, Plan};
 
-use crate::operations::PerClass;
 use crate::sample::{Sampled, Sampler, Summary};
 use crate::teamwork::Teamwork;
 use crate::{Prediction, Profile};
+pub use compiling::Uncompiled;
+pub(crate) use kernel::Demand;
 use pricer::Pricer;
+pub use sensitivity::{Flip, Sensitivity};
 use units::Units;
 
 /// Predicts one plan on one set of inputs and one machine. Its samples of the data serve every placement.
@@ -36,6 +43,7 @@ pub struct Predictor<'p> {
     profile: &'p Profile,
     loaded: Vec<Sampled<'p>>,
     sampler: Sampler<'p>,
+    uncompiled: Uncompiled,
 }
 
 /// The placement names a unit that the profile lacks.
@@ -51,14 +59,42 @@ impl<'p> Predictor<'p> {
     /// `loaded` are the loaded inputs, in the order of their declarations.
     pub fn new(plan: &'p Plan, loaded: &[Data], profile: &'p Profile) -> Self {
         let loaded = loaded.iter().flat_map(|data| &data.leaves).map(Summary::of_leaf).collect();
-        Predictor { plan, profile, loaded, sampler: Sampler::new(plan) }
+        Predictor { plan, profile, loaded, sampler: Sampler::new(plan), uncompiled: Uncompiled::default() }
     }
 
-    /// The best placement of each strategy that the machine allows, fastest first.
+    /// Adds the compiling of these steps to the start-up. Otherwise all are taken to be compiled.
+    #[must_use]
+    pub fn compiling(self, uncompiled: Uncompiled) -> Self {
+        Predictor { uncompiled, ..self }
+    }
+
+    /// The best placement of each strategy that the machine allows, best first.
     pub fn candidates(&mut self) -> Vec<Candidate<Prediction>> {
-        search::search(&self.profile.machine(), |placement| {
-            self.predict(placement, None).expect("bug in spp: the search tried a unit that the machine lacks")
-        })
+        search::search(&self.profile.machine(), |placement| self.found(placement))
+    }
+
+    /// The same where the number of ranks is fixed, by the strategies for a rank's own share of a node.
+    pub fn candidates_on(&mut self, ranks: usize) -> Vec<Candidate<Prediction>> {
+        let whole = self.profile.machine();
+        let cores = (whole.cores / ranks.div_ceil(whole.nodes)).max(1);
+        let share = Machine { nodes: 1, cores, has_ranks: false, ..whole };
+        search::search(&share, |own| self.found(Placement { ranks, ..own }))
+    }
+
+    /// Gives `placement` the fastest alternative of each `choose`. They are settled in turn, from the first.
+    pub fn decide(&mut self, placement: Placement) -> Result<Candidate<Prediction>, Unavailable> {
+        let mut best = Candidate { price: self.predict(&placement, None)?, placement };
+        for choice in choices::of(self.plan) {
+            for alternative in 1..choice.alternatives {
+                let mut placement = best.placement.clone();
+                placement.choices.set(choice, alternative);
+                let price = self.predict(&placement, None)?;
+                if price.cost() < best.price.cost() {
+                    best = Candidate { placement, price };
+                }
+            }
+        }
+        Ok(best)
     }
 
     /// `trips` are those of a real run, for the loops whose trips cannot be counted beforehand.
@@ -73,6 +109,10 @@ impl<'p> Predictor<'p> {
     /// How the task forms fare on a placement.
     pub fn teamwork(&mut self, placement: &Placement) -> Result<Teamwork, Unavailable> {
         Ok(self.walk(placement, None)?.teamwork)
+    }
+
+    fn found(&mut self, placement: Placement) -> Candidate<Prediction> {
+        self.decide(placement).expect("bug in spp: the search tried a unit that the machine lacks")
     }
 
     fn walk<'a>(
@@ -91,17 +131,19 @@ impl<'p> Predictor<'p> {
             Unit::Cpu { .. } => None,
         });
         let units = Units { profile, devices: devices.collect::<Result<_, _>>()?, team, local_ranks };
+        let compiling = self.uncompiled.seconds(self.plan, &units);
         let mut pricer = Pricer::new(self.plan, units, &mut self.sampler, trips);
-        pricer.walk(&self.loaded);
+        pricer.walk(&self.loaded, compiling);
         Ok(pricer)
     }
 }
 
-/// The operations that each kernel of the `run` phase makes. They do not depend on a machine's speed.
-pub(crate) fn operations(plan: &Plan, placement: &Placement) -> BTreeMap<StepId, PerClass> {
-    let profile = Profile::example();
-    let stand_in = if placement.uses_opencl() { "opencl" } else { "cpu:1" };
-    let stand_in = stand_in.parse().expect("bug in spp: a placement does not parse");
-    let mut predictor = Predictor::new(plan, &[], &profile);
-    predictor.walk(&stand_in, None).map(|pricer| pricer.account.operations).unwrap_or_default()
+/// What each kernel of the `run` phase demands on its last trip, and of how many threads. That depends on the units
+/// of `profile`, but not on their speed.
+pub(crate) fn demands(
+    plan: &Plan,
+    profile: &Profile,
+    placement: &Placement,
+) -> BTreeMap<StepId, (Demand, usize)> {
+    Predictor::new(plan, &[], profile).walk(placement, None).map(|pricer| pricer.demands).unwrap_or_default()
 }

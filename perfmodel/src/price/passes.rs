@@ -5,33 +5,22 @@ use std::rc::Rc;
 
 use scl_lang::ir::{SinkKind, Var};
 use scl_lang::tree::UnitKind;
-use spp_placement::access::{Pattern, Rows};
+use spp_placement::access::Rows;
 use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Launch, Value};
 
+use super::demand::{Part, Priced, Writing, index_bytes};
 use super::pricer::{Pricer, Values};
 use super::residency::{Column, Derived};
-use super::units::{Busy, Demand, Units};
+use super::units::{Busy, Demand};
 use crate::Bound;
 use crate::operations::Class;
 use crate::profile::MICRO;
-use crate::sample::{Census, Sampled};
+use crate::sample::Sampled;
 
-/// Rows are banded if this fraction of their reads follow on from the row before.
-const BANDED: f64 = 0.9;
-/// Indices that spread over fewer elements than this are stored in two bytes, and others in four.
-const NARROW_SPAN: f64 = 32_768.0;
 /// The simple operations that storing one entry of a row in slices takes.
 const SLICING: f64 = 40.0;
-
-/// A pass with its sample and its results.
-struct Priced<'a, 'p> {
-    launch: &'a Launch<'a, Column<'p>>,
-    census: &'a Census<'p>,
-    /// Each result that is a column, with how often its bytes cross the memory bus.
-    written: Vec<(Column<'p>, f64)>,
-}
 
 impl<'p> Pricer<'_, 'p> {
     pub fn price_pass(&mut self, launch: Launch<Column<'p>>) -> Values<'p> {
@@ -51,7 +40,7 @@ impl<'p> Pricer<'_, 'p> {
         for (unit, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
             busy.push(self.part(&pass, unit, part));
         }
-        let seconds = Units::side_by_side(&busy);
+        let seconds = self.units.side_by_side(&busy);
         let slowest = busy.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds));
         self.spend(
             if slowest.is_some_and(|part| part.is_memory_bound) { Bound::Memory } else { Bound::Arithmetic },
@@ -72,21 +61,25 @@ impl<'p> Pricer<'_, 'p> {
         launch: &Launch<Column<'p>>,
         results: Vec<Sampled<'p>>,
         parts: &[Range<usize>],
-    ) -> (Values<'p>, Vec<(Column<'p>, f64)>) {
+    ) -> (Values<'p>, Vec<(Column<'p>, Writing)>) {
         let sinks = launch.pass.sinks_with(&launch.args.step.stmt.results);
         let vars = sinks.flat_map(|(sink, vars)| vars.iter().map(move |&var| (&sink.kind, var)));
         let (mut values, mut written) = (Vec::new(), Vec::new());
         for ((kind, var), result) in vars.zip(results) {
-            let (value, crossings) = match (reusable(launch, var), result) {
+            let (value, writing) = match (reusable(launch, var), result) {
                 (Some(column), Value::Column(summary)) => {
                     let array = &mut *column.borrow_mut();
                     (array.summary, array.origin) = (summary, self.current);
                     (array.is_input, array.derived) = (false, Derived::default());
-                    (Value::Column(column.clone()), 1.0)
+                    (Value::Column(column.clone()), Writing::InPlace)
                 }
-                // A line is read before it is written. Appended elements are then copied into one column.
                 (_, result) => {
-                    (self.hold(var, result), if matches!(kind, SinkKind::Write) { 2.0 } else { 4.0 })
+                    let writing = match kind {
+                        SinkKind::Scan(_) => Writing::Scanned,
+                        SinkKind::Append(_) => Writing::Appended,
+                        _ => Writing::Elsewhere,
+                    };
+                    (self.hold(var, result), writing)
                 }
             };
             if let Some(column) = value.column() {
@@ -96,7 +89,7 @@ impl<'p> Pricer<'_, 'p> {
                 for (copy, part) in array.copies.iter_mut().zip(parts) {
                     copy.valid = Ranges::from(scaled(part.start)..scaled(part.end));
                 }
-                written.push((column.clone(), crossings));
+                written.push((column.clone(), writing));
             }
             values.push(value);
         }
@@ -106,20 +99,35 @@ impl<'p> Pricer<'_, 'p> {
     /// Pays for launching one part, and gives the time of its work.
     fn part(&mut self, pass: &Priced<'_, 'p>, unit: usize, part: &Range<usize>) -> Busy {
         let launch = pass.launch;
-        let threads = launch.threads(&self.units.team, part).min(part.len() / launch.cut.width).max(1);
-        let rows =
-            launch.plan.rows.as_ref().filter(|rows| unit == 0 && self.slices(pass, rows, part, threads));
-        let mut demand = self.demand(pass, unit, part, rows);
+        let threads = launch
+            .queued
+            .unwrap_or_else(|| launch.threads(&self.units.team, part))
+            .min(part.len() / launch.cut.width)
+            .max(1);
+        let rows = launch.plan.rows.as_ref().filter(|rows| self.slices(pass, rows, (unit, part), threads));
+        let threads = if unit == 0 { threads } else { 1 };
+        let mut demand = self.demand(pass, &Part { unit, points: part, threads, rows });
         let fresh = self.grow(unit, threads);
+        // What is done in pieces is finished in a second launch, once the pieces before each are known.
+        let in_order = |kind: &SinkKind| matches!(kind, SinkKind::Scan(_) | SinkKind::Append(_));
+        let in_pieces =
+            (unit > 0 || threads > 1) && launch.pass.sinks.iter().any(|sink| in_order(&sink.kind));
+        let launches = if in_pieces { 2.0 } else { 1.0 };
         let (kind, busy, overhead) = match unit.checked_sub(1).map(|device| self.units.devices[device]) {
-            None => (UnitKind::Cpu, self.units.on_cpu(&demand, threads), self.units.launch(threads)),
+            None => {
+                let start =
+                    if demand.is_queued { self.units.meeting(threads) } else { self.units.launch(threads) };
+                (UnitKind::Cpu, self.units.on_cpu(&demand, threads), launches * start)
+            }
             Some(device) => {
-                // A device counts first, and stores in a second launch once it knows the positions.
-                let in_order = |kind: &SinkKind| matches!(kind, SinkKind::Scan(_) | SinkKind::Append(_));
-                let launches =
-                    if launch.pass.sinks.iter().any(|sink| in_order(&sink.kind)) { 2.0 } else { 1.0 };
+                // A device counts first, and does it all again to store.
                 demand.operations = demand.operations.times(launches);
-                let waits = if agrees(launch) { device.read_back_us } else { 0.0 };
+                demand.streamed *= launches;
+                let waits = match (agrees(launch), demand.is_queued) {
+                    (false, _) => 0.0,
+                    (true, false) => device.read_back_us,
+                    (true, true) => device.queued_us,
+                };
                 (
                     UnitKind::OpenCl,
                     self.units.on_device(&demand, device),
@@ -133,72 +141,40 @@ impl<'p> Pricer<'_, 'p> {
         // A device times its own kernels, which leaves out their launches.
         let timed = busy.seconds + fresh + if unit == 0 { overhead } else { 0.0 };
         self.note(Activity::Kernel, kind, bytes as f64, timed);
-        let operations = demand.operations.times(self.weight);
-        self.account.operations.entry(launch.args.step.id).or_default().add(operations);
+        self.record(launch.args.step.id, demand, threads);
         busy
     }
 
-    /// `rows` are given if they are read from slices.
-    fn demand(
+    /// Whether a unit reads `rows` from slices. The first launch that does pays for making them.
+    fn slices(
         &mut self,
         pass: &Priced<'_, 'p>,
-        unit: usize,
-        part: &Range<usize>,
-        rows: Option<&Rows>,
-    ) -> Demand {
-        let Priced { launch, census, .. } = *pass;
-        let points = part.len() as f64;
-        let mut demand =
-            Demand { points: part.len(), operations: census.operations.times(points), ..Demand::default() };
-        let mut touched = Vec::new();
-        for read in &launch.plan.accesses.reads {
-            let column = launch.args.column(read.column);
-            let (length, mut width) = (column.borrow().summary.length as f64, column.borrow().width);
-            let traffic = census.traffic.get(&read.column).copied().unwrap_or_default();
-            let own_share = length * points / launch.cut.size() as f64;
-            let reached =
-                if read.pattern == Pattern::Whole { length } else { own_share.max(traffic.span).min(length) };
-            match rows {
-                Some(rows) if rows.index == Some(read.column) => width = index_bytes(census, rows),
-                Some(rows) if rows.offsets == read.column => width = 0.0,
-                _ => {}
-            }
-            let bytes = reached.min(traffic.accesses * points) * width;
-            demand.streamed += bytes;
-            demand.scattered.push((traffic.accesses * traffic.scattered * points, traffic.span * width));
-            touched.push((column.clone(), bytes));
-        }
-        for (column, crossings) in &pass.written {
-            let bytes = column.borrow().bytes(&column.borrow().copies[unit].valid);
-            demand.streamed += crossings * bytes;
-            touched.push((column.clone(), bytes));
-        }
-        demand.working_set = self.memories.touch(unit, &touched);
-        if let Some(rows) = rows {
-            let class = if index_bytes(census, rows) == 0.0 { Class::Banded } else { Class::Sliced };
-            demand.operations[class] = std::mem::take(&mut demand.operations[Class::Scalar]);
-            demand.operations[Class::Row] = 0.0;
-        }
-        demand
-    }
-
-    /// Whether the CPU reads `rows` from slices. The first launch that does pays for making them.
-    fn slices(&mut self, pass: &Priced<'_, 'p>, rows: &Rows, part: &Range<usize>, threads: usize) -> bool {
+        rows: &Rows,
+        (unit, part): (usize, &Range<usize>),
+        threads: usize,
+    ) -> bool {
+        let device = unit.checked_sub(1).map(|device| self.units.devices[device]);
         let offsets = pass.launch.args.column(rows.offsets);
-        let (exist, is_input) = (offsets.borrow().derived.slices.is_some(), offsets.borrow().is_input);
-        if exist || !pass.launch.sliced {
+        let (exist, is_input) =
+            (offsets.borrow().derived.slices.contains_key(&unit), offsets.borrow().is_input);
+        if exist || !pass.launch.sliced || device.is_some_and(|device| device.is_cpu) {
             return exist;
         }
         let entries = pass.census.row_length(rows) * part.len() as f64;
         let streams: f64 =
             rows.streams.iter().map(|&column| pass.launch.args.column(column).borrow().width).sum();
-        offsets.borrow_mut().derived.slices = Some(entries * (streams + index_bytes(pass.census, rows)));
+        offsets
+            .borrow_mut()
+            .derived
+            .slices
+            .insert(unit, entries * (streams + index_bytes(pass.census, rows)));
         let mut demand = Demand { points: part.len(), ..Demand::default() };
         demand.operations[Class::Scalar] = entries * SLICING;
-        let seconds = self.units.on_cpu(&demand, threads).seconds;
+        let busy =
+            device.map_or_else(|| self.units.on_cpu(&demand, threads), |d| self.units.on_device(&demand, d));
         self.once(is_input, |this| {
-            this.spend(Bound::Memory, seconds);
-            this.grow(0, threads);
+            this.spend(Bound::Memory, busy.seconds);
+            this.grow(unit, threads);
         });
         true
     }
@@ -214,13 +190,4 @@ fn reusable<'a, 'p>(launch: &'a Launch<Column<'p>>, result: Var) -> Option<&'a C
     let &(_, dying) = launch.plan.in_place.iter().find(|&&(written, _)| written == result)?;
     let column = launch.args.column(dying);
     (Rc::strong_count(column) == 1 && column.borrow().summary.length == launch.cut.size()).then_some(column)
-}
-
-/// What the index of an entry takes in slices.
-fn index_bytes(census: &Census, rows: &Rows) -> f64 {
-    match rows.gathered.iter().find_map(|column| census.traffic.get(column)) {
-        Some(traffic) if traffic.banded < BANDED && traffic.span < NARROW_SPAN => 2.0,
-        Some(traffic) if traffic.banded < BANDED => 4.0,
-        _ => 0.0,
-    }
 }

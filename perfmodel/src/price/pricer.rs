@@ -1,6 +1,6 @@
 //! The pricer's state, and its walk through the phases.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -12,23 +12,23 @@ use scl_lang::source::Site;
 use scl_lang::tree::UnitKind;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, TripCounts};
-use spp_placement::plan::{Repeat, Routine, StepId};
+use spp_placement::plan::{LoopId, Repeat, Routine, StepId};
 use spp_placement::walk::{Args, Dispatch, Doubt, Driver, Frame, Launch, Trip, Value, Walker};
 
 use super::account::Account;
 use super::flow::{Call, OpenLoop};
 use super::residency::{Column, Memories};
 use super::tasks::{DEEPEST_CALL, ELEMENT_FUEL};
-use super::units::Units;
-use crate::profile::GIGA;
+use super::units::{Demand, Units};
+use crate::profile::{GIGA, Origin};
 use crate::sample::{Census, Guess, Sampled, Sampler};
 use crate::teamwork::Teamwork;
 use crate::{Bound, Prediction, Shortfall};
 
-/// The relative error allowed for the model itself, on work that it can count.
-const MODEL_ERROR: f64 = 0.25;
 /// The factor by which work that it had to guess may be off.
 const GUESS_ERROR: f64 = 4.0;
+/// A working set this many times the largest that was measured is beyond what the profile shows.
+const EXTRAPOLATION: f64 = 64.0;
 /// The standard deviations that hold 90% of timings.
 const DEVIATIONS: f64 = 1.645;
 
@@ -53,6 +53,10 @@ pub struct Pricer<'a, 'p> {
     pub teamwork: Teamwork,
     /// The step to which costs are charged.
     pub current: Option<StepId>,
+    /// What each kernel of the `run` phase last demanded, and of how many threads.
+    pub demands: BTreeMap<StepId, (Demand, usize)>,
+    /// The trips taken for each loop whose own scalars do not tell.
+    pub open_trips: BTreeMap<LoopId, i64>,
     preparing: bool,
     assumptions: BTreeSet<(Site, String)>,
 }
@@ -79,14 +83,19 @@ impl<'a, 'p> Pricer<'a, 'p> {
             largest_pass: 1,
             teamwork: Teamwork::default(),
             current: None,
+            demands: BTreeMap::new(),
+            open_trips: BTreeMap::new(),
             preparing: true,
             assumptions: BTreeSet::new(),
         }
     }
 
-    pub fn walk(&mut self, loaded: &[Sampled<'p>]) {
-        self.account.phases.startup = self.units.startup();
-        self.account.causes.insert(Bound::Startup, self.units.startup());
+    pub fn walk(&mut self, loaded: &[Sampled<'p>], compiling: f64) {
+        for (cause, seconds) in [(Bound::Startup, self.units.startup()), (Bound::Compiling, compiling)] {
+            self.account.phases.startup += seconds;
+            self.account.doubts.startup += seconds * cause.allowance();
+            self.account.causes.insert(cause, seconds);
+        }
         if let Err(fault) = self.phases(loaded) {
             self.assume(
                 fault.site,
@@ -98,9 +107,11 @@ impl<'a, 'p> Pricer<'a, 'p> {
 
     pub fn prediction(self) -> Prediction {
         let (phases, sources) = (self.account.phases, &self.plan.sources);
-        let guessed = self.account.guessed / phases.total().max(f64::MIN_POSITIVE);
-        let spread =
-            MODEL_ERROR.hypot(DEVIATIONS * self.units.profile.noise).exp() * GUESS_ERROR.powf(guessed);
+        let interval = |seconds: f64, doubt: f64| {
+            let model = doubt / seconds.max(f64::MIN_POSITIVE);
+            let spread = model.hypot(DEVIATIONS * self.units.profile.noise).exp();
+            seconds / spread..seconds * spread
+        };
         let sentence =
             |(site, text): &(Site, String)| format!("{}: {text}", sources.position(site.user_span()));
         let mut assumptions: Vec<_> = self.assumptions.iter().map(sentence).collect();
@@ -108,8 +119,10 @@ impl<'a, 'p> Pricer<'a, 'p> {
         assumptions.retain(|sentence| said.insert(sentence.clone()));
         Prediction {
             phases,
-            interval: phases.total() / spread..phases.total() * spread,
-            bound: self.account.bound(),
+            interval: interval(phases.total(), self.account.doubts.total()),
+            run_interval: interval(phases.run, self.account.doubts.run),
+            causes: self.account.causes.clone(),
+            open_trips: self.open_trips.clone(),
             shortfall: self.shortfall(),
             ledger: self.account.ledger(),
             assumptions,
@@ -129,6 +142,25 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let phases = &mut self.account.phases;
         *(if self.preparing { &mut phases.prepare } else { &mut phases.run }) += self.weight * seconds;
         *self.account.causes.entry(cause).or_default() += self.weight * seconds;
+        self.doubt(seconds * cause.allowance());
+    }
+
+    fn doubt(&mut self, seconds: f64) {
+        let doubts = &mut self.account.doubts;
+        *(if self.preparing { &mut doubts.prepare } else { &mut doubts.run }) += self.weight * seconds;
+    }
+
+    /// Keeps what a kernel demanded, and says so if that is far beyond what was measured.
+    pub fn record(&mut self, step: StepId, demand: Demand, threads: usize) {
+        let profile = self.units.profile;
+        let measured = profile.cpu.rates.stream_gb_per_s.reach();
+        if profile.origin == Origin::Measured && demand.working_set > EXTRAPOLATION * measured {
+            let text = "the arrays of this program are far larger than any that were measured, and are taken to be as fast";
+            self.assume(self.plan.program.run.site, text.into());
+        }
+        if !self.preparing {
+            self.demands.insert(step, (demand, threads));
+        }
     }
 
     /// Enters one call in the ledger. `bytes` are those of this rank.
@@ -157,7 +189,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
 
     /// States the guesses behind a kernel that takes `seconds`.
     pub fn admit(&mut self, census: &Census, seconds: f64) {
-        self.account.guessed += if census.guesses.is_empty() { 0.0 } else { self.weight * seconds };
+        self.doubt(if census.guesses.is_empty() { 0.0 } else { seconds * GUESS_ERROR.ln() });
         for &(site, guess) in &census.guesses {
             let text = match guess {
                 Guess::Trips => "the trips of this inner loop depend on computed data, and are a guess",

@@ -1,6 +1,7 @@
 //! Where the elements of each column are valid, how full each memory gets, and what is likely to be in its caches.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
 use spp_placement::plan::StepId;
@@ -30,12 +31,12 @@ pub struct Copy {
 }
 
 /// What an executor works out once from an index column, and then keeps.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Derived {
     pub inspected: bool,
     pub grouped: bool,
-    /// The bytes of the copy of its rows in slices.
-    pub slices: Option<f64>,
+    /// The bytes of the copy of its rows in slices, for each unit that has one.
+    pub slices: BTreeMap<usize, f64>,
 }
 
 /// The memories of one rank, one for each unit.
@@ -78,7 +79,7 @@ impl<'p> Memories<'p> {
         for column in self.live.iter().filter_map(Weak::upgrade) {
             let array = column.borrow();
             let bytes = array.bytes(&array.copies[unit].valid);
-            held += bytes + array.derived.slices.filter(|_| unit == 0).unwrap_or(0.0);
+            held += bytes + array.derived.slices.get(&unit).unwrap_or(&0.0);
             largest = largest.max(bytes);
         }
         self.peaks[unit] = (held.max(before), largest);

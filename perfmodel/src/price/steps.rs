@@ -11,14 +11,12 @@ use spp_placement::ranges::Ranges;
 use spp_placement::team::Cut;
 use spp_placement::walk::{Args, Value};
 
+use super::kernel::WORD;
 use super::pricer::{Pricer, Values, on_host};
 use super::residency::Column;
 use super::units::Demand;
 use crate::Bound;
-use crate::sample::Census;
-
-/// The bytes of most elements.
-pub const WORD: f64 = 8.0;
+use crate::sample::{Census, Traffic};
 
 impl<'p> Pricer<'_, 'p> {
     pub fn price_step(&mut self, mut args: Args<Column<'p>>) -> Values<'p> {
@@ -100,14 +98,16 @@ impl<'p> Pricer<'_, 'p> {
         let groups = matches!(step.stmt.op, Op::Group { .. });
         let (threads, ranks) =
             if groups { (self.units.team.threads(), self.units.team.ranks) } else { (1, 1) };
-        let accesses: f64 = census.traffic.values().map(|traffic| traffic.accesses).sum();
-        let demand = Demand {
-            points: threads,
-            operations: census.operations.times(1.0 / ranks as f64),
-            streamed: bytes.min(WORD * accesses) + 2.0 * WORD * copied / self.units.team.ranks as f64,
-            working_set: bytes,
-            scattered: census.traffic.values().map(|t| (t.accesses * t.scattered, WORD * t.span)).collect(),
-        };
+        let operations = census.operations.times(1.0 / ranks as f64);
+        let copied = WORD * copied / self.units.team.ranks as f64;
+        let mut demand =
+            Demand { points: threads, operations, streamed: copied, written: copied, ..Demand::default() };
+        let reached = |traffic: &Traffic| WORD * traffic.span.max(traffic.accesses).min(traffic.length);
+        let read: f64 =
+            census.traffic.values().map(|traffic| demand.read(traffic, 1.0, reached(traffic), WORD)).sum();
+        // One worker goes through all of its operands before it comes back to any.
+        demand.reread.1 = demand.reread.1.min(read);
+        demand.set_working_set(read + 2.0 * copied);
         let (busy, launch) = (self.units.on_cpu(&demand, threads), self.units.launch(1));
         self.spend(if busy.is_memory_bound { Bound::Memory } else { Bound::Arithmetic }, busy.seconds);
         self.spend(Bound::Launches, launch);
@@ -115,7 +115,7 @@ impl<'p> Pricer<'_, 'p> {
         let fresh = self.grow(0, threads);
         if groups || matches!(step.stmt.op, Op::Sort { .. }) || !matches!(step.kind, StepKind::Builtin) {
             self.note(Activity::Kernel, UnitKind::Cpu, bytes, busy.seconds + launch + fresh);
-            self.account.operations.entry(step.id).or_default().add(demand.operations.times(self.weight));
+            self.record(step.id, demand, threads);
         }
     }
 }

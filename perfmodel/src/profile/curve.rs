@@ -1,5 +1,7 @@
 //! A figure that depends on a size.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 /// Points `[KiB, figure]`, ascending. Between them it is linear in the logarithm of the size, and beyond them flat.
@@ -22,6 +24,26 @@ impl Curve {
 
     pub(crate) fn figures(&self) -> impl Iterator<Item = f64> {
         self.0.iter().map(|&(_, figure)| figure)
+    }
+
+    pub(crate) fn figures_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut f64> {
+        self.0.iter_mut().map(|(_, figure)| figure)
+    }
+
+    pub(crate) fn map(&self, change: impl Fn(f64) -> f64) -> Curve {
+        Curve(self.0.iter().map(|&(kib, figure)| (kib, change(figure))).collect())
+    }
+
+    /// The same curve, with a point at each of these sizes in bytes and no other; as it is if there are none.
+    pub(crate) fn resampled(&self, sizes: impl Iterator<Item = f64>) -> Curve {
+        let sizes: BTreeSet<u64> = sizes.map(|bytes| ((bytes / 1024.0).round() as u64).max(1)).collect();
+        let points: Vec<_> = sizes.into_iter().map(|kib| (kib, self.at(kib as f64 * 1024.0))).collect();
+        points.try_into().unwrap_or_else(|_| self.clone())
+    }
+
+    /// The bytes of its last point.
+    pub(crate) fn reach(&self) -> f64 {
+        self.0.last().map_or(0.0, |&(kib, _)| kib as f64 * 1024.0)
     }
 }
 

@@ -6,7 +6,7 @@ use std::{fs, iter};
 
 use serde::Deserialize;
 
-use super::{Link, Profile, Rates};
+use super::{Curve, Link, Profile, Rates, Shared, Writes, migrate};
 
 /// Cores, nodes or lanes beyond this are taken for a slip of the finger.
 const MOST_WORKERS: usize = 1 << 24;
@@ -53,13 +53,16 @@ impl Profile {
         }
         let explain = |error: toml::de::Error| error.to_string().trim_end().to_owned();
         let Version { format } = toml::from_str(text).map_err(explain)?;
-        if format != Profile::FORMAT {
-            let known = Profile::FORMAT;
-            return Err(format!(
-                "it has format {format}, and this spp reads {known}; `spp calibrate` makes one"
-            ));
-        }
-        let profile: Profile = toml::from_str(text).map_err(explain)?;
+        let profile: Profile = match format {
+            1 => toml::from_str::<migrate::Format1>(text).map_err(explain)?.into(),
+            Profile::FORMAT => toml::from_str(text).map_err(explain)?,
+            _ => {
+                let known = Profile::FORMAT;
+                return Err(format!(
+                    "it has format {format}, and this spp reads 1 to {known}; `spp calibrate` makes one"
+                ));
+            }
+        };
         profile.check().map(|()| profile)
     }
 
@@ -68,30 +71,34 @@ impl Profile {
         format!("{HEADING}{body}")
     }
 
-    fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
         let cpu = &self.cpu;
         not_negative("noise", [self.noise])?;
         counted("cpu.cores", cpu.cores)?;
         positive("cpu.memory_gb", [cpu.memory_gb])?;
-        positive("cpu.speedup", [cpu.speedup])?;
-        positive("cpu.shared_stream_gb_per_s", cpu.shared_stream_gb_per_s.figures())?;
-        let times = [cpu.startup_s, cpu.launch_us, cpu.shared_launch_us, cpu.crowded_launch_us];
-        not_negative("each time in cpu", times)?;
+        let times = [cpu.launch_us, cpu.queued_us, cpu.crowded_launch_us, cpu.reduce_us];
+        not_negative("each time in cpu", [cpu.startup_s, cpu.compile_s].into_iter().chain(times))?;
         cpu.rates.check("cpu.rates")?;
+        cpu.shared.iter().try_for_each(Shared::check)?;
+        if !cpu.shared.is_sorted_by(|a, b| a.threads < b.threads) {
+            return Err("cpu.shared must be in order of rising threads".into());
+        }
         for (index, device) in self.devices.iter().enumerate() {
             let key = format!("devices[{index}]");
             counted(&format!("{key}.lanes"), device.lanes)?;
             positive(&format!("each size in {key}"), [device.memory_gb, device.largest_buffer_gb])?;
-            let times = [device.startup_s, device.launch_us, device.read_back_us];
+            let times = [device.launch_us, device.reduce_us, device.read_back_us, device.queued_us];
+            let times = [device.startup_s, device.compile_s, device.lane_wait_ns].into_iter().chain(times);
             not_negative(&format!("each time in {key}"), times)?;
+            positive(&format!("{key}.sharing"), [device.sharing])?;
             device.link.check(&format!("{key}.link"))?;
             device.rates.check(&format!("{key}.rates"))?;
         }
-        let Some(ranks) = self.ranks else { return Ok(()) };
+        let Some(ranks) = &self.ranks else { return Ok(()) };
         counted("ranks.nodes", ranks.nodes)?;
         not_negative("each time in ranks", [ranks.startup_s, ranks.collective_us])?;
         ranks.link.check("ranks.link")?;
-        ranks.network.map_or(Ok(()), |network| network.check("ranks.network"))
+        ranks.network.as_ref().map_or(Ok(()), |network| network.check("ranks.network"))
     }
 }
 
@@ -100,13 +107,34 @@ impl Rates {
         positive(&format!("{key}.stream_gb_per_s"), self.stream_gb_per_s.figures())?;
         positive(&format!("{key}.fresh_gb_per_s"), iter::once(self.fresh_gb_per_s))?;
         not_negative(&format!("{key}.scattered_ns"), self.scattered_ns.figures())?;
+        not_negative(&format!("{key}.chased_ns"), self.chased_ns.figures())?;
+        not_negative(&format!("{key}.writes"), self.writes.figures())?;
         not_negative(&format!("{key}.operation_ns"), self.operation_ns.0)
+    }
+}
+
+impl Shared {
+    fn check(&self) -> Result<(), String> {
+        counted("cpu.shared.threads", self.threads)?;
+        positive("cpu.shared.speedup", [self.speedup])?;
+        not_negative("each time in cpu.shared", [self.launch_us, self.queued_us])?;
+        positive("cpu.shared.stream_gb_per_s", self.stream_gb_per_s.figures())?;
+        not_negative("cpu.shared.writes", self.writes.into_iter().flat_map(Writes::figures))?;
+        not_negative("cpu.shared.scattered_ns", self.scattered_ns.iter().flat_map(Curve::figures))?;
+        positive("cpu.shared.fresh_gb_per_s", self.fresh_gb_per_s)
+    }
+}
+
+impl Writes {
+    fn figures(self) -> [f64; 2] {
+        [self.in_place, self.elsewhere]
     }
 }
 
 impl Link {
     fn check(&self, key: &str) -> Result<(), String> {
         not_negative(&format!("{key}.latency_us"), [self.latency_us])?;
+        positive(&format!("{key}.efficiency"), self.efficiency.iter().flat_map(Curve::figures))?;
         positive(&format!("{key}.gb_per_s"), [self.gb_per_s])
     }
 }

@@ -2,13 +2,15 @@
 
 use std::{env, fs, thread};
 
+use serde::{Deserialize, Serialize};
+
 /// The settings by which an OpenCL loader finds other drivers than those of [`VENDORS`].
 const LOADER_SETTINGS: [&str; 2] = ["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"];
 const VENDORS: &str = "/etc/OpenCL/vendors";
 /// Assumed where the system does not say.
 const USUAL_MEMORY_KIB: u64 = 8 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Host {
     pub processor: String,
     /// Those that this process may use.

@@ -1,14 +1,20 @@
 //! The profile: what a machine has and how fast it is, as TOML that a person can read and edit. It is enough to
 //! plan by, so planning opens neither OpenCL nor MPI. Every key ends in its unit.
 
+mod age;
 mod curve;
 mod file;
 mod host;
+mod migrate;
+mod shipped;
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use spp_placement::search::Machine;
 
 pub use crate::operations::{Class, PerClass};
+pub use age::today;
 pub use curve::Curve;
 pub use file::Error;
 pub use host::Host;
@@ -23,6 +29,9 @@ pub struct Profile {
     /// Always [`Profile::FORMAT`].
     pub format: u32,
     pub name: String,
+    pub origin: Origin,
+    /// When it was measured, in days since 1970.
+    pub measured_on_day: Option<u64>,
     /// The [`Host::fingerprint`] of the machine that was measured; empty in a profile written by hand.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub fingerprint: String,
@@ -38,6 +47,13 @@ pub struct Profile {
     pub ranks: Option<Ranks>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Measured,
+    Invented,
+}
+
 /// The processors of one node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,20 +63,41 @@ pub struct Cpu {
     #[serde(default)]
     pub caches_kib: Vec<u64>,
     pub memory_gb: f64,
-    /// How many times faster all cores do arithmetic than one.
-    pub speedup: f64,
     /// Starting threads and loading compiled code.
     pub startup_s: f64,
+    /// Compiling a short kernel, on a program's first run.
+    pub compile_s: f64,
     /// A step on one thread.
     pub launch_us: f64,
-    /// A pass on several threads.
-    pub shared_launch_us: f64,
-    /// The same when there are more workers than cores.
+    /// A pass in a loop that the thread follows by itself.
+    pub queued_us: f64,
+    /// A pass on more workers than there are cores.
     pub crowded_launch_us: f64,
-    /// As [`Rates::stream_gb_per_s`], for all cores together.
-    pub shared_stream_gb_per_s: Curve,
+    /// What a pass takes extra if it reduces.
+    pub reduce_us: f64,
     /// Of one thread.
     pub rates: Rates,
+    /// By rising numbers of threads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shared: Vec<Shared>,
+}
+
+/// How fast some threads work together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shared {
+    pub threads: usize,
+    /// How many times faster they do arithmetic than one.
+    pub speedup: f64,
+    /// Starting a pass on them, and joining them.
+    pub launch_us: f64,
+    /// Their meeting after a pass, in a loop that they follow by themselves.
+    pub queued_us: f64,
+    /// This and the rest are as in [`Rates`]. What is left out is that of one thread, with the `speedup`.
+    pub stream_gb_per_s: Curve,
+    pub writes: Option<Writes>,
+    pub scattered_ns: Option<Curve>,
+    pub fresh_gb_per_s: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +106,8 @@ pub struct Device {
     pub name: String,
     /// Whether it is the CPU itself, and so competes for its cores and memory.
     pub is_cpu: bool,
+    /// If so, the factor by which both are slower for working at once.
+    pub sharing: f64,
     pub doubles: bool,
     /// The points that it takes to keep it busy.
     pub lanes: usize,
@@ -76,9 +115,17 @@ pub struct Device {
     pub largest_buffer_gb: f64,
     /// Opening it and loading compiled kernels.
     pub startup_s: f64,
+    /// Compiling a short kernel, on a program's first run.
+    pub compile_s: f64,
     pub launch_us: f64,
+    /// What a pass that fills the device takes extra if it reduces.
+    pub reduce_us: f64,
+    /// What one lane waits for each word that it streams. It shows when there are too few points to hide it.
+    pub lane_wait_ns: f64,
     /// Waiting for the result of a reduction, on top of the launch.
     pub read_back_us: f64,
+    /// Each of the small kernels that stand in for that wait, where the trips of a loop are queued.
+    pub queued_us: f64,
     /// To the host.
     pub link: Link,
     /// Of the whole device.
@@ -89,16 +136,28 @@ pub struct Device {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rates {
-    /// Reading and writing in order, against the working set.
+    /// Reading in order, against the working set.
     pub stream_gb_per_s: Curve,
+    pub writes: Writes,
     /// What a read costs extra for being out of order, against the stretch that such reads cover.
     pub scattered_ns: Curve,
+    /// The same for a read whose place comes from the read before it.
+    pub chased_ns: Curve,
     /// Touching memory for the first time.
     pub fresh_gb_per_s: f64,
     pub operation_ns: PerClass,
 }
 
+/// What writing a byte costs, as a multiple of reading one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Writes {
+    /// Over one that was just read.
+    pub in_place: f64,
+    pub elsewhere: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Ranks {
     pub nodes: usize,
@@ -112,26 +171,22 @@ pub struct Ranks {
     pub network: Option<Link>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Link {
     pub latency_us: f64,
     pub gb_per_s: f64,
+    /// The multiple of `gb_per_s` that a message reaches, against its size; without it, 1.
+    pub efficiency: Option<Curve>,
 }
 
 impl Profile {
-    pub const FORMAT: u32 = 1;
-
-    /// An invented workstation, with a GPU and MPI.
-    pub fn example() -> Profile {
-        Profile::parse(include_str!("../../profiles/workstation.toml"))
-            .expect("bug in spp: the example is no profile")
-    }
+    pub const FORMAT: u32 = 2;
 
     /// The units that a search may use.
     pub fn machine(&self) -> Machine {
         Machine {
-            nodes: self.ranks.map_or(1, |ranks| ranks.nodes),
+            nodes: self.ranks.as_ref().map_or(1, |ranks| ranks.nodes),
             cores: self.cpu.cores,
             devices: self.devices.len(),
             has_ranks: self.ranks.is_some(),
@@ -141,6 +196,16 @@ impl Profile {
 
 impl Link {
     pub(crate) fn seconds(&self, messages: f64, bytes: f64) -> f64 {
-        messages * self.latency_us * MICRO + bytes / (self.gb_per_s * GIGA)
+        let efficiency = self.efficiency.as_ref().map_or(1.0, |curve| curve.at(bytes / messages.max(1.0)));
+        messages * self.latency_us * MICRO + bytes / (efficiency * self.gb_per_s * GIGA)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Origin::Measured => "measured",
+            Origin::Invented => "invented",
+        })
     }
 }

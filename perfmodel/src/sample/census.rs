@@ -7,6 +7,7 @@ use scl_lang::ir::Var;
 use scl_lang::source::Site;
 use spp_placement::access::Rows;
 
+use super::density::Density;
 use super::summary::Sampled;
 use crate::operations::{Class, PerClass};
 
@@ -16,6 +17,9 @@ const LINE: i64 = 8;
 #[derive(Default)]
 pub struct Census<'p> {
     pub operations: PerClass,
+    /// Those among them that vectorise only by keeping several totals, and the latency that this spares.
+    pub laned: PerClass,
+    pub density: Density,
     /// For each column that is read or changed by element.
     pub traffic: FxHashMap<Var, Traffic>,
     /// The elements that are copied in bulk.
@@ -39,6 +43,8 @@ pub enum Guess {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traffic {
+    /// Of the column.
+    pub length: f64,
     pub accesses: f64,
     /// The fraction of them that lie far from every recent one.
     pub scattered: f64,
@@ -46,21 +52,41 @@ pub struct Traffic {
     pub banded: f64,
     /// The elements over which those of a few neighbouring points spread.
     pub span: f64,
+    /// The accesses that jump by a stride, and those whose place comes from an earlier one.
+    pub strided: f64,
+    pub chased: f64,
 }
 
 /// Follows the accesses to one column, over runs of consecutive points.
 #[derive(Default)]
 pub struct Locality {
+    length: usize,
     accesses: f64,
+    pub strided: f64,
+    pub chased: f64,
     /// Of the accesses that had something before them to be near: all, the scattered and the banded.
     judged: (f64, f64, f64),
     spans: (f64, f64),
     lines: FxHashSet<i64>,
     indices: FxHashSet<i64>,
     extremes: Option<(i64, i64)>,
+    /// The accesses of this run that were far from all before them.
+    jumps: f64,
 }
 
 impl Census<'_> {
+    /// A device keeps one total for each of its lanes.
+    pub fn operations_on_device(&self) -> PerClass {
+        let (mut operations, mut plain) = (self.operations, self.laned);
+        operations.add(self.laned.times(-1.0));
+        operations[Class::Latency] = self.operations[Class::Latency];
+        plain.reclassify(Class::Vector, Class::Scalar);
+        plain.reclassify(Class::Converting, Class::Scalar);
+        plain.reclassify(Class::Root, Class::ScalarRoot);
+        operations.add(plain);
+        operations
+    }
+
     /// The entries in a row, on average.
     pub fn row_length(&self, rows: &Rows) -> f64 {
         let accesses = rows.sliced().filter_map(|column| self.traffic.get(&column)).map(|t| t.accesses);
@@ -73,9 +99,11 @@ impl Census<'_> {
         if !factor.is_normal() || factor < 0.0 {
             return;
         }
-        let starts = self.operations[Class::Row];
-        self.operations = self.operations.times(factor);
-        self.operations[Class::Row] = starts;
+        let sampled = self.operations;
+        (self.operations, self.laned) = (sampled.times(factor), self.laned.times(factor));
+        for class in [Class::Row, Class::Branch] {
+            self.operations[class] = sampled[class];
+        }
         for column in rows.sliced().chain(rows.gathered.iter().copied()) {
             self.traffic.entry(column).and_modify(|traffic| traffic.accesses *= factor);
         }
@@ -85,13 +113,14 @@ impl Census<'_> {
 impl Locality {
     /// An index that is unknown may be anywhere below `length`.
     pub fn access(&mut self, index: Option<i64>, length: usize, weight: f64, warm: bool) {
-        self.accesses += weight;
+        (self.accesses, self.length) = (self.accesses + weight, self.length.max(length));
         let (low, high) = index.map_or((0, length as i64), |index| (index, index));
         self.extremes =
             Some(self.extremes.map_or((low, high), |(least, most)| (least.min(low), most.max(high))));
         let line = index.map(|index| index / LINE);
+        let near = line.is_some_and(|line| (line - 1..=line + 1).any(|line| self.lines.contains(&line)));
+        self.jumps += if index.is_none() { f64::INFINITY } else { f64::from(!near) };
         if warm {
-            let near = line.is_some_and(|line| (line - 1..=line + 1).any(|line| self.lines.contains(&line)));
             let banded = index.is_some_and(|index| self.indices.contains(&index.wrapping_sub(1)));
             self.judged.0 += weight;
             self.judged.1 += if near { 0.0 } else { weight };
@@ -103,7 +132,11 @@ impl Locality {
 
     pub fn end_run(&mut self) {
         if let Some((low, high)) = self.extremes.take() {
-            self.spans = (self.spans.0 + high.abs_diff(low) as f64, self.spans.1 + 1.0);
+            // A few places in no order leave gaps at both ends of the stretch that they are drawn from.
+            let widening = 1.0 + 2.0 / (std::mem::take(&mut self.jumps) - 1.0).max(3.0);
+            let is_random = self.judged.1 > self.judged.0 / 4.0;
+            let span = high.abs_diff(low) as f64 * if is_random { widening } else { 1.0 };
+            self.spans = (self.spans.0 + span, self.spans.1 + 1.0);
         }
         self.lines.clear();
         self.indices.clear();
@@ -113,10 +146,13 @@ impl Locality {
         let (judged, scattered, banded) = self.judged;
         let fraction = |part: f64| if judged > 0.0 { part / judged } else { 0.0 };
         Traffic {
+            length: self.length as f64,
             accesses: self.accesses / points,
             scattered: fraction(scattered),
             banded: fraction(banded),
             span: self.spans.0 / self.spans.1.max(1.0),
+            strided: self.strided / points,
+            chased: self.chased / points,
         }
     }
 }

@@ -9,6 +9,7 @@ use scl_lang::source::Site;
 use spp_placement::walk::Value;
 
 use super::census::Guess;
+use super::compiled::is_counted;
 use super::interpreter::Interpreter;
 use super::passes::WHOLE;
 use super::summary::Sampled;
@@ -81,8 +82,12 @@ impl<'p> Course<'p> {
 impl<'p> Interpreter<'p> {
     pub fn inner_loop(&mut self, repeat: &'p Loop, site: Site) -> Vec<Sampled<'p>> {
         self.count(Class::Row, 1.0);
-        let outer =
-            mem::replace(&mut self.class, if is_counted(repeat) { Class::Scalar } else { Class::Chained });
+        let looping = self.looping(repeat.counter);
+        self.counted_loop(repeat.counter, &looping, |this| this.all_trips(repeat, site))
+    }
+
+    /// Gives their number, and the parameters after them.
+    fn all_trips(&mut self, repeat: &'p Loop, site: Site) -> (usize, Vec<Sampled<'p>>) {
         let int = |atom: Option<Atom>| self.scalar(atom?).map(Scalar::to_int);
         let (limit, expected) = (int(repeat.limit), int(repeat.expect));
         let course = self.follow(repeat, self.scalar(repeat.enter).map(Scalar::is_true), limit);
@@ -92,8 +97,7 @@ impl<'p> Interpreter<'p> {
             let counter = course.followed + later as i64;
             this.trip(repeat, counter, course.params_at(counter));
         });
-        self.class = outer;
-        if trips == course.followed { course.params } else { course.params_at(trips) }
+        (trips as usize, if trips == course.followed { course.params } else { course.params_at(trips) })
     }
 
     pub fn follow(&mut self, repeat: &'p Loop, mut again: Option<bool>, limit: Option<i64>) -> Course<'p> {
@@ -152,9 +156,4 @@ impl<'p> Interpreter<'p> {
         let mut yields = self.block(&repeat.body);
         (yields.remove(0).scalar().map(Scalar::is_true), yields)
     }
-}
-
-/// Whether only its limit ends it.
-fn is_counted(repeat: &Loop) -> bool {
-    repeat.body.yields[0] == Atom::bool(true)
 }

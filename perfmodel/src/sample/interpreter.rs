@@ -9,13 +9,15 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Op, Paste, Stmt, Var};
-use scl_lang::scalar::{Binary, Scalar, Unary};
+use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use spp_placement::Plan;
 use spp_placement::plan::Step;
 use spp_placement::walk::{Value, arithmetic};
 
+use super::branches::Outcomes;
 use super::census::{Guess, Locality};
+use super::compiled::Compiled;
 use super::identify;
 use super::passes::{Collected, WHOLE};
 use super::summary::{Sampled, Source, Summary};
@@ -29,8 +31,16 @@ const INTERPRETED: (f64, f64) = (50_000.0, 1_000.0);
 const EXTERN: (f64, f64) = (100.0, 8.0);
 /// The simple operations that a collective of an `spmd` takes.
 const MEETING: f64 = 10_000.0;
-/// The simple operations that a call or a new array takes.
-pub(super) const BOOKKEEPING: f64 = 30.0;
+/// The simple operations that a new array takes, and a call.
+pub(super) const BOOKKEEPING: f64 = 100.0;
+const CALL: f64 = 12.0;
+
+/// What a census knows of a step before it starts.
+pub(super) struct Insight {
+    /// The variables whose values matter.
+    pub relevant: FxHashSet<Var>,
+    pub compiled: Compiled,
+}
 
 pub(super) struct Interpreter<'p> {
     pub plan: &'p Plan,
@@ -45,6 +55,10 @@ pub(super) struct Interpreter<'p> {
     /// Whether the accesses so far show what a real cache would hold.
     pub warm: bool,
     pub operations: PerClass,
+    /// Whether the loop in hand keeps several totals, and what [`super::Census::laned`] counts.
+    pub laned: (bool, PerClass),
+    /// By the condition of a branch, or the index of a loop.
+    pub outcomes: FxHashMap<Var, Outcomes>,
     pub copied: f64,
     pub localities: FxHashMap<Var, Locality>,
     pub guesses: BTreeSet<(Site, Guess)>,
@@ -56,8 +70,7 @@ pub(super) struct Interpreter<'p> {
 
 enum Purpose {
     Elements,
-    /// Only these variables matter.
-    Census(Rc<FxHashSet<Var>>),
+    Census(Rc<Insight>),
     /// Only scalars matter, so passes and calls are skipped.
     Control,
 }
@@ -73,6 +86,8 @@ impl<'p> Interpreter<'p> {
             class: Class::Scalar,
             warm: true,
             operations: PerClass::default(),
+            laned: Default::default(),
+            outcomes: FxHashMap::default(),
             copied: 0.0,
             localities: FxHashMap::default(),
             guesses: BTreeSet::new(),
@@ -82,8 +97,8 @@ impl<'p> Interpreter<'p> {
         }
     }
 
-    pub fn counting(self, relevant: Rc<FxHashSet<Var>>) -> Self {
-        Interpreter { purpose: Purpose::Census(relevant), ..self }
+    pub fn counting(self, insight: Rc<Insight>) -> Self {
+        Interpreter { purpose: Purpose::Census(insight), ..self }
     }
 
     pub fn skimming(self) -> Self {
@@ -117,10 +132,6 @@ impl<'p> Interpreter<'p> {
         self.values.extend(vars.iter().copied().zip(padded));
     }
 
-    pub fn count(&mut self, class: Class, operations: f64) {
-        self.operations[class] += self.weight * operations;
-    }
-
     /// Does `work` as if it happened `times` times.
     pub fn weighted<T>(&mut self, times: f64, work: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.weight;
@@ -143,7 +154,7 @@ impl<'p> Interpreter<'p> {
         self.fuel -= 1;
         let result = match &stmt.op {
             op if op.is_arithmetic() => {
-                self.count(self.class_of(op), 1.0);
+                self.count_arithmetic(stmt);
                 if !self.matters(stmt.results[0]) {
                     return;
                 }
@@ -198,26 +209,12 @@ impl<'p> Interpreter<'p> {
         }
     }
 
-    fn class_of(&self, op: &Op) -> Class {
-        use Unary::*;
-        let is_float = |atom: &Atom| self.plan.program.vars.type_of(*atom).scalar().is_float();
-        match op {
-            Op::Unary(Neg | Not | Abs | Floor | Ceil | IsFinite | Convert(_), _) => self.class,
-            Op::Unary(Sqrt, _) => Class::Root,
-            Op::Binary(Binary::Div, a, _) if is_float(a) => Class::Root,
-            Op::Binary(Binary::Rem, a, _) if is_float(a) => Class::Function,
-            // The compiler turns these into multiplications.
-            Op::Binary(Binary::Div | Binary::Rem, _, Atom::Const(_)) => Class::Scalar,
-            Op::Binary(Binary::Pow, _, Atom::Const(power)) if power.to_f64() == 2.0 => self.class,
-            Op::Binary(Binary::Div | Binary::Rem, ..) => Class::Divide,
-            Op::Unary(..) | Op::Binary(Binary::Pow | Binary::Atan2, ..) => Class::Function,
-            Op::Binary(Binary::Random, ..) => Class::Random,
-            _ => self.class,
-        }
+    pub fn compiled(&self) -> Option<&Compiled> {
+        if let Purpose::Census(insight) = &self.purpose { Some(&insight.compiled) } else { None }
     }
 
     fn matters(&self, var: Var) -> bool {
-        !matches!(&self.purpose, Purpose::Census(relevant) if !relevant.contains(&var))
+        !matches!(&self.purpose, Purpose::Census(insight) if !insight.relevant.contains(&var))
     }
 
     fn length(&self, column: Var) -> usize {
@@ -235,7 +232,18 @@ impl<'p> Interpreter<'p> {
     }
 
     fn load(&mut self, result: Var, column: Var, index: Atom) -> Option<Scalar> {
-        let index = self.access(column, index).filter(|_| self.matters(result))?;
+        let index = match self.is_free(result) {
+            true => self.scalar(index).and_then(|index| usize::try_from(index.to_int()).ok()),
+            false => self.access(column, index),
+        };
+        let is =
+            |set: fn(&Compiled) -> &FxHashSet<Var>| self.compiled().is_some_and(|c| set(c).contains(&result));
+        let (apart, strided) = (is(|compiled| &compiled.apart), is(|compiled| &compiled.strided));
+        if let Some(locality) = self.localities.get_mut(&column) {
+            locality.strided += if strided { self.weight } else { 0.0 };
+            self.count(Class::Apart, f64::from(apart));
+        }
+        let index = index.filter(|_| self.matters(result))?;
         self.values.get(&column)?.column()?.get(index, &mut self.fuel)
     }
 
@@ -263,6 +271,10 @@ impl<'p> Interpreter<'p> {
     /// If the condition is unknown, each side counts half, and only what both give alike is known.
     fn branch(&mut self, condition: Atom, then: &'p Block, otherwise: &'p Block) -> Vec<Sampled<'p>> {
         self.count(self.class, 1.0);
+        let is_erratic = |var: &Var| self.compiled().is_some_and(|compiled| compiled.erratic.contains(var));
+        if let Some(key) = condition.var().filter(|var| self.class != Class::Vector && is_erratic(var)) {
+            self.outcome(key, self.scalar(condition).map(|condition| condition.is_true().into()));
+        }
         if let Some(condition) = self.scalar(condition) {
             return self.block(if condition.is_true() { then } else { otherwise });
         }
@@ -304,7 +316,7 @@ impl<'p> Interpreter<'p> {
         let context = (mem::replace(&mut self.weight, 1.0), mem::replace(&mut self.class, Class::Scalar));
         self.depth += 1;
         self.bind(&function.params, args);
-        self.count(Class::Scalar, BOOKKEEPING);
+        self.count(Class::Scalar, CALL);
         let results = self.block(&function.body);
         self.depth -= 1;
         let operations = self.operations;

@@ -3,11 +3,16 @@
 //! Nothing here depends on a machine or a placement, so all candidates share one [`Sampler`]. Its effort is
 //! bounded, whatever the size of the problem.
 
+mod branches;
 mod census;
+mod compiled;
+mod counting;
 mod course;
+mod density;
 mod interpreter;
 mod passes;
 mod producer;
+mod recurrence;
 mod relevance;
 mod summary;
 mod tasks;
@@ -16,23 +21,25 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
-use scl_lang::ir::{Loop, Op, Var};
+use rustc_hash::{FxHashMap, FxHasher};
+use scl_lang::ir::{Loop, Op};
+use scl_lang::scalar::Scalar;
 use spp_placement::Plan;
 use spp_placement::plan::{Repeat, Step, StepId};
 use spp_placement::walk::Value;
 
-pub use census::{Census, Guess};
+pub use census::{Census, Guess, Traffic};
 pub use course::{Basis, Course};
 pub use summary::{Sampled, Summary};
 
-use interpreter::Interpreter;
+use compiled::Compiled;
+use interpreter::{Insight, Interpreter};
 use producer::Producer;
 
 /// The statements that the census of one step may interpret.
-const STEP_FUEL: i64 = 300_000;
+const STEP_FUEL: i64 = 600_000;
 /// The same for a whole program. Each step may take a quarter of what is left.
-const PROGRAM_FUEL: i64 = 1_200_000;
+const PROGRAM_FUEL: i64 = 2_400_000;
 /// What a step may take even so.
 const LEAST_FUEL: i64 = 500;
 /// The elements of an index column that are read at each end of a stretch, and spread over its middle.
@@ -41,7 +48,9 @@ const INDEX_SAMPLES: usize = 16;
 pub struct Sampler<'p> {
     plan: &'p Plan,
     fuel: i64,
-    relevant: FxHashMap<StepId, Rc<FxHashSet<Var>>>,
+    insights: FxHashMap<StepId, Rc<Insight>>,
+    /// The latest census of each pass on operands of the same lengths, and the fuel that it took.
+    latest: FxHashMap<u64, (Rc<Census<'p>>, i64)>,
     censuses: FxHashMap<u64, Rc<Census<'p>>>,
     courses: FxHashMap<u64, Rc<Course<'p>>>,
     hulls: FxHashMap<(u64, Range<usize>), Option<Range<i64>>>,
@@ -50,8 +59,8 @@ pub struct Sampler<'p> {
 
 impl<'p> Sampler<'p> {
     pub fn new(plan: &'p Plan) -> Self {
-        let (relevant, censuses, courses, hulls, farms) = Default::default();
-        Sampler { plan, fuel: PROGRAM_FUEL, relevant, censuses, courses, hulls, farms }
+        let (insights, latest, censuses, courses, hulls, farms) = Default::default();
+        Sampler { plan, fuel: PROGRAM_FUEL, insights, latest, censuses, courses, hulls, farms }
     }
 
     /// What a step does with these values of its captures, and what it gives. `shape` is that of a pass: its
@@ -97,7 +106,7 @@ impl<'p> Sampler<'p> {
             let few = INDEX_SAMPLES.min(at.len());
             let middle = (0..few).map(|k| at.start + at.len() / few * k);
             let indices = (at.start..at.start + few).chain(middle).chain(at.end - few..at.end);
-            let mut fuel = STEP_FUEL / 8;
+            let mut fuel = STEP_FUEL / 16;
             let values: Vec<i64> = indices
                 .filter_map(|index| column.get(index, &mut fuel))
                 .map(|value| value.to_int())
@@ -107,25 +116,38 @@ impl<'p> Sampler<'p> {
         self.hulls.entry((column.id, at.clone())).or_insert_with(estimate).clone()
     }
 
+    fn insight(&mut self, step: &Step) -> Rc<Insight> {
+        let plan = self.plan;
+        let study =
+            || Rc::new(Insight { relevant: relevance::of(plan, step), compiled: Compiled::of(plan, step) });
+        self.insights.entry(step.id).or_insert_with(study).clone()
+    }
+
     fn census(&mut self, step: &'p Step, values: &[Sampled<'p>], shape: &[usize]) -> Rc<Census<'p>> {
         let plan = self.plan;
-        let relevant =
-            self.relevant.entry(step.id).or_insert_with(|| Rc::new(relevance::of(plan, step))).clone();
-        let key = identify((step.id, shape), values, |slot| relevant.contains(&step.captures[slot]));
-        let take = || {
-            let fuel = (self.fuel / 4).clamp(LEAST_FUEL, STEP_FUEL);
-            let mut interpreter = Interpreter::new(plan, step, values, fuel).counting(relevant);
-            let mut census = interpreter.census(step, shape);
-            if let Some(rows) = step.pass().and_then(|(_, pass)| pass.rows.as_ref()) {
-                let offsets = values[step.slot(rows.offsets)].column();
-                let mut offset = |row| Some(offsets?.get(row, &mut interpreter.fuel)?.to_f64());
-                let entries = offset(shape[0]).zip(offset(0)).map(|(end, start)| end - start);
-                entries.into_iter().for_each(|entries| census.correct_rows(rows, entries / shape[0] as f64));
+        let insight = self.insight(step);
+        let is_pass = step.pass().is_some();
+        let alike: Vec<_> =
+            values.iter().map(|value| if is_pass { coarse(value) } else { value.clone() }).collect();
+        let key = identify((step.id, shape), &alike, |slot| insight.relevant.contains(&step.captures[slot]));
+        if let Some(census) = self.censuses.get(&key) {
+            return census.clone();
+        }
+        let (fuel, kind) =
+            ((self.fuel / 4).clamp(LEAST_FUEL, STEP_FUEL), identify((step.id, shape), values, |_| false));
+        // A full sample of another launch says more than a starved one of this.
+        let census = match self.latest.get(&kind).filter(|&&(_, took)| is_pass && took > 2 * fuel) {
+            Some((census, _)) => census.clone(),
+            None => {
+                let mut interpreter = Interpreter::new(plan, step, values, fuel).counting(insight);
+                let census = Rc::new(take_census(&mut interpreter, step, values, shape));
+                self.fuel -= fuel - interpreter.fuel;
+                self.latest.insert(kind, (census.clone(), fuel - interpreter.fuel));
+                census
             }
-            self.fuel -= fuel - interpreter.fuel;
-            Rc::new(census)
         };
-        self.censuses.entry(key).or_insert_with(take).clone()
+        self.censuses.insert(key, census.clone());
+        census
     }
 
     /// Puts a column as long as the longest operand in the place of each one about which nothing is known.
@@ -136,6 +158,33 @@ impl<'p> Sampler<'p> {
             value => value,
         };
         step.stmt.results.iter().zip(results).map(typed).collect()
+    }
+}
+
+fn take_census<'p>(
+    interpreter: &mut Interpreter<'p>,
+    step: &'p Step,
+    values: &[Sampled<'p>],
+    shape: &[usize],
+) -> Census<'p> {
+    let mut census = interpreter.census(step, shape);
+    if let Some(rows) = step.pass().and_then(|(_, pass)| pass.rows.as_ref()) {
+        let offsets = values[step.slot(rows.offsets)].column();
+        let mut offset = |row| Some(offsets?.get(row, &mut interpreter.fuel)?.to_f64());
+        let entries = offset(shape[0]).zip(offset(0)).map(|(end, start)| end - start);
+        entries.into_iter().for_each(|entries| census.correct_rows(rows, entries / shape[0] as f64));
+    }
+    census
+}
+
+/// A float to some three digits, so that launches which differ by less share a census.
+fn coarse<'p>(value: &Sampled<'p>) -> Sampled<'p> {
+    const DROPPED_BITS: u32 = 42;
+    match value {
+        Value::Scalar(Scalar::F64(float)) => {
+            Value::Scalar(Scalar::Int((float.to_bits() >> DROPPED_BITS) as i64))
+        }
+        other => other.clone(),
     }
 }
 

@@ -9,7 +9,9 @@ use spp_placement::access::Pattern;
 use spp_placement::plan::Step;
 use spp_placement::walk::Value;
 
+use super::branches::Outcomes;
 use super::census::{Census, Guess, Locality};
+use super::density::Density;
 use super::interpreter::{BOOKKEEPING, Interpreter};
 use super::summary::{Sampled, Summary};
 use crate::operations::Class;
@@ -19,13 +21,19 @@ pub const WHOLE: usize = 64;
 /// Sampled points come in runs of this many neighbours, which show how local their reads are.
 const RUN: usize = 4;
 /// The points sampled of an outermost pass that reads out of order, and of any other whose points differ.
-const POINTS: (usize, usize) = (256, 512);
+const POINTS: (usize, usize) = (256, 2048);
+/// A shorter inner pass gains nothing from vectors, and one that needs several totals gets them from this length.
+const SHORTEST_VECTOR: (usize, usize) = (8, 32);
+/// The simple operations that starting and joining those totals takes.
+const TOTALS: f64 = 60.0;
 /// The runs sampled of a long inner pass or loop.
 const INNER_RUNS: usize = 6;
 /// The length assumed of a row about which nothing is known.
 const USUAL_ROW: usize = 8;
 /// Its multiples spread evenly over 0..1, however many are taken.
 const GOLDEN: f64 = 0.618_033_988_749_895;
+/// So do these, and independently.
+const SILVER: f64 = std::f64::consts::SQRT_2 - 1.0;
 
 /// What one sink has taken.
 #[derive(Default)]
@@ -81,14 +89,6 @@ pub fn inner_sample(size: usize, fuel: i64) -> impl Iterator<Item = (usize, f64)
     (0..runs).flat_map(move |k| first(k)..first(k) + run).map(move |position| (position, times))
 }
 
-/// Whether the compiler can run neighbouring points of a pass side by side.
-fn vectorises(pass: &Pass) -> bool {
-    let in_order = |kind: &SinkKind| matches!(kind, SinkKind::Scan(_) | SinkKind::Append(_));
-    let is_plain =
-        |op: &Op| op.is_arithmetic() || matches!(op, Op::Load { .. } | Op::Put { .. } | Op::If { .. });
-    !pass.sinks.iter().any(|sink| in_order(&sink.kind)) && !pass.body.any(&mut |stmt| !is_plain(&stmt.op))
-}
-
 fn has_control(body: &Block) -> bool {
     body.any(&mut |stmt| !stmt.op.blocks().is_empty() || matches!(stmt.op, Op::Call { .. }))
 }
@@ -97,15 +97,22 @@ impl<'p> Interpreter<'p> {
     /// `shape` is that of a pass: its size, and then the extents of its axes.
     pub fn census(&mut self, step: &'p Step, shape: &[usize]) -> Census<'p> {
         let (mut advances, mut results, mut points) = (Vec::new(), Vec::new(), 1.0);
+        let mut density = Density::default();
         if let Some((pass, plan)) = step.pass() {
             let out_of_order = plan.accesses.reads.iter().any(|read| read.pattern != Pattern::Own);
             let scans = pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_)));
             let (count, run) = match out_of_order {
                 true => (POINTS.0, RUN),
-                false => (if scans || has_control(&pass.body) { POINTS.1 } else { 1 }, 1),
+                false if scans || has_control(&pass.body) => (POINTS.1, 2),
+                false => (1, 1),
             };
+            let looping = self.looping(pass.index);
+            (self.class, self.laned.0) = (looping.class, looping.laned);
             self.open(pass);
-            points = self.sample_points(pass, shape, count, run).max(1) as f64;
+            let works = self.sample_points(pass, shape, count, run);
+            (points, density) = (works.len().max(1) as f64, Density::of(&works));
+            self.count(looping.class, if looping.class == Class::Scalar { points } else { 0.0 });
+            self.wait(&looping, points);
             let advance = |(kind, collected): (&SinkKind, Collected)| match kind {
                 SinkKind::Append(_) => Some(collected.count / points),
                 SinkKind::Scan(operator) if counts_up(operator) => Some(collected.total? / points),
@@ -117,8 +124,11 @@ impl<'p> Interpreter<'p> {
             self.localities.values_mut().for_each(Locality::end_run);
             results = step.stmt.results.iter().map(|&var| self.value(var.into())).collect();
         }
+        self.operations[Class::Branch] += self.outcomes.values().map(Outcomes::misses).sum::<f64>();
         Census {
             operations: self.operations.times(1.0 / points),
+            laned: self.laned.1.times(1.0 / points),
+            density,
             traffic: self.localities.iter().map(|(&column, seen)| (column, seen.per_point(points))).collect(),
             copied: self.copied / points,
             advances,
@@ -152,17 +162,21 @@ impl<'p> Interpreter<'p> {
         let extents: Vec<_> = pass.axes.iter().map(|axis| self.size(axis.extent).unwrap_or(1)).collect();
         // The compiler unrolls a short pass of a fixed size.
         self.count(Class::Row, if pass.size.var().is_some() { 1.0 } else { 0.0 });
-        let folds = pass.sinks.iter().any(|sink| sink.kind.operator().is_some());
-        let class = if !folds && size > RUN && vectorises(pass) { Class::Vector } else { Class::Scalar };
-        let outer = mem::replace(&mut self.class, class);
-        self.open(pass);
-        self.sampled(size, |this, index| this.point(pass, &extents, index));
-        let collected = self.close(pass);
+        let mut looping = self.looping(pass.index);
+        let row = extents.last().copied().unwrap_or(size);
+        if row < if looping.laned { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 } {
+            (looping.class, looping.laned) = (Class::Scalar, false);
+        }
+        self.count(Class::Scalar, if looping.laned { TOTALS } else { 0.0 });
+        let collected = self.counted_loop(pass.index, &looping, |this| {
+            this.open(pass);
+            this.sampled(size, |this, index| this.point(pass, &extents, index));
+            (size, this.close(pass))
+        });
         let mut results = Vec::new();
         for (sink, collected) in pass.sinks.iter().zip(collected) {
             results.extend(self.results(&sink.kind, &collected));
         }
-        self.class = outer;
         if known.is_some() { results } else { Vec::new() }
     }
 
@@ -177,23 +191,24 @@ impl<'p> Interpreter<'p> {
         self.warm = warm;
     }
 
-    /// Interprets up to `count` points in runs of `run`, and gives how many it did.
-    fn sample_points(&mut self, pass: &'p Pass, shape: &[usize], count: usize, run: usize) -> usize {
-        let size = shape[0];
-        self.class = if vectorises(pass) { Class::Vector } else { Class::Scalar };
-        let (run, mut points) = (run.min(size), 0);
-        for k in 0..count.min(size).div_ceil(run.max(1)) {
-            let runs = size.div_ceil(run);
+    /// Interprets up to `count` points in runs of `run`. Gives the place of each, from 0 to 1, and its operations.
+    fn sample_points(
+        &mut self,
+        pass: &'p Pass,
+        shape: &[usize],
+        count: usize,
+        run: usize,
+    ) -> Vec<(f64, f64)> {
+        let (size, mut works) = (shape[0], Vec::new());
+        let run = run.clamp(1, size.max(1));
+        for k in 0..count.min(size).div_ceil(run) {
             // A small pass is taken whole, in an order that may stop at any point.
-            let place = if size <= count {
-                scrambled(k, runs)
-            } else {
-                ((0.5 + k as f64 * GOLDEN).fract() * runs as f64) as usize
-            };
-            for index in place * run..(place * run + run).min(size) {
-                self.warm = run == 1 || index > place * run;
+            let first = if size <= count { run * scrambled(k, size.div_ceil(run)) } else { spread(k, shape) };
+            for index in first..(first + run).min(size) {
+                self.warm = index > first;
+                let before = self.operations.sum();
                 self.point(pass, &shape[1..], index);
-                points += 1;
+                works.push((index as f64 / size as f64, self.operations.sum() - before));
                 if self.fuel <= 0 {
                     break;
                 }
@@ -203,7 +218,7 @@ impl<'p> Interpreter<'p> {
                 break;
             }
         }
-        points
+        works
     }
 
     fn point(&mut self, pass: &'p Pass, extents: &[usize], index: usize) {
@@ -222,13 +237,19 @@ impl<'p> Interpreter<'p> {
         self.sinks.extend(pass.sinks.iter().map(|sink| (sink.name, empty())));
     }
 
-    /// Also counts the operators, but for the one operation that each value of a `Put` was counted as.
+    /// Also counts what the sinks do, but for the one operation that each value of a `Put` was counted as.
     fn close(&mut self, pass: &Pass) -> Vec<Collected> {
         let close = |sink: &Sink| {
             let collected = self.sinks.remove(&sink.name).unwrap_or_default();
-            let more =
-                sink.kind.operator().map_or(0, |op| op.body.stmts.len().saturating_sub(op.neutral.len()));
-            self.count(self.class, collected.count * more as f64);
+            if let SinkKind::Append(columns) = sink.kind {
+                self.count(Class::Append, collected.count * columns as f64);
+            }
+            if let Some(operator) = sink.kind.operator() {
+                self.weighted(collected.count, |this| {
+                    operator.body.walk(&mut |stmt| this.count_arithmetic(stmt));
+                    this.count(this.class, -(operator.neutral.len() as f64));
+                });
+            }
             collected
         };
         pass.sinks.iter().map(close).collect()
@@ -268,6 +289,13 @@ impl<'p> Interpreter<'p> {
         }
         total
     }
+}
+
+/// The `k`th of any number of points that spread evenly over a pass, and over the rows and columns of a grid.
+fn spread(k: usize, shape: &[usize]) -> usize {
+    let width = shape[1..].last().map_or(1, |&width| width.max(1));
+    let along = |step: f64, extent: usize| ((0.5 + k as f64 * step).fract() * extent as f64) as usize;
+    along(GOLDEN, shape[0] / width) * width + along(SILVER, width)
 }
 
 /// The `k`th of a permutation of `0..count` that starts in the middle and jumps about.

@@ -6,7 +6,7 @@ use spp_placement::plan::Step;
 
 use super::interpreter::Interpreter;
 use super::summary::Sampled;
-use super::{Sampler, identify, relevance};
+use super::{Sampler, identify};
 use crate::operations::PerClass;
 
 const MOST_TASKS: usize = 32;
@@ -23,9 +23,9 @@ impl<'p> Sampler<'p> {
         let (Some(pass), None) = (pass, self.farms.get(&key)) else {
             return self.farms.get(&key).cloned().unwrap_or_else(|| Rc::new([PerClass::default()]));
         };
-        let (relevant, count) = (Rc::new(relevance::of(plan, step)), shape[0].min(MOST_TASKS));
+        let (insight, count) = (self.insight(step), shape[0].min(MOST_TASKS));
         let task = |k: usize| {
-            let mut interpreter = Interpreter::new(plan, step, values, TASK_FUEL).counting(relevant.clone());
+            let mut interpreter = Interpreter::new(plan, step, values, TASK_FUEL).counting(insight.clone());
             interpreter.point_alone(
                 pass,
                 shape,

@@ -1,29 +1,53 @@
 //! Calibration against a bench whose timings are the model's own prices on a known machine.
 
-use spp_perfmodel::calibrate::{Bench, DeviceFacts, Inventory, Probe, Timing, calibrate};
-use spp_perfmodel::profile::{Class, Host};
-use spp_perfmodel::{Predictor, Profile};
+use std::sync::LazyLock;
 
-use crate::{assert_near, workstation};
+use scl_lang::scalar::random;
+use spp_perfmodel::calibrate::{Bench, DeviceFacts, Effort, Inventory, Probe, Role, Survey, Timing};
+use spp_perfmodel::profile::{Class, Host, Origin};
+use spp_perfmodel::{Predictor, Profile, Uncompiled};
+
+/// A calibration in which one run in ten is a spike, and the others vary by up to 3%.
+static NOISY: LazyLock<Survey> =
+    LazyLock::new(|| Synthetic { spikes: 0.1, jitter: 0.03, ..Synthetic::new() }.survey());
 
 struct Synthetic {
     truth: Profile,
     known: Vec<(Probe, Timing)>,
-    runs: usize,
-    /// One run in this many is 50 times too slow.
-    spikes: usize,
+    runs: i64,
+    /// The fraction of runs that are 50 times too slow.
+    spikes: f64,
+    jitter: f64,
     /// The seconds that each run counts against the budget.
     wall: f64,
     has_broken_device: bool,
 }
 
+/// Unlike the first guesses of a calibration, by a different factor in each figure.
+fn truth() -> Profile {
+    let mut truth = Profile::example();
+    let device = &mut truth.devices[0];
+    for (k, rates) in [&mut truth.cpu.rates, &mut device.rates].into_iter().enumerate() {
+        for class in Class::ALL {
+            rates.operation_ns[class] *= 1.5 + random(k as i64, class as i64);
+        }
+        rates.fresh_gb_per_s *= 0.6;
+    }
+    device.rates.stream_gb_per_s = vec![(8192, 900.0), (131_072, 350.0)].try_into().unwrap();
+    (device.launch_us, device.read_back_us, device.queued_us, device.compile_s) = (11.0, 24.0, 7.0, 0.3);
+    let cpu = &mut truth.cpu;
+    cpu.rates.stream_gb_per_s = vec![(32, 100.0), (16_384, 35.0), (65_536, 11.0)].try_into().unwrap();
+    (cpu.launch_us, cpu.compile_s, cpu.shared[0].speedup, cpu.shared[0].launch_us) = (0.5, 0.11, 6.0, 3.0);
+    truth
+}
+
 impl Synthetic {
     fn new() -> Synthetic {
-        let (truth, known) = (workstation(), Vec::new());
-        Synthetic { truth, known, runs: 0, spikes: usize::MAX, wall: 0.01, has_broken_device: false }
+        let (truth, known) = (truth(), Vec::new());
+        Synthetic { truth, known, runs: 0, spikes: 0.0, jitter: 0.0, wall: 0.01, has_broken_device: false }
     }
 
-    fn calibrate(&mut self) -> Profile {
+    fn survey(&mut self) -> Survey {
         let host = Host {
             processor: "invented".into(),
             cores: 8,
@@ -41,10 +65,25 @@ impl Synthetic {
         };
         let mut done = Vec::new();
         let inventory = Inventory { host, devices: Ok(vec![device]), ranks: Ok(()) };
-        let profile = calibrate(&inventory, self, &mut |fraction, _| done.push(fraction)).unwrap();
+        let survey =
+            Survey::take(inventory, Effort::QUICK, self, &mut |fraction| done.push(fraction)).unwrap();
         assert!(done.is_sorted() && done.iter().all(|fraction| (0.0..=1.0).contains(fraction)));
-        assert_eq!(Profile::parse(&profile.to_toml()).as_ref(), Ok(&profile));
-        profile
+        survey
+    }
+
+    fn price(&self, probe: &Probe) -> Timing {
+        let plan = probe.plan().unwrap();
+        let passes = plan.steps.iter().filter(|step| step.pass().is_some()).map(|step| step.id).collect();
+        let uncompiled = match probe.role {
+            Role::Compiling if probe.placement.uses_opencl() => {
+                Uncompiled { cpu: Vec::new(), devices: vec![[Vec::new(), passes]] }
+            }
+            Role::Compiling => Uncompiled { cpu: passes, devices: Vec::new() },
+            _ => Uncompiled::default(),
+        };
+        let mut predictor = Predictor::new(&plan, &[], &self.truth).compiling(uncompiled);
+        let price = predictor.predict(&probe.placement, None).unwrap();
+        Timing { phases: price.phases, tallies: price.ledger.entries.into_iter().collect(), wall: self.wall }
     }
 }
 
@@ -54,20 +93,14 @@ impl Bench for Synthetic {
             return Err("the driver crashed".into());
         }
         if self.known.iter().all(|(known, _)| known != probe) {
-            let price =
-                Predictor::new(&probe.plan(), &[], &self.truth).predict(&probe.placement, None).unwrap();
-            self.known.push((
-                probe.clone(),
-                Timing { phases: price.phases, ledger: price.ledger, wall: self.wall },
-            ));
+            self.known.push((probe.clone(), self.price(probe)));
         }
         let mut timing = self.known.iter().find(|(known, _)| known == probe).unwrap().1.clone();
         self.runs += 1;
-        // Scrambled, so that the spikes do not fall on the same probe in every round.
-        let is_spike = scl_lang::scalar::random(5, self.runs as i64) * (self.spikes as f64) < 1.0;
-        let factor = if is_spike { 50.0 } else { 1.0 };
+        let is_spike = random(5, self.runs) < self.spikes && probe.role != Role::Compiling;
+        let factor = if is_spike { 50.0 } else { 1.0 + self.jitter * (2.0 * random(6, self.runs) - 1.0) };
         let phases = &mut timing.phases;
-        let steps = timing.ledger.entries.values_mut().map(|tally| &mut tally.seconds);
+        let steps = timing.tallies.iter_mut().map(|(_, tally)| &mut tally.seconds);
         steps
             .chain([&mut phases.startup, &mut phases.prepare, &mut phases.run])
             .for_each(|time| *time *= factor);
@@ -75,42 +108,67 @@ impl Bench for Synthetic {
     }
 }
 
+/// Each figure with the text that gives it.
+macro_rules! figures {
+    ($profile:ident: $($figure:expr),* $(,)?) => {
+        |$profile: &Profile| vec![$((stringify!($figure).to_owned(), $figure)),*]
+    };
+}
+
 #[test]
 fn known_parameters_are_recovered_despite_spikes() {
-    let mut bench = Synthetic { spikes: 10, ..Synthetic::new() };
-    let (found, truth) = (bench.calibrate(), workstation());
-    let pairs = |figure: &dyn Fn(&Profile) -> f64| (figure(&found), figure(&truth));
-    let mut figures = vec![
-        pairs(&|p| p.cpu.launch_us),
-        pairs(&|p| p.cpu.speedup),
-        pairs(&|p| p.cpu.startup_s),
-        pairs(&|p| p.cpu.rates.fresh_gb_per_s),
-        pairs(&|p| p.cpu.rates.stream_gb_per_s.at(1e9)),
-        pairs(&|p| p.cpu.rates.stream_gb_per_s.at(8e6)),
-        pairs(&|p| p.cpu.rates.scattered_ns.at(1e8)),
-        pairs(&|p| p.cpu.shared_stream_gb_per_s.at(1e9)),
-        pairs(&|p| p.devices[0].startup_s),
-        pairs(&|p| p.devices[0].launch_us),
-        pairs(&|p| p.devices[0].read_back_us),
-        pairs(&|p| p.devices[0].link.latency_us),
-        pairs(&|p| p.devices[0].link.gb_per_s),
-        pairs(&|p| p.devices[0].rates.stream_gb_per_s.at(1e9)),
-        pairs(&|p| p.devices[0].rates.operation_ns[Class::Function]),
-        pairs(&|p| p.ranks.unwrap().startup_s),
-        pairs(&|p| p.ranks.unwrap().collective_us),
-        pairs(&|p| p.ranks.unwrap().link.latency_us),
-        pairs(&|p| p.ranks.unwrap().link.gb_per_s),
-    ];
-    figures.extend(Class::ALL.map(|class| pairs(&|p| p.cpu.rates.operation_ns[class])));
-    figures.into_iter().for_each(|(found, wanted)| assert_near(found, wanted, 0.2));
+    let found = NOISY.fit().unwrap();
+    assert_eq!(Profile::parse(&found.profile.to_toml()).as_ref(), Ok(&found.profile));
+    assert!(found.misfit < 0.03 && found.profile.origin == Origin::Measured, "{}", found.misfit);
+    let listed = figures! { p:
+        p.cpu.launch_us, p.cpu.startup_s, p.cpu.compile_s, p.cpu.crowded_launch_us, p.cpu.rates.fresh_gb_per_s,
+        p.cpu.rates.stream_gb_per_s.at(1e9), p.cpu.rates.stream_gb_per_s.at(8e6), p.cpu.rates.writes.elsewhere,
+        p.cpu.rates.scattered_ns.at(1e8), p.cpu.rates.chased_ns.at(1e8),
+        p.cpu.shared[0].speedup, p.cpu.shared[0].launch_us, p.cpu.shared[0].stream_gb_per_s.at(1e9),
+        p.devices[0].startup_s, p.devices[0].compile_s, p.devices[0].launch_us, p.devices[0].read_back_us,
+        p.devices[0].queued_us, p.devices[0].link.latency_us, p.devices[0].link.gb_per_s,
+        p.devices[0].rates.stream_gb_per_s.at(1e9), p.devices[0].rates.operation_ns[Class::Function],
+        p.ranks.as_ref().unwrap().startup_s, p.ranks.as_ref().unwrap().collective_us,
+        p.ranks.as_ref().unwrap().link.latency_us, p.ranks.as_ref().unwrap().link.gb_per_s,
+    };
+    // These two add too little to any probe on a CPU to show through the jitter.
+    let shown = Class::ALL.into_iter().filter(|class| ![Class::Apart, Class::Row].contains(class));
+    let classes =
+        |p: &Profile| shown.clone().map(|c| (format!("{c:?}"), p.cpu.rates.operation_ns[c])).collect();
+    let [found, wanted] =
+        [&found.profile, &truth()].map(|profile| [listed(profile), classes(profile)].concat());
+    let off: Vec<_> =
+        found.iter().zip(&wanted).filter(|(found, wanted)| (found.1 / wanted.1 - 1.0).abs() > 0.15).collect();
+    assert!(off.is_empty(), "{off:?}");
+}
+
+#[test]
+fn the_noise_and_the_spikes_are_reported() {
+    let noise = NOISY.noise();
+    assert!((0.01..0.04).contains(&noise.usual), "{noise:?}");
+    assert!((0.06..0.14).contains(&(noise.spikes as f64 / noise.runs as f64)), "{noise:?}");
+}
+
+#[test]
+fn a_profile_that_no_longer_fits_is_found_out() {
+    let mut old = truth();
+    old.cpu.rates.operation_ns = old.cpu.rates.operation_ns.times(0.5);
+    let stale = |profile| -> Vec<_> {
+        let drifts = NOISY.drift_from(profile).into_iter();
+        drifts
+            .filter(|drift| drift.is_stale())
+            .map(|drift| format!("{} {}", drift.place, drift.work))
+            .collect()
+    };
+    assert_eq!(stale(&old), ["cpu:1 arithmetic", "cpu:8 arithmetic"]);
 }
 
 #[test]
 fn a_slow_machine_gets_one_round_and_a_broken_device_is_left_out() {
     let mut bench = Synthetic { wall: 10.0, has_broken_device: true, ..Synthetic::new() };
-    let profile = bench.calibrate();
-    // The few repeats are those that show the noise, and a second start of the ranks, as the first compiles.
-    assert!(bench.runs <= bench.known.len() + 6);
+    let profile = bench.survey().fit().unwrap().profile;
+    // The few repeats are those that show the noise.
+    assert!(bench.runs as usize <= bench.known.len() + 10);
     assert!(profile.devices.is_empty() && profile.ranks.is_some());
     assert!(
         profile.missing[0].contains("opencl:0 (GPU) is left out: the driver crashed"),

@@ -1,8 +1,10 @@
 //! Which placement wins, as the machine changes.
 
 use spp_perfmodel::profile::{Link, PerClass};
-use spp_perfmodel::{Bound, Predictor, Profile, Unavailable};
-use spp_placement::Plan;
+use spp_perfmodel::{Bound, Predictor, Profile, Unavailable, Uncompiled};
+use spp_placement::ledger::{TripCounts, Trips};
+use spp_placement::plan::LoopId;
+use spp_placement::{Plan, choices};
 
 use crate::{CG, assert_near, plan, plan_with, predict, workstation};
 
@@ -45,7 +47,7 @@ fn a_slow_link_keeps_a_large_output_on_the_cpu() {
     assert!(ranking(&plan, &profile)[0].contains("opencl"));
     profile.devices[0].link.gb_per_s = 0.05;
     assert_eq!(ranking(&plan, &profile)[0], "cpu:8");
-    assert_eq!(predict(&plan, &profile, "opencl").bound, Bound::Transfers);
+    assert_eq!(predict(&plan, &profile, "opencl").bound(), Bound::Transfers);
 }
 
 #[test]
@@ -72,25 +74,74 @@ fn doubling_a_latency_adds_it_once_for_each_use() {
 
 #[test]
 fn a_problem_that_fits_only_a_cluster_goes_to_ranks() {
-    let mut cluster = workstation();
-    let ranks = cluster.ranks.as_mut().unwrap();
-    (ranks.nodes, ranks.network) = (256, Some(Link { latency_us: 2.0, gb_per_s: 12.0 }));
-    cluster.cpu.memory_gb = 128.0;
-    let plan = cg(2000, 1000);
+    let (plan, cluster) = (cg(2000, 1000), Profile::named("cluster").unwrap());
     let found = Predictor::new(&plan, &[], &cluster).candidates();
-    assert!(found[0].placement.ranks >= 256 && found[0].price.shortfall.is_none(), "{}", found[0].placement);
-    assert!(found[1..].iter().all(|other| other.price.shortfall.is_some()));
+    let fits: Vec<_> =
+        found.iter().map(|one| (one.placement.ranks > 1, one.price.shortfall.is_none())).collect();
+    assert_eq!(fits, [[(true, true); 3], [(false, false); 3]].concat());
+}
+
+#[test]
+fn a_slow_network_leaves_nodes_unused() {
+    let (plan, mut cluster) = (cg(300, 4000), Profile::named("cluster").unwrap());
+    let ranks = |cluster: &Profile| Predictor::new(&plan, &[], cluster).candidates()[0].placement.ranks;
+    let on_fast = ranks(&cluster);
+    cluster.ranks.as_mut().unwrap().network =
+        Some(Link { latency_us: 5000.0, gb_per_s: 0.01, efficiency: None });
+    assert!(on_fast > 1 && ranks(&cluster) == 1, "{on_fast}");
+}
+
+#[test]
+fn compiling_counts_against_the_unit_that_needs_it() {
+    let (plan, mut profile) = (cg(200, 500), Profile::example());
+    profile.devices[0].compile_s = 10.0;
+    let passes: Vec<_> = plan.steps.iter().filter(|step| step.pass().is_some()).map(|step| step.id).collect();
+    let uncompiled = Uncompiled { cpu: Vec::new(), devices: vec![[Vec::clone(&passes), passes]] };
+    let found = Predictor::new(&plan, &[], &profile).compiling(uncompiled).candidates();
+    let device = found.iter().find(|one| one.placement.to_string() == "opencl").unwrap();
+    assert!(ranking(&plan, &profile)[0].contains("opencl") && !found[0].placement.uses_opencl());
+    assert_eq!(device.price.excess_over(&found[0].price).0, Bound::Compiling);
+}
+
+#[test]
+fn choose_takes_what_is_fastest_on_each_placement() {
+    // A sort runs on one core, where it beats the pass over all pairs; on a GPU it does not.
+    let plan = plan(
+        "input xs: [f64] = tabulate(1500, |i| random(1, i));
+         input weight: f64 = 1.0;
+         output rank = choose(|| sum(map(xs, |x| sum(map(xs, |y| exp(x * y))))), || sum(sort(flatten(fill(20, xs)))));
+         output each = map(xs, |x| choose(|| sin(cos(x * weight)), || x, || exp(x)));",
+    );
+    let profile = Profile::example();
+    let taken = |place: &str| -> Vec<usize> {
+        let decided = Predictor::new(&plan, &[], &profile).decide(place.parse().unwrap()).unwrap().placement;
+        choices::of(&plan).into_iter().map(|choice| decided.choices.get(choice)).collect()
+    };
+    assert_eq!((taken("cpu:1"), taken("opencl")[0]), (vec![1, 1], 0));
+}
+
+#[test]
+fn the_trips_at_which_the_ranking_flips_are_found() {
+    let (plan, profile) = (cg(64, 1_000_000), Profile::example());
+    let [cpu, gpu] = ["cpu:8", "opencl"].map(|place| place.parse().unwrap());
+    let mut predictor = Predictor::new(&plan, &[], &profile);
+    let flip = predictor.sensitivity(&[&cpu, &gpu], LoopId(0), 100).unwrap().flips[0];
+    assert!(flip.beyond && flip.winner == 1);
+    let trips = TripCounts::from([(LoopId(0), Trips { entries: 1, trips: flip.trips })]);
+    let [on_cpu, on_gpu] =
+        [cpu, gpu].map(|place| predictor.predict(&place, Some(&trips)).unwrap().phases.total());
+    assert_near(on_cpu, on_gpu, 0.02);
 }
 
 #[test]
 fn what_bounds_the_time_is_named() {
     let profile = workstation();
-    assert_eq!(predict(&cg(200, 100), &profile, "cpu:8").bound, Bound::Memory);
-    assert_eq!(predict(&plan(ARITHMETIC), &profile, "cpu:8").bound, Bound::Arithmetic);
-    assert_eq!(predict(&cg(4, 10), &profile, "opencl").bound, Bound::Startup);
+    assert_eq!(predict(&cg(200, 100), &profile, "cpu:8").bound(), Bound::Memory);
+    assert_eq!(predict(&plan(ARITHMETIC), &profile, "cpu:8").bound(), Bound::Arithmetic);
+    assert_eq!(predict(&cg(4, 10), &profile, "opencl").bound(), Bound::Startup);
     let tiny =
         plan("input n: int = 500; let x = fill(n, 1.0); for k in 0..90_000 { x = x / sum(x); } output x;");
-    assert_eq!(predict(&tiny, &profile, "opencl").bound, Bound::Launches);
+    assert_eq!(predict(&tiny, &profile, "opencl").bound(), Bound::Launches);
 }
 
 #[test]

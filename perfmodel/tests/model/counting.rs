@@ -114,7 +114,7 @@ fn inner_loops_are_followed_or_extrapolated() {
         );
         on_one_thread(&text).phases.run
     };
-    assert_near(run("if i % 2 == 0 { 20 } else { 60 }"), run("40"), 0.1);
+    assert_near(run("if i < n / 2 { 20 } else { 60 }"), run("40"), 0.1);
     assert_near(run("1_000_000_000"), 1000.0 * run("1_000_000"), 0.01);
 }
 

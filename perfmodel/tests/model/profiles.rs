@@ -1,16 +1,59 @@
 //! Reading and writing profiles.
 
 use spp_perfmodel::Profile;
-use spp_perfmodel::profile::{Class, Host};
+use spp_perfmodel::profile::{Class, Host, Origin};
+use toml::Value;
 
-use crate::workstation;
+use crate::{FORMAT_1, workstation};
 
 #[test]
 fn a_profile_of_format_1_opens() {
     let profile = workstation();
-    assert_eq!((profile.cpu.cores, profile.devices.len()), (8, 1));
+    assert_eq!((profile.format, profile.origin), (Profile::FORMAT, Origin::Invented));
     assert_eq!(profile.devices[0].rates.operation_ns[Class::Sort], 0.0);
-    assert_eq!(profile.cpu.rates.stream_gb_per_s.at(1e12), 20.0);
+    assert_eq!(profile.cpu.rates.operation_ns[Class::Special], 6.0);
+    assert_eq!(Profile::parse(&profile.to_toml()), Ok(profile));
+}
+
+#[test]
+fn every_figure_of_format_1_is_kept() {
+    fn assert_kept(old: &Value, new: &Value) {
+        match (old, new) {
+            (Value::Table(old), _) => old.iter().for_each(|(key, old)| assert_kept(old, &new[key])),
+            (Value::Array(old), _) => old.iter().enumerate().for_each(|(k, old)| assert_kept(old, &new[k])),
+            (Value::Integer(old), Value::Float(new)) => assert_eq!(*old as f64, *new),
+            _ => assert_eq!(old, new),
+        }
+    }
+    let mut old: Value = toml::from_str(FORMAT_1).unwrap();
+    let new: Value = toml::from_str(&workstation().to_toml()).unwrap();
+    old["format"] = new["format"].clone();
+    for key in ["speedup", "shared_launch_us", "shared_stream_gb_per_s"] {
+        let moved = old["cpu"].as_table_mut().unwrap().remove(key).unwrap();
+        assert_kept(&moved, &new["cpu"]["shared"][0][key.trim_start_matches("shared_")]);
+    }
+    assert_kept(&old, &new);
+}
+
+#[test]
+fn each_built_in_profile_says_where_it_is_from() {
+    for (name, _) in Profile::shipped() {
+        let profile = Profile::named(name).unwrap();
+        assert_eq!(profile.origin == Origin::Measured, !profile.fingerprint.is_empty(), "{name}");
+    }
+}
+
+#[test]
+fn an_old_or_foreign_profile_is_noticed() {
+    let (here, day) = (Host::detect(), 20_000);
+    let there = Host { cores: 4096, ..here.clone() }.fingerprint(true);
+    let profile = Profile { fingerprint: there.clone(), measured_on_day: Some(day), ..Profile::example() };
+    assert_eq!([0, day + 30, day + 400].map(|today| profile.stale_for(today)), [None, None, Some(400)]);
+    assert_eq!(
+        profile.differences(&here.fingerprint(true)),
+        [("4096 cores", &*format!("{} cores", here.cores))]
+    );
+    assert!(profile.differences(&there).is_empty() && Profile::example().differences(&there).is_empty());
 }
 
 #[test]
@@ -26,7 +69,7 @@ fn a_saved_profile_loads_unchanged_also_with_a_bom_and_crlf() {
 #[test]
 fn mistakes_are_named() {
     let cases = [
-        ("format = 1", "format = 2", "it has format 2"),
+        ("format = 1", "format = 3", "it has format 3"),
         ("cores = 8", "cores = 0", "cpu.cores must be from 1"),
         ("speedup = 7.5", "speed_up = 7.5", "unknown field `speed_up`"),
         ("gb_per_s = 12", "gb_per_s = nan", "devices[0].link.gb_per_s must be above 0"),
@@ -36,8 +79,7 @@ fn mistakes_are_named() {
         ("noise = 0.03", "noise = ", "line 4"),
     ];
     for (right, wrong, words) in cases {
-        let message =
-            Profile::parse(&include_str!("../profiles/format-1.toml").replace(right, wrong)).unwrap_err();
+        let message = Profile::parse(&FORMAT_1.replace(right, wrong)).unwrap_err();
         assert!(message.contains(words), "{message}");
     }
 }

@@ -27,6 +27,7 @@ impl Plan {
     /// Optimises `program`, the lowering of `tree`, and plans it.
     pub fn new(sources: Arc<Sources>, tree: Arc<tree::Program>, mut program: ir::Program) -> Plan {
         fusion::optimise(&mut program);
+        crate::choices::hoist(&mut program);
         let mut vars = std::mem::take(&mut program.vars);
         let wide = functions_where(&program.functions, is_wide);
         let seeing = functions_where(&program.functions, |stmt, seeing| {

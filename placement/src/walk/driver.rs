@@ -99,11 +99,6 @@ pub trait Driver {
         Err(fault.into())
     }
 
-    /// The alternative to take at a `choose`.
-    fn choice(&mut self, _site: Site, _alternatives: usize) -> usize {
-        0
-    }
-
     fn guess(&mut self, doubt: Doubt) -> Scalar {
         unreachable!("bug in spp: an executor does not know {doubt:?}")
     }

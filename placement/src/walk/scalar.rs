@@ -14,7 +14,7 @@ impl<D: Driver> Walker<'_, D> {
         let value = |atom: &Atom| self.frame.scalar(*atom);
         let result = match op {
             op if op.is_arithmetic() => arithmetic(op, value),
-            Op::Choice(count) => Some(Scalar::Int(self.driver.choice(node.site, *count) as i64)),
+            Op::Choice(_) => Some(Scalar::Int(self.team.choices.giving(node.results[0]) as i64)),
             Op::Team => {
                 let (size, children) = self.team.size_and_children();
                 let sharing = if self.team.is_one_memory() { size } else { 0 };

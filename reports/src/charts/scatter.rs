@@ -44,7 +44,9 @@ pub fn draw<B: DrawingBackend>(canvas: &Canvas<B>, result: &SavedResult) -> Draw
 
     for (panel, span) in canvas.panels(2, &legend)?.iter().zip([Span::Run, Span::Total]) {
         let place = |pair: &Pair| (span.of(pair.measured), span.of(pair.predicted));
-        let interval = |pair: &Pair| pair.candidate.interval.filter(|_| span == Span::Total);
+        let interval = |pair: &Pair| {
+            if span == Span::Total { pair.candidate.interval } else { pair.candidate.run_interval }
+        };
         let ends = pairs.iter().filter_map(interval).flat_map(|interval| [interval.low, interval.high]);
         let axis = Axis::times(pairs.iter().flat_map(|pair| <[f64; 2]>::from(place(pair))).chain(ends));
         let (low, high) = (axis.range().start, axis.range().end);

@@ -9,7 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::charts::{Chart, Span};
 use crate::sweep::{Basis, Sweep};
-use crate::text::{error, late_start, time};
+use crate::text::{error, time};
 use crate::{Candidate, SavedResult};
 
 pub fn render(result: &SavedResult) -> io::Result<String> {
@@ -82,7 +82,6 @@ fn placements(result: &SavedResult) -> io::Result<Markup> {
             (heading("Placements", result))
             (figure(Chart::Placements, result, "")?)
             (tables::candidates(result))
-            @if let Some(remark) = late_start(result) { p.remark { (remark) } }
         }
     })
 }

@@ -14,8 +14,8 @@ pub fn candidates(result: &SavedResult) -> Markup {
     html! {
         div.scroll { table {
             thead {
-                tr { th {} th.group colspan=(span + 1) { "total" } th.group colspan=(span) { "run phase" } th {} }
-                tr { th.text { "placement" } th { "interval" } (time_headings(measured)) (time_headings(measured)) th.text { "bound by" } }
+                tr { th {} th.group colspan=(span + 1) { "total" } th.group colspan=(span) { "run phase" } th colspan="2" {} }
+                tr { th.text { "placement" } th { "interval" } (time_headings(measured)) (time_headings(measured)) th.text { "bound by" } th.text { "lost by" } }
             }
             @for candidate in &result.candidates {
                 @let phases = [candidate.predicted, candidate.measured];
@@ -25,6 +25,7 @@ pub fn candidates(result: &SavedResult) -> Markup {
                     (times(phases.map(|phases| Some(phases?.total())), measured))
                     (times(phases.map(|phases| Some(phases?.run)), measured))
                     td.text { (candidate.bound.as_deref().unwrap_or_default()) }
+                    td.text { (candidate.lost.as_deref().unwrap_or_default()) }
                 }
             }
         } }

@@ -1,0 +1,49 @@
+//! The price of compiling the kernels that no cache holds yet.
+
+use spp_placement::Plan;
+use spp_placement::plan::StepId;
+use spp_placement::team::Unit;
+
+use super::units::Units;
+
+/// The statements that make a kernel take twice as long to compile as a short one.
+const STATEMENTS: f64 = 40.0;
+/// Starting a compiler and reading its headers, in short kernels.
+const OVERHEAD: f64 = 2.0;
+/// The C compilers that run side by side, if there are cores for them.
+const MOST_COMPILERS: usize = 8;
+
+/// The steps that a run would have to compile first.
+#[derive(Clone, Debug, Default)]
+pub struct Uncompiled {
+    pub cpu: Vec<StepId>,
+    /// In the order of `opencl:INDEX`: for a device beside other units, and for one alone, whose kernels may differ.
+    pub devices: Vec<[Vec<StepId>; 2]>,
+}
+
+impl Uncompiled {
+    pub(super) fn seconds(&self, plan: &Plan, units: &Units) -> f64 {
+        let profile = units.profile;
+        let on_devices = units.team.units.iter().filter_map(|member| match member.unit {
+            Unit::OpenCl { index } => Some(
+                profile.devices[index].compile_s
+                    * effort(plan, &self.devices.get(index)?[usize::from(units.team.is_device_alone())], 1),
+            ),
+            Unit::Cpu { .. } => None,
+        });
+        let compilers = profile.cpu.cores.min(MOST_COMPILERS);
+        profile.cpu.compile_s * effort(plan, &self.cpu, compilers) + on_devices.sum::<f64>()
+    }
+}
+
+/// In short kernels, on the slowest of `compilers`.
+fn effort(plan: &Plan, steps: &[StepId], compilers: usize) -> f64 {
+    let size = |step: &StepId| {
+        let mut statements = 0.0;
+        plan.steps[step.0].stmt.walk(&mut |_| statements += 1.0);
+        1.0 + statements / STATEMENTS
+    };
+    let Some(largest) = steps.iter().map(size).reduce(f64::max) else { return 0.0 };
+    let shared = steps.iter().map(size).sum::<f64>() / compilers as f64;
+    shared.max(largest) + OVERHEAD
+}

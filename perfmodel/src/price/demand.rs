@@ -1,0 +1,193 @@
+//! Turns the census of a step into what one part of it demands of its unit.
+
+use std::ops::Range;
+
+use scl_lang::ir::SinkKind;
+use spp_placement::access::{Pattern, Rows};
+use spp_placement::tiles::{FEWEST_STEPS, tiled_folds};
+use spp_placement::walk::Launch;
+
+use super::kernel::{Demand, LINE, WORD};
+use super::pricer::Pricer;
+use super::residency::Column;
+use crate::operations::{Class, PerClass};
+use crate::sample::{Census, Traffic};
+
+/// Rows are banded if this fraction of their reads follow on from the row before.
+const BANDED: f64 = 0.9;
+/// Indices that spread over fewer elements than this are stored in two bytes, and others in four.
+const NARROW_SPAN: f64 = 32_768.0;
+/// A point that reads fewer bytes of a column than this finds them in the nearest cache when it reads them again.
+const NEAR_BYTES: f64 = 1024.0;
+/// The rows of a matrix product that share one packed copy of its columns, and the fewest that are tiled.
+const TILED_ROWS: (f64, usize) = (512.0, 4);
+
+/// A pass with its sample and its results.
+pub struct Priced<'a, 'p> {
+    pub launch: &'a Launch<'a, Column<'p>>,
+    pub census: &'a Census<'p>,
+    /// Each result that is a column, and how it is written.
+    pub written: Vec<(Column<'p>, Writing)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Writing {
+    InPlace,
+    Elsewhere,
+    /// Several threads each fill a piece, which is then corrected where it lies.
+    Scanned,
+    /// The same, but it is then copied into one column.
+    Appended,
+}
+
+/// One part of a pass on its unit.
+pub struct Part<'a> {
+    pub unit: usize,
+    pub points: &'a Range<usize>,
+    pub threads: usize,
+    /// If they are read from slices.
+    pub rows: Option<&'a Rows>,
+}
+
+impl Demand {
+    /// Adds the accesses of `points` points to a column, of which they reach `reached` bytes. Gives the bytes that
+    /// they bring into the caches.
+    pub fn read(&mut self, traffic: &Traffic, points: f64, reached: f64, width: f64) -> f64 {
+        let all = traffic.accesses * points;
+        let (chased, strided) = (traffic.chased * points, traffic.strided * points);
+        let jumps = (all - strided).max(0.0) * traffic.scattered;
+        let span = (traffic.span * width).min(reached);
+        self.chased.push((chased.min(jumps), span));
+        self.scattered.push(((jumps - chased).max(0.0), span));
+        // Where scattered accesses range over all of it, those next to them share their lines. Where they keep
+        // within a stretch that moves along, the whole passes through the caches as a stream does.
+        let sharing = if span > reached / 4.0 { (4.0 * jumps / all.max(1.0)).min(1.0) } else { 0.0 };
+        let in_order = reached.min(all * width) * (1.0 - sharing);
+        self.streamed += in_order;
+        // A stride leaves most of each line for later points.
+        let each_point = traffic.strided * LINE + (traffic.accesses - traffic.strided) * width;
+        if all * width > 2.0 * reached && each_point > NEAR_BYTES && jumps < all / 4.0 {
+            self.reread = (self.reread.0 + each_point * points, self.reread.1 + each_point.min(reached));
+        }
+        reached.min(in_order + jumps * LINE)
+    }
+
+    /// A scattered read finds its line only if what was touched since the line's last use has left it in the cache.
+    pub fn set_working_set(&mut self, bytes: f64) {
+        self.working_set = bytes;
+        for accesses in [&mut self.scattered, &mut self.chased] {
+            accesses.retain(|&(count, _)| count > 0.0);
+            for (count, span) in accesses {
+                *span += (bytes - *span).max(0.0) * (*span / LINE / *count).min(1.0);
+            }
+        }
+    }
+}
+
+impl<'p> Pricer<'_, 'p> {
+    pub fn demand(&mut self, pass: &Priced<'_, 'p>, part: &Part) -> Demand {
+        let Priced { launch, census, .. } = *pass;
+        let points = part.points.len() as f64;
+        let reduces = launch.pass.sinks.iter().any(|sink| !matches!(sink.kind, SinkKind::Write));
+        let mut demand = Demand {
+            points: part.points.len(),
+            reduces,
+            is_queued: launch.queued.is_some(),
+            ..Demand::default()
+        };
+        let mut touched = Vec::new();
+        for read in &launch.plan.accesses.reads {
+            let column = launch.args.column(read.column);
+            let (length, mut width) = (column.borrow().summary.length as f64, column.borrow().width);
+            let traffic = census.traffic.get(&read.column).copied().unwrap_or_default();
+            let own_share = length * points / launch.cut.size() as f64;
+            let reached =
+                if read.pattern == Pattern::Whole { length } else { own_share.max(traffic.span).min(length) };
+            match part.rows {
+                Some(rows) if rows.index == Some(read.column) => width = index_bytes(census, rows),
+                Some(rows) if rows.offsets == read.column => width = 0.0,
+                _ => {}
+            }
+            touched.push((column.clone(), demand.read(&traffic, points, reached * width, width)));
+        }
+        for (column, writing) in &pass.written {
+            let bytes = column.borrow().bytes(&column.borrow().copies[part.unit].valid);
+            write(&mut demand, bytes, *writing, part.threads > 1);
+            touched.push((column.clone(), bytes));
+        }
+        demand.set_working_set(self.memories.touch(part.unit, &touched));
+        demand.operations = match self.tiled(launch, part) {
+            Some(operations) => {
+                (demand.reread, demand.scattered) = Default::default();
+                operations
+            }
+            None => each_point(census, part).times(points * self.imbalance(pass, part)),
+        };
+        demand
+    }
+
+    /// How much more work than the mean the slowest worker of this part has, on the slowest rank.
+    fn imbalance(&self, pass: &Priced, part: &Part) -> f64 {
+        let (plan, density, size) = (pass.launch.plan, &pass.census.density, pass.launch.cut.size());
+        let is_dealt = plan.uneven || pass.launch.is_ragged();
+        let pieces = if is_dealt { 1 } else { part.threads };
+        match self.units.team.ranks {
+            1 => density.heaviest(part.points, pieces, size),
+            ranks => density.heaviest(&(0..size), ranks.saturating_mul(pieces), size),
+        }
+    }
+
+    /// The operations of a matrix product that a CPU runs in tiles.
+    fn tiled(&self, launch: &Launch<Column>, part: &Part) -> Option<PerClass> {
+        let (vars, width) = (&self.plan.program.vars, *launch.extents.last()?);
+        let rows = part.points.len() / width.max(1);
+        if part.unit > 0 || rows / part.threads < TILED_ROWS.1 || width < TILED_ROWS.1 {
+            return None;
+        }
+        let mut operations = PerClass::default();
+        let blocks = (rows as f64 / TILED_ROWS.0).ceil().max(part.threads as f64);
+        for fold in tiled_folds(launch.pass, vars) {
+            let steps = launch.args.scalar(fold.steps)?.to_int();
+            let lane_bytes = vars.ty(fold.stmt.results[0]).scalar().bytes() as f64 / WORD;
+            let steps = (steps >= FEWEST_STEPS).then_some(steps as f64)?;
+            operations[Class::Tiled] += steps * part.points.len() as f64 * fold.own.len() as f64 * lane_bytes;
+            operations[Class::Scalar] +=
+                steps * fold.shared.len() as f64 * (rows as f64 + blocks * width as f64);
+        }
+        (operations.sum() > 0.0).then_some(operations)
+    }
+}
+
+fn each_point(census: &Census, part: &Part) -> PerClass {
+    let mut operations = if part.unit == 0 { census.operations } else { census.operations_on_device() };
+    if let Some(rows) = part.rows {
+        let is_banded = index_bytes(census, rows) == 0.0;
+        for class in [Class::Scalar, Class::Vector, Class::Converting] {
+            operations.reclassify(class, if is_banded { Class::Banded } else { Class::Sliced });
+        }
+        // The rows of a slice are equally long, lie side by side, and overlap each other's waiting.
+        for class in [Class::Row, Class::Branch, Class::Latency, Class::Apart] {
+            operations[class] = 0.0;
+        }
+    }
+    operations
+}
+
+fn write(demand: &mut Demand, bytes: f64, writing: Writing, in_pieces: bool) {
+    *(if writing == Writing::InPlace { &mut demand.rewritten } else { &mut demand.written }) += bytes;
+    match writing {
+        Writing::Scanned if in_pieces => demand.rewritten += bytes,
+        Writing::Appended if in_pieces => demand.written += bytes,
+        _ => return,
+    }
+    demand.streamed += bytes;
+}
+
+/// What the index of an entry takes in slices.
+pub fn index_bytes(census: &Census, rows: &Rows) -> f64 {
+    match rows.gathered.iter().find_map(|column| census.traffic.get(column)) {
+        Some(traffic) if traffic.banded < BANDED && traffic.span < NARROW_SPAN => 2.0,
+        Some(traffic) if traffic.banded < BANDED => 4.0,
+        _ => 0.0,
+    }
+}

@@ -1,0 +1,110 @@
+//! How long each trip of a loop waits for the one before: the longest cycle of operations that each need the result
+//! of the last. Times are in float additions, whose ratios differ little between processors.
+
+use rustc_hash::FxHashMap;
+use scl_lang::ir::{Atom, Block, Op, Var, Vars};
+use scl_lang::scalar::{Binary, Unary};
+
+/// The trips that are followed, of which the later half is measured.
+const TRIPS: usize = 4;
+const CYCLE: f64 = 1.0 / 3.0;
+/// Longer than any cycle without a load in it.
+const FAR: f64 = 1e6;
+
+#[derive(Clone, Debug, Default)]
+pub struct Recurrence {
+    pub latency: f64,
+    /// The column of each load on a cycle.
+    pub chased: Vec<Var>,
+}
+
+struct Timeline<'a> {
+    vars: &'a Vars,
+    /// When each value that depends on the carried ones is ready.
+    ready: FxHashMap<Var, f64>,
+    /// The operands of each product of floats.
+    products: FxHashMap<Var, [Atom; 2]>,
+    /// The load that is taken to be [`FAR`].
+    slow: Option<Var>,
+}
+
+impl Recurrence {
+    /// A trip takes `carried` and runs `body`, after which they have the values `next`.
+    pub fn of(carried: &[Var], body: &Block, next: &[Atom], vars: &Vars) -> Recurrence {
+        let cycle = |slow| {
+            let ready = carried.iter().map(|&var| (var, 0.0)).collect();
+            let mut timeline = Timeline { vars, ready, products: FxHashMap::default(), slow };
+            let ends: Vec<f64> = (0..TRIPS).map(|_| timeline.trip(carried, body, next)).collect();
+            (ends[TRIPS - 1] - ends[TRIPS / 2 - 1]).max(0.0) / (TRIPS / 2) as f64
+        };
+        let mut chased = Vec::new();
+        body.walk(&mut |stmt| match stmt.op {
+            Op::Load { column, .. } if cycle(Some(stmt.results[0])) > FAR / 4.0 => chased.push(column),
+            _ => {}
+        });
+        Recurrence { latency: cycle(None), chased }
+    }
+}
+
+impl Timeline<'_> {
+    /// Gives when the last carried value is ready.
+    fn trip(&mut self, carried: &[Var], body: &Block, next: &[Atom]) -> f64 {
+        self.block(body);
+        let times: Vec<f64> = next.iter().map(|&atom| self.latest([atom]).unwrap_or(0.0)).collect();
+        self.ready.extend(carried.iter().copied().zip(times.iter().copied()));
+        times.into_iter().fold(0.0, f64::max)
+    }
+
+    fn latest(&self, atoms: impl IntoIterator<Item = Atom>) -> Option<f64> {
+        atoms.into_iter().filter_map(|atom| self.ready.get(&atom.var()?).copied()).reduce(f64::max)
+    }
+
+    fn block(&mut self, block: &Block) {
+        for stmt in &block.stmts {
+            if let Op::If { then, otherwise, .. } = &stmt.op {
+                // A processor runs ahead of a condition.
+                [then, otherwise].into_iter().for_each(|arm| self.block(arm));
+                for (k, &result) in stmt.results.iter().enumerate() {
+                    let ready = self.latest([then.yields[k], otherwise.yields[k]]);
+                    self.ready.extend(ready.map(|time| (result, time)));
+                }
+            } else if let Some(ty) = stmt.op.scalar_result(self.vars) {
+                let result = stmt.results[0];
+                let (operands, takes) = match self.fused(&stmt.op) {
+                    _ if self.slow == Some(result) => (stmt.op.operands(), FAR),
+                    Some(operands) => (operands, 1.0 + CYCLE),
+                    None => (stmt.op.operands(), latency(&stmt.op, ty.is_float())),
+                };
+                if let (Op::Binary(Binary::Mul, a, b), true) = (&stmt.op, ty.is_float()) {
+                    self.products.insert(result, [*a, *b]);
+                }
+                let ready = self.latest(operands);
+                self.ready.extend(ready.map(|time| (result, time + takes)));
+            }
+        }
+    }
+
+    /// The operands of `op` if it adds to a product, and so fuses with that into one instruction.
+    fn fused(&self, op: &Op) -> Option<Vec<Atom>> {
+        let &Op::Binary(Binary::Add | Binary::Sub, a, b) = op else { return None };
+        let with = |product: Atom, other| Some([&self.products.get(&product.var()?)?[..], &[other]].concat());
+        with(a, b).or_else(|| with(b, a))
+    }
+}
+
+fn latency(op: &Op, is_float: bool) -> f64 {
+    use Binary::*;
+    match *op {
+        Op::Binary(Add | Sub, ..) if is_float => 1.0,
+        Op::Binary(Mul, ..) => 1.0,
+        Op::Binary(Min | Max, ..) if is_float => 1.5,
+        Op::Binary(Div | Rem, _, Atom::Const(_)) if !is_float => 2.0,
+        Op::Binary(Div | Rem, ..) | Op::Binary(Random, ..) => 4.5,
+        Op::Binary(Pow | Atan2, ..) => 20.0,
+        Op::Load { .. } | Op::Unary(Unary::Convert(_) | Unary::Floor | Unary::Ceil, _) => 1.5,
+        Op::Unary(Unary::Sqrt, _) => 6.5,
+        Op::Unary(Unary::Neg | Unary::Not | Unary::Abs | Unary::IsFinite, _) => CYCLE,
+        Op::Unary(..) => 15.0,
+        _ => CYCLE,
+    }
+}

@@ -1,0 +1,139 @@
+//! `spp calibrate`, and the quick calibration that a first prediction makes.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use spp_executors::{DeviceInfo, mpi_availability};
+use spp_perfmodel::calibrate::{Bench, DeviceFacts, Drift, Effort, Inventory, Probe, Survey, Timing};
+use spp_perfmodel::profile::Host;
+
+use super::execution::Order;
+use super::{profiles, terminal, timing};
+use crate::formats::Draft;
+use crate::{Error, Inputs, Runner};
+
+#[derive(Args)]
+pub struct Calibrate {
+    /// Write the profile here, not into the cache folder
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Measure fewer sizes, as a first prediction does: some 20 seconds in place of two minutes
+    #[arg(long)]
+    quick: bool,
+    /// Start only essential probes after this time
+    #[arg(long, value_name = "SECONDS", value_parser = timing::seconds)]
+    budget: Option<f64>,
+    /// Also keep the raw timings in this JSON file
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Measure nothing, and take the timings of this record
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["quick", "budget", "record"])]
+    from: Option<PathBuf>,
+    /// Write no profile, but say whether this machine's, or that one, still fits
+    #[arg(long, value_name = "FILE|NAME", conflicts_with = "out")]
+    check: Option<Option<PathBuf>>,
+}
+
+pub fn calibrate(runner: &Runner, options: &Calibrate) -> Result<(), Error> {
+    timing::refuse_launcher(runner, "calibrate")?;
+    if let Some(machine) = &options.check {
+        let profile = profiles::open(&machine.clone().map_or_else(|| profiles::cached(runner), Ok)?)?;
+        profiles::tell_if_foreign(&profile, &profiles::fingerprint());
+        return check(&survey(runner, options, Effort::QUICK)?.drift_from(&profile));
+    }
+    if options.from.is_some() && options.out.is_none() {
+        return Err(Error::Usage(
+            "`--from` needs `--out`, since its timings may be of another machine".into(),
+        ));
+    }
+    let path = options.out.clone().map_or_else(|| profiles::cached(runner), Ok)?;
+    let survey = survey(runner, options, if options.quick { Effort::QUICK } else { Effort::FULL })?;
+    let (noise, fitted) = (survey.noise(), survey.fit().map_err(Error::machine)?);
+    fitted.profile.save(&path).map_err(Error::machine)?;
+    profiles::tell_flaws(&fitted.profile);
+    let [usual, worst, misfit] = [noise.usual, noise.worst, fitted.misfit].map(|fraction| 100.0 * fraction);
+    terminal::show(&format!(
+        "Wrote {}.\nRepeated timings varied by {usual:.1}%, and by {worst:.0}% for the least steady probe. \
+         {} of {} runs were spikes.\nThe profile gives the times of the probes' kernels with a median error of \
+         {misfit:.1}%.\n",
+        path.display(),
+        noise.spikes,
+        noise.runs,
+    ))
+}
+
+/// Calibrates quickly into `path` unless another process does so first.
+pub fn first(runner: &Runner, path: &Path) -> Result<(), Error> {
+    let _turn = take_turn(runner)?;
+    if !path.exists() {
+        terminal::tell("Measuring this machine, once. `spp calibrate` does it more thoroughly.\n");
+        let fitted = measure(runner, Effort::QUICK)?.fit().map_err(Error::machine)?;
+        fitted.profile.save(path).map_err(Error::machine)?;
+    }
+    Ok(())
+}
+
+fn survey(runner: &Runner, options: &Calibrate, effort: Effort) -> Result<Survey, Error> {
+    if let Some(path) = &options.from {
+        return timing::read_json(path, "a record of `spp calibrate`");
+    }
+    options.record.as_deref().map(Draft::check).transpose()?;
+    let _turn = take_turn(runner)?;
+    let survey = measure(runner, Effort { seconds: options.budget.unwrap_or(effort.seconds), ..effort })?;
+    options.record.iter().try_for_each(|path| timing::write_json(path, &survey))?;
+    Ok(survey)
+}
+
+fn check(drifts: &[Drift]) -> Result<(), Error> {
+    for Drift { place, work, slowdown } in drifts {
+        let found = slowdown
+            .map_or("is not in the profile".into(), |by| format!("takes {by:.2} times as long as predicted"));
+        terminal::show(&format!("{work} on {place} {found}\n"))?;
+    }
+    match drifts.iter().any(Drift::is_stale) {
+        true => {
+            Err(Error::Machine("the profile is stale, or the machine is busy; run `spp calibrate`".into()))
+        }
+        false => terminal::show("The profile still fits this machine.\n"),
+    }
+}
+
+/// Waits until no other process calibrates, as each would slow the other. The turn ends when the file is closed.
+fn take_turn(runner: &Runner) -> Result<File, Error> {
+    let file = File::create(runner.home()?.join("calibration.lock"));
+    let file = file.map_err(Error::system("write in the cache folder"))?;
+    // Some cluster file systems have no locks, and a noisier profile is better than none.
+    let _ = file.lock();
+    Ok(file)
+}
+
+fn measure(runner: &Runner, effort: Effort) -> Result<Survey, Error> {
+    const TICKS: u64 = 1000;
+    let devices = spp_executors::devices().map_err(|why| why.to_string());
+    let inventory = Inventory {
+        host: Host::detect(),
+        devices: devices.map(|devices| devices.into_iter().map(facts).collect()),
+        ranks: mpi_availability().map_err(|why| why.to_string()),
+    };
+    let bar = terminal::progress_bar(TICKS);
+    let mut progress = |done: f64| bar.set_position((done * TICKS as f64) as u64);
+    Survey::take(inventory, effort, &mut Processes(runner), &mut progress).map_err(Error::machine)
+}
+
+fn facts(device: DeviceInfo) -> DeviceFacts {
+    let DeviceInfo { name, is_cpu, doubles, compute_units, memory, largest_buffer, .. } = device;
+    DeviceFacts { name, is_cpu, doubles, compute_units, memory, largest_buffer }
+}
+
+/// Runs each probe in processes of its own.
+struct Processes<'a>(&'a Runner);
+
+impl Bench for Processes<'_> {
+    fn run(&mut self, probe: &Probe) -> Result<Timing, String> {
+        let inputs = Inputs { set: probe.inputs.clone(), load: Vec::new() };
+        let order = Order::new(probe.placement.clone(), probe.repeat);
+        let timing = timing::time(self.0, (Path::new(&probe.name), &probe.text), inputs, order);
+        timing.map_err(|error| error.to_string().trim_end().to_owned())
+    }
+}
