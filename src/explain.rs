@@ -14,7 +14,7 @@ use spp_placement::{Placement, Plan, UnitName};
 pub use tasks::{has_tasks, teamwork};
 
 pub fn explain(plan: &Plan, placement: &Placement) -> String {
-    let mut writer = Writer { plan, placement, text: String::new(), depth: 0 };
+    let mut writer = Writer { plan, placement, text: String::new(), depth: 0, form: None };
     writer.layout();
     writer.section("Preparing the inputs", &plan.prepare.body);
     writer.section("Running", &plan.run.body);
@@ -32,6 +32,8 @@ struct Writer<'a> {
     placement: &'a Placement,
     text: String,
     depth: usize,
+    /// The task form around, whose own reads and literals only wrap the values of its tasks.
+    form: Option<Site>,
 }
 
 impl Writer<'_> {
@@ -97,6 +99,7 @@ impl Writer<'_> {
         let what = match (&step.kind, &step.stmt.op) {
             (StepKind::Sequential { rare: true, .. }, _) => "compiled code on one CPU thread, seldom reached",
             (StepKind::Sequential { .. }, _) => "compiled code on one CPU thread",
+            (_, Op::Literal(_) | Op::Load { .. }) if self.form == Some(step.site()) => return,
             (_, Op::Literal(_)) => "an array literal",
             (_, Op::Load { .. }) => "a read of one element",
             (_, Op::Store { .. }) => "a write of one element",

@@ -25,8 +25,10 @@ pub struct Team {
     /// The CPU comes first. It is there even if the placement left it out, with one thread and no share, for
     /// the steps that a device cannot run.
     pub units: Vec<Member>,
-    /// Whether the placement named the CPU.
+    /// Whether the CPU is one of its units in its own right.
     pub has_cpu: bool,
+    /// Whether the placement named the CPU, so that `@on(cpu)` holds even in a subteam of devices.
+    pub cpu_is_named: bool,
     /// The least work worth a thread: [`GRAIN`], unless a test wants small passes shared out too.
     pub grain: u64,
     pub choices: Choices,
@@ -92,6 +94,7 @@ impl Team {
             sockets: 1,
             units,
             has_cpu,
+            cpu_is_named: has_cpu,
             grain: GRAIN,
             choices: placement.choices.clone(),
         }

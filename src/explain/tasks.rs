@@ -50,6 +50,7 @@ impl Writer<'_> {
             TaskForm::Spmd => "an spmd: the same compiled code on every CPU worker",
         };
         self.heading(step.site(), what);
+        let outer = self.form.replace(step.site());
         for (number, (stage, plan)) in (1..).zip(tasks.stages.iter().zip(&plan.stages)) {
             let Some(routine) = &plan.walked else { continue };
             let name = match tasks.form {
@@ -59,7 +60,7 @@ impl Writer<'_> {
                 _ => "each part".to_owned(),
             };
             self.depth += 1;
-            self.heading(stage.site, &format!("{name}: compiled code on one worker, and on more"));
+            self.heading(stage.site, &format!("{name}: one compiled step on a single worker, and otherwise"));
             self.nested(&routine.body);
             self.depth -= 1;
         }
@@ -67,6 +68,7 @@ impl Writer<'_> {
             self.heading(step.site(), "instead, on one worker or if its tasks are tiny");
             self.nested(&plan.alone);
         }
+        self.form = outer;
     }
 }
 

@@ -12,9 +12,22 @@ const PEER_GONE: &str = "bug in spp: a rank ended while another was talking to i
 
 /// The ends of `size` connected ranks, in rank order.
 pub fn in_process(size: usize) -> Vec<impl Transport + Send> {
-    let board: Arc<[AtomicU64]> = (0..=size).map(|_| AtomicU64::new(0)).collect();
-    let mut ends: Vec<_> =
-        (0..size).map(|rank| Channels { rank, to: vec![], from: vec![], board: board.clone() }).collect();
+    on_nodes(&vec![0; size])
+}
+
+/// The same for ranks of which only those with one number in `nodes` share a board.
+pub fn on_nodes(nodes: &[usize]) -> Vec<impl Transport + Send + use<>> {
+    let size = nodes.len();
+    let board = |_| (0..=size).map(|_| AtomicU64::new(0)).collect::<Arc<[_]>>();
+    let boards: Vec<_> = (0..=nodes.iter().copied().max().unwrap_or(0)).map(board).collect();
+    let end = |rank: usize| Channels {
+        rank,
+        nodes: nodes.into(),
+        to: vec![],
+        from: vec![],
+        board: boards[nodes[rank]].clone(),
+    };
+    let mut ends: Vec<_> = (0..size).map(end).collect();
     for source in 0..size {
         for target in 0..size {
             let (sender, receiver) = mpsc::channel();
@@ -27,6 +40,7 @@ pub fn in_process(size: usize) -> Vec<impl Transport + Send> {
 
 struct Channels {
     rank: usize,
+    nodes: Vec<usize>,
     to: Vec<Sender<Vec<u8>>>,
     from: Vec<Receiver<Vec<u8>>>,
     board: Arc<[AtomicU64]>,
@@ -41,8 +55,8 @@ impl Transport for Channels {
         self.to.len()
     }
 
-    fn node(&self, _rank: usize) -> usize {
-        0
+    fn node(&self, rank: usize) -> usize {
+        self.nodes[rank]
     }
 
     fn board(&self) -> Board<'_> {

@@ -15,6 +15,8 @@ use std::io;
 use std::sync::atomic::AtomicU64;
 
 pub use channels::in_process;
+#[cfg(test)]
+pub use channels::on_nodes;
 pub use launch::{availability, launch};
 pub use subset::Subset;
 pub use world::World;

@@ -271,7 +271,7 @@ impl<'a, D: Driver> Walker<'a, D> {
         let lacks_doubles = plan.uses_doubles && !self.driver.devices_have_doubles();
         let eligible = match pass.on {
             _ if plan.cpu_only.is_some() || lacks_doubles => Eligible::Only(UnitKind::Cpu),
-            Some(UnitKind::Cpu) if self.team.has_cpu => Eligible::Only(UnitKind::Cpu),
+            Some(UnitKind::Cpu) if self.team.cpu_is_named => Eligible::Only(UnitKind::Cpu),
             Some(UnitKind::OpenCl) if self.team.has_device() => Eligible::Only(UnitKind::OpenCl),
             _ => Eligible::All,
         };

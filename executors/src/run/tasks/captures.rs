@@ -43,12 +43,14 @@ impl Capture {
     pub fn view(&self) -> Capture {
         match self {
             Capture::Scalar(value) => Capture::Scalar(*value),
-            Capture::Column { memory, valid, .. } => Capture::viewing(memory, valid.clone()),
+            Capture::Column { memory, .. } => Capture::viewing(memory),
         }
     }
 
+    /// All of a view counts as valid, so that nothing is ever written to it. What was not brought is never read.
     #[allow(unsafe_code)]
-    fn viewing(memory: &Memory, valid: Ranges) -> Capture {
+    fn viewing(memory: &Memory) -> Capture {
+        let valid = (0..memory.len()).into();
         // SAFETY: the step holds the column until its subteams have ended, and nothing runs on the executor that
         // could change it meanwhile. Their results are copies, or memory of their own.
         Capture::Column { memory: unsafe { memory.lend() }, valid, home: Home::default() }
@@ -118,7 +120,7 @@ impl Executor<'_> {
     /// A column that is spread over the subteam needs memory of its own, to take ghosts.
     fn capture(&self, source: &Memory, valid: Ranges, home: Home) -> Result<Capture, Stop> {
         if home.is_everywhere() {
-            return Ok(Capture::viewing(source, valid));
+            return Ok(Capture::viewing(source));
         }
         let mut memory =
             Memory::new(source.ty(), source.len()).ok_or_else(|| self.no_memory(source.len()))?;

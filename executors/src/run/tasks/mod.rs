@@ -104,3 +104,6 @@ impl Executor<'_> {
         self.parcel(&last.element, columns)
     }
 }
+
+#[cfg(test)]
+mod tests;
