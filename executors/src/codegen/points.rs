@@ -35,7 +35,9 @@ impl<'a> Emitter<'a> {
     /// The points from the next one up to `end`, which lie in one row if the pass is over a grid.
     fn stretch(&mut self, pass: &'a Pass, end: &str, stride: &str) {
         let next = format!("{}_next", self.name(pass.index));
-        let vectorises = may_interleave(pass) && self.suits_vectors(&pass.body, pass);
+        // Its vector form would have masked loads from unmapped addresses, which some processors take 50 ns for.
+        let stays_scalar = pass.piecewise && self.dialect == Dialect::C;
+        let vectorises = !stays_scalar && may_interleave(pass) && self.suits_vectors(&pass.body, pass);
         let few =
             pass.axes.last().map_or(pass.size, |axis| axis.extent).as_int().is_some_and(|count| count <= FEW);
         let laned = vectorises && !few && self.dialect == Dialect::C && self.sums_floats(pass);
@@ -47,7 +49,7 @@ impl<'a> Emitter<'a> {
             self.line("SPP_INDEPENDENT");
         }
         self.braces(format!("for (; {next} < {end}; {next} += {stride})"), |this| {
-            if laned {
+            if laned || stays_scalar {
                 this.line("SPP_PLAIN_LOOP");
             }
             this.point(pass, &next);

@@ -43,6 +43,7 @@ pub fn merge(earlier: &mut Stmt, later: Stmt, joint: Joint) {
         unreachable!("bug in spp: only passes fuse")
     };
     producer.uneven |= consumer.uneven;
+    producer.piecewise |= consumer.piecewise;
     producer.fused.push(later.site);
     producer.fused.append(&mut consumer.fused);
     match joint {

@@ -210,6 +210,8 @@ pub struct Pass {
     pub body: Block,
     /// Whether it is a farm: its points differ in cost, and so are dealt out to whoever is free.
     pub uneven: bool,
+    /// Whether each stretch of its points reads another array, at indices that mean nothing for the others.
+    pub piecewise: bool,
     /// What `@on` asked for.
     pub on: Option<UnitKind>,
     /// The sites of the passes that were fused into this one.

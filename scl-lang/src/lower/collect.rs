@@ -56,7 +56,17 @@ impl Lowerer<'_> {
         let body = Block { stmts: self.open.pop().unwrap_or_default(), yields: Vec::new() };
         self.context.nested = nested;
         let Outlets { sinks, results, uneven } = outlets;
-        let pass = Pass { size, index, axes, sinks, body, uneven, on: self.context.on, fused: Vec::new() };
+        let pass = Pass {
+            size,
+            index,
+            axes,
+            sinks,
+            body,
+            uneven,
+            piecewise: false,
+            on: self.context.on,
+            fused: Vec::new(),
+        };
         self.push(results, Op::Pass(Box::new(pass)));
         result
     }

@@ -5,7 +5,7 @@ use super::calls::Callable;
 use super::value::{Array, ONE, Rows, TRUE, Value, ZERO, holds_arrays};
 use crate::data::LeafType;
 use crate::fault::FaultKind;
-use crate::ir::{Atom, Op, Operator, SinkKind, Var};
+use crate::ir::{Atom, Op, Operator, SinkKind, Stmt, Var};
 use crate::scalar::Binary;
 use crate::types::{ScalarType, Type};
 
@@ -22,7 +22,13 @@ impl Lowerer<'_> {
         for (position, array) in arrays.iter().enumerate() {
             starts.push(self.add(starts[position], array.length()));
         }
-        self.collect(&starts[arrays.len()..], |this, point| this.concatenated(&arrays, &starts, point.flat))
+        let whole = self
+            .collect(&starts[arrays.len()..], |this, point| this.concatenated(&arrays, &starts, point.flat));
+        if let Some(Stmt { op: Op::Pass(pass), .. }) = self.open.last_mut().and_then(|block| block.last_mut())
+        {
+            pass.piecewise = arrays.len() > 1;
+        }
+        whole
     }
 
     pub fn flatten(&mut self, array: Array) -> Array {
