@@ -26,5 +26,5 @@ pub use externs::Externs;
 pub use memory::{Memory, RawValue};
 pub use parcel::{Extent, Parcel, Piece, spans, stack, stack_all};
 pub use peers::{Peers, Venue};
-pub use rearrange::{concatenate, group};
+pub use rearrange::{concatenate, copy_all, group};
 pub use sort::{Key, Sorters, sample_positions};

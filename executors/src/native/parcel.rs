@@ -7,12 +7,8 @@ use std::ops::Range;
 use scl_lang::types::{ScalarType, Type};
 use spp_placement::ranges::Ranges;
 
-use super::Memory;
-use super::rearrange::map_each;
+use super::{Memory, copy_all};
 use crate::pool::Pool;
-
-/// The most bytes that one thread copies at a time.
-const STRETCH: usize = 1 << 20;
 
 /// A value in columns of its own, each of which holds nothing else. Its offsets count from 0.
 #[derive(Default)]
@@ -151,11 +147,10 @@ pub fn stack(
             let target;
             (target, rest) = rest[at - end..].split_at_mut(source.len());
             end = at + source.len();
-            copies.extend(target.chunks_mut(STRETCH).zip(source.chunks(STRETCH)));
+            copies.push((target, source));
         }
     }
-    let threads = pool.map_or(1, Pool::threads).min(end / STRETCH);
-    map_each(pool, threads, copies.into_iter(), |_, (target, source)| target.copy_from_slice(source));
+    copy_all(copies, pool);
     if is_offsets {
         whole.ints_mut()[0] = 0;
         for (before, piece) in pieces {

@@ -13,6 +13,8 @@ use crate::pool::{Pool, lock};
 const GRAIN: usize = 1 << 14;
 /// A piece of more elements than this gives its memory back after each such stride of the copy.
 const STRIDE: usize = 1 << 20;
+/// The bytes that one thread copies at a time: a few huge pages, so that two seldom wait for the same one.
+const STRETCH: usize = 4 << 20;
 /// The pieces of a column of more bytes than this are not kept for reuse, which would double its memory.
 const HUGE: usize = 32 << 20;
 
@@ -77,6 +79,20 @@ pub fn concatenate(to: &mut Memory, mut pieces: Vec<(Memory, usize)>, pool: &Poo
             blocks::release_spares();
         }
     });
+}
+
+/// Copies each source to its target. Threads share the large ones, and with them the first touch of their pages.
+pub fn copy_all<'a>(copies: impl IntoIterator<Item = (&'a mut [u8], &'a [u8])>, pool: Option<&Pool>) {
+    let mut stretches = Vec::new();
+    for (target, source) in copies {
+        if source.len() <= STRETCH {
+            target.copy_from_slice(source);
+        } else {
+            stretches.extend(target.chunks_mut(STRETCH).zip(source.chunks(STRETCH)));
+        }
+    }
+    let threads = pool.map_or(1, Pool::threads);
+    map_each(pool, threads, stretches.into_iter(), |_, (target, source)| target.copy_from_slice(source));
 }
 
 /// `f` of each item and its position.

@@ -94,6 +94,9 @@ impl Executor<'_> {
     fn paste(&mut self, args: &mut Args<Column>, paste: &Paste) -> Result<Column, Stop> {
         let [at, from, count] = [paste.at, paste.from, paste.count].map(|atom| count(args, atom));
         let source = args.column(paste.source).clone();
+        if paste.truncate && (at, from, count) == (0, 0, source.borrow().len) {
+            return Ok(source);
+        }
         let target = args.take(paste.column);
         let old = target.borrow().len;
         let (kept, len) = if paste.truncate { (at, at + count) } else { (old, old.max(at + count)) };

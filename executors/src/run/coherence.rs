@@ -8,7 +8,7 @@ use spp_placement::ranges::Ranges;
 
 use super::array::{Array, Column, is_unique};
 use super::executor::{Executor, Stop};
-use crate::native::Memory;
+use crate::native::{self, Memory};
 
 /// Scattered elements in more runs than this travel as their hull, since each transfer has a fixed cost.
 const MOST_TRANSFERS: usize = 4;
@@ -114,7 +114,8 @@ impl Executor<'_> {
         let elements = Ranges::from(elements);
         let held = from.on_host.intersection(&elements);
         for (source, target) in held.indices().zip(held.shifted(shift).indices()) {
-            self.host_of(to)?.bytes_mut(target).copy_from_slice(from.memory().bytes(source));
+            let copy = (self.host_of(to)?.bytes_mut(target), from.memory().bytes(source));
+            native::copy_all([copy], Some(&self.pool));
         }
         to.on_host = to.on_host.union(&held.shifted(shift));
         for (device, copy) in from.devices.iter().enumerate() {

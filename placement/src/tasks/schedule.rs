@@ -8,8 +8,10 @@ use std::ops::Range;
 use super::{Load, greatest};
 use crate::team::Team;
 
-/// The part of an even balance that is worth more than keeping to nodes or sockets, or than keeping tasks apart.
+/// The part of an even balance that is worth more than keeping to nodes or sockets.
 const GOOD_BALANCE: f64 = 0.85;
+/// The same for dividing the team at once in a recursion. Each level on the whole team copies its parts and results.
+const FAIR_BALANCE: f64 = 0.8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schedule {
@@ -69,7 +71,7 @@ impl Schedule {
             return in_turn(&tasks);
         }
         let shares = along_groups(&tasks, members, groups);
-        if split_again && GOOD_BALANCE * span(&shares) > span(&share_out(&evened(&tasks), members)) {
+        if split_again && FAIR_BALANCE * span(&shares) > span(&share_out(&evened(&tasks), members)) {
             return in_turn(&tasks);
         }
         let mut next = 0;
