@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use scl_lang::ir::{Op, Var};
+use scl_lang::ir::{Atom, Op, Var};
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
@@ -17,6 +17,9 @@ use super::residency::Column;
 use super::units::Demand;
 use crate::Bound;
 use crate::sample::{Census, Traffic};
+
+/// The new copies of its keys that a rank makes in a sort across ranks: to send, to receive, to join and to place.
+const SORT_COPIES: f64 = 4.0;
 
 impl<'p> Pricer<'_, 'p> {
     pub fn price_step(&mut self, mut args: Args<Column<'p>>) -> Values<'p> {
@@ -45,15 +48,24 @@ impl<'p> Pricer<'_, 'p> {
                 }
                 bytes = made().map(whole).sum();
             }
+            Op::Sort { length, .. } if self.sorts_across_ranks(&args, length) => {
+                bytes =
+                    args.values.iter().filter_map(Value::column).map(|keys| self.send_to_sort(keys)).sum();
+                for result in made() {
+                    let own = self.own_block(result.borrow().summary.length);
+                    result.borrow_mut().copies[0].valid = own;
+                }
+            }
             _ => {
                 args.values.iter().filter_map(Value::column).for_each(|column| self.replicate(column));
                 bytes = args.values.iter().filter_map(Value::column).map(whole).sum();
                 made().for_each(on_host);
             }
         }
+        let sharers = self.sharers(&args);
         // A column that dies with the step is changed in place.
         drop(args);
-        self.sequential(step, &census, bytes, copied);
+        self.sequential((step, sharers), &census, bytes, copied);
         results
     }
 
@@ -93,11 +105,40 @@ impl<'p> Pricer<'_, 'p> {
         if Rc::strong_count(&old) > 1 { all.intersection(&kept).count() as f64 } else { 0.0 }
     }
 
-    /// One thread of each rank does all of a sequential step, but for a `Group`, which all workers share.
-    fn sequential(&mut self, step: &Step, census: &Census, bytes: f64, copied: f64) {
-        let groups = matches!(step.stmt.op, Op::Group { .. });
-        let (threads, ranks) =
-            if groups { (self.units.team.threads(), self.units.team.ranks) } else { (1, 1) };
+    fn sorts_across_ranks(&self, args: &Args<Column<'p>>, length: Atom) -> bool {
+        self.units.team.sorts_across_ranks(sort_length(args, length))
+    }
+
+    /// Sends a rank's block of `keys` to the ranks that sort them, and gives its bytes.
+    fn send_to_sort(&mut self, keys: &Column<'p>) -> f64 {
+        let (own, ranks) = (self.own_block(keys.borrow().summary.length), self.units.team.ranks);
+        self.bring(keys, 0, &own, f64::INFINITY);
+        let bytes = keys.borrow().bytes(&own);
+        self.exchange(ranks - 1, bytes * (ranks - 1) as f64 / ranks as f64);
+        self.spend(Bound::Memory, SORT_COPIES * self.units.fresh(0, bytes, 1));
+        bytes
+    }
+
+    /// The threads and the ranks that share a step. Mostly one thread of each rank does all of it.
+    fn sharers(&self, args: &Args<Column<'p>>) -> (usize, usize) {
+        let team = &self.units.team;
+        match args.step.stmt.op {
+            Op::Group { .. } => (team.threads(), team.ranks),
+            Op::Sort { length, .. } => {
+                let ranks = if self.sorts_across_ranks(args, length) { team.ranks } else { 1 };
+                (team.threads_to_sort(sort_length(args, length) / ranks), ranks)
+            }
+            _ => (1, 1),
+        }
+    }
+
+    fn sequential(
+        &mut self,
+        (step, (threads, ranks)): (&Step, (usize, usize)),
+        census: &Census,
+        bytes: f64,
+        copied: f64,
+    ) {
         let operations = census.operations.times(1.0 / ranks as f64);
         let copied = WORD * copied / self.units.team.ranks as f64;
         let mut demand =
@@ -113,9 +154,15 @@ impl<'p> Pricer<'_, 'p> {
         self.spend(Bound::Launches, launch);
         self.admit(census, busy.seconds);
         let fresh = self.grow(0, threads);
-        if groups || matches!(step.stmt.op, Op::Sort { .. }) || !matches!(step.kind, StepKind::Builtin) {
+        if matches!(step.stmt.op, Op::Group { .. } | Op::Sort { .. })
+            || !matches!(step.kind, StepKind::Builtin)
+        {
             self.note(Activity::Kernel, UnitKind::Cpu, bytes, busy.seconds + launch + fresh);
             self.record(step.id, demand, threads);
         }
     }
+}
+
+fn sort_length(args: &Args<Column>, length: Atom) -> usize {
+    args.scalar(length).map_or(0, |length| length.to_int().max(0) as usize)
 }

@@ -30,6 +30,7 @@ pub const ALL: &[Program] = groups! {
         "cg", "heat", "power", "bodies", "options", "escape", "darts", "pagerank", "lookup", "rescale", "records",
         "clusters",
     ],
+    "tasks": ["rows", "stages", "signals", "rods", "blocks", "halves", "workers", "ranking"],
 };
 
 /// Those with one of `names`, or in a group with one; all if there are none.
