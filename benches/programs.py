@@ -124,17 +124,16 @@ def ranks(options: argparse.Namespace) -> bool:
     return True
 
 
-BENCHMARKS = {function.__name__: function for function in (kernels, updates, products, overhead, ranks)}
-
-
-def main() -> bool:
-    parser = harness.argument_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS), help="(all)")
+def run_chosen(description: str | None, functions: Sequence[Callable[[argparse.Namespace], bool]]) -> bool:
+    """Runs the benchmarks that the command line names."""
+    benchmarks = {function.__name__: function for function in functions}
+    parser = harness.argument_parser(description)
+    parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks), help="(all)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the work (%(default)s)")
     options = parser.parse_args()
-    agreed = [BENCHMARKS[name](options) for name in options.only]
+    agreed = [benchmarks[name](options) for name in options.only]
     return all(agreed)
 
 
 if __name__ == "__main__":
-    harness.exit_with(main)
+    harness.exit_with(partial(run_chosen, __doc__, [kernels, updates, products, overhead, ranks]))

@@ -18,7 +18,7 @@ from statistics import median
 
 import harness
 from harness import Spp, settings
-from programs import PROGRAMS, Timed, race, run_c, scaled
+from programs import PROGRAMS, Timed, race, run_c, run_chosen, scaled
 
 QUICKSORT = harness.ROOT / "examples/quicksort/quicksort.scl"
 KEYS = 50_000_000
@@ -66,7 +66,9 @@ def dealing(options: argparse.Namespace) -> bool:
     rows, total = [], scaled(options, 1_000_000)
     for tasks in (100, 10_000, 1_000_000):
         farms = max(1, total // tasks)
-        spp = Spp(options.spp, PROGRAMS / "tiny_farm.scl", places(options)[0], settings(tasks=tasks, farms=farms))
+        spp = Spp(
+            options.spp, PROGRAMS / "tiny_farm.scl", places(options)[0], settings(tasks=tasks, farms=farms)
+        )
         seconds = median(spp.run().run for _ in range(options.rounds))
         rows.append([f"{tasks:,}", f"{seconds / (tasks * farms) * 1e9:.1f}"])
     harness.print_table(f"Farms of tiny tasks on {places(options)[0]}", ["tasks", "ns a task"], rows)
@@ -75,9 +77,15 @@ def dealing(options: argparse.Namespace) -> bool:
 
 def sort(options: argparse.Namespace) -> bool:
     manifest = harness.BENCHES / "peers/rayon_sort/Cargo.toml"
-    harness.output_of(["cargo", "build", "--release", "--manifest-path", manifest, "--target-dir", harness.BUILD])
+    harness.output_of(
+        ["cargo", "build", "--release", "--manifest-path", manifest, "--target-dir", harness.BUILD]
+    )
     n = scaled(options, KEYS)
-    rayon: list[harness.Word] = ["env", f"RAYON_NUM_THREADS={options.cores}", harness.BUILD / "release/rayon_sort"]
+    rayon: list[harness.Word] = [
+        "env",
+        f"RAYON_NUM_THREADS={options.cores}",
+        harness.BUILD / "release/rayon_sort",
+    ]
     contestants: dict[str, Timed] = {
         "par_sort": partial(run_c, [*rayon, str(n), "stable"]),
         "par_sort_unstable": partial(run_c, [*rayon, str(n), "unstable"]),
@@ -89,23 +97,16 @@ def sort(options: argparse.Namespace) -> bool:
 
 def stream(options: argparse.Namespace) -> bool:
     items = scaled(options, 10_000)
-    runs = {place: Spp(options.spp, PROGRAMS / "stream.scl", place, settings(items=items)) for place in places(options)}
+    runs = {
+        place: Spp(options.spp, PROGRAMS / "stream.scl", place, settings(items=items))
+        for place in places(options)
+    }
     rows = [[place, f"{spp.peak_memory() / harness.MEGABYTE:.0f}"] for place, spp in runs.items()]
-    harness.print_table(f"Peak resident memory of a pipe of {items:,} items of 1 MB", ["", "MB a process"], rows)
+    harness.print_table(
+        f"Peak resident memory of a pipe of {items:,} items of 1 MB", ["", "MB a process"], rows
+    )
     return True
 
 
-BENCHMARKS = {function.__name__: function for function in (farm, pipe, quicksort, dealing, sort, stream)}
-
-
-def main() -> bool:
-    parser = harness.argument_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS), help="(all)")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the work (%(default)s)")
-    options = parser.parse_args()
-    agreed = [BENCHMARKS[name](options) for name in options.only]
-    return all(agreed)
-
-
 if __name__ == "__main__":
-    harness.exit_with(main)
+    harness.exit_with(partial(run_chosen, __doc__, [farm, pipe, quicksort, dealing, sort, stream]))
