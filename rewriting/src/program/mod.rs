@@ -42,6 +42,10 @@ impl Program {
     /// `None` if it has an error.
     pub fn new(request: Request) -> Option<Program> {
         let analysis = analyse(&request);
+        Program::analysed(request, analysis)
+    }
+
+    pub fn analysed(request: Request, analysis: Analysis) -> Option<Program> {
         analysis.checked.program.as_ref()?;
         let names = Names::new(&analysis);
         let files: Vec<Term> =

@@ -7,8 +7,9 @@ mod rules;
 mod samples;
 mod settings;
 
-use scl_lang::check::{DISTRIBUTES, Request};
+use scl_lang::check::{DISTRIBUTES, Request, analyse};
 use scl_lang::diagnostic::Diagnostic;
+use scl_lang::syntax::ast::Item;
 use scl_lang::types::Type;
 
 use crate::matching::{self, Withheld};
@@ -38,7 +39,12 @@ pub struct Examination {
 /// A program with an error has nothing to examine.
 pub fn examine(request: Request) -> Examination {
     let mut examination = Examination::default();
-    let Some(program) = Program::new(request) else { return examination };
+    let analysis = analyse(&request);
+    let is_claim = |(item, _)| matches!(item, &Item::Law(_) | &Item::Rule(_));
+    let has_claims = analysis.files.values().flat_map(|module| module.items()).any(is_claim);
+    let Some(program) = has_claims.then(|| Program::analysed(request, analysis)).flatten() else {
+        return examination;
+    };
     let book = Rulebook::new(&program);
     let laws = (0..book.laws.len()).filter(|&law| book.laws[law].claim.property == DISTRIBUTES);
     examination.warnings.extend(laws.filter_map(|law| false_law(&program, &book, law)));

@@ -53,7 +53,6 @@ impl Sample {
     }
 
     pub fn draw(&mut self, source: &Source) -> Data {
-        let int = |value: usize| Leaf::Scalar(Scalar::Int(value as i64));
         let leaves = match source {
             Source::Any(ty) => self.value(ty),
             Source::Count => vec![Leaf::Scalar(Scalar::Int(self.random.i64(-4..=9)))],
@@ -71,10 +70,11 @@ impl Sample {
         match ty {
             Type::Scalar(scalar) => vec![Leaf::Scalar(self.scalar(*scalar))],
             Type::Array { rank, element } => {
-                let length =
-                    if self.random.u8(..8) == 0 { self.random.usize(..=LONGEST) } else { self.length };
-                let extents = std::iter::repeat_n(Leaf::Scalar(Scalar::Int(length as i64)), *rank);
-                let columns = self.columns(element, length.pow(*rank as u32));
+                let mut extent =
+                    || if self.random.u8(..4) == 0 { self.random.usize(..=LONGEST) } else { self.length };
+                let extents: Vec<usize> = (0..*rank).map(|_| extent()).collect();
+                let columns = self.columns(element, extents.iter().product());
+                let extents = extents.into_iter().map(int);
                 extents.chain(columns.into_iter().map(|column| Leaf::Column(Arc::new(column)))).collect()
             }
             _ => ty.fields().into_iter().flat_map(|field| self.value(field)).collect(),
@@ -136,6 +136,10 @@ pub fn agree(left: &Data, right: &Data) -> bool {
 
 pub fn show(data: &Data) -> String {
     format_print("", std::slice::from_ref(&data.ty), &data.leaves)
+}
+
+fn int(value: usize) -> Leaf {
+    Leaf::Scalar(Scalar::Int(value as i64))
 }
 
 fn scalars(data: &Data) -> Vec<Scalar> {

@@ -15,6 +15,7 @@ pub enum Role {
     Array,
     /// An array of arrays.
     Rows,
+    Grid,
     Element,
     Count,
     Indices,
@@ -85,6 +86,7 @@ pub fn choices(role: Option<&Role>, element: &Type, number: usize) -> Vec<Choice
     match role {
         Some(Role::Array) => data(Type::array(element.clone())),
         Some(Role::Rows) => data(Type::array(Type::array(element.clone()))),
+        Some(Role::Grid) => data(Type::Array { rank: 2, element: Box::new(element.clone()) }),
         Some(Role::Element) => data(element.clone()),
         Some(Role::Declared(ty)) => data(ty.clone()),
         Some(Role::Count) => vec![Choice::Data(Source::Count)],
@@ -150,6 +152,7 @@ fn role_in_form(form: &str, index: usize, args: &[Term]) -> Option<Role> {
         ("filter", 1) => Role::Predicate,
         ("gather" | "scatter" | "segment", 1) => Role::Indices,
         ("flatten", 0) => Role::Rows,
+        ("transpose" | "shape", 0) => Role::Grid,
         (
             "pipe" | "reduce" | "scan" | "filter" | "gather" | "scatter" | "segment" | "rotate" | "split",
             0,

@@ -43,6 +43,7 @@ fn false_rules_get_counterexamples() {
         "rule swap(xs, f, g): map(map(xs, f), g) => map(xs, |x| f(g(x)));",
         &["`swap`", "xs = [", "f = |x|"],
     );
+    warns("rule flip(g): flatten(transpose(g)) => flatten(g);", &["g = [["]);
     warns("rule turn(xs, a, b): rotate(rotate(xs, a), b) => rotate(xs, a - b);", &["a = ", "b = "]);
     warns("rule commute(xs, z, op): reduce(rotate(xs, 1), z, op) => reduce(xs, z, op);", &["op = |a, b|"]);
     warns("rule last(xs): sum(xs) => scan(xs, 0, add)[len(xs) - 1];", &["xs = []", "the right side fails"]);
