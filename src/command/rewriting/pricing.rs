@@ -21,6 +21,8 @@ pub struct Pricer<'a> {
     profile: Profile,
     /// With the names that the user typed. Without any, placements are searched.
     given: Vec<(String, Placement)>,
+    /// How many a launcher started, if the profile can price that many.
+    launched_ranks: Option<usize>,
 }
 
 impl<'a> Pricer<'a> {
@@ -40,7 +42,8 @@ impl<'a> Pricer<'a> {
                     .into(),
             )
         })?;
-        Ok(Pricer { original, loaded, profile, given })
+        let launched_ranks = runner.launched_ranks().filter(|&ranks| ranks == 1 || profile.ranks.is_some());
+        Ok(Pricer { original, loaded, profile, given, launched_ranks })
     }
 
     /// What checks `text` in place of the original.
@@ -61,10 +64,13 @@ impl<'a> Pricer<'a> {
         let mut priced = Vec::new();
         for (name, placement) in named {
             let unavailable = |why| Error::Machine(format!("cannot predict {name}: {why}").into());
-            priced.push((predictor.predict(&placement, None).map_err(unavailable)?, name));
+            priced.push((predictor.decide(placement).map_err(unavailable)?.price, name));
         }
         if priced.is_empty() {
-            let found = predictor.candidates();
+            let found = match self.launched_ranks {
+                Some(ranks) => predictor.candidates_on(ranks),
+                None => predictor.candidates(),
+            };
             priced.extend(
                 found.into_iter().map(|Candidate { placement, price }| (price, placement.to_string())),
             );
