@@ -134,22 +134,20 @@ fn a_run_takes_the_best_form_and_keeps_its_line_numbers() {
 }
 
 #[test]
-fn the_search_takes_each_stream_formulation_to_the_price_of_the_farm() {
-    // Short kernels are quick to sample.
+fn the_search_takes_slow_stream_formulations_to_the_price_of_the_farm() {
     let example = Ended::of(&mut spp(&["example", "stream"])).out;
-    let project = project(&example.replace("2_000", "4_000").replace("10_000", "100"));
-    let price = |form: usize, options: &str| {
-        let result = project
-            .json(&format!("rewrite main.scl --machine m.toml --place cpu:4 --set form={form} {options}"));
+    let (opening, branches) = example.split_once("let results = ").unwrap();
+    // Each stands alone, so that the search spends no time in the branches that are not taken.
+    let forms = branches.lines().filter(|line| line.starts_with(' ') && !line.contains("//"));
+    let prices = |form| {
+        let project = project(&format!("{opening}output total = sum({form});"));
+        let result = project.json("rewrite main.scl --machine m.toml --place cpu:4 --auto --budget 200");
         ["original", "predicted"].map(|which| result[which]["run"].as_f64().unwrap())
     };
-    let [farm, _] = price(2, "--budget 0.001");
-    for form in [1, 3] {
-        let [before, after] = price(form, "--auto --budget 200");
-        assert!(
-            before > 1.3 * farm && after < 1.05 * farm,
-            "form {form}: {before} to {after}, against {farm}"
-        );
+    let prices: Vec<[f64; 2]> = forms.take(3).map(prices).collect();
+    let farm = prices[1][0];
+    for [before, after] in [prices[0], prices[2]] {
+        assert!(before > 1.3 * farm && after < 1.05 * farm, "{prices:?}");
     }
 }
 
