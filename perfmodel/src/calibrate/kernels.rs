@@ -99,6 +99,7 @@ impl Evidence {
             speedup: count,
             launch_us: cpu.launch_us + 1.0,
             queued_us: cpu.queued_us + 0.5,
+            append_ns: rates.operation_ns[Class::Append],
             stream_gb_per_s: rates.stream_gb_per_s.resampled(self.working_sets()).map(|rate| rate * count),
             writes: Some(rates.writes),
             scattered_ns: Some(rates.scattered_ns.resampled(self.sizes.iter().copied()).map(|ns| ns / count)),
@@ -188,7 +189,10 @@ fn shared_figures(shared: &mut Shared) -> Vec<&mut f64> {
         .chain(&mut shared.scattered_ns)
         .flat_map(Curve::figures_mut);
     let writes = shared.writes.iter_mut().flat_map(write_figures);
-    curves.chain(writes).chain([&mut shared.speedup, &mut shared.launch_us, &mut shared.queued_us]).collect()
+    curves
+        .chain(writes)
+        .chain([&mut shared.speedup, &mut shared.launch_us, &mut shared.queued_us, &mut shared.append_ns])
+        .collect()
 }
 
 /// The lanes of a device that is the CPU are its cores, and need no fitting.

@@ -114,11 +114,13 @@ impl Cpu {
         let mut limits = demand.limits(rates, speed);
         // Each thread reads again from its own caches.
         let rereading = demand.reread.0 / (rates.stream_gb_per_s.at(demand.reread.1) * GIGA * speed);
-        limits.streaming = ranks * self.on_workers(workers, streaming) + rereading;
+        limits.streaming = overlapped([ranks * self.on_workers(workers, streaming), rereading]);
         limits.scattering +=
             overlapped([ranks * self.on_workers(workers, scattering), demand.sparse_stalls(rates) / speed]);
         let mut busy = limits.busy((workers as f64 / self.cores as f64).min(1.0));
         busy.seconds += if demand.reduces { self.reduce_us * MICRO } else { 0.0 };
+        let joining_ns = self.enough_for(threads).map_or(0.0, |shared| shared.append_ns);
+        busy.seconds += demand.operations[Class::Append] * joining_ns * NANO;
         busy
     }
 

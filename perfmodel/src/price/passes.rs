@@ -125,6 +125,8 @@ impl<'p> Pricer<'_, 'p> {
                 demand.streamed *= launches;
                 let waits = match (agrees(launch), demand.is_queued) {
                     (false, _) => 0.0,
+                    // The host sends each piece what the pieces before it came to.
+                    (true, false) if in_pieces => 2.0 * (device.read_back_us + device.link.latency_us),
                     (true, false) => device.read_back_us,
                     (true, true) => device.queued_us,
                 };

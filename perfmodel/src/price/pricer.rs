@@ -27,6 +27,8 @@ use crate::{Bound, Prediction, Shortfall};
 
 /// The factor by which work that it had to guess may be off.
 const GUESS_ERROR: f64 = 4.0;
+/// The same for preparing the inputs, where most memory is new and the system takes erratic times to provide it.
+const PREPARING_ERROR: f64 = 3.0;
 /// A working set this many times the largest that was measured is beyond what the profile shows.
 const EXTRAPOLATION: f64 = 64.0;
 /// The standard deviations that hold 90% of timings.
@@ -142,7 +144,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let phases = &mut self.account.phases;
         *(if self.preparing { &mut phases.prepare } else { &mut phases.run }) += self.weight * seconds;
         *self.account.causes.entry(cause).or_default() += self.weight * seconds;
-        self.doubt(seconds * cause.allowance());
+        self.doubt(seconds * if self.preparing { PREPARING_ERROR.ln() } else { cause.allowance() });
     }
 
     fn doubt(&mut self, seconds: f64) {

@@ -117,7 +117,7 @@ impl Shared {
     fn check(&self) -> Result<(), String> {
         counted("cpu.shared.threads", self.threads)?;
         positive("cpu.shared.speedup", [self.speedup])?;
-        not_negative("each time in cpu.shared", [self.launch_us, self.queued_us])?;
+        not_negative("each time in cpu.shared", [self.launch_us, self.queued_us, self.append_ns])?;
         positive("cpu.shared.stream_gb_per_s", self.stream_gb_per_s.figures())?;
         not_negative("cpu.shared.writes", self.writes.into_iter().flat_map(Writes::figures))?;
         not_negative("cpu.shared.scattered_ns", self.scattered_ns.iter().flat_map(Curve::figures))?;

@@ -101,6 +101,7 @@ impl From<Cpu1> for Cpu {
             speedup: old.speedup,
             launch_us: old.shared_launch_us,
             queued_us: old.shared_launch_us,
+            append_ns: 0.0,
             stream_gb_per_s: old.shared_stream_gb_per_s,
             writes: None,
             scattered_ns: None,

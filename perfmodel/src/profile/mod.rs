@@ -93,6 +93,9 @@ pub struct Shared {
     pub launch_us: f64,
     /// Their meeting after a pass, in a loop that they follow by themselves.
     pub queued_us: f64,
+    /// What each appended value costs extra, for growing a piece on each thread and joining the pieces.
+    #[serde(default)]
+    pub append_ns: f64,
     /// This and the rest are as in [`Rates`]. What is left out is that of one thread, with the `speedup`.
     pub stream_gb_per_s: Curve,
     pub writes: Option<Writes>,

@@ -17,7 +17,7 @@ const LINE: i64 = 8;
 #[derive(Default)]
 pub struct Census<'p> {
     pub operations: PerClass,
-    /// Those among them that vectorise only by keeping several totals, and the latency that this spares.
+    /// Those among them that vectorise only in C, and the latency that this spares.
     pub laned: PerClass,
     pub density: Density,
     /// For each column that is read or changed by element.
@@ -75,7 +75,7 @@ pub struct Locality {
 }
 
 impl Census<'_> {
-    /// A device keeps one total for each of its lanes.
+    /// A device keeps one total for each of its lanes, and takes branches one by one.
     pub fn operations_on_device(&self) -> PerClass {
         let (mut operations, mut plain) = (self.operations, self.laned);
         operations.add(self.laned.times(-1.0));

@@ -30,7 +30,7 @@ pub struct Compiled {
 pub struct Looping {
     /// That of its simple operations.
     pub class: Class,
-    /// Whether it vectorises only by keeping several totals of floats.
+    /// Whether it vectorises only in C: by keeping several totals of floats, or by masking a branch.
     pub laned: bool,
     pub recurrence: Recurrence,
 }
@@ -96,10 +96,13 @@ impl Compiled {
         let class = if in_any_order { widest } else { Class::Scalar };
         let operators = || pass.sinks.iter().filter_map(|sink| sink.kind.operator());
         let sums_floats = operators().flat_map(|op| &op.left).any(|&var| vars.ty(var).scalar().is_float());
+        let branches = pass.body.any(&mut |stmt| matches!(stmt.op, Op::If { .. }));
         let waits = operators().map(|op| Recurrence::of(&op.left, &op.body, &op.body.yields, vars));
         let recurrence = waits.max_by(|a, b| a.latency.total_cmp(&b.latency)).unwrap_or_default();
-        self.loops
-            .insert(pass.index, Looping { class, laned: class != Class::Scalar && sums_floats, recurrence });
+        self.loops.insert(
+            pass.index,
+            Looping { class, laned: class != Class::Scalar && (sums_floats || branches), recurrence },
+        );
     }
 
     fn repeat(&mut self, repeat: &Loop, vars: &Vars) {

@@ -12,7 +12,8 @@ use crate::operations::Class;
 /// The simple operations of a division by a constant, which the compiler turns into a multiplication and shifts.
 const CONSTANT_DIVISION: f64 = 4.0;
 /// The operations that a processor looks ahead, and so overlaps with the waiting of a short loop.
-const LOOKAHEAD: f64 = 100.0;
+/// It sees less far past the end of a `while`, which it seldom foresees.
+const LOOKAHEAD: (f64, f64) = (200.0, 20.0);
 
 impl Interpreter<'_> {
     pub fn count(&mut self, class: Class, operations: f64) {
@@ -42,7 +43,8 @@ impl Interpreter<'_> {
         let is_wide = matches!(looping.class, Class::Vector | Class::Converting);
         self.count(looping.class, if is_wide { 0.0 } else { trips as f64 });
         let length = (self.operations.sum() - before) / self.weight.max(f64::MIN_POSITIVE);
-        self.wait(looping, trips as f64 * length / (length + LOOKAHEAD));
+        let lookahead = if looping.class == Class::Chained { LOOKAHEAD.1 } else { LOOKAHEAD.0 };
+        self.wait(looping, trips as f64 * length / (length + lookahead));
         (self.class, self.laned.0) = outer;
         // The outcomes 0 and 1 are those of a branch.
         self.outcome(index, Some(trips.saturating_add(2)));

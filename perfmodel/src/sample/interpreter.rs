@@ -55,7 +55,7 @@ pub(super) struct Interpreter<'p> {
     /// Whether the accesses so far show what a real cache would hold.
     pub warm: bool,
     pub operations: PerClass,
-    /// Whether the loop in hand keeps several totals, and what [`super::Census::laned`] counts.
+    /// Whether the loop in hand vectorises only in C, and what [`super::Census::laned`] counts.
     pub laned: (bool, PerClass),
     /// By the condition of a branch, or the index of a loop.
     pub outcomes: FxHashMap<Var, Outcomes>,

@@ -1,7 +1,7 @@
 //! How long each trip of a loop waits for the one before: the longest cycle of operations that each need the result
 //! of the last. Times are in float additions, whose ratios differ little between processors.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Op, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
 
@@ -24,6 +24,7 @@ struct Timeline<'a> {
     ready: FxHashMap<Var, f64>,
     /// The operands of each product of floats.
     products: FxHashMap<Var, [Atom; 2]>,
+    sums: FxHashSet<Var>,
     /// The load that is taken to be [`FAR`].
     slow: Option<Var>,
 }
@@ -33,7 +34,8 @@ impl Recurrence {
     pub fn of(carried: &[Var], body: &Block, next: &[Atom], vars: &Vars) -> Recurrence {
         let cycle = |slow| {
             let ready = carried.iter().map(|&var| (var, 0.0)).collect();
-            let mut timeline = Timeline { vars, ready, products: FxHashMap::default(), slow };
+            let mut timeline =
+                Timeline { vars, ready, products: FxHashMap::default(), sums: FxHashSet::default(), slow };
             let ends: Vec<f64> = (0..TRIPS).map(|_| timeline.trip(carried, body, next)).collect();
             (ends[TRIPS - 1] - ends[TRIPS / 2 - 1]).max(0.0) / (TRIPS / 2) as f64
         };
@@ -72,16 +74,23 @@ impl Timeline<'_> {
                 let result = stmt.results[0];
                 let (operands, takes) = match self.fused(&stmt.op) {
                     _ if self.slow == Some(result) => (stmt.op.operands(), FAR),
+                    _ if self.wraps(&stmt.op) => (stmt.op.operands(), 2.0 * CYCLE),
                     Some(operands) => (operands, 1.0 + CYCLE),
                     None => (stmt.op.operands(), latency(&stmt.op, ty.is_float())),
                 };
                 if let (Op::Binary(Binary::Mul, a, b), true) = (&stmt.op, ty.is_float()) {
                     self.products.insert(result, [*a, *b]);
                 }
+                self.sums.extend(matches!(stmt.op, Op::Binary(Binary::Add, ..)).then_some(result));
                 let ready = self.latest(operands);
                 self.ready.extend(ready.map(|time| (result, time + takes)));
             }
         }
+    }
+
+    /// Whether `op` is the remainder of a sum by a variable, which usually takes a subtraction and no division.
+    fn wraps(&self, op: &Op) -> bool {
+        matches!(op, Op::Binary(Binary::Rem, Atom::Var(sum), Atom::Var(_)) if self.sums.contains(sum))
     }
 
     /// The operands of `op` if it adds to a product, and so fuses with that into one instruction.
