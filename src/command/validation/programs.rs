@@ -31,6 +31,8 @@ pub const ALL: &[Program] = groups! {
         "clusters",
     ],
     "tasks": ["rows", "stages", "signals", "rods", "blocks", "halves", "workers", "ranking"],
+    // The model was not tuned on these.
+    "unseen": ["pendulums", "regression", "routes"],
 };
 
 /// Those with one of `names`, or in a group with one; all if there are none.
