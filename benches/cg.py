@@ -112,11 +112,10 @@ def best_petsc(matrix: Path, iterations: int, cores: int, method: str = "cg") ->
     """Tries both matrix formats, on one rank and on all cores, and keeps the fastest."""
     flags = harness.output_of(["pkg-config", "--cflags", "--libs", "PETSc"]).split()
     binary = harness.build("petsc_cg", flags, compiler="mpicc")
-    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-np"]
     variants: dict[str, Solver] = {
         f"PETSc {layout} x{ranks}": partial(
             run_peer,
-            [*launcher, str(ranks), binary, matrix, layout, str(iterations), str(REPEAT), method],
+            [*harness.mpirun(ranks), binary, matrix, layout, str(iterations), str(REPEAT), method],
             blas_settings(),
         )
         for layout in ("aij", "sell")

@@ -94,6 +94,10 @@ def build(name: str, flags: Sequence[str] = (), compiler: str | None = None) -> 
     return binary
 
 
+def mpirun(ranks: int) -> list[Word]:
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-np", str(ranks)]
+
+
 def in_turn(contestants: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
     """Runs each once per round, so that a slow spell of the machine hits all alike."""
     results: dict[str, list[T]] = {name: [] for name in contestants}

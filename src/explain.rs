@@ -7,7 +7,9 @@ use scl_lang::ir::{self, Op, SinkKind, Var};
 use scl_lang::source::{Site, Span};
 use scl_lang::tree::{self, UnitKind};
 use spp_placement::access::{Pattern, Read};
-use spp_placement::plan::{Action, Body, PassPlan, Step, StepKind};
+use spp_placement::plan::{Action, Body, PassPlan, Queued, Step, StepKind};
+use spp_placement::spread;
+use spp_placement::team::Team;
 use spp_placement::tiles::tiled_folds;
 use spp_placement::{Placement, Plan, UnitName};
 
@@ -42,7 +44,7 @@ impl Writer<'_> {
         self.line(format!("The plan on {placement}"));
         if placement.ranks > 1 {
             self.detail(format!(
-                "each pass is cut along its first axis into {} equal blocks",
+                "unless it says otherwise, a pass is cut along its first axis into {} equal blocks",
                 placement.ranks
             ));
         }
@@ -66,6 +68,7 @@ impl Writer<'_> {
                 Action::Step(id) => self.step(&self.plan.steps[id.0]),
                 Action::Loop(repeat) => {
                     self.heading(node.site, "a loop, one trip after another");
+                    repeat.queued.iter().for_each(|queued| self.steady_loop(queued));
                     self.nested(&repeat.body);
                 }
                 Action::If { then, otherwise, .. } => {
@@ -123,6 +126,7 @@ impl Writer<'_> {
         if let Some(why) = plan.cpu_only {
             self.detail(format!("a device cannot run it: {why}"));
         }
+        pass.layout.iter().for_each(|layout| self.spread(pass, &layout.rule));
         self.reads(&plan.accesses.reads, several_parts);
         for (sink, results) in pass.sinks_with(&step.stmt.results) {
             let in_place = plan.in_place.iter().any(|(result, _)| results.contains(result));
@@ -145,6 +149,47 @@ impl Writer<'_> {
         if plan.rows_recur {
             self.detail(
                 "its rows are the same on every trip, so they may be stored in slices for SIMD".into(),
+            );
+        }
+    }
+
+    fn steady_loop(&mut self, queued: &Queued) {
+        let team = Team::new(self.placement, 1);
+        if team.is_one_memory() {
+            self.detail(
+                "its trips are alike, so each thread follows them by itself and keeps its points".into(),
+            );
+        } else if team.is_device_alone() && queued.waits {
+            self.detail(
+                "its trips are alike, so they are queued on the device, which keeps the scalars".into(),
+            );
+        }
+        if queued.only_sweeps && !team.has_device() {
+            self.detail(
+                "sweeps with narrow halos over more than the caches hold run several trips at a time".into(),
+            );
+        }
+    }
+
+    fn spread(&mut self, pass: &ir::Pass, rule: &ir::LayoutRule) {
+        if let Some(why) = spread::obstacle(pass, &Team::new(self.placement, 1)) {
+            return self.detail(format!("its layout and topology have no effect: {why}"));
+        }
+        let arranged = match rule.topology {
+            ir::Topology::Chosen => "in a line, or as a mesh if it has few rows",
+            ir::Topology::Line => "in a line",
+            ir::Topology::Mesh => "as a mesh",
+            ir::Topology::Function(_) => "as the given function says",
+        };
+        let dealt = match rule.owner {
+            ir::Owner::Blocks => "in blocks",
+            ir::Owner::Cyclic(_) => "cyclically",
+            ir::Owner::Function(_) => "by the given function",
+        };
+        self.detail(format!("the ranks are arranged {arranged}, and indices are dealt to them {dealt}"));
+        if rule.incomplete {
+            self.detail(
+                "a function of its attributes is passed over, since it uses arrays or recursion".into(),
             );
         }
     }

@@ -4,6 +4,8 @@
 mod doc;
 #[path = "command/model.rs"]
 mod model;
+#[path = "command/grids.rs"]
+mod grids;
 #[path = "command/reports.rs"]
 mod reports;
 #[path = "command/rewrite.rs"]

@@ -49,12 +49,16 @@ fn on_ranks_with_devices() {
 }
 
 /// Each example with small inputs, and what NumPy and SciPy get for them.
-const EXAMPLES: [(&str, &[&str], &[&str]); 10] = [
+const EXAMPLES: [(&str, &[&str], &[&str]); 14] = [
     ("cg", &["A=poisson3d(7)"], &["iterations = 16", "residual < 1e-8"]),
     ("coupled", &["n=7", "windows=3", "steps=5"], &["air_surface = 15.47278349209902"]),
     ("farm", &["n=11", "limit=20"], &["lightest = 53", "heaviest = 356"]),
     ("heat", &["n=11", "steps=5"], &["mean = 14.898631198347108"]),
+    ("heat3d", &["n=9", "steps=5"], &["hottest = 62.7197265625"]),
+    ("jacobi", &["n=41", "sweeps=9"], &["total = 88.70071411132812"]),
     ("mandelbrot", &["n=16", "limit=20"], &["area = 1.7333984375"]),
+    ("matrix_free", &["n=9"], &["iterations = 16", "error < 1e-7"]),
+    ("multigrid", &["levels=4", "cycles=16"], &["centre = 0.0734457665789197", "reduction < 1e-9"]),
     ("own_library", &["n=9"], &["plain_iterations = 29", "relaxed_iterations = 11", "residual < 1e-8"]),
     ("paths", &["n=101"], &["farthest = 10.96174898470138"]),
     ("pipeline", &["frames=7", "side=23"], &["shortest = 88", "longest = 94"]),

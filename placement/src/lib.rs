@@ -10,6 +10,7 @@ mod placement;
 pub mod plan;
 pub mod ranges;
 pub mod search;
+pub mod spread;
 pub mod tasks;
 pub mod team;
 pub mod tiles;

@@ -1,8 +1,9 @@
-//! Saved results of spp, and the tables, charts and traces drawn from them. Nothing here knows how a result was
-//! obtained.
+//! Saved results of spp, and the tables, charts, heat maps and traces drawn from them. Nothing here knows how a
+//! result was obtained.
 
 pub mod charts;
 pub mod graph;
+pub mod heat_map;
 pub mod page;
 mod reading;
 mod result;

@@ -151,6 +151,23 @@ pub enum Attribute {
     On(UnitKind),
     Expect(Expr),
     Cost(Expr),
+    Layout(Owner),
+    Topology(Topology),
+}
+
+#[derive(Clone, Debug)]
+pub enum Owner {
+    Blocks,
+    /// With the length of a turn, if it is given.
+    Cyclic(Option<Expr>),
+    Function(Closure),
+}
+
+#[derive(Clone, Debug)]
+pub enum Topology {
+    Line,
+    Mesh,
+    Function(Closure),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

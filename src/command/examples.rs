@@ -2,12 +2,16 @@
 
 use crate::Error;
 
-const EXAMPLES: [(&str, &str); 9] = [
+const EXAMPLES: [(&str, &str); 13] = [
     ("cg", include_str!("../../examples/cg/cg.scl")),
     ("coupled", include_str!("../../examples/coupled/coupled.scl")),
     ("farm", include_str!("../../examples/farm/farm.scl")),
     ("heat", include_str!("../../examples/heat/heat.scl")),
+    ("heat3d", include_str!("../../examples/heat3d/heat3d.scl")),
+    ("jacobi", include_str!("../../examples/jacobi/jacobi.scl")),
     ("mandelbrot", include_str!("../../examples/mandelbrot/mandelbrot.scl")),
+    ("matrix_free", include_str!("../../examples/matrix_free/matrix_free.scl")),
+    ("multigrid", include_str!("../../examples/multigrid/multigrid.scl")),
     ("paths", include_str!("../../examples/paths/paths.scl")),
     ("pipeline", include_str!("../../examples/pipeline/pipeline.scl")),
     ("quicksort", include_str!("../../examples/quicksort/quicksort.scl")),

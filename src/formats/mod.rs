@@ -1,6 +1,7 @@
-//! Files of numbers: Matrix Market (`.mtx`, `.mtx.gz`), NumPy's `.npy` and SciPy's sparse `.npz`.
+//! Files of numbers: Matrix Market (`.mtx`, `.mtx.gz`), NumPy's `.npy` and SciPy's sparse `.npz`. A grid can also
+//! be saved as a picture, `.png`.
 //!
-//! A file loads as the declared type of an input, or not at all. What is saved reads back bit for bit, and a
+//! A file loads as the declared type of an input, or not at all. Saved numbers read back bit for bit, and a
 //! destination is either replaced whole or left as it was.
 
 mod contents;
@@ -20,8 +21,9 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use scl_lang::data::Data;
 use scl_lang::types::Type;
+use spp_reports::heat_map;
 
-use contents::{Contents, Form};
+use contents::{Contents, Dense, Form};
 pub use draft::Draft;
 
 /// Why a file could not be loaded or saved. It prints as `FILE[:LINE]: CAUSE`.
@@ -41,6 +43,7 @@ pub fn load(path: &Path, ty: &Type) -> Result<Data, FileError> {
         let contents = match Format::of(path)? {
             Format::Market => market::read(file)?,
             Format::MarketGzip => market::read(MultiGzDecoder::new(file))?,
+            Format::Png => return Err(Flaw::new("a picture can be saved, but not loaded")),
             Format::Npy => Contents::Dense(npy::read(BufReader::new(file))?),
             Format::Npz => Contents::Sparse(npz::read(BufReader::new(file))?),
         };
@@ -65,6 +68,9 @@ pub fn save(path: &Path, data: &Data) -> Result<(), FileError> {
                     market::write(&mut text, &contents)?;
                     text.into_inner().map_err(io::Error::from)?.finish()?;
                 }
+                (Format::Png, Contents::Dense(Dense { shape, values })) => {
+                    heat_map::write(out, shape[0], shape[1], |at| values.get(at).to_f64())?;
+                }
                 (_, Contents::Dense(dense)) => npy::write(out, &dense)?,
                 (_, Contents::Sparse(sparse)) => npz::write(out, &sparse)?,
             }
@@ -87,6 +93,7 @@ enum Format {
     MarketGzip,
     Npy,
     Npz,
+    Png,
 }
 
 impl Format {
@@ -97,14 +104,17 @@ impl Format {
             (".mtx.gz", Format::MarketGzip),
             (".npy", Format::Npy),
             (".npz", Format::Npz),
+            (".png", Format::Png),
         ]
         .into_iter()
         .find_map(|(ending, format)| name.ends_with(ending).then_some(format))
-        .ok_or_else(|| Flaw::new("the name must end in .mtx, .mtx.gz, .npy or .npz"))
+        .ok_or_else(|| Flaw::new("the name must end in .mtx, .mtx.gz, .npy or .npz, or .png for a picture"))
     }
 
     fn accepts(self, form: Form) -> Result<(), Flaw> {
         match (self, form) {
+            (Format::Png, Form::Dense { rank: 2, .. }) => Ok(()),
+            (Format::Png, _) => Err(Flaw::new("only a 2-D grid is saved as a picture")),
             (Format::Npy, Form::Sparse { .. }) => Err(Flaw::new("a sparse matrix is saved as .mtx or .npz")),
             (Format::Npz, Form::Dense { .. }) => Err(Flaw::new(".npz is for sparse matrices; use .npy")),
             (Format::Market | Format::MarketGzip, Form::Dense { rank: 3.., .. }) => {

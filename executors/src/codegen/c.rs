@@ -11,9 +11,10 @@ use super::scalars::from_bits;
 use super::sinks::stored_columns;
 use super::{Source, sliced_rows};
 
-const SUPPORT: [&str; 4] = [
+const SUPPORT: [&str; 5] = [
     include_str!("support/runtime.h"),
     include_str!("support/arithmetic.h"),
+    include_str!("support/interior.h"),
     include_str!("support/slices.h"),
     include_str!("support/tiles.h"),
 ];

@@ -8,9 +8,9 @@ use spp_placement::access::Rows;
 
 use super::emitter::Emitter;
 use super::opencl::{Kernel, Parameters};
+use super::record_words;
 use super::scalars::element_type;
 use super::sliced::{Fold, chosen};
-use super::{may_interleave, record_words};
 
 impl<'a> Emitter<'a> {
     /// `slices` is null if the rows are to be read as they are. `any_index` is one that is safe to read through.
@@ -92,7 +92,7 @@ impl<'a> Emitter<'a> {
             this.before_fold(kernel.pass, rows);
             this.open_sinks(fold.stmt, fold.pass, false);
             let (entry, size) = (this.name(fold.pass.index), this.atom(fold.pass.size));
-            let head = if may_interleave(fold.pass) {
+            let head = if fold.pass.may_interleave() {
                 format!("for (long {entry} = get_local_id(0); {entry} < {size}; {entry} += SPP_GROUP)")
             } else {
                 this.line(format!("const long each = ({size} + SPP_GROUP - 1) / SPP_GROUP, own = get_local_id(0);"));

@@ -13,6 +13,7 @@ use spp_placement::access::Rows;
 use spp_placement::plan::private_columns;
 
 use super::Source;
+use super::interior::Interior;
 use super::scalars::{literal, scalar_type};
 use super::sinks::OpenSink;
 
@@ -45,6 +46,8 @@ pub(super) struct Emitter<'a> {
     pub tiled: FxHashMap<Var, String>,
     /// While a device's kernel is emitted for a pass whose rows may be in slices, the pass and its rows.
     pub device_rows: Option<(&'a Pass, &'a Rows)>,
+    /// While the interior of a pass is emitted, the pass's index and what holds there.
+    pub interior: Option<(Var, Interior<'a>)>,
     numbers: FxHashMap<Var, usize>,
     depth: usize,
 }
@@ -65,6 +68,7 @@ impl<'a> Emitter<'a> {
             folded: None,
             tiled: FxHashMap::default(),
             device_rows: None,
+            interior: None,
             numbers: FxHashMap::default(),
             depth: 0,
         }

@@ -10,6 +10,7 @@ mod c;
 mod columns;
 mod device_rows;
 mod emitter;
+mod interior;
 mod opencl;
 mod points;
 mod queued;
@@ -76,15 +77,6 @@ pub fn fault_of(record: &[u64], faults: &Faults) -> Option<Fault> {
 /// The rows that `step` folds, if it may find them in slices.
 pub fn sliced_rows(step: &Step) -> Option<&Rows> {
     step.pass().and_then(|(_, plan)| plan.rows.as_ref().filter(|_| plan.rows_may_be_sliced))
-}
-
-/// Whether the points may be taken in any order.
-pub fn may_interleave(pass: &Pass) -> bool {
-    pass.sinks.iter().all(|sink| match &sink.kind {
-        SinkKind::Write => true,
-        SinkKind::Reduce(operator) => sinks::commutes(operator),
-        SinkKind::Scan(_) | SinkKind::Append(_) => false,
-    })
 }
 
 /// The C of every step that has any, for people to read.

@@ -8,7 +8,7 @@ use spp_placement::plan::{Repeat, Step};
 use super::emitter::{Dialect, Emitter};
 use super::scalars::{element_type, from_bits};
 use super::sinks::{needs_carry, stored_columns};
-use super::{Source, may_interleave, record_words, sliced_rows};
+use super::{Source, record_words, sliced_rows};
 
 const SUPPORT: [&str; 3] = [
     include_str!("support/device.cl"),
@@ -70,7 +70,7 @@ impl<'a> Emitter<'a> {
         let mut others = self.parameters(&[outputs, appended].concat(), "");
         sliced_rows(step).into_iter().for_each(|rows| self.slice_parameters(rows, &mut others));
         let declared = format!("{}{}", captures.declared, others.declared);
-        let (stride, words) = (if may_interleave(pass) { "SPP_LANES" } else { "1" }, record_words(pass));
+        let (stride, words) = (if pass.may_interleave() { "SPP_LANES" } else { "1" }, record_words(pass));
 
         // A fault returns from this function, so that its work-item still reaches the barriers.
         let fixed = "long mode, long first, long start, long end, ulong *record";

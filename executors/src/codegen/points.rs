@@ -4,7 +4,7 @@ use scl_lang::ir::{Block, Op, Pass, SinkKind};
 use scl_lang::scalar::{Binary, Unary};
 
 use super::emitter::{Dialect, Emitter};
-use super::may_interleave;
+use super::interior::Interior;
 use super::scalars::element_type;
 
 /// A loop of at most this many trips, fixed in the source, is left for the C compiler to unroll.
@@ -34,13 +34,47 @@ impl<'a> Emitter<'a> {
 
     /// The points from the next one up to `end`, which lie in one row if the pass is over a grid.
     fn stretch(&mut self, pass: &'a Pass, end: &str, stride: &str) {
+        let Some(interior) = self.vector_interior(pass) else { return self.alike_points(pass, end, stride) };
+        let next = format!("{}_next", self.name(pass.index));
+        self.find_interior(pass, &interior, &next, end);
+        self.braces(
+            format!("for (long {next}_edge = {next}_inside.from; {next} < {end}; {next}_edge = {end})"),
+            |this| {
+                this.braces(format!("for (; {next} < {next}_edge; {next}++)"), |this| {
+                    this.line("SPP_PLAIN_LOOP");
+                    this.point(pass, &next);
+                });
+                this.line(format!("const long {next}_limit = {next}_inside.to;"));
+                this.interior = Some((pass.index, interior));
+                this.alike_points(pass, &format!("{next}_limit"), stride);
+                this.interior = None;
+            },
+        );
+    }
+
+    /// The interior of the pass, if it has one that vectorises.
+    fn vector_interior(&mut self, pass: &'a Pass) -> Option<Interior<'a>> {
+        if self.dialect != Dialect::C
+            || pass.piecewise
+            || has_few_points(pass)
+            || !pass.may_interleave()
+            || self.interior.is_some()
+        {
+            return None;
+        }
+        self.interior = Some((pass.index, Interior::of(pass, self.vars)?));
+        let vectorises = self.suits_vectors(&pass.body, pass);
+        self.interior.take().filter(|_| vectorises).map(|(_, interior)| interior)
+    }
+
+    /// The same, in one loop.
+    fn alike_points(&mut self, pass: &'a Pass, end: &str, stride: &str) {
         let next = format!("{}_next", self.name(pass.index));
         // Its vector form would have masked loads from unmapped addresses, which some processors take 50 ns for.
         let stays_scalar = pass.piecewise && self.dialect == Dialect::C;
-        let vectorises = !stays_scalar && may_interleave(pass) && self.suits_vectors(&pass.body, pass);
-        let few =
-            pass.axes.last().map_or(pass.size, |axis| axis.extent).as_int().is_some_and(|count| count <= FEW);
-        let laned = vectorises && !few && self.dialect == Dialect::C && self.sums_floats(pass);
+        let vectorises = !stays_scalar && pass.may_interleave() && self.suits_vectors(&pass.body, pass);
+        let laned =
+            vectorises && !has_few_points(pass) && self.dialect == Dialect::C && self.sums_floats(pass);
         if laned {
             self.braces(format!("if ({end} - {next} >= 2 * SPP_TOTALS)"), |this| {
                 this.in_lanes(pass, &next, end)
@@ -57,13 +91,18 @@ impl<'a> Emitter<'a> {
     }
 
     fn point(&mut self, pass: &'a Pass, position: &str) {
+        self.locate(pass, position);
+        self.block(&pass.body, &[]);
+        self.write_outputs(pass);
+    }
+
+    /// Defines the indices that change along a row.
+    pub(super) fn locate(&mut self, pass: &Pass, position: &str) {
         self.define(pass.index, position);
         if let Some(across) = pass.axes.last() {
             let index = self.name(pass.index);
             self.define(across.index, format!("{index} - {index}_start"));
         }
-        self.block(&pass.body, &[]);
-        self.write_outputs(pass);
     }
 
     /// Takes whole groups of points, each point of a group into a total of its own. The compiler may not regroup
@@ -106,19 +145,25 @@ impl<'a> Emitter<'a> {
     /// Whether each statement in `block` has a vector form, and changes no memory but the point's own.
     fn suits_vectors(&self, block: &Block, pass: &Pass) -> bool {
         use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Sqrt};
+        let interior = self.interior.as_ref().map(|(_, interior)| interior);
         block.stmts.iter().all(|stmt| match &stmt.op {
             _ if self.is_tiled(stmt) => true,
             Op::Unary(op, _) => matches!(op, Neg | Not | Abs | Sqrt | Floor | Ceil | IsFinite | Convert(_)),
             Op::Binary(op, ..) => !matches!(op, Binary::Pow | Binary::Atan2),
             Op::Select(..) | Op::Opaque(_) | Op::Load { .. } => true,
-            Op::If { then, otherwise, .. } => {
+            Op::If { condition, then, otherwise } => {
+                let outcome = interior.and_then(|interior| interior.outcome(*condition));
                 stmt.results.iter().all(|&result| !self.vars.ty(result).is_column())
-                    && self.suits_vectors(then, pass)
-                    && self.suits_vectors(otherwise, pass)
+                    && (outcome == Some(false) || self.suits_vectors(then, pass))
+                    && (outcome == Some(true) || self.suits_vectors(otherwise, pass))
             }
             Op::Pass(inner) => self.already_folded(inner).is_some(),
             Op::Put { sink, .. } => pass.sinks.iter().any(|own| own.name == *sink),
-            _ => false,
+            _ => interior.is_some_and(|interior| interior.passes(stmt)),
         })
     }
+}
+
+fn has_few_points(pass: &Pass) -> bool {
+    pass.axes.last().map_or(pass.size, |axis| axis.extent).as_int().is_some_and(|count| count <= FEW)
 }

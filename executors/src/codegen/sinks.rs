@@ -26,19 +26,6 @@ pub(super) struct OpenSink<'a> {
     stores_later: bool,
 }
 
-/// Whether each component is one commutative operation on that component of the two sides.
-pub(super) fn commutes(operator: &Operator) -> bool {
-    let sides = operator.left.iter().zip(&operator.right).map(|(&l, &r)| (Atom::from(l), Atom::from(r)));
-    sides.zip(&operator.body.yields).all(|((left, right), &yielded)| {
-        operator.body.stmts.iter().any(|stmt| match stmt.op {
-            Op::Binary(op, a, b) if yielded == stmt.results[0].into() => {
-                op.commutes() && ((a, b) == (left, right) || (a, b) == (right, left))
-            }
-            _ => false,
-        })
-    })
-}
-
 /// Whether a point must know what the points before it gave.
 pub fn needs_carry(pass: &Pass) -> bool {
     pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_) | SinkKind::Append(_)))
@@ -178,7 +165,7 @@ impl<'a> Emitter<'a> {
         places: &[String],
     ) {
         if let ([Stmt { op: Op::Binary(op, ..), results, .. }], [_]) = (&operator.body.stmts[..], places)
-            && commutes(operator)
+            && operator.commutes()
         {
             let total = self.arithmetic(*op, self.scalar(results[0]), &left[0], &right[0]);
             return self.assign_all(places, &[total]);

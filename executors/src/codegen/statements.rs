@@ -23,6 +23,7 @@ impl<'a> Emitter<'a> {
     /// Emits a statement after which nothing needs the columns in `dying`.
     pub(super) fn stmt(&mut self, stmt: &'a Stmt, mut dying: Vec<Var>) {
         match &stmt.op {
+            _ if self.within_interior(stmt) => {}
             _ if self.is_tiled(stmt) => self.fetch_tiled(stmt),
             Op::Check { .. } | Op::Bounds { .. } | Op::SameSize(..) => self.check(stmt),
             Op::Literal(items) => self.literal_column(stmt, items),

@@ -74,7 +74,7 @@ impl Signature {
         let is_column = |var: &Var| plan.program.vars.ty(*var).is_column();
         Signature {
             step: step.id,
-            traits: Traits { records, interleaves: codegen::may_interleave(pass), uneven: facts.uneven },
+            traits: Traits { records, interleaves: pass.may_interleave(), uneven: facts.uneven },
             record_words: codegen::record_words(pass),
             captures: step.captures.iter().map(is_column).collect(),
             results: step.stmt.results.iter().filter(|var| is_column(var)).count(),

@@ -74,7 +74,7 @@ impl Mapping {
             (false, _) if traits.uneven => 64,
             (false, _) => 4,
             (true, Records::None) => 1 << 16,
-            (true, Records::Folded) => 1 << 10,
+            (true, Records::Folded) => 1 << 12,
             (true, Records::Carried) => 1 << 7,
         };
         let least = match traits.records {

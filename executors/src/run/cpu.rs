@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use scl_lang::fault::Fault;
+use spp_placement::ranges::Ranges;
 use spp_placement::team::block;
 use spp_placement::walk::Launch;
 
@@ -34,6 +35,9 @@ impl Executor<'_> {
         if part.is_empty() {
             return Ok(Vec::new());
         }
+        if let Some(points) = self.spread_points(launch) {
+            return self.run_spread(launch, bound, points);
+        }
         let threads = launch.threads(&self.team, part).min(part.len() / launch.cut.width);
         let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());
         let cuts = cuts(part, launch.cut.width, if dealt { threads * BATCHES } else { threads }, slices);
@@ -48,6 +52,33 @@ impl Executor<'_> {
             Ok(Batch { points, record, appended })
         };
         self.pool.map(threads.min(cuts.len()), cuts.len(), batch).into_iter().collect()
+    }
+
+    /// Each thread takes an equal count of `points`, run by run, and combines their records.
+    fn run_spread(
+        &self,
+        launch: &Launch<Column>,
+        bound: &BoundPass,
+        points: &Ranges,
+    ) -> Result<Vec<Batch>, Fault> {
+        let (count, words) = (points.count(), record_words(launch.pass));
+        let threads = launch.threads(&self.team, &(0..count));
+        let shares = cuts(&(0..count), 1, threads, None);
+        let batch = |k: usize| {
+            let (mut record, mut next, mut before) = (vec![0; words], vec![0; words], 0);
+            bound.neutral(&mut record);
+            for run in points.indices() {
+                let [first, last] =
+                    [shares[k].start, shares[k].end].map(|at| at.saturating_sub(before).min(run.len()));
+                if first < last {
+                    bound.run(run.start + first..run.start + last, None, &mut next)?;
+                    bound.combine(&mut record, &next)?;
+                }
+                before += run.len();
+            }
+            Ok(Batch { points: shares[k].clone(), record, appended: Vec::new() })
+        };
+        self.pool.map(shares.len(), shares.len(), batch).into_iter().collect()
     }
 }
 

@@ -15,6 +15,7 @@ use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, Ledger, Tally, TripCounts};
 use spp_placement::plan::{Step, StepId, StepKind};
+use spp_placement::ranges::Ranges;
 use spp_placement::team::{Cut, Team, Unit};
 use spp_placement::walk::{Args, Dispatch, Driver, Handover, Launch, Value};
 
@@ -58,6 +59,7 @@ pub(super) struct Executor<'a> {
     pub precedents: FxHashMap<StepId, Precedent>,
     pub everywhere: Rc<Home>,
     homes: FxHashMap<(usize, usize), Rc<Home>>,
+    spread_homes: FxHashMap<u64, Rc<Home>>,
     /// The least of any rank, so that all refuse the same columns.
     memory: u64,
     serial: u64,
@@ -163,6 +165,7 @@ impl<'a> Executor<'a> {
             precedents: FxHashMap::default(),
             everywhere: Rc::default(),
             homes: FxHashMap::default(),
+            spread_homes: FxHashMap::default(),
             memory,
             serial: 0,
         }
@@ -211,6 +214,18 @@ impl<'a> Executor<'a> {
         let team = &self.team;
         let home = || Rc::new(Home((0..team.ranks).map(|rank| cut.rank(team, rank).into()).collect()));
         self.homes.entry((cut.rows, cut.width)).or_insert_with(home).clone()
+    }
+
+    /// The home of what a pass writes.
+    pub fn home_for(&mut self, launch: &Launch<Column>) -> Rc<Home> {
+        let Some(spread) = &launch.spread else { return self.home_of(&launch.cut) };
+        let home = || Rc::new(Home((0..self.team.ranks).map(|rank| spread.points(rank)).collect()));
+        self.spread_homes.entry(spread.id).or_insert_with(home).clone()
+    }
+
+    /// This rank's points of a running pass, if that is spread.
+    pub fn spread_points(&self, launch: &Launch<Column>) -> Option<&Ranges> {
+        launch.spread.as_ref().map(|spread| &self.spread_homes[&spread.id].0[self.transport.rank()])
     }
 
     pub fn fault(&self, kind: FaultKind, values: &[i64]) -> Fault {

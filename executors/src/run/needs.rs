@@ -35,7 +35,7 @@ impl Executor<'_> {
             let aligned = read.pattern == Pattern::Own && {
                 let array = column.borrow();
                 array.len >= launch.cut.size()
-                    && (array.home.is_everywhere() || array.home == self.home_of(&launch.cut))
+                    && (array.home.is_everywhere() || array.home == self.home_for(launch))
             };
             if aligned {
                 self.bring(column, parts, &parts.iter().cloned().map(Ranges::from).collect::<Vec<_>>())?;
@@ -104,9 +104,10 @@ impl Executor<'_> {
         read: &Read,
         parts: &[Range<usize>],
     ) -> Result<Vec<Ranges>, Stop> {
+        let spread = launch.spread.as_deref().map(|spread| (spread, self.transport.rank()));
         let mut inspector = Inspector { executor: self, args: &launch.args };
         let needed = |part: &Range<usize>| {
-            let points = Points { range: part.clone(), extents: &launch.extents };
+            let points = Points { range: part.clone(), extents: &launch.extents, spread };
             launch.plan.accesses.needed(read, &points, &mut inspector)
         };
         parts.iter().map(needed).collect()
@@ -123,7 +124,11 @@ fn key(launch: &Launch<Column>, read: &Read) -> Vec<u64> {
         Value::Column(column) => column.borrow().version,
         scalar => scalar.scalar().map_or(0, |value| value.to_bits()),
     });
-    sizes.map(|size| size as u64).chain(inputs).collect()
+    sizes
+        .map(|size| size as u64)
+        .chain(launch.spread.as_ref().map(|spread| spread.id))
+        .chain(inputs)
+        .collect()
 }
 
 struct Inspector<'a, 'e> {

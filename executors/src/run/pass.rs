@@ -9,6 +9,7 @@ use scl_lang::ir::SinkKind;
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
+use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Launch, Value};
 
 use super::arguments::{OnHost, with_buffers};
@@ -31,13 +32,19 @@ pub(super) struct Output {
 impl Executor<'_> {
     pub(super) fn run_pass(&mut self, launch: &Launch<Column>) -> Values {
         let rank = self.transport.rank();
-        let parts: Vec<_> =
-            (0..self.team.units.len()).map(|unit| launch.cut.part(&self.team, rank, unit)).collect();
+        let home = self.home_for(launch);
+        // A spread's points lie within its part, which only a CPU runs.
+        let spread = launch.spread.as_ref().map(|_| &home.0[rank]);
+        let part = |unit| match spread.map(Ranges::hull) {
+            Some(hull) => hull.start as usize..hull.end as usize,
+            None => launch.cut.part(&self.team, rank, unit),
+        };
+        let parts: Vec<_> = (0..self.team.units.len()).map(part).collect();
         if !self.team.is_one_memory() {
             self.supply(launch, &parts)?;
         }
         let slices = self.slices(launch, &parts)?;
-        if launch.queued.is_some() {
+        if launch.sets_precedent {
             self.set_precedent(launch, &parts[parts.len() - 1], slices[parts.len() - 1].clone());
         }
         let outputs = self.outputs(launch, &parts)?;
@@ -48,8 +55,10 @@ impl Executor<'_> {
         } else {
             Vec::new()
         };
-        let home = self.home_of(&launch.cut);
         outputs.iter().try_for_each(|output| self.mark_written(output, &parts, &home))?;
+        for (output, points) in outputs.iter().zip(spread.into_iter().cycle()) {
+            output.column.borrow_mut().on_host = points.clone();
+        }
         Ok(self.results_of(launch, outputs, appended, prefixes.last().map_or(&[], Vec::as_slice)))
     }
 
@@ -214,7 +223,11 @@ impl Executor<'_> {
             true => 0,
             false => column.borrow().len,
         };
-        launch.bytes(part.len(), &self.plan.program.vars, length) + slices.map_or(0, Stored::bytes)
+        launch.bytes(
+            self.spread_points(launch).map_or(part.len(), Ranges::count),
+            &self.plan.program.vars,
+            length,
+        ) + slices.map_or(0, Stored::bytes)
     }
 }
 

@@ -77,7 +77,8 @@ impl Executor<'_> {
         launch: &Launch<Column>,
         parts: &[Range<usize>],
     ) -> Result<Vec<Option<Stored>>, Stop> {
-        let (args, rows) = (&launch.args, codegen::sliced_rows(launch.args.step));
+        let (args, rows) =
+            (&launch.args, codegen::sliced_rows(launch.args.step).filter(|_| launch.spread.is_none()));
         let mut all = vec![None; parts.len()];
         for (unit, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
             let Some(rows) = rows else { break };

@@ -117,7 +117,7 @@ impl<'p> Pricer<'_, 'p> {
 
     fn needed(&mut self, launch: &Launch<Column<'p>>, read: &Read, part: &Range<usize>) -> Ranges {
         let mut inspector = Inspector { sampler: self.sampler, args: &launch.args, inspected: Vec::new() };
-        let points = Points { range: part.clone(), extents: &launch.extents };
+        let points = Points { range: part.clone(), extents: &launch.extents, spread: None };
         let Ok(needed) = launch.plan.accesses.needed(read, &points, &mut inspector);
         for index in inspector.inspected {
             self.inspect(launch.args.column(index));

@@ -8,9 +8,13 @@ use scl_lang::scalar::Binary;
 
 use super::{Accesses, Pattern, Reach, ReachId, Read};
 use crate::ranges::Ranges;
+use crate::spread::Spread;
 
 /// Arithmetic on two sets with more pairs of runs than this works on the hull of the smaller.
 const MOST_PAIRS: usize = 4096;
+
+/// The most members of a set that a product lists one by one.
+const MOST_MULTIPLES: u64 = 1 << 22;
 
 /// The points of one part.
 #[derive(Clone, Debug)]
@@ -19,6 +23,8 @@ pub struct Points<'a> {
     pub range: Range<usize>,
     /// Of every axis; none for an array.
     pub extents: &'a [usize],
+    /// If the part is a rank of this spread, whose points then stand in for `range`.
+    pub spread: Option<(&'a Spread, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,9 +79,19 @@ impl<I: Inspect> Evaluation<'_, I> {
         if let Some(known) = self.known.get(&(id, wanted)) {
             return Ok(known.clone());
         }
-        let Points { range, extents } = self.points;
+        let Points { range, extents, spread } = self.points;
         let set = match self.formulas[id] {
-            Reach::Index => range.clone().into(),
+            Reach::Arithmetic(Binary::Mul, a, b) if spread.is_some() => {
+                let (a, b) = (self.set(a, wanted)?, self.set(b, wanted)?);
+                multiples(&a, &b)
+                    .or_else(|| multiples(&b, &a))
+                    .unwrap_or_else(|| arithmetic(Binary::Mul, a, b))
+            }
+            Reach::Modulo(a, b) => modulo(self.set(a, Wanted::Values)?, self.set(b, Wanted::Values)?),
+            Reach::Index => spread.map_or_else(|| range.clone().into(), |(spread, rank)| spread.points(rank)),
+            Reach::Axis(axis) if spread.is_some() => {
+                spread.map(|(spread, rank)| spread.axes(rank)[axis].clone()).unwrap_or_default()
+            }
             Reach::Axis(0) => {
                 let width = extents[1..].iter().product::<usize>().max(1);
                 (range.start / width..range.end / width).into()
@@ -106,6 +122,29 @@ impl<I: Inspect> Evaluation<'_, I> {
 
 /// A run by its first and last member, wide enough that arithmetic on it cannot overflow.
 type Closed = (i128, i128);
+
+/// The exact product of `set` and a single `factor`, so that the rows of a box stay apart.
+fn multiples(set: &Ranges, factor: &Ranges) -> Option<Ranges> {
+    let factor = only_member(factor)?;
+    let members =
+        set.runs().iter().fold(0u64, |count, run| count.saturating_add(run.end.abs_diff(run.start)));
+    let products = set.runs().iter().cloned().flatten().map(|member| i128::from(member) * i128::from(factor));
+    (members <= MOST_MULTIPLES).then(|| fitted(products.map(|product| (product, product)).collect()))
+}
+
+fn modulo(set: Ranges, period: Ranges) -> Ranges {
+    match only_member(&period).filter(|&period| period > 0) {
+        Some(length) => arithmetic(Binary::Rem, arithmetic(Binary::Add, set.clone(), period.clone()), period)
+            .intersection(&Ranges::run(0..length))
+            .union(&Ranges::run(0..if set.hull().start < -length { length } else { 0 })),
+        None => Ranges::anything(),
+    }
+}
+
+fn only_member(set: &Ranges) -> Option<i64> {
+    let hull = set.hull();
+    (hull.start.checked_add(1) == Some(hull.end) && hull.end < i64::MAX).then_some(hull.start)
+}
 
 fn arithmetic(op: Binary, a: Ranges, b: Ranges) -> Ranges {
     let coarse = |set: &Ranges, other: &Ranges| -> Vec<Closed> {

@@ -5,6 +5,7 @@
 //! part's halo, ghost list or replicated operand, all by one mechanism.
 
 mod evaluate;
+mod halo;
 mod rows;
 
 use rustc_hash::FxHashMap;
@@ -12,6 +13,7 @@ use scl_lang::ir::{Atom, Block, Op, Pass, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 
 pub use evaluate::{Inspect, Points, Wanted};
+pub use halo::Halo;
 pub use rows::Rows;
 
 /// The columns that a pass reads from outside.
@@ -55,6 +57,8 @@ enum Reach {
     Axis(usize),
     Uniform(Atom),
     Arithmetic(Binary, ReachId, ReachId),
+    /// A remainder that is never negative.
+    Modulo(ReachId, ReachId),
     Either(ReachId, ReachId),
     /// From the least of the first to just before the greatest of the second.
     Between(ReachId, ReachId),
@@ -93,6 +97,14 @@ impl<'a> Definitions<'a> {
 
     pub(crate) fn of(&self, atom: Atom) -> Option<&'a Op> {
         self.ops.get(&atom.var()?).copied()
+    }
+
+    /// If a selection adds the period to a remainder where that is negative, the operands of the remainder.
+    fn modulo(&self, condition: Atom, raised: Atom, rest: Atom) -> Option<(Atom, Atom)> {
+        let &Op::Binary(Binary::Rem, value, period) = self.of(rest)? else { return None };
+        let is_negative =
+            matches!(*self.of(condition)?, Op::Binary(Binary::Lt, a, b) if (a, b) == (rest, Atom::int(0)));
+        (is_negative && rows::is_sum(self.of(raised)?, rest, period)).then_some((value, period))
     }
 
     /// If `a + b` runs through `start..end` as an inner index counts up, those two.
@@ -148,7 +160,7 @@ impl Accesses {
                     depends_on.extend(atom.var());
                     Pattern::Computed
                 }
-                Reach::Arithmetic(_, a, b) | Reach::Either(a, b) => {
+                Reach::Arithmetic(_, a, b) | Reach::Modulo(a, b) | Reach::Either(a, b) => {
                     open.extend([(a, bounding), (b, bounding)]);
                     Pattern::Computed
                 }
@@ -255,7 +267,10 @@ impl Analysis<'_> {
                     None => Reach::Arithmetic(op, self.reach(a), self.reach(b)),
                 }
             }
-            Some(&Op::Select(_, a, b)) => Reach::Either(self.reach(a), self.reach(b)),
+            Some(&Op::Select(condition, a, b)) => match self.definitions.modulo(condition, a, b) {
+                Some((value, period)) => Reach::Modulo(self.reach(value), self.reach(period)),
+                None => Reach::Either(self.reach(a), self.reach(b)),
+            },
             Some(&Op::Load { column, index }) if self.captures.contains(&column) => {
                 Reach::Load(column, self.reach(index))
             }

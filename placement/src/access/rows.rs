@@ -139,7 +139,7 @@ impl Rows {
     }
 }
 
-fn is_sum(op: &Op, a: Atom, b: Atom) -> bool {
+pub(super) fn is_sum(op: &Op, a: Atom, b: Atom) -> bool {
     matches!(*op, Op::Binary(Binary::Add, x, y) if (x, y) == (a, b) || (x, y) == (b, a))
 }
 

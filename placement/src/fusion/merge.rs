@@ -17,7 +17,7 @@ pub enum Joint {
 /// How `later` can join `earlier`, given a test for sizes that are known to be equal.
 pub fn joint(earlier: &Stmt, later: &Stmt, equal: impl Fn(Atom, Atom) -> bool) -> Option<Joint> {
     let (Op::Pass(producer), Op::Pass(consumer)) = (&earlier.op, &later.op) else { return None };
-    if producer.on != consumer.on || spoils_tiles(producer, consumer) {
+    if producer.on != consumer.on || producer.layout != consumer.layout || spoils_tiles(producer, consumer) {
         return None;
     }
     let mut sinks = producer.sinks_with(&earlier.results);

@@ -18,6 +18,8 @@ pub struct Queued {
     pub columns: Vec<Var>,
     /// Whether the host would wait for any of the passes, if it launched them on a device one by one.
     pub waits: bool,
+    /// Whether only its counter ends it, and its passes only write, from the same places on every trip.
+    pub only_sweeps: bool,
 }
 
 #[derive(Debug)]
@@ -41,12 +43,14 @@ impl Queued {
             }
             items.push(is_pass.map_or_else(|| Item::Scalar(stmt.clone()), Item::Pass));
         }
+        let sweeps = |item: &Item| !matches!(item, Item::Pass(id) if !is_sweep(&steps[id.0], &varying));
+        let only_sweeps = repeat.body.yields[0] == Atom::bool(true) && items.iter().all(sweeps);
         let outside = repeat.body.free_vars().into_iter();
         let outside = outside.filter(|var| !repeat.params.contains(var) && *var != repeat.counter);
         let (columns, scalars): (_, Vec<Var>) = outside.partition(|&var| vars.ty(var).is_column());
         let own = repeat.params.iter().copied().filter(|&var| !vars.ty(var).is_column());
         let waits = items.iter().any(|item| matches!(item, Item::Pass(id) if steps[id.0].keeps_record()));
-        Some(Queued { items, scalars: own.chain(scalars).collect(), columns, waits })
+        Some(Queued { items, scalars: own.chain(scalars).collect(), columns, waits, only_sweeps })
     }
 
     pub fn passes(&self) -> impl Iterator<Item = StepId> {
@@ -95,6 +99,14 @@ fn is_steady(step: &Step, varying: &FxHashSet<Var>) -> bool {
         && pass.on != Some(UnitKind::Cpu)
         && pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Write | SinkKind::Reduce(_)))
         && sizes.all(|size: Atom| size.var().is_none_or(|var| !varying.contains(&var)))
+}
+
+fn is_sweep(step: &Step, varying: &FxHashSet<Var>) -> bool {
+    step.pass().is_some_and(|(pass, plan)| {
+        let mut deciding = plan.accesses.reads.iter().flat_map(|read| &read.depends_on);
+        pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Write))
+            && !deciding.any(|var| varying.contains(var))
+    })
 }
 
 fn is_scalar(stmt: &Stmt, vars: &Vars) -> bool {

@@ -18,6 +18,8 @@ pub struct Rotation {
     trips: Vec<Turn>,
     /// The trip that follows the last.
     again: usize,
+    /// How many slots the loop was given.
+    given: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,7 +62,8 @@ impl Rotation {
     ) -> Option<Rotation> {
         let is_column = |var: &Var| plan.program.vars.ty(*var).is_column();
         let params: Vec<Var> = repeat.params.iter().copied().filter(is_column).collect();
-        let mut planner = Planner { plan, slots: given, held: FxHashMap::default() };
+        let (slots, given) = (given.clone(), given.len());
+        let mut planner = Planner { plan, slots, held: FxHashMap::default() };
         let (mut starts, mut trips) = (vec![(0..params.len()).collect::<Vec<_>>()], Vec::new());
         while trips.len() < MOST_TRIPS {
             planner.held = queued.columns.iter().copied().zip(params.len()..).collect();
@@ -71,7 +74,7 @@ impl Rotation {
             let ending: Vec<usize> = yielded.map(|var| planner.held[&var]).collect();
             trips.push(Turn { passes, ending: ending.clone() });
             if let Some(again) = starts.iter().position(|start| *start == ending) {
-                return Some(Rotation { slots: planner.slots, trips, again });
+                return Some(Rotation { slots: planner.slots, trips, again, given });
             }
             starts.push(ending);
         }
@@ -82,6 +85,13 @@ impl Rotation {
     pub fn turn(&self, done: usize) -> &Turn {
         let period = self.trips.len() - self.again;
         &self.trips[done.checked_sub(self.again).map_or(done, |since| self.again + since % period)]
+    }
+
+    /// The slots that hold values after `done` queued trips.
+    pub fn alive(&self, done: usize) -> impl Iterator<Item = usize> {
+        let own = self.trips[0].ending.len();
+        let slot = move |k: usize| done.checked_sub(1).map_or(k, |last| self.turn(last).ending[k]);
+        (0..own).map(slot).chain(own..self.given)
     }
 
     /// Every different trip.

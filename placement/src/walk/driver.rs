@@ -1,15 +1,17 @@
 //! What the walker asks of whoever runs or prices the steps.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use scl_lang::fault::{DEPTH_LIMIT, Fault};
 use scl_lang::ir::{Atom, Pass, SinkKind, Var, Vars};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 
-use super::{Dispatch, Frame, Handover};
+use super::{Dispatch, Frame, Handover, Tiles};
 use crate::access::Pattern;
 use crate::plan::{Body, PassPlan, Repeat, Step};
+use crate::spread::Spread;
 use crate::team::{Cut, Team};
 
 #[derive(Clone, Debug)]
@@ -43,6 +45,12 @@ pub struct Launch<'a, C> {
     /// If the loop around it is handed over, the threads that share each of its passes. On a device the host then
     /// does not wait for the pass, and on a CPU it costs one meeting of the threads in place of a launch.
     pub queued: Option<usize>,
+    /// Whether the loop around it may be handed over after this trip, to be launched alike on the others.
+    pub sets_precedent: bool,
+    /// If the loop around it runs several trips in one pass over memory.
+    pub tiles: Option<Tiles>,
+    /// If this, and not `cut`, says which rank takes which points.
+    pub spread: Option<Arc<Spread>>,
     /// For a farm, the batches of rows that the CPU workers of all ranks take as they come free, in place of `cut`.
     pub batches: Option<usize>,
 }

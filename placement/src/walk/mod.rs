@@ -6,9 +6,13 @@
 
 mod driver;
 mod effort;
+mod layouts;
 mod queue;
 mod scalar;
 mod tasks;
+mod tiles;
+
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use scl_lang::fault::{Fault, FaultKind};
@@ -17,13 +21,15 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
 pub use driver::{Args, Doubt, Driver, Launch, Trip, Value};
-pub use queue::Handover;
+pub use queue::{Handover, Way};
 pub use scalar::{arithmetic, evaluate};
 pub use tasks::{Brief, Dispatch};
+pub use tiles::{Sweeps, Tiles};
 
 use crate::access::Pattern;
 use crate::ledger::TripCounts;
 use crate::plan::{self, Action, Body, Node, Operand, PassPlan, Plan, Repeat, Routine, Step, StepId};
+use crate::spread::Spread;
 use crate::team::{Cut, Eligible, GRAIN, Team};
 
 /// The trips of a fine-grained loop after which its steps are judged.
@@ -54,6 +60,8 @@ pub struct Walker<'a, D: Driver> {
     /// The most trips that the loops around this point can make together.
     repeats: u64,
     queue: Option<queue::Queue>,
+    /// The latest of each pass, with a hash of what decided it.
+    spreads: FxHashMap<StepId, (u64, Option<Arc<Spread>>)>,
     trips: TripCounts,
 }
 
@@ -106,6 +114,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             effort: (0, 0),
             repeats: 1,
             queue: None,
+            spreads: FxHashMap::default(),
             trips: TripCounts::new(),
         }
     }
@@ -254,7 +263,21 @@ impl<'a, D: Driver> Walker<'a, D> {
         let work = if pass.uneven { work.max(GRAIN) } else { work };
         self.effort.1 = self.effort.1.wrapping_add(work.saturating_mul(cut.size() as u64).min(1 << 40));
         let sliced = plan.rows_recur && self.repeats >= LAUNCHES_FOR_SLICES;
-        let mut launch = Launch { args, pass, plan, cut, extents, work, sliced, queued: None, batches: None };
+        let mut launch = Launch {
+            args,
+            pass,
+            plan,
+            cut,
+            extents,
+            work,
+            sliced,
+            queued: None,
+            batches: None,
+            spread: None,
+            tiles: None,
+            sets_precedent: false,
+        };
+        launch.spread = self.spread(&launch);
         launch.batches = self.batches(&launch, counted);
         self.join_queue(&mut launch);
         self.driver.pass(launch)

@@ -1,7 +1,8 @@
-//! Decides whether the one unit that has all the work runs the rest of a loop without the walker, from what the
-//! first trip showed.
+//! Decides whether the rest of a loop runs without the walker, and in which way, from what the first trip showed.
 
-use super::{COARSE_TRIAL, Driver, Frame, Launch, Trip, Walker};
+use scl_lang::ir::Var;
+
+use super::{COARSE_TRIAL, Driver, Frame, Launch, Sweeps, Tiles, Trip, Walker};
 use crate::plan::{Queued, Repeat};
 
 /// The trips that pay for handing a loop over.
@@ -16,26 +17,42 @@ pub struct Handover<'a, C> {
     pub frame: &'a Frame<C>,
     /// The trip to stop before, at the latest.
     pub until: i64,
-    /// On a CPU, the size of the crew that shares every pass.
-    pub threads: usize,
+    pub way: Way,
 }
 
-/// The innermost loop, if it is to be handed over.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
+pub enum Way {
+    /// On the one unit that has all the work. On a CPU, a crew of this many threads shares every pass.
+    Alone(usize),
+    /// On the CPUs of all ranks.
+    Tiles(Tiles),
+}
+
+/// The innermost loop, if it may be handed over.
+#[derive(Clone)]
 pub(super) struct Queue {
-    /// The most threads that any of its passes keeps busy.
-    threads: usize,
+    /// The most threads that any of its passes keeps busy, if one unit can run it.
+    threads: Option<usize>,
+    /// While all its passes are sweeps, with the columns that it only reads.
+    sweeps: Option<(Sweeps, Vec<Var>)>,
+    /// What its first trip has settled.
+    tiles: Option<Tiles>,
+    settled: bool,
 }
 
 impl<D: Driver> Walker<'_, D> {
     pub(super) fn open_queue(&mut self, repeat: &Repeat, limit: Option<i64>) {
-        let on_device = |queued: &Queued| {
-            queued.waits && self.team.is_device_alone() && self.driver.devices_have_doubles()
-        };
-        let suits =
-            repeat.queued.as_ref().is_some_and(|queued| self.team.is_one_memory() || on_device(queued));
-        self.queue =
-            (suits && limit.is_none_or(|limit| limit >= LEAST_TRIPS)).then_some(Queue { threads: 1 });
+        let long = |_: &&Queued| limit.is_none_or(|limit| limit >= LEAST_TRIPS);
+        self.queue = repeat.queued.as_ref().filter(long).map(|queued| {
+            let on_device = queued.waits && self.team.is_device_alone() && self.driver.devices_have_doubles();
+            let sweeps = queued.only_sweeps && limit.is_some() && !self.team.has_device();
+            Queue {
+                threads: (self.team.is_one_memory() || on_device).then_some(1),
+                sweeps: sweeps.then(|| (Sweeps::default(), queued.columns.clone())),
+                tiles: None,
+                settled: false,
+            }
+        });
     }
 
     /// A crew's threads keep their points, which does not suit a pass whose points are dealt out.
@@ -43,13 +60,15 @@ impl<D: Driver> Walker<'_, D> {
         let Some(queue) = self.queue.as_mut() else { return };
         if self.team.is_one_memory() {
             let threads = launch.threads(self.team, &(0..launch.cut.size()));
-            if threads > 1 && (launch.plan.uneven || launch.is_ragged() && !launch.sliced) {
-                self.queue = None;
-                return;
-            }
-            queue.threads = queue.threads.max(threads);
+            let dealt = threads > 1 && (launch.plan.uneven || launch.is_ragged() && !launch.sliced);
+            queue.threads = queue.threads.filter(|_| !dealt).map(|most| most.max(threads));
         }
-        launch.queued = Some(queue.threads);
+        queue.sweeps = queue.sweeps.take().filter(|_| !queue.settled).and_then(|(sweeps, unchanged)| {
+            let setting = (self.team, &self.plan.program.vars);
+            Some((sweeps.with(launch, &unchanged, setting, |column| self.driver.length(column))?, unchanged))
+        });
+        (launch.queued, launch.tiles) = (queue.threads, queue.tiles);
+        launch.sets_precedent = !queue.settled && (queue.threads.is_some() || queue.sweeps.is_some());
     }
 
     /// `tiny` says that the loop's steps are so small that it should be compiled whole, if it goes on for long.
@@ -59,12 +78,15 @@ impl<D: Driver> Walker<'_, D> {
         trip: &mut Trip<D::Column>,
         tiny: bool,
     ) -> Result<(), D::Error> {
-        let Some((Queue { threads }, queued)) = self.queue.zip(repeat.queued.as_ref()) else { return Ok(()) };
+        let Some((queue, queued)) = self.queue.as_mut().zip(repeat.queued.as_ref()) else { return Ok(()) };
+        (queue.tiles, queue.settled) =
+            (queue.sweeps.take().and_then(|(sweeps, _)| sweeps.tiles(self.team)), true);
+        let Some(way) = queue.tiles.map(Way::Tiles).or(queue.threads.map(Way::Alone)) else { return Ok(()) };
         let trial = if tiny && self.team.is_one_memory() { COARSE_TRIAL } else { i64::MAX };
         let until = trip.limit.map_or(trial, |limit| limit.min(trial));
         if trip.again == Some(false) || trip.counter >= until {
             return Ok(());
         }
-        self.driver.queue(Handover { repeat, queued, trip, frame: &self.frame, until, threads })
+        self.driver.queue(Handover { repeat, queued, trip, frame: &self.frame, until, way })
     }
 }

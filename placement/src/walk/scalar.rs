@@ -31,7 +31,7 @@ impl<D: Driver> Walker<'_, D> {
     }
 }
 
-/// Runs arithmetic, a check, or a conditional of those, on `scalars`, and adds its results to them.
+/// Runs arithmetic, a check, or a conditional or loop of those, on `scalars`, and adds its results to them.
 pub fn evaluate(stmt: &Stmt, scalars: &mut FxHashMap<Var, Scalar>) -> Result<(), Fault> {
     fn read(scalars: &FxHashMap<Var, Scalar>, atom: &Atom) -> Option<Scalar> {
         match atom {
@@ -45,6 +45,29 @@ pub fn evaluate(stmt: &Stmt, scalars: &mut FxHashMap<Var, Scalar>) -> Result<(),
         for (&result, atom) in stmt.results.iter().zip(&arm.yields) {
             scalars.extend(read(scalars, atom).map(|value| (result, value)));
         }
+    } else if let Op::Loop(repeat) = &stmt.op {
+        let all = |atoms: &[Atom], scalars: &_| {
+            atoms.iter().filter_map(|atom| read(scalars, atom)).collect::<Vec<_>>()
+        };
+        let mut state = all(&[&[repeat.enter], &repeat.inits[..]].concat(), scalars);
+        for counter in
+            0..repeat.limit.and_then(|limit| read(scalars, &limit)).map_or(i64::MAX, Scalar::to_int)
+        {
+            if !state[0].is_true() {
+                break;
+            }
+            scalars.extend(
+                repeat
+                    .params
+                    .iter()
+                    .copied()
+                    .zip(state.drain(1..))
+                    .chain([(repeat.counter, Scalar::Int(counter))]),
+            );
+            repeat.body.stmts.iter().try_for_each(|inner| evaluate(inner, scalars))?;
+            state = all(&repeat.body.yields, scalars);
+        }
+        scalars.extend(stmt.results.iter().copied().zip(state.drain(1..)));
     } else if let Some(value) = arithmetic(&stmt.op, |atom| read(scalars, atom)) {
         scalars.insert(stmt.results[0], value);
     }

@@ -62,11 +62,7 @@ impl Chart {
         let (width, height) = (PNG_SCALE * WIDTH, PNG_SCALE * self.height(result));
         let mut pixels = vec![0; 3 * (width * height) as usize];
         self.draw(result, BitMapBackend::with_buffer(&mut pixels, (width, height)), PNG_SCALE)?;
-        let mut encoder = png::Encoder::new(out, width, height);
-        encoder.set_color(png::ColorType::Rgb);
-        let mut writer = encoder.write_header()?;
-        writer.write_image_data(&pixels)?;
-        Ok(writer.finish()?)
+        Ok(encode_png(out, (width, height), &pixels)?)
     }
 
     fn height(self, result: &SavedResult) -> u32 {
@@ -111,4 +107,16 @@ impl Span {
             Span::Run => "run phase",
         }
     }
+}
+
+pub(crate) fn encode_png(
+    out: impl std::io::Write,
+    (width, height): (u32, u32),
+    rgb: &[u8],
+) -> Result<(), png::EncodingError> {
+    let mut encoder = png::Encoder::new(out, width, height);
+    encoder.set_color(png::ColorType::Rgb);
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(rgb)?;
+    writer.finish()
 }

@@ -1,4 +1,4 @@
-//! Checks attributes. `@layout`, `@topology` and `@async` are checked, but leave nothing in the tree.
+//! Checks attributes. `@async` is checked, but leaves nothing in the tree.
 
 use super::checker::{Checker, Checking, Failure};
 use super::convert::{describe, expected};
@@ -7,7 +7,7 @@ use super::suggest;
 use super::values::{Callable, Value};
 use crate::diagnostic::Diagnostic;
 use crate::syntax::ast;
-use crate::tree::{Attribute, Stmt, StmtKind, UnitKind};
+use crate::tree::{Attribute, Owner, Stmt, StmtKind, Topology, UnitKind};
 use crate::types::Type;
 
 /// Each attribute, and the words that have a meaning of their own as its argument.
@@ -102,30 +102,33 @@ impl<'a> Checker<'a> {
                 other => return Err(expected("a number", &other).into()),
             },
             ("async", _) => self.expr_as(arg, &Type::INT).map(|_| None)?,
-            _ if is_keyword_argument(attribute, arg) => None,
-            ("layout", _) => self.layout(arg).map(|()| None)?,
-            _ => self.topology(arg).map(|()| None)?,
+            ("layout", Some("blocks")) => Some(Attribute::Layout(Owner::Blocks)),
+            ("layout", Some("cyclic")) => Some(Attribute::Layout(Owner::Cyclic(None))),
+            ("layout", _) => Some(Attribute::Layout(self.layout(arg)?)),
+            (_, Some("line")) => Some(Attribute::Topology(Topology::Line)),
+            (_, Some("mesh")) => Some(Attribute::Topology(Topology::Mesh)),
+            _ => Some(Attribute::Topology(self.topology(arg)?)),
         })
     }
 
-    fn layout(&mut self, arg: &'a ast::Expr) -> Checking<()> {
+    fn layout(&mut self, arg: &'a ast::Expr) -> Checking<Owner> {
         if let Some([block_length]) = arg.call_of("cyclic") {
-            return self.expr_as(block_length, &Type::INT).map(drop);
+            return self.expr_as(block_length, &Type::INT).map(|length| Owner::Cyclic(Some(length)));
         }
         let usage = "`@layout` takes `blocks`, `cyclic`, `cyclic(k)` or a function `(i, n, parts) -> int`";
         let owner = self.function_argument(arg, usage)?;
-        self.closure(owner, &[Type::INT; 3], Some(&Type::INT)).map(drop)
+        self.closure(owner, &[Type::INT; 3], Some(&Type::INT)).map(|(owner, _)| Owner::Function(owner))
     }
 
-    fn topology(&mut self, arg: &'a ast::Expr) -> Checking<()> {
+    fn topology(&mut self, arg: &'a ast::Expr) -> Checking<Topology> {
         let usage =
             "`@topology` takes `line`, `mesh` or a function from the number of parts to a tuple of counts";
         let arrange = self.function_argument(arg, usage)?;
         match self.closure(arrange, &[Type::INT], None)? {
-            (_, Type::Tuple(counts))
+            (arrange, Type::Tuple(counts))
                 if (1..=3).contains(&counts.len()) && counts.iter().all(|ty| *ty == Type::INT) =>
             {
-                Ok(())
+                Ok(Topology::Function(arrange))
             }
             (_, other) => {
                 Err(Diagnostic::error(arg.span, format!("this function gives {}", describe(&other)))

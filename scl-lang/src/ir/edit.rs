@@ -81,6 +81,7 @@ impl Op {
                 extents
                     .chain(operators.flat_map(|op| &mut op.neutral))
                     .chain([&mut pass.size])
+                    .chain(pass.layout.iter_mut().flat_map(|layout| &mut layout.args))
                     .for_each(atom);
             }
             Op::Sort { length, keys, .. } => {

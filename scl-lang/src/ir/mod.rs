@@ -6,12 +6,14 @@
 //! the whole program, and is visible in the rest of its block, nested blocks included.
 
 mod edit;
+mod layout;
 mod print;
 mod properties;
 mod tasks;
 mod verify;
 mod visit;
 
+pub use layout::{Layout, LayoutRule, Owner, Topology};
 pub use tasks::{Collective, Items, Meeting, Stage, TaskForm, Tasks};
 pub use verify::verify;
 
@@ -214,6 +216,7 @@ pub struct Pass {
     pub piecewise: bool,
     /// What `@on` asked for.
     pub on: Option<UnitKind>,
+    pub layout: Option<Layout>,
     /// The sites of the passes that were fused into this one.
     pub fused: Vec<Site>,
 }

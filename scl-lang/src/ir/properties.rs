@@ -1,6 +1,6 @@
 //! What an operation gives and does, as far as moving or removing it is concerned.
 
-use super::{Atom, Op, Pass, Program, Var, Vars};
+use super::{Atom, Op, Operator, Pass, Program, SinkKind, Var, Vars};
 use crate::fault::FaultKind;
 use crate::scalar::Scalar;
 use crate::types::ScalarType;
@@ -18,11 +18,35 @@ impl Pass {
     /// No array has more cells, so sums of a few indices and extents cannot overflow.
     pub const MOST_POINTS: i64 = 1 << 60;
 
+    /// Whether the points may be taken in any order.
+    pub fn may_interleave(&self) -> bool {
+        self.sinks.iter().all(|sink| match &sink.kind {
+            SinkKind::Write => true,
+            SinkKind::Reduce(operator) => operator.commutes(),
+            SinkKind::Scan(_) | SinkKind::Append(_) => false,
+        })
+    }
+
     /// What each point gives to a `Write` sink.
     pub fn written(&self, name: Var) -> Option<Atom> {
         self.body.stmts.iter().find_map(|stmt| match &stmt.op {
             Op::Put { sink, values } if *sink == name => values.first().copied(),
             _ => None,
+        })
+    }
+}
+
+impl Operator {
+    /// Whether each component is one commutative operation on that component of the two sides.
+    pub fn commutes(&self) -> bool {
+        let sides = self.left.iter().zip(&self.right).map(|(&l, &r)| (Atom::from(l), Atom::from(r)));
+        sides.zip(&self.body.yields).all(|((left, right), &yielded)| {
+            self.body.stmts.iter().any(|stmt| match stmt.op {
+                Op::Binary(op, a, b) if yielded == stmt.results[0].into() => {
+                    op.commutes() && ((a, b) == (left, right) || (a, b) == (right, left))
+                }
+                _ => false,
+            })
         })
     }
 }

@@ -20,7 +20,8 @@ impl Op {
                 let extents = pass.axes.iter().map(|axis| axis.extent);
                 let operators = pass.sinks.iter().filter_map(|sink| sink.kind.operator());
                 let neutrals = operators.flat_map(|op| op.neutral.iter().copied());
-                std::iter::once(pass.size).chain(extents).chain(neutrals).collect()
+                let layout = pass.layout.iter().flat_map(|layout| layout.args.iter().copied());
+                std::iter::once(pass.size).chain(extents).chain(neutrals).chain(layout).collect()
             }
             Op::Sort { length, keys, .. } => {
                 std::iter::once(*length).chain(keys.iter().map(|&key| key.into())).collect()

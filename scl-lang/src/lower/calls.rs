@@ -1,14 +1,14 @@
 //! Calls: inlined, recursive, interpreted and external.
 
 use super::crew::Callers;
-use super::flow::{Frame, Slot};
+use super::flow::{Flow, Frame, Slot};
 use super::survey::{self, Node};
 use super::value::{Array, Passing, Value};
 use super::{Context, Lowerer};
 use crate::data::LeafType;
 use crate::ir::{self, Atom, Op};
 use crate::source::{Site, Span};
-use crate::tree::{Body, Expr, ExternId, Function, FunctionId, LocalId, Mode, UnitKind};
+use crate::tree::{self, Body, Expr, ExternId, Function, FunctionId, LocalId, Mode, UnitKind};
 use crate::types::Type;
 
 /// A recursive function, with what its code depends on at the call.
@@ -29,6 +29,10 @@ pub struct Callable {
 }
 
 impl<'a> Lowerer<'a> {
+    pub fn callable(&mut self, closure: &'a tree::Closure) -> Flow<Callable> {
+        Ok(Callable { function: closure.function, captured: self.exprs(&closure.captured)? })
+    }
+
     pub fn invoke(&mut self, f: &Callable, args: impl IntoIterator<Item = Value>) -> Value {
         self.call(f.function, f.captured.iter().cloned().chain(args).collect())
     }

@@ -65,6 +65,7 @@ impl Lowerer<'_> {
             uneven,
             piecewise: false,
             on: self.context.on,
+            layout: self.layout(),
             fused: Vec::new(),
         };
         self.push(results, Op::Pass(Box::new(pass)));

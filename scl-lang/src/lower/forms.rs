@@ -18,7 +18,7 @@ impl<'a> Lowerer<'a> {
         let values = self.exprs(exprs)?;
         let mut functions = Vec::new();
         for closure in closures {
-            functions.push(Callable { function: closure.function, captured: self.exprs(&closure.captured)? });
+            functions.push(self.callable(closure)?);
         }
         // An `spmd` in a pass has one worker, and `team()` beside it must say so.
         let runs_spmd = functions.iter().any(|f| self.reaching.spmd.contains(&f.function));

@@ -12,6 +12,7 @@ mod emit;
 mod expr;
 mod flow;
 mod forms;
+mod layouts;
 mod loops;
 mod periodic;
 mod rearrange;
@@ -78,6 +79,8 @@ struct Lowerer<'a> {
     lengths: FxHashSet<Atom>,
     /// The leaves of each output.
     outputs: Vec<Vec<Atom>>,
+    /// Those that attributes have asked for.
+    layouts: Vec<ir::Layout>,
     expressions: usize,
     /// Where inlining went past its limit.
     too_large: Option<Span>,
@@ -90,6 +93,8 @@ struct Context {
     /// The innermost call in the user's own text.
     caller: Option<Span>,
     on: Option<UnitKind>,
+    /// A position in [`Lowerer::layouts`].
+    layout: Option<usize>,
     expect: Option<Atom>,
     crew: Crew,
     in_kernel: bool,
@@ -107,6 +112,7 @@ impl Context {
             site,
             caller: site.caller,
             on: None,
+            layout: None,
             expect: None,
             crew: Crew::Team(0),
             in_kernel: false,
@@ -135,6 +141,7 @@ impl<'a> Lowerer<'a> {
             chosen_periodic: Vec::new(),
             lengths: FxHashSet::default(),
             outputs: vec![Vec::new(); program.outputs.len()],
+            layouts: Vec::new(),
             expressions: 0,
             too_large: None,
         }

@@ -28,6 +28,8 @@ impl<'a> Lowerer<'a> {
                 Attribute::On(unit) => self.context.on = Some(*unit),
                 Attribute::Expect(trips) => self.context.expect = Some(self.expr(trips)?.scalar()),
                 Attribute::Cost(_) => {}
+                Attribute::Layout(owner) => self.set_owner(owner)?,
+                Attribute::Topology(topology) => self.set_topology(topology)?,
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::tree::{
     Access, Attribute, Block, Body, Closure, Expr, ExprKind, Form, Function, FunctionId, InputValue, LocalId,
-    Program, Stmt, StmtKind, Subscript,
+    Owner, Program, Stmt, StmtKind, Subscript, Topology,
 };
 
 #[derive(Clone, Copy)]
@@ -230,9 +230,11 @@ fn expr_children(expr: &Expr) -> (Vec<&Expr>, Vec<Node<'_>>) {
 }
 
 fn attribute_exprs(attributes: &[Attribute]) -> impl Iterator<Item = &Expr> {
-    attributes.iter().filter_map(|attribute| match attribute {
-        Attribute::Expect(value) | Attribute::Cost(value) => Some(value),
-        Attribute::On(_) => None,
+    attributes.iter().flat_map(|attribute| match attribute {
+        Attribute::Expect(value) | Attribute::Cost(value) => std::slice::from_ref(value),
+        Attribute::Layout(Owner::Cyclic(length)) => length.as_slice(),
+        Attribute::Layout(Owner::Function(f)) | Attribute::Topology(Topology::Function(f)) => &f.captured,
+        Attribute::On(_) | Attribute::Layout(_) | Attribute::Topology(_) => &[],
     })
 }
 

@@ -4,16 +4,16 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use rustc_hash::FxHashMap;
 use scl_lang::fault::Fault;
-use scl_lang::ir::{Atom, Var};
+use scl_lang::ir::Var;
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, Tally};
-use spp_placement::plan::{Columns, Item, Queued, Repeat, Rotation, Step};
-use spp_placement::walk::{Handover, evaluate};
+use spp_placement::plan::{Columns, Rotation, Step};
+use spp_placement::walk::Handover;
 
+use super::scalars::{Scalars, Values, operands};
 use super::{Course, Ending, Precedent};
 use crate::codegen::{record_offsets, record_words};
 use crate::meeting::{Meeting, Seat};
@@ -31,13 +31,9 @@ struct Crew<'a> {
     plan: &'a Plan,
     code: &'a Code,
     recorder: &'a Recorder,
-    repeat: &'a Repeat,
-    queued: &'a Queued,
     rotation: &'a Rotation,
     stages: Vec<Stage<'a>>,
     columns: Vec<RawValue>,
-    scalars: &'a [Scalar],
-    counter: i64,
     most: usize,
 }
 
@@ -57,9 +53,7 @@ struct Stage<'a> {
 struct Hand<'a> {
     crew: &'a Crew<'a>,
     seat: Seat<'a>,
-    scalars: FxHashMap<Var, Scalar>,
-    args: Vec<RawValue>,
-    outputs: Vec<RawValue>,
+    operands: Vec<RawValue>,
     /// Its own, another thread's, and their combination.
     records: [Vec<u64>; 3],
     /// By stage, on the first thread.
@@ -75,14 +69,13 @@ impl Executor<'_> {
         &mut self,
         course: &Course,
         handover: &Handover<Column>,
+        threads: usize,
     ) -> Result<Ending, Stop> {
-        let threads = handover.threads.min(self.pool.side_by_side());
+        let threads = threads.min(self.pool.side_by_side());
         let crew = Crew {
             plan: course.plan,
             code: &self.code,
             recorder: self.recorder,
-            repeat: handover.repeat,
-            queued: handover.queued,
             rotation: &course.rotation,
             stages: course
                 .precedents
@@ -90,14 +83,14 @@ impl Executor<'_> {
                 .map(|precedent| Stage::new(course, precedent, threads))
                 .collect(),
             columns: course.columns.iter().map(raw_on_host).collect(),
-            scalars: &course.scalars,
-            counter: handover.trip.counter,
             most: course.most,
         };
         let words = crew.stages.iter().map(|stage| stage.record_words).max().unwrap_or(0);
+        let scalars = Scalars::new(handover.repeat, handover.queued, &course.scalars, handover.trip.counter);
         let meeting = Meeting::new(threads, words, self.pool.spin());
-        let ends =
-            self.pool.map(threads, threads, |thread| Hand::new(&crew, meeting.seat(thread), words).follow());
+        let ends = self.pool.map(threads, threads, |thread| {
+            Hand::new(&crew, meeting.seat(thread), words).follow(scalars.clone())
+        });
         if let Some(fault) = ends.iter().find_map(|end| end.as_ref().err()?.clone()) {
             return Err(fault.into());
         }
@@ -117,14 +110,14 @@ impl<'a> Stage<'a> {
         let (pass, _) = step.pass().expect("bug in spp: a queued step is no pass");
         let sliced = |other: &'a Precedent| other.slices.as_ref().and_then(Stored::on_host);
         let follows = |other: &&Precedent| {
-            precedent.threads < threads && precedent.width == 1 && other.share.points == *points
+            precedent.threads < threads && precedent.cut.width == 1 && other.share.points == *points
         };
         let model = sliced(precedent).or_else(|| course.precedents.iter().filter(follows).find_map(sliced));
         let sinks = pass.sinks_with(&step.stmt.results).zip(record_offsets(pass));
         let reduced = sinks.filter(|((sink, _), _)| sink.kind.operator().is_some());
         Stage {
             step,
-            cuts: cuts(points, precedent.width, threads, model),
+            cuts: cuts(points, precedent.cut.width, threads, model),
             slices: sliced(precedent),
             bytes: precedent.bytes,
             record_words: record_words(pass),
@@ -142,58 +135,32 @@ impl<'a> Hand<'a> {
         Hand {
             crew,
             seat,
-            scalars: crew.queued.scalars.iter().copied().zip(crew.scalars.iter().copied()).collect(),
-            args: Vec::new(),
-            outputs: Vec::new(),
+            operands: Vec::new(),
             records: [(); 3].map(|()| vec![0; words]),
             seconds: vec![0.0; crew.stages.len()],
             clock: Instant::now(),
         }
     }
 
-    fn follow(mut self) -> Result<(Ending, Vec<f64>), Halt> {
-        let &Crew { repeat, queued, rotation, counter, most, .. } = self.crew;
-        let (mut trips, mut again, mut scalars) = (0, true, Vec::new());
-        while again && trips < most {
-            self.scalars.insert(repeat.counter, Scalar::Int(counter + trips as i64));
-            let mut passes = rotation.turn(trips).passes.iter().enumerate();
-            for item in &queued.items {
-                match item {
-                    Item::Scalar(stmt) => evaluate(stmt, &mut self.scalars)?,
-                    Item::Pass(_) => {
-                        passes.next().map_or(Ok(()), |(stage, columns)| self.pass(stage, columns))?
-                    }
-                }
-            }
-            let mut yielded = repeat.body.yields.iter().filter_map(|operand| match operand.atom {
-                Atom::Const(value) => Some(value),
-                Atom::Var(var) => self.scalars.get(&var).copied(),
-            });
-            again = yielded.next().is_some_and(Scalar::is_true);
-            scalars.clear();
-            scalars.extend(yielded);
-            self.scalars.extend(queued.scalars.iter().copied().zip(scalars.iter().copied()));
-            trips += 1;
+    fn follow(mut self, mut scalars: Scalars) -> Result<(Ending, Vec<f64>), Halt> {
+        while scalars.ending.again && scalars.ending.trips < self.crew.most {
+            let turn = self.crew.rotation.turn(scalars.ending.trips);
+            scalars.trip(|position, values| self.pass(position, &turn.passes[position], values))?;
         }
-        Ok((Ending { trips, again, scalars }, self.seconds))
+        Ok((scalars.ending, self.seconds))
     }
 
-    fn pass(&mut self, position: usize, columns: &Columns) -> Result<(), Halt> {
+    fn pass(&mut self, position: usize, columns: &Columns, values: &mut Values) -> Result<(), Halt> {
         let (crew, stage) = (self.crew, &self.crew.stages[position]);
-        let argument = |(var, at): (&Var, &Option<usize>)| {
-            at.map_or_else(|| RawValue::scalar(self.scalars[var]), |at| crew.columns[at])
-        };
-        self.args.clear();
-        self.args.extend(stage.step.captures.iter().zip(&columns.captures).map(argument));
-        self.outputs.clear();
-        self.outputs.extend(columns.written.iter().map(|&at| crew.columns[at]));
+        operands(stage.step, columns, values, &crew.columns, &mut self.operands);
+        let (args, outputs) = self.operands.split_at(stage.step.captures.len());
         #[allow(unsafe_code)]
         // SAFETY: the rotation gives the step's captures and outputs, whose memory the course keeps in place. The
         // threads have different points, and all of them finished the pass before this one when they last met.
-        let bound = unsafe { crew.code.pass(stage.step.id, &self.args, &self.outputs) };
+        let bound = unsafe { crew.code.pass(stage.step.id, args, outputs) };
         let total = stage.run(&bound, &mut self.seat, &mut self.records, crew.recorder)?;
         for &(var, word) in &stage.totals {
-            self.scalars.insert(var, Scalar::from_bits(crew.plan.program.vars.ty(var).scalar(), total[word]));
+            values.insert(var, Scalar::from_bits(crew.plan.program.vars.ty(var).scalar(), total[word]));
         }
         if self.seat.number() == 0 {
             let before = std::mem::replace(&mut self.clock, Instant::now());

@@ -1,8 +1,10 @@
-//! Runs the remaining trips of a loop without the walker, on the one unit that has all the work: queued on a device,
-//! or by a crew of threads that each follow the whole loop.
+//! Runs the remaining trips of a loop without the walker: queued on a device, by a crew of threads that each follow
+//! the whole loop, or in tiles.
 
 mod crew;
 mod device;
+mod scalars;
+mod tiles;
 
 use std::ops::Range;
 
@@ -10,7 +12,8 @@ use scl_lang::scalar::Scalar;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, Tally};
 use spp_placement::plan::{Rotation, Slot};
-use spp_placement::walk::{Handover, Launch, Value};
+use spp_placement::team::Cut;
+use spp_placement::walk::{Handover, Launch, Value, Way};
 
 use super::array::{Column, is_unique};
 use super::executor::{Executor, Stop};
@@ -20,8 +23,7 @@ use crate::opencl::Share;
 /// How a pass of a queued loop was launched in the trip that the walker followed.
 pub(super) struct Precedent {
     pub share: Share,
-    /// The points in each row of its grid.
-    pub width: usize,
+    pub cut: Cut,
     /// The threads that it keeps busy by itself.
     pub threads: usize,
     pub slices: Option<Stored>,
@@ -42,6 +44,7 @@ struct Course<'a> {
 }
 
 /// How it ended.
+#[derive(Clone)]
 struct Ending {
     trips: usize,
     /// The loop's condition.
@@ -54,9 +57,10 @@ impl Executor<'_> {
     pub(super) fn run_queued(&mut self, mut handover: Handover<Column>) -> Result<(), Stop> {
         let (plan, unit) = (self.plan.clone(), self.team.units.len() - 1);
         let Some(course) = self.course(&plan, &mut handover, unit)? else { return Ok(()) };
-        let Ending { trips, again, scalars } = match unit {
-            0 => self.run_on_crew(&course, &handover)?,
-            _ => self.run_on_device(&course, &handover)?,
+        let Ending { trips, again, scalars } = match handover.way {
+            Way::Tiles(tiles) => self.run_in_tiles(&course, &handover, tiles)?,
+            Way::Alone(threads) if unit == 0 => self.run_on_crew(&course, &handover, threads)?,
+            Way::Alone(_) => self.run_on_device(&course, &handover)?,
         };
         for Precedent { share, bytes, .. } in &course.precedents {
             let entry = Entry {
@@ -86,8 +90,7 @@ impl Executor<'_> {
         let share = Share { step: launch.args.step.id, points: points.clone(), work: launch.work };
         let (threads, bytes) =
             (launch.threads(&self.team, points), self.bytes(launch, points, slices.as_ref()));
-        self.precedents
-            .insert(share.step, Precedent { share, width: launch.cut.width, threads, slices, bytes });
+        self.precedents.insert(share.step, Precedent { share, cut: launch.cut, threads, slices, bytes });
     }
 
     /// `None` if the walker is to go on, as when a pass had no points, found slices that later trips would not, or
@@ -116,7 +119,7 @@ impl Executor<'_> {
             |(column, own): (&Column, bool)| Slot { ty: column.borrow().ty, len: column.borrow().len, own };
         let (given, mut columns): (_, Vec<_>) =
             own.chain(outside).map(|given| (slot(given), given.0.clone())).unzip();
-        let sizes: Vec<usize> = precedents.iter().map(|precedent| precedent.share.points.len()).collect();
+        let sizes: Vec<usize> = precedents.iter().map(|precedent| precedent.cut.size()).collect();
         let Some(rotation) = Rotation::of(plan, repeat, queued, given, &sizes) else { return Ok(None) };
         self.stock(&rotation, &precedents, &mut columns, unit)?;
 
@@ -126,7 +129,7 @@ impl Executor<'_> {
         Ok(Some(Course { plan, precedents, rotation, columns, scalars, most }))
     }
 
-    /// Puts every column of the rotation on the unit. Those that it writes are then there and nowhere else.
+    /// Puts every column of the rotation on the unit. On one rank, those that it writes are then there only.
     fn stock(
         &mut self,
         rotation: &Rotation,
@@ -137,6 +140,9 @@ impl Executor<'_> {
         for column in columns.iter().filter(|_| unit > 0) {
             let all = column.borrow().all();
             self.bring_to_device(&mut column.borrow_mut(), unit - 1, &all)?;
+        }
+        for column in columns.iter().filter(|_| self.team.ranks > 1) {
+            self.host_of(&mut column.borrow_mut())?;
         }
         let parts = |len: usize| (0..=unit).map(move |other| if other == unit { 0..len } else { 0..0 });
         for slot in &rotation.slots[columns.len()..] {
@@ -151,8 +157,10 @@ impl Executor<'_> {
                 self.unpark(&columns[at])?;
                 let array = &mut *columns[at].borrow_mut();
                 self.make_room(array, parts(array.len))?;
-                array.renew(self.next_serial(), Some(step.id));
-                array.written(parts(array.len));
+                if self.team.ranks == 1 {
+                    array.renew(self.next_serial(), Some(step.id));
+                    array.written(parts(array.len));
+                }
             }
         }
         Ok(())

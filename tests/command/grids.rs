@@ -1,0 +1,56 @@
+//! Grids: who holds what, and pictures.
+
+use super::*;
+
+const SWEEPS: &str = "\
+input n: int = 45;
+input trips: int = 3;
+skeleton sweep(n: int, trips: int) -> int {
+    let u = tabulate((n, n), |i, j| i * j % 7);
+    for t in 0..trips { u = stencil(u, 1, |i, j| (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]) % 101); }
+    sum(u)
+}
+ATTRIBUTES let total = sweep(n, trips);
+output total;
+";
+
+/// The calls and the bytes of the exchanges.
+#[cfg(feature = "mpi")]
+fn exchanges(attributes: &str, options: &str) -> (u64, u64) {
+    let result = Project::new(&SWEEPS.replace("ATTRIBUTES", attributes)).json(&format!("run main.scl {options}"));
+    let steps = chosen(&result).unwrap()["steps"].as_array().unwrap();
+    let total = |field| steps.iter().filter(|s| s["kind"] == "exchange").map(|s| s[field].as_u64().unwrap()).sum();
+    (total("calls"), total("bytes"))
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn nine_ranks_exchange_less_as_a_mesh_than_in_a_line() {
+    let [mesh, line, cyclic] = ["@topology(mesh)", "@topology(line)", "@topology(line) @layout(cyclic)"]
+        .map(|attributes| exchanges(attributes, "--place 9xcpu:1").1);
+    assert!(0 < mesh && mesh < line && line < cyclic, "{mesh}, {line}, {cyclic}");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_counted_loop_exchanges_once_for_several_sweeps() {
+    let (calls, _) = exchanges("", "--place 2xcpu:1 --set n=200 --set trips=33");
+    assert!((1..8).contains(&calls), "{calls}");
+}
+
+#[test]
+fn explain_says_what_a_layout_does() {
+    let project = Project::new(&SWEEPS.replace("ATTRIBUTES", "@topology(mesh) @layout(cyclic(2))"));
+    let explained = |place| project.spp(&format!("explain main.scl --place {place}")).out;
+    assert!(explained("4xcpu:1").contains("arranged as a mesh, and indices are dealt to them cyclically"));
+    assert!(explained("cpu:2").contains("no effect: there is one rank"));
+}
+
+#[test]
+fn only_a_grid_is_saved_as_a_picture() {
+    let project = Project::new("output u = tabulate((2, 4), |i, j| j / to_float(i)); output row = u[0, ..];");
+    project.json("run main.scl --place reference --save u=u.PNG");
+    let picture = fs::read(project.0.path().join("u.PNG")).unwrap();
+    assert_eq!(picture[12..24], *b"IHDR\0\0\x02\0\0\0\x01\0");
+    assert_fails(&project.spp("run main.scl --place reference --save row=row.png"), 1, "only a 2-D grid");
+}
