@@ -2,10 +2,10 @@
 
 #[path = "command/doc.rs"]
 mod doc;
-#[path = "command/model.rs"]
-mod model;
 #[path = "command/grids.rs"]
 mod grids;
+#[path = "command/model.rs"]
+mod model;
 #[path = "command/reports.rs"]
 mod reports;
 #[path = "command/rewrite.rs"]

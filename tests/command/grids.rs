@@ -17,9 +17,11 @@ output total;
 /// The calls and the bytes of the exchanges.
 #[cfg(feature = "mpi")]
 fn exchanges(attributes: &str, options: &str) -> (u64, u64) {
-    let result = Project::new(&SWEEPS.replace("ATTRIBUTES", attributes)).json(&format!("run main.scl {options}"));
+    let result =
+        Project::new(&SWEEPS.replace("ATTRIBUTES", attributes)).json(&format!("run main.scl {options}"));
     let steps = chosen(&result).unwrap()["steps"].as_array().unwrap();
-    let total = |field| steps.iter().filter(|s| s["kind"] == "exchange").map(|s| s[field].as_u64().unwrap()).sum();
+    let total =
+        |field| steps.iter().filter(|s| s["kind"] == "exchange").map(|s| s[field].as_u64().unwrap()).sum();
     (total("calls"), total("bytes"))
 }
 
