@@ -13,6 +13,9 @@ use crate::plan::{Operand, Plan, Step, TasksPlan};
 use crate::tasks::{Assignment, Load, Pipeline, Schedule};
 use crate::team::{Eligible, GRAIN, Team};
 
+/// The results of a walk, with the trips of its loops.
+type Walked<C> = (Vec<Value<C>>, TripCounts);
+
 /// With more parts than this for each worker, a `teamsplit` is dealt out as a farm.
 const MOST_PARTS: usize = 64;
 /// A pipe of at most this many items takes little time to pass them on, however small they turn out.
@@ -71,7 +74,7 @@ impl Brief<'_> {
         values: &[Value<D::Column>],
         (task, stage): (usize, usize),
         input: Vec<Value<D::Column>>,
-    ) -> Result<(Vec<Value<D::Column>>, TripCounts), D::Error> {
+    ) -> Result<Walked<D::Column>, D::Error> {
         let stage = &self.plan.stages[stage];
         let captured = stage.captures.iter().map(|&var| values[self.step.slot(var)].clone());
         let args = captured.chain([Value::Scalar(Scalar::Int(task as i64))]).chain(input).collect();
