@@ -154,7 +154,7 @@ fn a_trace_has_every_rank_and_their_messages() {
 
 #[test]
 fn the_trace_of_a_long_loop_is_cut_and_says_so() {
-    let program = "input n: int = 9000;\nlet xs = iota(n);\nfor _ in 0..2500 { xs = rotate(xs, 1); }\noutput s = sum(xs);";
+    let program = "input n: int = 9000;\nlet xs = iota(n);\nfor t in 0..2500 { xs = rotate(xs, t); }\noutput s = sum(xs);";
     let (events, said) = Project::new(program).trace("--place cpu:1");
     assert!(said.contains("the trace is cut"), "{said}");
     assert_eq!(slices(&events, "left out of cpu"), ["500 more of main.scl:3 kernel"].into());
