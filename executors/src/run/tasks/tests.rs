@@ -48,8 +48,9 @@ fn a_farm_runs_each_task_once_on_nodes_of_any_sizes() {
 
 #[test]
 fn the_first_level_of_a_team_is_its_nodes() {
-    let text = "let (a, b) = partition(|| team().children, || sum(spmd(|me| allreduce(1, add))));
-        output sizes = (team().children, a, b);";
+    let text = "let half = || (team().children, sum(spmd(|me| allreduce(1, add))));
+        let (a, b) = partition(half, half);
+        output sizes = (team().children, a.0, b.1);";
     assert_eq!(run(text, &[0, 0, 0, 1, 1, 1]).swap_remove(0).unwrap(), [2, 3, 9]);
 }
 
