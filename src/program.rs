@@ -12,6 +12,7 @@ pub struct Program {
     path: PathBuf,
     text: String,
     inputs: Inputs,
+    reproducible: bool,
 }
 
 /// A mistake in the program or the call, a fault at run time, or a failure of the machine, in the command's words.
@@ -22,7 +23,7 @@ pub struct Failure(Error);
 impl Program {
     /// Messages call `text` by `path`, and the files that it imports are found from there.
     pub fn new(path: impl Into<PathBuf>, text: impl Into<String>) -> Program {
-        Program { path: path.into(), text: text.into(), inputs: Inputs::default() }
+        Program { path: path.into(), text: text.into(), inputs: Inputs::default(), reproducible: false }
     }
 
     /// Gives an input the value of an SCL expression, as `--set` does.
@@ -39,13 +40,20 @@ impl Program {
         self
     }
 
+    /// Makes every placement give the same bits, as `--reproducible` does.
+    #[must_use]
+    pub fn reproducible(self) -> Program {
+        Program { reproducible: true, ..self }
+    }
+
     /// Runs it on a placement without ranks, such as `cpu:8` or `opencl`, and gives the `outputs` of `spp run --json`.
     /// What the program prints goes to standard error.
     pub fn run(&self, placement: &str) -> Result<Map<String, Value>, Failure> {
         let run = || {
             let placement =
                 placement.parse::<Placement>().map_err(|error| Error::Usage(error.to_string()))?;
-            let script = Script::new(&self.path, self.text.clone(), self.inputs.clone())?;
+            let script = Script::new(&self.path, self.text.clone(), self.inputs.clone())?
+                .reproducible(self.reproducible);
             let runner = Runner::alone(|line| eprintln!("{line}"));
             let outcome = runner.run(&script.plan()?, script.load()?, &placement, 1, &Default::default())?;
             let named = script.outputs().zip(&outcome.outputs);

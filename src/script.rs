@@ -31,6 +31,8 @@ pub struct Script {
     warnings: Vec<Diagnostic>,
     path: PathBuf,
     inputs: Inputs,
+    /// Whether its plan must give the same bits on every placement.
+    pub(crate) reproducible: bool,
 }
 
 /// Runs `work` on a thread whose stack holds the deepest nesting and recursion that SCL allows.
@@ -71,6 +73,7 @@ impl Script {
                 warnings: diagnostics,
                 path: path.into(),
                 inputs,
+                reproducible: false,
             }),
             None => Err(Error::Program { diagnostics, sources }),
         }
@@ -80,7 +83,12 @@ impl Script {
     pub fn with(&self, input: &str, expression: &str) -> Result<Script, Error> {
         let mut inputs = self.inputs.clone();
         inputs.set.iter_mut().filter(|(name, _)| name == input).for_each(|(_, old)| *old = expression.into());
-        Script::new(&self.path, self.text().into(), inputs)
+        Ok(Script::new(&self.path, self.text().into(), inputs)?.reproducible(self.reproducible))
+    }
+
+    #[must_use]
+    pub fn reproducible(self, reproducible: bool) -> Script {
+        Script { reproducible, ..self }
     }
 
     pub fn path(&self) -> &Path {

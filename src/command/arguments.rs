@@ -100,6 +100,9 @@ pub struct Choice {
     /// Predict with this profile, a file or one that `spp machine` lists, in place of this machine's
     #[arg(long, value_name = "FILE|NAME")]
     pub machine: Option<PathBuf>,
+    /// Give the same bits on every placement, at some cost in time
+    #[arg(long)]
+    pub reproducible: bool,
     /// Print one JSON object, and nothing else, on standard output
     #[arg(long)]
     pub json: bool,
@@ -119,7 +122,7 @@ pub struct Run {
     #[arg(long, value_name = "NAME=A,B,…", conflicts_with = "save")]
     pub sweep: Option<Values>,
     /// Search the program's rules first, and run the form that is predicted to be fastest
-    #[arg(long, conflicts_with = "sweep")]
+    #[arg(long, conflicts_with_all = ["sweep", "reproducible"])]
     pub rewrite: bool,
     /// How long that search may take [default: 10]
     #[arg(long, value_name = "SECONDS", requires = "rewrite")]
@@ -153,6 +156,9 @@ pub struct Explain {
     /// The placement to explain it for
     #[arg(long, value_name = "SPEC", default_value = "cpu")]
     pub place: Placement,
+    /// Explain the plan that gives the same bits on every placement
+    #[arg(long)]
+    pub reproducible: bool,
     /// Print code in place of the plan
     #[arg(long, value_name = "LANGUAGE")]
     pub emit: Option<Code>,

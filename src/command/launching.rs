@@ -23,6 +23,7 @@ pub struct Job {
     /// The file may have been a pipe, which cannot be read again.
     pub text: String,
     pub inputs: Inputs,
+    pub reproducible: bool,
     pub order: Order,
     /// Whether an error may be rendered in colour.
     pub colour: bool,
@@ -77,6 +78,7 @@ pub fn serve(runner: &Runner, folder: &Path) -> Result<(), Error> {
     let (reply, colour) = (folder.join(REPLY), job.colour);
     runner.may_exit(move |error| _ = write(&reply, &Reply::failed(&error, colour)));
     let ready = Script::new(&job.file, job.text, job.inputs)
+        .map(|script| script.reproducible(job.reproducible))
         .and_then(|script| Ok((script.plan()?, script.load()?, script)));
     let execution = runner
         .together(ready)

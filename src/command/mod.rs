@@ -99,7 +99,7 @@ fn teamwork(runner: &Runner, script: &Script, plan: &Plan, placement: &Placement
 }
 
 fn explain(runner: &Runner, options: &Explain) -> Result<(), Error> {
-    let script = open(runner, &options.program)?;
+    let script = open(runner, &options.program)?.reproducible(options.reproducible);
     let plan = script.plan()?;
     terminal::show(&match options.emit {
         None => crate::explain(&plan, &options.place) + &*teamwork(runner, &script, &plan, &options.place)?,

@@ -87,6 +87,7 @@ impl<'a> Problem<'a> {
         loaded: Vec<Data>,
         choice: &'a Choice,
     ) -> Result<Self, Error> {
+        let script = script.reproducible(choice.reproducible);
         let problem = Problem { runner, choice, plan: script.plan()?, loaded, script, isolated: false };
         problem.given().map(|_| problem)
     }
@@ -183,7 +184,8 @@ impl<'a> Problem<'a> {
         if (order.placement.ranks > 1 || self.isolated) && self.runner.launched_ranks().is_none() {
             let script = &self.script;
             let (file, text, inputs) = (script.path().into(), script.text().into(), script.inputs().clone());
-            return launch(self.runner, &Job { file, text, inputs, order, colour: terminal::colour() });
+            let (reproducible, colour) = (script.reproducible, terminal::colour());
+            return launch(self.runner, &Job { file, text, inputs, reproducible, order, colour });
         }
         execute(self.runner, &self.script, &self.plan, self.loaded.clone(), &order)
     }

@@ -20,7 +20,7 @@ pub fn time(
     inputs: Inputs,
     order: Order,
 ) -> Result<Timing, Error> {
-    let job = Job { file: file.into(), text: text.into(), inputs, order, colour: false };
+    let job = Job { file: file.into(), text: text.into(), inputs, reproducible: false, order, colour: false };
     let started = Instant::now();
     let execution = launch(runner, &job)?;
     let spp_reports::Phases { startup, prepare, run } = execution.times;
