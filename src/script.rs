@@ -31,8 +31,6 @@ pub struct Script {
     warnings: Vec<Diagnostic>,
     path: PathBuf,
     inputs: Inputs,
-    /// Whether its plan must give the same bits on every placement.
-    pub(crate) reproducible: bool,
 }
 
 /// Runs `work` on a thread whose stack holds the deepest nesting and recursion that SCL allows.
@@ -73,7 +71,6 @@ impl Script {
                 warnings: diagnostics,
                 path: path.into(),
                 inputs,
-                reproducible: false,
             }),
             None => Err(Error::Program { diagnostics, sources }),
         }
@@ -83,12 +80,14 @@ impl Script {
     pub fn with(&self, input: &str, expression: &str) -> Result<Script, Error> {
         let mut inputs = self.inputs.clone();
         inputs.set.iter_mut().filter(|(name, _)| name == input).for_each(|(_, old)| *old = expression.into());
-        Ok(Script::new(&self.path, self.text().into(), inputs)?.reproducible(self.reproducible))
+        Ok(Script::new(&self.path, self.text().into(), inputs)?.reproducible(self.program.reproducible))
     }
 
+    /// Says whether it must give the same bits on every placement.
     #[must_use]
-    pub fn reproducible(self, reproducible: bool) -> Script {
-        Script { reproducible, ..self }
+    pub fn reproducible(mut self, reproducible: bool) -> Script {
+        Arc::make_mut(&mut self.program).reproducible = reproducible;
+        self
     }
 
     pub fn path(&self) -> &Path {

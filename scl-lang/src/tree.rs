@@ -25,6 +25,8 @@ pub struct Program {
     /// The variables of the top level, shared by the inputs' values and `body`.
     pub locals: Vec<Local>,
     pub body: Block,
+    /// Whether its floats must round alike on every placement.
+    pub reproducible: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -396,6 +398,12 @@ pub struct Stage {
 impl Form {
     pub fn makes_subteams(&self) -> bool {
         matches!(self, Form::Pipe { .. } | Form::Partition(_) | Form::Map { dealing: Dealing::TeamSplit, .. })
+    }
+
+    /// Whether its function is applied to each point by whichever worker has that point.
+    pub fn is_pointwise(&self) -> bool {
+        matches!(self, Form::Tabulate { .. } | Form::Map { .. } | Form::Stencil { .. } | Form::Filter { .. })
+            && !self.makes_subteams()
     }
 
     /// Its name, if it is one at which the workers of an `spmd` meet.

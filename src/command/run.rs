@@ -184,7 +184,7 @@ impl<'a> Problem<'a> {
         if (order.placement.ranks > 1 || self.isolated) && self.runner.launched_ranks().is_none() {
             let script = &self.script;
             let (file, text, inputs) = (script.path().into(), script.text().into(), script.inputs().clone());
-            let (reproducible, colour) = (script.reproducible, terminal::colour());
+            let (reproducible, colour) = (script.program.reproducible, terminal::colour());
             return launch(self.runner, &Job { file, text, inputs, reproducible, order, colour });
         }
         execute(self.runner, &self.script, &self.plan, self.loaded.clone(), &order)

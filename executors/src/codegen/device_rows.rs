@@ -1,5 +1,5 @@
 //! Folds rows that a device stores in slices (see `support/slices.cl`). A short row is folded by its point. A long
-//! one is folded beforehand by a whole work-group, in `spp_long_rows_K`.
+//! one is folded beforehand by a whole work-group, in `spp_long_rows_K`, or in a reproducible program by its first item.
 //!
 //! Both leave out the checks of the rows' indices, which have been made once for all.
 
@@ -92,7 +92,11 @@ impl<'a> Emitter<'a> {
             this.before_fold(kernel.pass, rows);
             this.open_sinks(fold.stmt, fold.pass, false);
             let (entry, size) = (this.name(fold.pass.index), this.atom(fold.pass.size));
-            let head = if fold.pass.may_interleave() {
+            let shared = !this.plan.tree.reproducible;
+            let head = if !shared {
+                this.line("if (get_local_id(0) > 0) return;");
+                format!("for (long {entry} = 0; {entry} < {size}; {entry}++)")
+            } else if fold.pass.may_interleave() {
                 format!("for (long {entry} = get_local_id(0); {entry} < {size}; {entry} += SPP_GROUP)")
             } else {
                 this.line(format!("const long each = ({size} + SPP_GROUP - 1) / SPP_GROUP, own = get_local_id(0);"));
@@ -105,6 +109,9 @@ impl<'a> Emitter<'a> {
             this.save_record(fold.pass);
             let row = this.name(kernel.pass.index);
             let at = this.long_totals_at(fold, &row);
+            if !shared {
+                return this.line(format!("SPP_COPY({at}, record, {words});"));
+            }
             this.join_group(words, &at, |this| {
                 this.absorb_totals(fold.pass);
                 this.save_record(fold.pass);

@@ -38,6 +38,9 @@ pub(super) struct Kernel<'a> {
 pub fn opencl_source(plan: &Plan, steps: &[&Step], loops: &[&Repeat]) -> Source {
     let slices = steps.iter().any(|step| sliced_rows(step).is_some());
     let mut emitter = Emitter::new(plan, Dialect::OpenCl, &SUPPORT[..2 + usize::from(slices)]);
+    if plan.tree.reproducible {
+        emitter.line(include_str!("support/reproducible.cl"));
+    }
     loops.iter().enumerate().for_each(|(number, repeat)| emitter.queued_loop(number, repeat));
     for (number, &step) in steps.iter().enumerate() {
         let (pass, _) = step.pass().expect("bug in spp: only a pass runs on a device");

@@ -73,8 +73,8 @@ impl<'a> Emitter<'a> {
         // Its vector form would have masked loads from unmapped addresses, which some processors take 50 ns for.
         let stays_scalar = pass.piecewise && self.dialect == Dialect::C;
         let vectorises = !stays_scalar && pass.may_interleave() && self.suits_vectors(&pass.body, pass);
-        let laned =
-            vectorises && !has_few_points(pass) && self.dialect == Dialect::C && self.sums_floats(pass);
+        let regroups = self.dialect == Dialect::C && !self.plan.tree.reproducible;
+        let laned = vectorises && regroups && !has_few_points(pass) && self.sums_floats(pass);
         if laned {
             self.braces(format!("if ({end} - {next} >= 2 * SPP_TOTALS)"), |this| {
                 this.in_lanes(pass, &next, end)

@@ -65,6 +65,7 @@ impl Emitter<'_> {
             Unary::Convert(to) => return format!("({}){a}", scalar_type(to)),
             Unary::IsFinite if !ty.is_float() => return "true".into(),
             Unary::IsFinite => return format!("{}({a}) < INFINITY", self.math("fabs", ty)),
+            Unary::Sqrt if self.widens(ty) => return format!("(float)sqrt(SPP_EXACT({a}))"),
             Unary::Abs => "fabs",
             Unary::Sqrt => "sqrt",
             Unary::Exp => "exp",
@@ -111,6 +112,7 @@ impl Emitter<'_> {
             Binary::Add => wrapping("+"),
             Binary::Sub => wrapping("-"),
             Binary::Mul => wrapping("*"),
+            Binary::Div if self.widens(ty) => format!("(float)(SPP_EXACT({a}) / {b})"),
             Binary::Div if ty.is_float() => infix("/"),
             Binary::Div => call("spp_div"),
             Binary::Rem if ty.is_float() => call(&self.math("fmod", ty)),
@@ -134,6 +136,11 @@ impl Emitter<'_> {
             Binary::Le => infix("<="),
             Binary::Random => call("spp_random"),
         }
+    }
+
+    /// Whether quotients and roots of this type go through `support/reproducible.cl`.
+    fn widens(&self, ty: ScalarType) -> bool {
+        ty == ScalarType::F32 && self.dialect == Dialect::OpenCl && self.plan.tree.reproducible
     }
 
     /// OpenCL overloads its mathematical functions, where C has a name for each precision.

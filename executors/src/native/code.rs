@@ -10,7 +10,6 @@ use scl_lang::data::LeafType;
 use scl_lang::fault::Fault;
 use scl_lang::ir::SinkKind;
 use scl_lang::scalar::Scalar;
-use scl_lang::tree::Language;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 use spp_placement::plan::{Step, StepId};
@@ -104,7 +103,7 @@ struct Request<'a> {
 impl Code {
     /// It has no steps yet. `print` gets each line that they print.
     pub fn new(plan: Arc<Plan>, home: &Path, print: Printer) -> Result<Code, Error> {
-        let compiler = Compiler::find(Language::C, home)?;
+        let compiler = Compiler::for_program(&plan.tree, home)?;
         let externs = Externs::build(&plan.tree, home)?;
         let entries = plan.steps.iter().map(|_| OnceLock::new()).collect();
         Ok(Code {
@@ -132,7 +131,7 @@ impl Code {
 
     /// Those of `steps` that [`Code::build`] would not find in the cache.
     pub fn lacking(plan: &Plan, home: &Path, steps: &[StepId]) -> Vec<StepId> {
-        let compiler = Compiler::find(Language::C, home).ok();
+        let compiler = Compiler::for_program(&plan.tree, home).ok();
         let mut units = units(plan.steps.iter().filter(|step| steps.contains(&step.id)));
         units.retain(|steps| !compiler.iter().any(|c| c.has_generated(&codegen::c_source(plan, steps).text)));
         units.into_iter().flatten().map(|step| step.id).collect()

@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
-use scl_lang::tree::Language;
+use scl_lang::tree::{Language, Program};
 
 use super::Error;
 
@@ -21,6 +21,11 @@ use super::Error;
 const COMMON_FLAGS: &[&str] = &["-O3", "-march=native", "-shared", "-fPIC", "-Wl,-Bsymbolic"];
 const GENERATED_FLAGS: &[&str] =
     &["-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"];
+/// GCC 12 fuses alternating sums and differences of products in spite of the first, unless it has no instruction to.
+const UNFUSED_FLAGS: &[&str] = match cfg!(target_arch = "x86_64") {
+    true => &["-ffp-contract=off", "-mno-fma", "-mno-fma4", "-mno-avx512f"],
+    false => &["-ffp-contract=off"],
+};
 const LOG_LINES: usize = 40;
 
 pub struct Compiler {
@@ -46,6 +51,16 @@ impl Compiler {
         };
         let chosen = std::env::var(variable).ok().filter(|command| !command.trim().is_empty());
         Compiler::named(chosen.as_deref().unwrap_or(usual), language, home)
+    }
+
+    /// The one for the C that spp generates from `program`.
+    pub fn for_program(program: &Program, home: &Path) -> Result<Compiler, Error> {
+        let mut compiler = Compiler::find(Language::C, home)?;
+        if program.reproducible {
+            compiler.arguments.extend(UNFUSED_FLAGS.iter().map(|&flag| flag.into()));
+            compiler.identity.update(UNFUSED_FLAGS.concat().as_bytes());
+        }
+        Ok(compiler)
     }
 
     /// Builds C that spp generated.

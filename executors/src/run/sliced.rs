@@ -157,6 +157,8 @@ impl Executor<'_> {
         let column = |var| launch.args.column(var);
         let offsets_array = column(rows.offsets).borrow();
         let offsets = offsets_array.memory().ints();
+        // Threads would regroup a long row.
+        let never_long = if self.plan.tree.reproducible { usize::MAX } else { self.team.grain as usize };
         let layout = {
             let index = rows.index.map(|index| column(index).borrow());
             Arc::new(Layout::of(
@@ -164,7 +166,7 @@ impl Executor<'_> {
                 index.as_ref().map(|index| index.memory().ints()),
                 part.clone(),
                 &self.pool,
-                self.team.grain as usize,
+                never_long,
             )?)
         };
         let streams: Vec<_> = rows.streams.iter().map(|&stream| column(stream).borrow()).collect();

@@ -53,8 +53,9 @@ impl<'a> Checker<'a> {
         self.check_laws_and_rules();
         self.errors.sort_by_key(|error| error.span);
         let body = Block { stmts, result: None };
+        let locals = self.frame.locals;
         (
-            Program { functions, kernels, externs, inputs, outputs, locals: self.frame.locals, body },
+            Program { functions, kernels, externs, inputs, outputs, locals, body, reproducible: false },
             self.errors,
             notes,
         )

@@ -18,6 +18,7 @@ pub struct Instance {
     caller: Option<Span>,
     on: Option<UnitKind>,
     callers: Callers,
+    at_point: bool,
     /// For each array among the arguments, whether it is that of an enclosing periodic stencil.
     periodic: Vec<bool>,
 }
@@ -60,12 +61,12 @@ impl<'a> Lowerer<'a> {
     /// The code of every instance that is called, by the top level or by another.
     pub fn recursive_functions(&mut self) -> Vec<ir::Function> {
         let mut functions = Vec::new();
-        while let Some(Instance { function, caller, on, callers, periodic }) =
+        while let Some(Instance { function, caller, on, callers, at_point, periodic }) =
             self.instances.get(functions.len()).cloned()
         {
             let function = &self.program.functions[function.0];
             let site = Site { span: function.span, caller };
-            self.context = Context { on, nested: true, ..Context::at(site) };
+            self.context = Context { on, at_point, nested: true, ..Context::at(site) };
             let mut params = Vec::new();
             let body = self.nest(|this| {
                 this.context.crew = this.crew_of(callers, &mut params);
@@ -120,7 +121,8 @@ impl<'a> Lowerer<'a> {
         let caller = self.context.caller.filter(|_| self.is_imported(function.span));
         let periodic = arrays_in(&args).map(|array| self.periodic.contains(array)).collect();
         let (callers, mut atoms) = self.callers_of(id);
-        let instance = Instance { function: id, caller, on: self.context.on, callers, periodic };
+        let Context { on, at_point, .. } = self.context;
+        let instance = Instance { function: id, caller, on, callers, at_point, periodic };
         let index = self.instances.iter().position(|known| *known == instance).unwrap_or_else(|| {
             self.instances.push(instance);
             self.instances.len() - 1

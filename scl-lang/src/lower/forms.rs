@@ -26,7 +26,11 @@ impl<'a> Lowerer<'a> {
             Crew::Team(_) if runs_spmd && !keeps_team(form) => Crew::Alone,
             crew => crew,
         };
-        Ok(self.with_crew(crew, |this| this.apply(form, &values, &functions, ty)))
+        let outer = self.context.at_point;
+        self.context.at_point |= self.program.reproducible && form.is_pointwise();
+        let result = self.with_crew(crew, |this| this.apply(form, &values, &functions, ty));
+        self.context.at_point = outer;
+        Ok(result)
     }
 
     fn apply(&mut self, form: &Form, values: &[Value], functions: &[Callable], ty: &Type) -> Value {
@@ -86,6 +90,9 @@ impl<'a> Lowerer<'a> {
     }
 
     fn reduce(&mut self, array: &Array, neutral: &Value, op: &Callable) -> Value {
+        if self.folds_by_tree(&array.element) {
+            return self.reduce_by_tree(array, neutral, op);
+        }
         if holds_arrays(&array.element) {
             return self.fold_points(&array.extents, neutral.clone(), |this, point, total| {
                 let element = this.cell(array, point);
@@ -97,6 +104,9 @@ impl<'a> Lowerer<'a> {
     }
 
     fn scan(&mut self, array: &Array, neutral: &Value, op: &Callable) -> Array {
+        if self.folds_by_tree(&array.element) {
+            return self.scan_by_tree(array, neutral, op);
+        }
         let extents = array.extents.clone();
         if holds_arrays(&array.element) {
             let none = Value::Array(self.array_of(&array.element, &[]));

@@ -22,6 +22,7 @@ mod spmd;
 mod stmt;
 pub(crate) mod survey;
 mod tasks;
+mod trees;
 mod value;
 
 use rustc_hash::FxHashSet;
@@ -100,6 +101,8 @@ struct Context {
     in_kernel: bool,
     /// Whether it is inside a pass, a kernel or a recursive function.
     nested: bool,
+    /// Whether it is inside the function of a pointwise form, in a reproducible program.
+    at_point: bool,
     /// Whether it is inside a `for` or a `while`.
     in_loop: bool,
     /// Whether it is the text of an input's value.
@@ -117,6 +120,7 @@ impl Context {
             crew: Crew::Team(0),
             in_kernel: false,
             nested: false,
+            at_point: false,
             in_loop: false,
             in_input: false,
         }

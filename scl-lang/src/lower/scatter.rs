@@ -3,7 +3,7 @@
 //! | where | how |
 //! |---|---|
 //! | on one worker | A loop over the values. |
-//! | on threads, into a small target | Each thread fills a private copy, and a pass merges the copies. |
+//! | on threads, into a small target | Each thread fills a private copy, and a pass merges the copies. This regroups. |
 //! | anywhere else | The values are grouped by index, and each target folds its own. |
 
 use super::Lowerer;
@@ -31,7 +31,7 @@ impl Lowerer<'_> {
         if self.context.nested {
             return self.scatter_in_order(array, updates);
         }
-        if holds_arrays(&array.element) {
+        if holds_arrays(&array.element) || self.keeps_order(&array.element) {
             return self.scatter_by_groups(&array, updates);
         }
         let [_, _, threads] = self.team();

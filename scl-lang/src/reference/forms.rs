@@ -11,7 +11,7 @@ impl Machine<'_> {
         match form {
             Form::Extent(array, axis) => Ok(Value::int(self.array(array)?.extents()[*axis])),
             Form::Tabulate { extents, f } => self.tabulate(extents, f, span),
-            Form::Map { arrays, indexed, f, dealing: _ } => self.map(arrays, *indexed, f, span),
+            Form::Map { arrays, indexed, f, .. } => self.map(arrays, *indexed, form.is_pointwise(), f, span),
             Form::Reduce { array, neutral, op } => self.reduce(array, neutral, op, span),
             Form::Scan { array, neutral, op } => self.scan(array, neutral, op, span),
             Form::Filter { array, keep } => self.filter(array, keep, span),
@@ -67,30 +67,18 @@ impl Machine<'_> {
     fn tabulate(&mut self, extents: &[Expr], f: &Closure, span: Span) -> Outcome {
         let extents = self.extents(extents, span)?;
         let f = self.bind(f, span)?;
-        build(&extents, span, |at| self.apply(&f, indices(&extents, at)))
+        build(&extents, span, |at| self.apply_at_point(true, &f, indices(&extents, at)))
     }
 
-    fn map(&mut self, arrays: &[Expr], indexed: bool, f: &Closure, span: Span) -> Outcome {
+    fn map(&mut self, arrays: &[Expr], indexed: bool, pointwise: bool, f: &Closure, span: Span) -> Outcome {
         let arrays = self.eval_all(arrays)?;
         let f = self.bind(f, span)?;
         let extents = arrays[0].array().extents();
         arrays.iter().try_for_each(|other| same_extents(extents, other.array().extents(), span))?;
         let axes = if indexed { extents } else { &[] };
         build(extents, span, |at| {
-            self.apply(&f, indices(axes, at).chain(arrays.iter().map(|array| array.array().get(at).clone())))
-        })
-    }
-
-    fn reduce(&mut self, array: &Expr, neutral: &Expr, op: &Closure, span: Span) -> Outcome {
-        let (array, neutral, op) = (self.array(array)?, self.eval(neutral)?, self.bind(op, span)?);
-        array.iter().try_fold(neutral, |total, element| self.apply(&op, [total, element.clone()]))
-    }
-
-    fn scan(&mut self, array: &Expr, neutral: &Expr, op: &Closure, span: Span) -> Outcome {
-        let (array, mut total, op) = (self.array(array)?, self.eval(neutral)?, self.bind(op, span)?);
-        build(array.extents(), span, |at| {
-            total = self.apply(&op, [total.clone(), array.get(at).clone()])?;
-            Ok(total.clone())
+            let elements = arrays.iter().map(|array| array.array().get(at).clone());
+            self.apply_at_point(pointwise, &f, indices(axes, at).chain(elements))
         })
     }
 
@@ -98,7 +86,7 @@ impl Machine<'_> {
         let (array, keep) = (self.array(array)?, self.bind(keep, span)?);
         let mut kept = Vec::new();
         for element in array.iter() {
-            if self.apply(&keep, [element.clone()])?.scalar().is_true() {
+            if self.apply_at_point(true, &keep, [element.clone()])?.scalar().is_true() {
                 kept.push(element.clone());
             }
         }
@@ -144,7 +132,7 @@ impl Machine<'_> {
         let result = build(extents, span, |at| {
             let mut axes = coordinates(extents, at).into_iter().zip(extents);
             if periodic || axes.all(|(index, extent)| radius <= index && index + radius < *extent) {
-                self.apply(&f, indices(extents, at))
+                self.apply_at_point(true, &f, indices(extents, at))
             } else {
                 Ok(array.get(at).clone())
             }
@@ -166,7 +154,7 @@ impl Machine<'_> {
 }
 
 /// An array from its cell at each row-major position.
-fn build(extents: &[usize], span: Span, mut cell: impl FnMut(usize) -> Outcome) -> Outcome {
+pub(super) fn build(extents: &[usize], span: Span, mut cell: impl FnMut(usize) -> Outcome) -> Outcome {
     let count = cell_count(extents);
     let mut cells = reserve(count, span)?;
     for at in 0..count {

@@ -6,6 +6,7 @@
 mod access;
 mod calls;
 mod expressions;
+mod folds;
 mod forms;
 pub(crate) mod leaves;
 mod print;
@@ -16,6 +17,7 @@ mod value;
 
 use std::sync::Arc;
 
+pub(crate) use folds::{BLOCK, GROUP};
 pub use print::format_print;
 pub use rehearsal::{Rehearsal, Stumble};
 pub(crate) use statements::Steps;
@@ -69,6 +71,8 @@ struct Machine<'a> {
     open_calls: Vec<usize>,
     /// The arrays of the periodic stencils in progress.
     periodic: Vec<Arc<Array>>,
+    /// Whether the function of a pointwise form is in progress.
+    at_point: bool,
     outputs: Vec<Value>,
     unit: Value,
 }
@@ -103,6 +107,7 @@ impl<'a> Machine<'a> {
             locals: &program.locals,
             open_calls: vec![0; program.functions.len()],
             periodic: Vec::new(),
+            at_point: false,
             outputs: vec![UNSET; program.outputs.len()],
             unit: Value::tuple(Vec::new()),
         }

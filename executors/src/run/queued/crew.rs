@@ -117,7 +117,7 @@ impl<'a> Stage<'a> {
         let reduced = sinks.filter(|((sink, _), _)| sink.kind.operator().is_some());
         Stage {
             step,
-            cuts: cuts(points, precedent.cut.width, threads, model),
+            cuts: cuts(points, precedent.cut.width.max(1), threads, model),
             slices: sliced(precedent),
             bytes: precedent.bytes,
             record_words: record_words(pass),
@@ -152,6 +152,9 @@ impl<'a> Hand<'a> {
 
     fn pass(&mut self, position: usize, columns: &Columns, values: &mut Values) -> Result<(), Halt> {
         let (crew, stage) = (self.crew, &self.crew.stages[position]);
+        if stage.cuts.is_empty() {
+            return Ok(());
+        }
         operands(stage.step, columns, values, &crew.columns, &mut self.operands);
         let (args, outputs) = self.operands.split_at(stage.step.captures.len());
         #[allow(unsafe_code)]

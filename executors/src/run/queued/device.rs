@@ -53,7 +53,9 @@ impl Executor<'_> {
         layout: &Registers,
         registers: &Buffer,
     ) -> Result<(), opencl::Error> {
-        turn.passes.iter().zip(&course.precedents).try_for_each(|(pass, precedent)| {
+        let mut busy =
+            turn.passes.iter().zip(&course.precedents).filter(|(_, precedent)| !precedent.is_idle());
+        busy.try_for_each(|(pass, precedent)| {
             let value = |at: &Option<usize>| {
                 at.map_or(Value::Unknown, |at| Value::Column(course.columns[at].clone()))
             };

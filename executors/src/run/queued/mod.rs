@@ -53,6 +53,13 @@ struct Ending {
     scalars: Vec<Scalar>,
 }
 
+impl Precedent {
+    /// Whether it has no points, and so is passed over.
+    fn is_idle(&self) -> bool {
+        self.share.points.is_empty()
+    }
+}
+
 impl Executor<'_> {
     pub(super) fn run_queued(&mut self, mut handover: Handover<Column>) -> Result<(), Stop> {
         let (plan, unit) = (self.plan.clone(), self.team.units.len() - 1);
@@ -62,7 +69,7 @@ impl Executor<'_> {
             Way::Alone(threads) if unit == 0 => self.run_on_crew(&course, &handover, threads)?,
             Way::Alone(_) => self.run_on_device(&course, &handover)?,
         };
-        for Precedent { share, bytes, .. } in &course.precedents {
+        for Precedent { share, bytes, .. } in course.precedents.iter().filter(|pass| !pass.is_idle()) {
             let entry = Entry {
                 step: share.step,
                 activity: Activity::Kernel,
@@ -93,7 +100,7 @@ impl Executor<'_> {
         self.precedents.insert(share.step, Precedent { share, cut: launch.cut, threads, slices, bytes });
     }
 
-    /// `None` if the walker is to go on, as when a pass had no points, found slices that later trips would not, or
+    /// `None` if the walker is to go on, as when a reduction had no points, found slices that later trips would not, or
     /// has rows so long that launching it costs nothing beside them.
     fn course<'p>(
         &mut self,
@@ -106,7 +113,9 @@ impl Executor<'_> {
             let rows_recur = plan.steps[share.step.0].pass().is_some_and(|(_, pass)| pass.rows_recur);
             let long_rows =
                 slices.as_ref().and_then(Stored::on_host).is_some_and(|own| own.layout.has_long_rows());
-            !share.points.is_empty() && !long_rows && (slices.is_none() || rows_recur)
+            (!share.points.is_empty() || !plan.steps[share.step.0].keeps_record())
+                && !long_rows
+                && (slices.is_none() || rows_recur)
         };
         let precedents: Vec<_> =
             queued.passes().map(|id| self.precedents.remove(&id).filter(repeats)).collect();
