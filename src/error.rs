@@ -19,8 +19,8 @@ pub enum Error {
     Program { diagnostics: Vec<Diagnostic>, sources: Arc<Sources> },
     #[error("cannot read {}: {cause}", path.display())]
     Source { path: PathBuf, cause: io::Error },
-    #[error("cannot make the cache folder {}: {cause}; set SPP_HOME to another", path.display())]
-    Home { path: PathBuf, cause: io::Error },
+    #[error("{0}; set SPP_HOME to a folder that you can write")]
+    Home(String),
     #[error(transparent)]
     File(#[from] FileError),
     /// `spp solve` ran, but found no solution; with the reason.
@@ -29,6 +29,9 @@ pub enum Error {
     /// A compiler, a device or MPI is missing or has failed.
     #[error(transparent)]
     Machine(Box<dyn std::error::Error + Send + Sync>),
+    /// A run that used a device has failed for no fault of the program, and might succeed without it.
+    #[error("{0}")]
+    Device(String),
     /// An error of another process, as that process rendered it. It is empty if that process shows it.
     #[error("{message}")]
     Relayed { message: String, status: u8 },

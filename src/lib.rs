@@ -7,6 +7,7 @@
 //! # Ok::<(), spp::Failure>(())
 //! ```
 
+mod cache;
 mod command;
 mod error;
 mod explain;

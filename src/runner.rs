@@ -1,8 +1,7 @@
 //! This process as a place to run scripts: its cache folder, and its fellow ranks if a launcher started it.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::{env, fs, process};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use scl_lang::data::Data;
 use scl_lang::diagnostic::Diagnostic;
@@ -13,43 +12,36 @@ use spp_executors::trace::Recorder;
 use spp_executors::{Externs, GiveUp, Job, Outcome, World};
 use spp_placement::{Placement, Plan};
 
-use crate::{Error, Script};
+use crate::{Error, Script, cache};
 
 const NOT_JSON: &str = "bug in spp: a value that ranks exchange has no JSON form";
 
 pub struct Runner {
     world: Option<World>,
     print: fn(&str),
-    last_words: Mutex<Option<LastWords>>,
+    home: OnceLock<Result<PathBuf, String>>,
+    last_words: Option<LastWords>,
 }
 
-type LastWords = Arc<dyn Fn(Error) + Send + Sync>;
+pub type LastWords = Arc<dyn Fn(Error) + Send + Sync>;
 
 impl Runner {
     /// Joins the other ranks, if there are any; so a process makes one runner. `print` gets each line that a
-    /// program prints.
-    pub fn new(print: fn(&str)) -> Result<Runner, Error> {
-        Ok(Runner { world: World::join().map_err(Error::machine)?, ..Runner::alone(print) })
+    /// program prints. A run that cannot be wound up gives its error to `last_words`, and ends the process.
+    pub fn new(print: fn(&str), last_words: LastWords) -> Result<Runner, Error> {
+        let world = World::join().map_err(Error::machine)?;
+        Ok(Runner { world, last_words: Some(last_words), ..Runner::alone(print) })
     }
 
     /// A runner that leaves MPI alone, even under a launcher.
     pub fn alone(print: fn(&str)) -> Runner {
-        Runner { world: None, print, last_words: Mutex::default() }
+        Runner { world: None, print, home: OnceLock::new(), last_words: None }
     }
 
-    /// Lets a run end the process, once `report` has the error, if a task has failed and others will not stop.
-    pub fn may_exit(&self, report: impl Fn(Error) + Send + Sync + 'static) {
-        *self.last_words.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(report));
-    }
-
-    /// Where profiles and compiled kernels live: `$SPP_HOME`, or `spp` in the user's cache folder.
+    /// Where profiles and compiled kernels are written.
     pub fn home(&self) -> Result<PathBuf, Error> {
-        let chosen = env::var_os("SPP_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-        let home = chosen.or_else(|| Some(dirs::cache_dir()?.join("spp")));
-        let home =
-            home.ok_or_else(|| Error::Usage("there is no cache folder; set SPP_HOME to one".into()))?;
-        let create = |home: &Path| fs::create_dir_all(home).and_then(|()| std::path::absolute(home));
-        create(&home).map_err(|cause| Error::Home { path: home, cause })
+        let choose = || cache::writable(if self.leads() { self.print } else { |_| () });
+        self.home.get_or_init(choose).clone().map_err(Error::Home)
     }
 
     /// How many ranks a launcher started, if one did.
@@ -66,9 +58,10 @@ impl Runner {
     /// its error, and the others get one with no message.
     pub fn together<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
         let Some(world) = &self.world else { return result };
-        let Some(first) = world.all_ok(result.is_ok()) else { return result };
+        let Some(first) = world.transport().first_failed(result.is_err()) else { return result };
         let speaks = first == world.rank();
-        let wrong_call = world.all_ok(!(speaks && matches!(result, Err(Error::Usage(_))))).is_some();
+        let wrong_call =
+            world.transport().first_failed(speaks && matches!(result, Err(Error::Usage(_)))).is_some();
         if speaks {
             result
         } else {
@@ -133,22 +126,15 @@ impl Runner {
             home,
             world: world.as_ref(),
             print: *print,
-            give_up: self.give_up(plan),
+            give_up: self.give_up(plan, placement),
             recorder,
         };
-        self.together(spp_executors::run(job).map_err(|error| match error {
-            spp_executors::Error::Fault(fault) => Error::at(Diagnostic::from_fault(&fault), &plan.sources),
-            other => Error::machine(other),
-        }))
+        self.together(spp_executors::run(job).map_err(|error| blame(error, plan, placement)))
     }
 
-    fn give_up(&self, plan: &Plan) -> Option<GiveUp> {
-        let report = self.last_words.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
-        let sources = plan.sources.clone();
-        Some(Arc::new(move |fault| {
-            report(Error::at(Diagnostic::from_fault(fault), &sources));
-            process::exit(1)
-        }))
+    fn give_up(&self, plan: &Arc<Plan>, placement: &Placement) -> Option<GiveUp> {
+        let (say, plan, placement) = (self.last_words.clone()?, plan.clone(), placement.clone());
+        Some(Arc::new(move |error| World::end(1, || say(blame(error, &plan, &placement)))))
     }
 
     /// Fills the cache with the kernels that [`Runner::run`] needs, on this process alone.
@@ -173,5 +159,14 @@ impl Runner {
         let externs = Externs::build(&script.program, &self.home()?).map_err(Error::machine)?;
         reference::run(&script.program, &script.sources, loaded, &externs, &self.print)
             .map_err(|fault| Error::at(Diagnostic::from_fault(&fault), &script.sources))
+    }
+}
+
+fn blame(error: spp_executors::Error, plan: &Plan, placement: &Placement) -> Error {
+    use spp_executors::Error::{Fault, OpenCl, OtherRank};
+    match error {
+        Fault(fault) => Error::at(Diagnostic::from_fault(&fault), &plan.sources),
+        OpenCl(_) | OtherRank { .. } if placement.uses_opencl() => Error::Device(error.to_string()),
+        other => Error::machine(other),
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, panic, thread};
 
-use scl_lang::check::{Checked, Request, check};
+use scl_lang::check::{Checked, Request, check, read_source};
 use scl_lang::data::Data;
 use scl_lang::diagnostic::Diagnostic;
 use scl_lang::lower::lower;
@@ -52,7 +52,7 @@ impl Script {
 
     /// The text as it is in the file, with its own line endings.
     pub fn read(path: &Path) -> Result<String, Error> {
-        fs::read_to_string(path).map_err(|cause| Error::Source { path: path.into(), cause })
+        read_source(path).map_err(|cause| Error::Source { path: path.into(), cause })
     }
 
     /// Checks `text` as if it were the file `path`.
@@ -100,6 +100,16 @@ impl Script {
 
     pub fn text(&self) -> &str {
         &self.sources.file(FileId::MAIN).text
+    }
+
+    /// A hash of its texts and of the lengths of its loaded files, by which ranks can tell that they run the same.
+    pub fn digest(&self) -> [u8; 32] {
+        let mut hasher = blake3::Hasher::new();
+        self.sources.files().for_each(|file| _ = hasher.update(file.text.as_bytes()));
+        for (_, path) in &self.inputs.load {
+            hasher.update(&fs::metadata(path).map_or(0, |file| file.len()).to_le_bytes());
+        }
+        hasher.finalize().into()
     }
 
     /// Rendered for a terminal; empty if there are none.

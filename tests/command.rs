@@ -1,9 +1,16 @@
 //! The command as a user meets it: flags, JSON, exit statuses and messages.
 
+#[path = "command/devices.rs"]
+mod devices;
 #[path = "command/doc.rs"]
 mod doc;
+#[path = "command/faults.rs"]
+mod faults;
 #[path = "command/grids.rs"]
 mod grids;
+#[cfg(feature = "mpi")]
+#[path = "command/launchers.rs"]
+mod launchers;
 #[path = "command/model.rs"]
 mod model;
 #[path = "command/reports.rs"]
@@ -15,6 +22,8 @@ mod solve;
 mod support;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -43,8 +52,19 @@ impl Project {
         Project::new(&Ended::of(&mut spp(&["example", "cg"])).out)
     }
 
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
     fn write(&self, name: &str, text: &str) {
-        fs::write(self.0.path().join(name), text).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    /// An executable shell script.
+    fn script(&self, name: &str, body: &str) -> PathBuf {
+        self.write(name, &format!("#!/bin/sh\n{body}\n"));
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+        self.path(name)
     }
 
     /// The arguments are the words of `line`.
@@ -281,46 +301,30 @@ fn without_mpi_ranks_are_refused_with_the_remedy() {
     assert_fails(&Project::new(SQUARES).spp("run main.scl --place 2xcpu:1"), 1, "--features mpi");
 }
 
-#[cfg(feature = "mpi")]
-mod ranks {
-    use super::*;
-
-    fn under_mpirun(project: &Project, line: &str) -> Ended {
-        let mut command = support::limited("mpirun");
-        command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
-        command.envs([("OMPI_MCA_rmaps_base_oversubscribe", "1"), ("OMPI_MCA_plm", "isolated")]);
-        command.args(["-np", "3", env!("CARGO_BIN_EXE_spp")]).args(line.split(' '));
-        Ended::of(command.current_dir(project.0.path()))
+#[test]
+fn completions_name_the_options_and_help_has_examples() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(Ended::of(&mut spp(&["completions", shell])).out.contains("reproducible"));
     }
-
-    #[test]
-    fn under_a_users_launcher_one_rank_speaks() {
-        let project = Project::new(SQUARES);
-        for line in ["run main.scl --json --save xs=xs.mtx", "run main.scl --json --place 3xcpu:1"] {
-            let ended = under_mpirun(&project, line);
-            let result = ended.json().unwrap();
-            assert_eq!(result["outputs"]["total"], 30);
-            assert!(result["chosen"].as_str().unwrap().starts_with("3x"));
-            assert_eq!(ended.err.matches("length 5").count(), 1);
-        }
-        assert!(fs::read_to_string(project.0.path().join("xs.mtx")).unwrap().ends_with("9\n16\n"));
+    let help = Ended::of(&mut spp(&["--help"])).out;
+    let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
+    for name in listed.filter_map(|line| line.split_whitespace().next()).filter(|&name| name != "help") {
+        let help = Ended::of(&mut spp(&[name, "--help"])).out;
+        let examples = help.split_once("Examples:\n").map(|(_, examples)| examples);
+        assert!(examples.is_some_and(|examples| examples.contains(&format!("spp {name}"))), "{help}");
     }
+}
 
-    #[test]
-    fn under_a_users_launcher_an_error_appears_once() {
-        let project = Project::new(SQUARES);
-        assert_fails(&under_mpirun(&project, "run absent.scl"), 1, "absent.scl");
-        assert_fails(&under_mpirun(&project, "run main.scl --load n=absent.npy"), 1, "absent.npy");
-        assert_fails(&under_mpirun(&project, "run main.scl --save xs=absent/xs.npy"), 1, "absent/xs.npy");
-        assert_fails(&under_mpirun(&project, "run main.scl --place 2xcpu:1"), 2, "started 3");
-    }
-
-    #[test]
-    fn more_ranks_than_rows_solve_a_loaded_system() {
-        let project = Project::cg();
-        project.write("A.mtx", "%%MatrixMarket matrix array real symmetric\n2 2\n2\n-1\n2\n");
-        let ended = project.spp("run main.scl --place 5xcpu:1 --load A=A.mtx --save x=x.mtx");
-        assert_eq!(ended.out, "x = [1.0, 1.0]\niterations = 1\nresidual = 0.0\n", "{ended:?}");
-        assert!(fs::read_to_string(project.0.path().join("x.mtx")).unwrap().ends_with("2 1\n1.0\n1.0\n"));
+#[test]
+fn a_terminal_gets_colour_unless_no_color_is_set() {
+    let project = Project::new("output x = y;");
+    for line in ["check main.scl", "check --wrong"] {
+        let is_coloured = |no_color| {
+            let mut command = support::limited("script");
+            command.args(["-qc", &format!("'{}' {line}", env!("CARGO_BIN_EXE_spp")), "/dev/null"]);
+            command.envs([("NO_COLOR", no_color), ("TERM", "xterm")]).current_dir(project.0.path());
+            Ended::of(&mut command).out.contains('\x1b')
+        };
+        assert_eq!((is_coloured(""), is_coloured("1")), (true, false), "{line}");
     }
 }

@@ -1,15 +1,25 @@
-//! Tells which steps a run would have to compile, without starting a compiler or opening a device.
+//! The cache of kernels: which steps a run would have to compile, told without starting a compiler or opening a
+//! device, and which entries have to go.
 //!
 //! A driver keeps its own cache, which cannot be asked. So each program that a device has built leaves an empty file
 //! in the cache folder, named by its hash.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use spp_placement::Plan;
 use spp_placement::plan::{Step, StepId, StepKind};
 
-use crate::{codegen, native};
+use crate::{codegen, native, scratch};
+
+pub(crate) const NATIVE: &str = "native";
+const OPENCL: &str = "opencl";
+/// The digits of the hash that ends an entry's name.
+const HASH_DIGITS: usize = 32;
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_UNUSED: Duration = DAY.saturating_mul(30);
+const MOST_BYTES: u64 = 256 << 20;
 
 /// For the device with this index, which is alone or beside other units; or else for the CPU.
 pub fn uncompiled(plan: &Plan, home: &Path, device: Option<(usize, bool)>) -> Vec<StepId> {
@@ -24,6 +34,39 @@ pub fn uncompiled(plan: &Plan, home: &Path, device: Option<(usize, bool)>) -> Ve
             .min_by_key(Vec::len)
             .unwrap_or_default(),
     }
+}
+
+/// Once a day, removes what has long been unused, and the least recently used entries beyond the size limit. What was
+/// used within a day may be about to be loaded, so it stays, and so does anything that `spp` did not name.
+pub fn evict(home: &Path) {
+    let stamp = home.join("last-eviction");
+    if fs::metadata(&stamp).is_ok_and(|file| unused_for(&file) < DAY) || fs::write(&stamp, "\n").is_err() {
+        return;
+    }
+    let folders = [home.into(), home.join(NATIVE), home.join(OPENCL)];
+    let mut entries = Vec::new();
+    for entry in folders.iter().flat_map(fs::read_dir).flatten().flatten() {
+        let (path, Ok(file)) = (entry.path(), entry.metadata()) else { continue };
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let digits = stem.bytes().rev().take_while(u8::is_ascii_hexdigit).count();
+        if stem.starts_with(scratch::PREFIX) && unused_for(&file) > LONGEST_UNUSED {
+            _ = fs::remove_dir_all(&path);
+        } else if digits == HASH_DIGITS && path.parent() != Some(home) {
+            entries.push((unused_for(&file), file.len(), path));
+        }
+    }
+    entries.sort();
+    let mut bytes = 0;
+    for (unused, size, path) in entries {
+        bytes += size;
+        if unused > LONGEST_UNUSED || bytes > MOST_BYTES && unused > DAY {
+            _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn unused_for(file: &fs::Metadata) -> Duration {
+    file.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
 }
 
 /// The steps whose C is compiled before a run starts.
@@ -44,5 +87,36 @@ pub(crate) fn note_built(plan: &Plan, home: &Path, device: (usize, bool)) {
 fn mark(plan: &Plan, home: &Path, (index, alone): (usize, bool)) -> PathBuf {
     let kind = if alone && !plan.queued_loops().is_empty() { "queued" } else { "plain" };
     let hash = blake3::hash(codegen::opencl_text(plan).as_bytes());
-    home.join("opencl").join(format!("{index}-{kind}-{:.32}", hash.to_hex().as_str()))
+    home.join(OPENCL).join(format!("{index}-{kind}-{:.HASH_DIGITS$}", hash.to_hex().as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    #[test]
+    fn old_entries_and_those_beyond_the_limit_are_evicted_once_a_day() {
+        let home = tempfile::tempdir().unwrap();
+        fs::create_dir(home.path().join(NATIVE)).unwrap();
+        let file = |name: &str, bytes, days| {
+            let path = home.path().join(NATIVE).join(name.repeat(HASH_DIGITS)).with_extension("so");
+            let file = fs::File::create(&path).unwrap();
+            file.set_len(bytes).and_then(|()| file.set_modified(SystemTime::now() - DAY * days)).unwrap();
+            path
+        };
+        let half = MOST_BYTES / 2;
+        let files = [file("a", half, 0), file("b", half, 2), file("c", 1, 3), file("z", half, 40)];
+        evict(home.path());
+        assert_eq!(files.each_ref().map(|path| path.exists()), [true, true, false, true]);
+
+        fs::remove_file(&files[1]).unwrap();
+        let old = file("d", 1, 31);
+        evict(home.path());
+        assert!(old.exists());
+        fs::remove_file(home.path().join("last-eviction")).unwrap();
+        evict(home.path());
+        assert!(!old.exists() && files[0].exists());
+    }
 }

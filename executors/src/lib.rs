@@ -10,13 +10,15 @@ mod opencl;
 mod pool;
 mod ranks;
 mod run;
+mod scratch;
 mod slices;
 pub mod topology;
 pub mod trace;
 
-pub use cached::uncompiled;
+pub use cached::{evict, uncompiled};
 pub use codegen::{c_text, opencl_text};
 pub use native::{Externs, prefer_huge_pages};
 pub use opencl::{DeviceInfo, adopt_oclgrind, devices, under_oclgrind, unregistered_drivers};
-pub use ranks::{World, availability as mpi_availability, launch};
+pub use ranks::{World, availability as mpi_availability, launcher, named_hosts};
 pub use run::{Error, GiveUp, Job, Outcome, compile, run};
+pub use scratch::Scratch;

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use spp_executors::{DeviceInfo, mpi_availability};
 use spp_perfmodel::calibrate::{Bench, DeviceFacts, Drift, Effort, Inventory, Probe, Survey, Timing};
-use spp_perfmodel::profile::Host;
 
 use super::execution::Order;
 use super::{profiles, terminal, timing};
@@ -112,7 +111,7 @@ fn measure(runner: &Runner, effort: Effort) -> Result<Survey, Error> {
     const TICKS: u64 = 1000;
     let devices = spp_executors::devices().map_err(|why| why.to_string());
     let inventory = Inventory {
-        host: Host::detect(),
+        host: profiles::host(),
         devices: devices.map(|devices| devices.into_iter().map(facts).collect()),
         ranks: mpi_availability().map_err(|why| why.to_string()),
     };
@@ -132,8 +131,8 @@ struct Processes<'a>(&'a Runner);
 impl Bench for Processes<'_> {
     fn run(&mut self, probe: &Probe) -> Result<Timing, String> {
         let inputs = Inputs { set: probe.inputs.clone(), load: Vec::new() };
-        let order = Order::new(probe.placement.clone(), probe.repeat);
+        let order = Order { spread: probe.across_nodes, ..Order::new(probe.placement.clone(), probe.repeat) };
         let timing = timing::time(self.0, (Path::new(&probe.name), &probe.text), inputs, order);
-        timing.map_err(|error| error.to_string().trim_end().to_owned())
+        timing.map_err(|error| error.to_string().trim_start_matches("Error: ").trim_end().to_owned())
     }
 }

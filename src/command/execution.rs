@@ -21,6 +21,8 @@ pub struct Order {
     pub repeat: usize,
     pub save: Vec<(String, PathBuf)>,
     pub trace: bool,
+    /// Whether its ranks may lie on several hosts.
+    pub spread: bool,
 }
 
 /// It is complete only on the leading rank.
@@ -50,6 +52,7 @@ pub fn execute(
     loaded: Vec<Data>,
     order: &Order,
 ) -> Result<Execution, Error> {
+    require_same_script(runner, script)?;
     let recorder = if order.trace { tracing::recorder(runner)? } else { Default::default() };
     let outcome = runner.run(plan, loaded, &order.placement, order.repeat, &recorder)?;
     let timelines = if order.trace { runner.collect(tracing::timeline(plan, &recorder)) } else { Vec::new() };
@@ -59,10 +62,20 @@ pub fn execute(
     Ok(Execution { outputs: outputs.unwrap_or_default(), times, tallies, trips: outcome.trips, timelines })
 }
 
+/// Ranks that read different files would wait for messages that never come.
+fn require_same_script(runner: &Runner, script: &Script) -> Result<(), Error> {
+    let digests = runner.collect(script.digest());
+    let odd = digests.iter().position(|digest| *digest != digests[0]).map(|rank| {
+        let what = "read another program or other input files than rank 0; give every node the same files";
+        Error::Machine(format!("rank {rank} has {what}").into())
+    });
+    runner.together(odd.map_or(Ok(()), Err))
+}
+
 impl Order {
     /// It saves and traces nothing.
     pub fn new(placement: Placement, repeat: usize) -> Order {
-        Order { placement, repeat, save: Vec::new(), trace: false }
+        Order { placement, repeat, save: Vec::new(), trace: false, spread: true }
     }
 }
 

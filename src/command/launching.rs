@@ -1,18 +1,23 @@
 //! Runs a script on ranks that `spp` starts itself: several through the launcher, or one as a plain process.
 //!
-//! The ranks find their job in a temporary folder, and leave there either the execution or one error. They then
-//! end with status 0 either way, so that the launcher adds no complaints of its own.
+//! The ranks find their job in a scratch folder, and leave there either the execution or one error. If they can, they
+//! then end with status 0 either way, so that the launcher adds no complaints of its own. Rank 0 watches its standard
+//! input, which closes if the `spp` that waits for it is killed, and then ends all ranks.
 
+use std::io::{self, Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
-use std::{env, fs, io};
+use std::{env, fs, thread};
 
 use crate::{Error, Inputs, Runner, Script};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use spp_executors::{Scratch, World};
 
 use super::execution::{Execution, Order, execute};
+use super::{ending, terminal};
 
 const JOB: &str = "job.json";
 const REPLY: &str = "reply.json";
@@ -37,58 +42,110 @@ enum Reply {
         message: String,
         status: u8,
     },
-}
-
-impl Reply {
-    fn failed(error: &Error, colour: bool) -> Reply {
-        Reply::Failed { message: error.render(colour), status: error.status() }
-    }
+    DeviceFailed(String),
 }
 
 pub fn launch(runner: &Runner, job: &Job) -> Result<Execution, Error> {
     // Ranks on other nodes are more likely to see the cache folder than this node's /tmp.
-    let folder = tempfile::Builder::new().prefix("job-").tempdir_in(runner.home()?);
-    let folder = folder.map_err(Error::system("make a folder in the cache folder"))?;
+    let home = runner.home()?;
+    let folder = Scratch::within(&home).map_err(Error::system("make a folder in the cache folder"))?;
     write(&folder.path().join(JOB), job)?;
 
     let spp = env::current_exe().map_err(Error::system("find spp's own executable"))?;
-    let (ranks, args) = (job.order.placement.ranks, ["rank".into(), folder.path().into()]);
-    let launched = Instant::now();
-    let status = match ranks {
-        1 => Command::new(spp).args(args).status().map_err(Error::system("start another spp"))?,
-        _ => spp_executors::launch(ranks, &spp, &args).map_err(Error::machine)?,
+    let ranks = job.order.placement.ranks;
+    let mut command = match ranks {
+        1 => Command::new(spp),
+        _ => spp_executors::launcher(ranks, job.order.spread, &home, &spp).map_err(Error::machine)?,
     };
+    command.env("SPP_HOME", home).arg("rank").arg(folder.path());
+    let launched = Instant::now();
+    let status = wait_with_lifeline(&mut command);
     let lifetime = launched.elapsed().as_secs_f64();
+    ending::yield_to_signal();
+    let program = Path::new(command.get_program()).display();
+    let status =
+        status.map_err(|cause| Error::Machine(format!("cannot start `{program}`: {cause}").into()))?;
     match read(&folder.path().join(REPLY)) {
         Ok(Reply::Failed { message, status }) => Err(Error::Relayed { message, status }),
+        Ok(Reply::DeviceFailed(message)) => Err(Error::Device(message)),
         Ok(Reply::Done(mut execution, busy)) => {
             if ranks > 1 {
                 execution.times.startup += lifetime - busy;
             }
             Ok(*execution)
         }
-        Err(_) => Err(Error::Machine(format!("the ranks ended without a result ({status})").into())),
+        Err(_) => Err(Error::Machine(match killer(status) {
+            Some(signal) => format!("a rank was killed by {signal}").into(),
+            None => format!("the ranks left no result: `{program}` ended with {status}").into(),
+        })),
     }
 }
 
-/// What each of those ranks does.
-pub fn serve(runner: &Runner, folder: &Path) -> Result<(), Error> {
-    let joined = Instant::now();
-    let job: Job = runner.together(read(&folder.join(JOB)))?;
-    let (reply, colour) = (folder.join(REPLY), job.colour);
-    runner.may_exit(move |error| _ = write(&reply, &Reply::failed(&error, colour)));
-    let ready = Script::new(&job.file, job.text, job.inputs)
-        .map(|script| script.reproducible(job.reproducible))
-        .and_then(|script| Ok((script.plan()?, script.load()?, script)));
-    let execution = runner
-        .together(ready)
-        .and_then(|(plan, loaded, script)| execute(runner, &script, &plan, loaded, &job.order));
-    let reply = match execution {
-        Ok(execution) if runner.leads() => Reply::Done(Box::new(execution), joined.elapsed().as_secs_f64()),
-        Ok(_) | Err(Error::Relayed { .. }) => return Ok(()),
-        Err(error) => Reply::failed(&error, colour),
+fn wait_with_lifeline(command: &mut Command) -> io::Result<ExitStatus> {
+    let (reader, mut lifeline) = io::pipe()?;
+    // This byte tells an input that has closed from one that a launcher never connected.
+    lifeline.write_all(b"\n")?;
+    command.stdin(Stdio::from(reader)).status()
+}
+
+/// The signal that ended a rank, with its usual cause. Open MPI adds 128 to its number, and MPICH may not.
+fn killer(status: ExitStatus) -> Option<String> {
+    use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGKILL, SIGSEGV};
+    let signal = status.signal().or(status.code().filter(|&code| code > 2).map(|code| code % 128))?;
+    let cause = match signal {
+        SIGKILL => ", which is how Linux and schedulers end one that takes too much memory or time",
+        SIGSEGV | SIGBUS | SIGFPE | SIGABRT => ": it crashed, in an extern kernel, a driver or spp itself",
+        _ => "",
     };
-    write(&folder.join(REPLY), &reply)
+    Some(format!("{}{cause}", signal_hook::low_level::signal_name(signal)?))
+}
+
+/// What each of those ranks does.
+pub fn serve(folder: &Path) {
+    let job: Result<Job, _> = read(&folder.join(JOB));
+    let (reply, colour) = (folder.join(REPLY), job.as_ref().is_ok_and(|job| job.colour));
+    let fail = move |error: Error| {
+        let failure = match &error {
+            Error::Device(message) => Reply::DeviceFailed(message.clone()),
+            _ => Reply::Failed { message: error.render(colour), status: error.status() },
+        };
+        ending::yield_to_signal();
+        if write(&reply, &failure).is_err() {
+            terminal::tell(&error.render(colour));
+        }
+    };
+    let outcome = ending::guarded_runner(fail.clone(), false).and_then(|runner| {
+        let joined = Instant::now();
+        if runner.leads() {
+            watch_lifeline(folder.into())?;
+        }
+        let execution = run(&runner, job)?;
+        let done = Reply::Done(Box::new(execution), joined.elapsed().as_secs_f64());
+        if runner.leads() { write(&folder.join(REPLY), &done) } else { Ok(()) }
+    });
+    match outcome {
+        Ok(()) | Err(Error::Relayed { .. }) => {}
+        Err(error) => fail(error),
+    }
+}
+
+fn run(runner: &Runner, job: Result<Job, Error>) -> Result<Execution, Error> {
+    let ready = job.and_then(|Job { file, text, inputs, reproducible, order, .. }| {
+        let script = Script::new(&file, text, inputs)?.reproducible(reproducible);
+        Ok((script.plan()?, script.load()?, script, order))
+    });
+    let (plan, loaded, script, order) = runner.together(ready)?;
+    execute(runner, &script, &plan, loaded, &order)
+}
+
+fn watch_lifeline(folder: PathBuf) -> Result<(), Error> {
+    let watch = move || {
+        if io::stdin().read_to_end(&mut Vec::new()).is_ok_and(|bytes| bytes > 0) {
+            _ = fs::remove_dir_all(folder);
+            World::end(1, || ());
+        }
+    };
+    thread::Builder::new().spawn(watch).map(drop).map_err(Error::system("start a thread"))
 }
 
 fn write(path: &Path, value: &impl Serialize) -> Result<(), Error> {

@@ -4,6 +4,7 @@ mod arguments;
 mod calibration;
 mod devices;
 mod doc;
+mod ending;
 mod examples;
 mod execution;
 mod launching;
@@ -37,10 +38,14 @@ pub fn main() -> ExitCode {
     let started = Instant::now();
     let status = crate::on_large_stack(|| {
         spp_executors::adopt_oclgrind().map_err(Error::machine)?;
-        let runner = Runner::new(|line| terminal::tell(&format!("{line}\n")))?;
-        runner.may_exit(|error| _ = report(error));
+        let arguments = Arguments::try_parse();
+        if let Ok(Arguments { command: Command::Rank { folder } }) = &arguments {
+            launching::serve(folder);
+            return Ok(0);
+        }
+        let runner = ending::guarded_runner(|error| _ = report(error), true)?;
         // The message goes out while the ranks are still joined: a launcher ends them all once one has failed.
-        Ok(match Arguments::try_parse() {
+        Ok(match arguments {
             Ok(arguments) => dispatch(&runner, arguments.command, started).map_or_else(report, |()| 0),
             Err(usage) => {
                 if runner.leads() {
@@ -50,10 +55,13 @@ pub fn main() -> ExitCode {
             }
         })
     });
-    ExitCode::from(status.unwrap_or_else(report))
+    let status = status.unwrap_or_else(report);
+    ending::yield_to_signal();
+    ExitCode::from(status)
 }
 
 fn report(error: Error) -> u8 {
+    ending::yield_to_signal();
     terminal::tell(&error.render(terminal::colour()));
     error.status()
 }
@@ -62,7 +70,7 @@ fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), E
     match command {
         Command::Run(options) => run::run(runner, &options, started),
         Command::Solve(options) => solve::solve(runner, &options, started),
-        Command::Rank { folder } => launching::serve(runner, &folder),
+        Command::Rank { .. } => unreachable!("a rank has its own runner"),
         _ if !runner.leads() => Ok(()),
         Command::Predict(options) => run::predict(runner, &options, started),
         Command::Report(options) => reporting::report(&options),
@@ -73,6 +81,7 @@ fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), E
         Command::Rewrite(options) => rewriting::rewrite(runner, &options),
         Command::Check(program) => rewriting::check(runner, &program),
         Command::Explain(options) => explain(runner, &options),
+        Command::Completions { shell } => terminal::show(&arguments::completions(shell)),
         Command::Devices => terminal::show(&devices::listing()),
         Command::Example { name: None } => terminal::show(&examples::listing()),
         Command::Example { name: Some(name) } => terminal::show(examples::source(&name)?),

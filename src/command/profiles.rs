@@ -3,9 +3,10 @@
 //! The cache folder holds one profile per fingerprint, so unlike machines can share a home folder, and a machine
 //! that gains a device or MPI is measured again.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Placement, Plan, Runner};
+use crate::{Error, Placement, Plan, Runner, cache};
 use spp_executors::mpi_availability;
 use spp_perfmodel::profile::{Host, Origin, today};
 use spp_perfmodel::{Profile, Uncompiled};
@@ -24,12 +25,21 @@ pub fn find(runner: &Runner, machine: Option<&Path>) -> Result<Option<Profile>, 
         return open(machine).map(Some);
     }
     let path = cached(runner)?;
-    if !path.exists() {
-        if runner.launched_ranks().is_some() || spp_executors::under_oclgrind() {
-            return Ok(None);
-        }
-        calibration::first(runner, &path)?;
+    // A cache folder that cannot be written still serves its profile.
+    let mut kept = cache::preferred().map(|home| home.join(file_name())).into_iter().chain([path.clone()]);
+    if let Some(profile) = kept.find_map(|path| Profile::load(&path).ok()) {
+        return Ok(Some(profile));
     }
+    if let (true, Err(why)) = (path.exists(), Profile::load(&path)) {
+        let aside = path.with_extension("damaged");
+        fs::rename(&path, &aside).map_err(Error::system("move a damaged profile aside"))?;
+        let why = why.to_string();
+        note(&format!("{}; it is now {}", why.lines().next().unwrap_or_default(), aside.display()));
+    }
+    if runner.launched_ranks().is_some() || spp_executors::under_oclgrind() {
+        return Ok(None);
+    }
+    calibration::first(runner, &path)?;
     open(&path).map(Some)
 }
 
@@ -107,14 +117,22 @@ pub fn is_compiled(runner: &Runner, plan: &Plan, placement: &Placement) -> bool 
     runner.home().is_ok_and(|home| units.all(|unit| spp_executors::uncompiled(plan, &home, unit).is_empty()))
 }
 
+pub fn host() -> Host {
+    Host { nodes: spp_executors::named_hosts(), ..Host::detect() }
+}
+
 pub fn fingerprint() -> String {
-    Host::detect().fingerprint(mpi_availability().is_ok())
+    host().fingerprint(mpi_availability().is_ok())
 }
 
 /// Where this machine's profile is kept.
 pub fn cached(runner: &Runner) -> Result<PathBuf, Error> {
+    Ok(runner.home()?.join(file_name()))
+}
+
+fn file_name() -> String {
     let hash = blake3::hash(format!("{} {}", Profile::FORMAT, fingerprint()).as_bytes());
-    Ok(runner.home()?.join(format!("profile-{:.12}.toml", hash.to_hex().as_str())))
+    format!("profile-{:.12}.toml", hash.to_hex().as_str())
 }
 
 fn names() -> String {

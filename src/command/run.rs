@@ -130,7 +130,10 @@ impl<'a> Problem<'a> {
             }
             Ok(())
         })?;
-        self.run_contenders(&mut ranking, options, save)?;
+        if let Err(error) = self.run_contenders(&mut ranking, options, save) {
+            ranking = self.without_devices(&ranking, profile, error)?;
+            self.run_contenders(&mut ranking, options, save)?;
+        }
         self.runner.on_leader(|| {
             if options.compares() || choice.keeps_result() {
                 ranking.reprice();
@@ -148,11 +151,38 @@ impl<'a> Problem<'a> {
     }
 
     fn rank<'p>(&'p self, profile: Option<&'p Profile>) -> Result<Ranking<'p>, Error> {
-        let (given, ranks) = (self.given()?, self.runner.launched_ranks());
-        Ok(match profile {
+        Ok(self.rank_among(self.given()?, profile))
+    }
+
+    fn rank_among<'p>(&'p self, given: Vec<Contender>, profile: Option<&'p Profile>) -> Ranking<'p> {
+        match profile {
             Some(profile) => Ranking::priced(&self.plan, &self.loaded, profile, given, self.runner),
-            None => Ranking::unpriced(&self.plan, given, ranks.unwrap_or(1)),
-        })
+            None => Ranking::unpriced(&self.plan, given, self.runner.launched_ranks().unwrap_or(1)),
+        }
+    }
+
+    /// The candidates that are left to try after `error`, if it is a device's and some need none. Every rank must call
+    /// this.
+    fn without_devices<'p>(
+        &'p self,
+        ranking: &Ranking,
+        profile: Option<&'p Profile>,
+        error: Error,
+    ) -> Result<Ranking<'p>, Error> {
+        let afresh = |old: &Contender| {
+            let mut new = Contender::of(old.placement.clone(), None);
+            new.name.clone_from(&old.name);
+            new
+        };
+        let left = ranking.contenders.iter().filter(|c| !c.placement.uses_opencl() && c.fits());
+        let left: Vec<_> = left.map(afresh).collect();
+        if !self.runner.share(matches!(error, Error::Device(_)) && !left.is_empty()) {
+            return Err(error);
+        }
+        if self.runner.leads() {
+            terminal::tell(&format!("Note: going on without OpenCL, because {error}\n"));
+        }
+        Ok(self.rank_among(left, profile))
     }
 
     /// Runs the chosen candidate and, under `--measure`, each other one that fits in memory.
@@ -168,10 +198,9 @@ impl<'a> Problem<'a> {
         for (k, placement) in self.runner.share(wanted) {
             let save = if k == 0 { save.to_vec() } else { Vec::new() };
             let execution = self.execute(Order {
-                placement,
-                repeat: options.repeat.get(),
                 save,
                 trace: options.trace.is_some(),
+                ..Order::new(placement, options.repeat.get())
             })?;
             if self.runner.leads() {
                 ranking.contenders[k].execution = Some(execution);

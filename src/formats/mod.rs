@@ -60,7 +60,7 @@ pub fn check_destination(path: &Path, ty: &Type) -> Result<(), FileError> {
 pub fn save(path: &Path, data: &Data) -> Result<(), FileError> {
     let write = || {
         let (format, draft) = open_destination(path, &data.ty)?;
-        draft.finish(path, |out| {
+        draft.finish(|out| {
             match (format, Contents::from_data(data)?) {
                 (Format::Market, contents) => market::write(out, &contents)?,
                 (Format::MarketGzip, contents) => {

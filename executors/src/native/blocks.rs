@@ -4,7 +4,9 @@
 //! mappings are kept for reuse as long as that does not raise the peak, so a steady loop takes no page faults.
 
 use std::ffi::c_void;
+use std::fs;
 use std::ops::Range;
+use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::sync::{LazyLock, Mutex};
 
@@ -197,16 +199,29 @@ pub fn prefer_huge_pages<T>(items: &mut Vec<T>) {
     }
 }
 
-/// The bytes of memory that this process can have: the machine's, or its container's limit.
+/// The bytes of memory that this process can have: the machine's, or the limit of its container or batch job.
 pub fn physical_memory() -> u64 {
     static BYTES: LazyLock<u64> = LazyLock::new(|| {
         // SAFETY: `sysconf` has no preconditions.
         let machine = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64 * page_size() as u64;
-        let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-        let read = |path| std::fs::read_to_string(path).ok()?.trim().parse().ok();
-        limits.into_iter().filter_map(read).fold(machine, u64::min)
+        let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        group_limit(Path::new("/sys/fs/cgroup"), &groups).map_or(machine, |limit| limit.min(machine))
     });
     *BYTES
+}
+
+/// The least limit of the control groups, of either version, that `groups` lists, and of those above them.
+fn group_limit(root: &Path, groups: &str) -> Option<u64> {
+    let limits = groups.lines().filter_map(|line| {
+        let (folder, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => (root.to_owned(), "memory.max", group),
+            [_, "memory", group] => (root.join("memory"), "memory.limit_in_bytes", group),
+            _ => return None,
+        };
+        let read = |group: &Path| fs::read_to_string(folder.join(group).join(file)).ok()?.trim().parse().ok();
+        Path::new(group.trim_start_matches('/')).ancestors().filter_map(read).min()
+    });
+    limits.min()
 }
 
 /// `offset + capacity` bytes of whole pages from `start`.
@@ -314,6 +329,15 @@ mod tests {
             assert!(capacity >= bytes && references == 1);
             assert!(bytes < ALIGNED || block.data().align_offset(CACHE_LINE) == 0);
         }
+    }
+
+    #[test]
+    fn the_limit_of_a_batch_job_binds_its_steps() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir_all(root.path().join("job/step")).unwrap();
+        fs::write(root.path().join("job/memory.max"), "4096\n").unwrap();
+        fs::write(root.path().join("job/step/memory.max"), "max\n").unwrap();
+        assert_eq!(["0::/job/step", "0::/"].map(|line| group_limit(root.path(), line)), [Some(4096), None]);
     }
 
     #[test]

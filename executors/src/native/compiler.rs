@@ -4,18 +4,21 @@
 //! process. It appears atomically and ends with its own checksum, so a damaged one is built again, never loaded.
 
 use std::ffi::{CStr, OsStr, c_void};
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
 
 use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 use scl_lang::tree::{Language, Program};
 
 use super::Error;
+use crate::{Scratch, cached};
 
 /// With `-Bsymbolic`, a library's calls reach its own functions even where the C library has one of that name.
 const COMMON_FLAGS: &[&str] = &["-O3", "-march=native", "-shared", "-fPIC", "-Wl,-Bsymbolic"];
@@ -98,7 +101,7 @@ impl Compiler {
             program,
             arguments: words.map(String::from).collect(),
             identity,
-            folder: home.join("native"),
+            folder: home.join(cached::NATIVE),
         })
     }
 
@@ -118,12 +121,17 @@ impl Compiler {
         let entry = self.entry(flags, source);
         if !is_intact(&entry) {
             let unwritable = |cause| Error::Cache { folder: self.folder.clone(), cause };
-            let scratch = fs::create_dir_all(&self.folder).and_then(|()| tempfile::tempdir_in(&self.folder));
-            let scratch = scratch.map_err(unwritable)?;
-            let built =
-                self.compile(what, flags, &input(scratch.path()).map_err(unwritable)?, scratch.path())?;
-            seal(&built).and_then(|()| fs::rename(&built, &entry)).map_err(unwritable)?;
+            fs::create_dir_all(&self.folder).map_err(unwritable)?;
+            let _turn = Turn::take(entry.with_extension("lock"));
+            if !is_intact(&entry) {
+                let scratch = Scratch::within(&self.folder).map_err(unwritable)?;
+                let input = input(scratch.path()).map_err(unwritable)?;
+                let built = self.compile(what, flags, &input, scratch.path())?;
+                seal(&built).and_then(|()| fs::rename(&built, &entry)).map_err(unwritable)?;
+            }
         }
+        // Eviction goes by this time.
+        _ = File::open(&entry).and_then(|file| file.set_modified(SystemTime::now()));
         Library::open(entry).map_err(|reason| Error::Load { what: what.into(), reason })
     }
 
@@ -166,6 +174,30 @@ impl Library {
             Ok(handle) => Ok(Library { handle, path }),
             Err(error) => Err(std::error::Error::source(&error).unwrap_or(&error).to_string()),
         }
+    }
+}
+
+/// The turn to build one entry, so that processes which share a cache build it once. It only saves work: where the
+/// file system has no locks, or the holder is stuck, each builds for itself.
+struct Turn {
+    path: PathBuf,
+    _locked: File,
+}
+
+impl Turn {
+    fn take(path: PathBuf) -> Option<Turn> {
+        const LONGEST_WAIT: Duration = Duration::from_secs(30);
+        let (file, since) = (File::create(&path).ok()?, Instant::now());
+        while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && since.elapsed() < LONGEST_WAIT {
+            thread::sleep(Duration::from_millis(5));
+        }
+        Some(Turn { path, _locked: file })
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.path);
     }
 }
 
@@ -225,9 +257,7 @@ mod tests {
     fn concurrent_writers_leave_one_entry_that_needs_no_compiler() {
         let home = tempfile::tempdir().unwrap();
         let mut compiler = Compiler::find(Language::C, home.path()).unwrap();
-        std::thread::scope(|scope| {
-            (0..4).for_each(|_| _ = scope.spawn(|| assert_eq!(answer(&compiler), 42)))
-        });
+        thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| assert_eq!(answer(&compiler), 42))));
         only_entry(&compiler);
         compiler.program = home.path().join("gone");
         assert_eq!(answer(&compiler), 42);

@@ -7,6 +7,7 @@ use std::{env, fs};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::{Platform, get_platforms};
+use spp_placement::{Placement, UnitName};
 
 use super::Error;
 
@@ -40,6 +41,21 @@ pub struct DeviceInfo {
 /// GPUs first, and never none.
 pub fn devices() -> Result<Vec<DeviceInfo>, Error> {
     Ok(find()?.into_iter().map(|(_, info)| info).collect())
+}
+
+/// If a placement's one device has no index, the ranks of a node take in turn the devices that are like the first.
+/// `local` is this rank's position on its node.
+pub fn deal_devices(placement: &mut Placement, local: usize) {
+    let mut indices = placement.units.iter_mut().filter_map(|choice| match &mut choice.unit {
+        UnitName::OpenCl { index } => Some(index),
+        UnitName::Cpu { .. } => None,
+    });
+    if let (Some(index @ None), None, 1..) = (indices.next(), indices.next(), local) {
+        // Opening the device reports that there is none.
+        let all = devices().unwrap_or_default();
+        let twins: Vec<usize> = (0..all.len()).filter(|&k| all[k].name == all[0].name).collect();
+        *index = local.checked_rem(twins.len()).map(|turn| twins[turn]);
+    }
 }
 
 /// A line for each GPU driver that is installed but hidden from OpenCL, as is usual in a container.

@@ -23,7 +23,7 @@ use scl_lang::types::ScalarType;
 use spp_placement::plan::{LoopId, StepId};
 
 pub use buffer::Buffer;
-pub use discovery::{DeviceInfo, devices, unregistered_drivers};
+pub use discovery::{DeviceInfo, deal_devices, devices, unregistered_drivers};
 pub use launch::{Argument, Operands, Share, Started};
 pub use oclgrind::{adopt_oclgrind, under_oclgrind};
 pub use slices::{Rows, Slices};

@@ -1,8 +1,6 @@
 //! The transport between processes, over MPI. Only the thread that started it talks.
 
-use std::panic;
-
-use mpi::environment::{self, Threading, Universe};
+use mpi::environment::{Threading, Universe};
 use mpi::request;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
@@ -12,8 +10,6 @@ use super::{Board, Error, Transport};
 
 /// MPI counts with 32-bit ints, so a longer message travels in pieces, which MPI keeps in order.
 const PIECE_BYTES: usize = if cfg!(test) { 1 << 16 } else { 1 << 30 };
-/// The status of a Rust program that panics.
-const PANICKED: i32 = 101;
 
 pub(super) struct Mpi {
     world: SimpleCommunicator,
@@ -27,7 +23,6 @@ pub(super) struct Mpi {
 impl Mpi {
     pub(super) fn start() -> Result<Mpi, Error> {
         let (universe, _) = mpi::initialize_with_threading(Threading::Funneled).ok_or(Error::StartedTwice)?;
-        abort_on_panic();
         let world = universe.world();
         let node = world.split_shared(world.rank());
         let (mut first, mut nodes) = (world.rank(), vec![0; world.size() as usize]);
@@ -37,17 +32,6 @@ impl Mpi {
         drop(node);
         Ok(Mpi { world, nodes, board, _universe: universe })
     }
-}
-
-/// A rank that unwound would wait in `MPI_Finalize` for ranks that are waiting for its next message.
-fn abort_on_panic() {
-    let report = panic::take_hook();
-    panic::set_hook(Box::new(move |info| {
-        report(info);
-        if !environment::is_finalized() {
-            SimpleCommunicator::world().abort(PANICKED);
-        }
-    }));
 }
 
 impl Transport for Mpi {

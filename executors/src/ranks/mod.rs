@@ -2,6 +2,7 @@
 //! which MPI implements between processes and channels implement between threads.
 
 mod channels;
+mod hosts;
 mod launch;
 #[cfg(feature = "mpi")]
 mod message_passing;
@@ -11,13 +12,13 @@ mod subset;
 mod window;
 mod world;
 
-use std::io;
 use std::sync::atomic::AtomicU64;
 
 pub use channels::in_process;
 #[cfg(test)]
 pub use channels::on_nodes;
-pub use launch::{availability, launch};
+pub use hosts::named_hosts;
+pub use launch::{availability, launcher};
 pub use subset::Subset;
 pub use world::World;
 
@@ -45,6 +46,13 @@ pub trait Transport {
 
     /// Fills `all` with each rank's `mine`, in rank order. They are all of one length.
     fn all_gather(&self, mine: &[u64], all: &mut [u64]);
+
+    /// Every rank says whether it has failed, and all learn the lowest rank that has.
+    fn first_failed(&self, failed: bool) -> Option<usize> {
+        let mut all = vec![0; self.size()];
+        self.all_gather(&[failed.into()], &mut all);
+        all.iter().position(|&word| word != 0)
+    }
 
     /// Sends and receives at once, so that no order of peers can deadlock. Each list names another rank at
     /// most once. Both ends know a message's length, and either may leave out an empty one.
@@ -76,8 +84,6 @@ pub enum Error {
     NotBuilt,
     #[error("there is no `mpirun` on the PATH: {GET_MPI}")]
     NoLauncher,
-    #[error("cannot start `mpirun`: {0}")]
-    Start(#[source] io::Error),
     #[error(
         "a launcher started {tasks} tasks, but this spp was built without MPI, so each would do all the \
          work: build it with `--features mpi`"
@@ -85,7 +91,7 @@ pub enum Error {
     LaunchedWithoutMpi { tasks: usize },
     #[error(
         "the launcher started {tasks} tasks ({variable}), but the MPI library counts {ranks}: use the \
-         launcher of the MPI library that spp was built with"
+         launcher of the MPI library that spp was built with, or give `srun` an `--mpi=` that it supports"
     )]
     Mismatch { variable: &'static str, tasks: usize, ranks: usize },
     #[error("the launcher's variable {variable} is `{value}`, not a number of tasks: unset it")]

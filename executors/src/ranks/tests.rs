@@ -67,40 +67,46 @@ fn a_build_without_mpi_says_how_to_get_it() {
 
 #[cfg(feature = "mpi")]
 mod launched {
+    use std::io::{self, Write};
     use std::{env, thread};
 
-    use super::super::{World, launch};
+    use super::super::{World, launcher};
 
-    /// Runs the calling test on `ranks` ranks, where it takes its other branch, and gives their status.
-    fn status_on(ranks: usize) -> Option<i32> {
-        let args = ["--exact", thread::current().name().unwrap()].map(Into::into);
-        let output = launch::command(ranks, &env::current_exe().unwrap(), &args).unwrap().output().unwrap();
-        println!("{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
-        output.status.code()
+    /// Runs the calling test on `ranks` ranks, where it takes its other branch, and gives their status and output.
+    fn ending_on(ranks: usize) -> (Option<i32>, String) {
+        let mut command = launcher(ranks, true, "unused".as_ref(), &env::current_exe().unwrap()).unwrap();
+        let output = command.args(["--exact", thread::current().name().unwrap()]).output().unwrap();
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        println!("{said}");
+        (output.status.code(), said)
     }
 
     #[test]
     fn processes_converse() {
-        let Some(world) = World::join().unwrap() else { return assert_eq!(status_on(3), Some(0)) };
+        let Some(world) = World::join().unwrap() else { return assert_eq!(ending_on(3).0, Some(0)) };
         assert_eq!(world.size(), 3);
         super::converse_and_split(world.transport());
-        assert_eq!(world.all_ok(true), None);
-        assert_eq!(world.all_ok(world.rank() == 0), Some(1));
+        assert_eq!(world.transport().first_failed(false), None);
+        assert_eq!(world.transport().first_failed(world.rank() > 0), Some(1));
     }
 
     #[test]
     fn an_abort_ends_the_ranks_that_wait() {
-        let Some(world) = World::join().unwrap() else { return assert_eq!(status_on(2), Some(7)) };
+        let Some(world) = World::join().unwrap() else { return assert_eq!(ending_on(2).0, Some(7)) };
         if world.rank() == 1 {
-            world.abort(7);
+            World::end(7, || ());
         }
-        world.all_ok(true);
+        world.transport().first_failed(false);
     }
 
     #[test]
-    fn a_panic_ends_the_ranks_that_wait() {
-        let Some(world) = World::join().unwrap() else { return assert_eq!(status_on(2), Some(101)) };
-        assert_ne!(world.rank(), 1);
-        world.all_ok(true);
+    fn ranks_that_panic_end_those_that_wait_with_one_message() {
+        let Some(world) = World::join().unwrap() else {
+            let (status, said) = ending_on(3);
+            return assert_eq!((status, said.matches("not the first").count()), (Some(1), 1));
+        };
+        World::end_on_panic(|panic| _ = io::stderr().write_all(panic.as_bytes()));
+        assert_eq!(world.rank(), 0, "not the first");
+        world.transport().first_failed(false);
     }
 }

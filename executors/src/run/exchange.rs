@@ -174,16 +174,11 @@ impl Executor<'_> {
 
 /// `own` if every rank's is `Ok`, and otherwise the error of the first rank that has one.
 pub(super) fn agree<T>(transport: &dyn Transport, own: Result<T, Error>) -> Result<T, Error> {
-    let Some(rank) = first_failed(transport, own.is_err()) else {
+    let Some(rank) = transport.first_failed(own.is_err()) else {
         return own;
     };
     let message = broadcast(transport, rank, own.as_ref().err().map(Error::to_string));
     if rank == transport.rank() { own } else { Err(Error::OtherRank { rank, message }) }
-}
-
-/// The lowest rank that passes `failed`.
-pub(super) fn first_failed(transport: &dyn Transport, failed: bool) -> Option<usize> {
-    gather(transport, &[failed.into()]).iter().position(|&word| word != 0)
 }
 
 fn gather(transport: &dyn Transport, mine: &[u64]) -> Vec<u64> {

@@ -126,7 +126,7 @@ impl<'a> Executor<'a> {
         let mut units = None;
         for builds_first in [true, false] {
             let own_turn = builds_first == (transport.local().0 == 0);
-            let built = own_turn.then(|| build(job, &team, muted.clone())).transpose();
+            let built = own_turn.then(|| build(job, &team, transport.rank() == 0, muted.clone())).transpose();
             units = units.or(exchange::agree(transport, built)?);
         }
         let (code, devices) = units.expect("bug in spp: a rank had no turn to build");
@@ -284,7 +284,12 @@ impl<'a> Executor<'a> {
     }
 }
 
-fn build(job: &Job, team: &Team, muted: Arc<AtomicBool>) -> Result<(Code, Vec<Device>), Error> {
+fn build(
+    job: &Job,
+    team: &Team,
+    is_first: bool,
+    muted: Arc<AtomicBool>,
+) -> Result<(Code, Vec<Device>), Error> {
     let plan = &job.plan;
     let mut devices = Vec::new();
     for member in &team.units {
@@ -295,6 +300,9 @@ fn build(job: &Job, team: &Team, muted: Arc<AtomicBool>) -> Result<(Code, Vec<De
         }
     }
     let doubles = devices.iter().all(|device| device.info().doubles);
+    if !doubles && is_first && plan.steps.iter().filter_map(Step::pass).any(|(_, pass)| pass.uses_doubles) {
+        (job.print)("Note: the device has no f64, so the steps that use it run on the CPU");
+    }
     let runs_on_devices = |step: &&Step| {
         step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none() && (doubles || !pass.uses_doubles))
     };

@@ -11,7 +11,6 @@ use spp_placement::ledger::Activity;
 use spp_placement::team::Cut;
 
 use super::array::{Array, Column, Home};
-use super::exchange::first_failed;
 use super::executor::{Executor, Stop};
 use crate::native;
 
@@ -57,7 +56,7 @@ impl Executor<'_> {
         let own = Cut::of_array(length).rank(&self.team, me);
         let own_keys = &keys.memory().ints()[own.clone()];
         let bad = own_keys.iter().copied().find(|key| !(0..groups as i64).contains(key));
-        if let Some(rank) = first_failed(self.transport, bad.is_some()) {
+        if let Some(rank) = self.transport.first_failed(bad.is_some()) {
             return Err(self.fault_of(rank, Some(self.bad_key(bad, groups))).into());
         }
         let mut outgoing = vec![Vec::new(); ranks];

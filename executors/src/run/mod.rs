@@ -48,9 +48,10 @@ pub struct Job<'a> {
     pub home: &'a Path,
     /// The ranks, if a launcher started this process.
     pub world: Option<&'a World>,
-    /// Takes each line that the program prints, and the last words of a rank that cannot go on.
+    /// Takes each line that the program prints.
     pub print: fn(&str),
-    /// For when a task has failed and others run on for seconds. Without it, the run waits for them.
+    /// For a rank that cannot go on with the others, and for when a task has failed and others run on for seconds.
+    /// Without it, such a rank ends them in silence, and the run waits for such tasks.
     pub give_up: Option<GiveUp>,
     pub recorder: &'a Recorder,
 }
@@ -113,7 +114,9 @@ fn run_on(mut job: Job, transport: &dyn Transport) -> Result<Outcome, Error> {
     executor.phases(&job, loaded).map_err(|stop| match stop {
         Stop::Alone(error) if transport.size() > 1 => {
             // The others may be waiting for this rank anywhere, so there is no agreeing with them.
-            (job.print)(&format!("error: on rank {}: {error}", transport.rank()));
+            if let Some(give_up) = &job.give_up {
+                give_up(error);
+            }
             transport.abort(1)
         }
         Stop::Alone(error) | Stop::Together(error) => error,

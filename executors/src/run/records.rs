@@ -17,7 +17,6 @@ use spp_placement::walk::Launch;
 use super::arguments::{OnHost, with_buffers};
 use super::array::{Column, Home};
 use super::cpu::Batch;
-use super::exchange::first_failed;
 use super::executor::{Executor, Stop};
 use super::pass::Output;
 use crate::codegen::{RECORD_HEAD, record_offsets, record_words};
@@ -177,7 +176,7 @@ impl Executor<'_> {
         if self.team.ranks == 1 || !operators.any(|op| op.body.any(&mut |stmt| !stmt.op.is_arithmetic())) {
             return own;
         }
-        match first_failed(self.transport, own.is_err()) {
+        match self.transport.first_failed(own.is_err()) {
             Some(rank) => Err(self.fault_of(rank, own.err())),
             None => own,
         }

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use spp_placement::Placement;
 use spp_placement::team::Team;
 
+use crate::opencl;
 use crate::pool::Pool;
 use crate::ranks::Transport;
 use crate::topology::{self, Cpu, equal_runs};
@@ -17,6 +18,8 @@ pub(super) struct Seats {
     /// The fewest cores that any rank has to itself, so that `cpu` means the same on all of them.
     least_own: usize,
     cpus: Vec<Cpu>,
+    /// Its position among the ranks of its node.
+    local: usize,
     /// The node of each rank.
     nodes: Vec<usize>,
 }
@@ -35,12 +38,22 @@ impl Seats {
             all.chunks(2).map(|rank| rank[1] as usize / sharing(&all, rank[0])).min().unwrap_or(1);
         let place = sharing(&all[..2 * transport.rank()], identity);
         let nodes = (0..transport.size()).map(|rank| transport.node(rank)).collect();
-        Seats { cores, sharers: sharing(&all, identity), place, least_own, cpus, nodes }
+        Seats {
+            cores,
+            sharers: sharing(&all, identity),
+            place,
+            least_own,
+            cpus,
+            local: transport.local().0,
+            nodes,
+        }
     }
 
     /// The team of a placement, as it lies on the machine. Only pinned threads have sockets.
     pub fn team(&self, placement: &Placement) -> Team {
-        let team = Team::new(placement, self.least_own);
+        let mut placement = placement.clone();
+        opencl::deal_devices(&mut placement, self.local);
+        let team = Team::new(&placement, self.least_own);
         let own =
             self.pin(&team).into_iter().flat_map(|first| self.cpus.iter().skip(first).take(team.threads()));
         let sockets = equal_runs(&own.map(|cpu| cpu.socket).collect::<Vec<_>>());

@@ -107,12 +107,18 @@ impl Fitter<'_> {
         let series = || self.survey.of(Subject::Ranks, Role::Messages);
         let collectives = series().flat_map(|series| series.entries(Activity::Collective));
         let often = collectives.filter(|(_, [calls, ..])| *calls > 400.0);
+        let across = || self.survey.of(Subject::Network, Role::Messages);
+        let broken = self.survey.failure(Subject::Network).map(|why| left_out("The network", why));
+        let nodes =
+            self.survey.inventory.host.nodes.filter(|_| broken.is_none() && across().next().is_some());
+        let farthest = if nodes.is_some() { Subject::Network } else { Subject::Ranks };
+        self.profile.missing.extend(broken);
         self.profile.ranks = Some(Ranks {
-            nodes: 1,
-            startup_s: rounded((self.startup(Subject::Ranks) - self.profile.cpu.startup_s).max(0.0)),
+            nodes: nodes.unwrap_or(1),
+            startup_s: rounded((self.startup(farthest) - self.profile.cpu.startup_s).max(0.0)),
             collective_us: rounded(typical(often.map(|(_, [.., seconds])| seconds)) / MICRO),
             link: link(series(), Activity::Exchange, 2.0),
-            network: None,
+            network: nodes.map(|_| link(across(), Activity::Exchange, 2.0)),
         });
     }
 

@@ -61,6 +61,9 @@ pub struct Probe {
     /// How often to run its `run` phase; the timing is that of the median.
     pub repeat: usize,
     pub role: Role,
+    /// Whether its ranks lie on different nodes.
+    #[serde(default)]
+    pub across_nodes: bool,
     /// Whether a quick calibration has it.
     pub(super) is_essential: bool,
     /// Its runs in each round.
@@ -95,6 +98,7 @@ pub enum Role {
 pub enum Subject {
     Threads(usize),
     Ranks,
+    Network,
     Device(usize),
 }
 
@@ -102,10 +106,13 @@ pub enum Subject {
 pub fn for_machine(inventory: &Inventory, novelty: u64) -> Vec<Probe> {
     let mut probes = on_threads(&inventory.host, novelty);
     if inventory.ranks.is_ok() {
-        probes.extend(in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {
+        let messages = in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {
             let inputs = [("n", 256 * kib), ("trips", 3 * trips(8 * kib, 1))];
             Probe::new(Role::Messages, program!("messages.scl"), "2xcpu:1", &inputs).once_beyond(8 * kib)
-        }));
+        });
+        let across = messages.iter().filter(|_| inventory.host.nodes > Some(1));
+        probes.extend(across.map(|probe| Probe { across_nodes: true, ..probe.clone() }));
+        probes.extend(messages);
     }
     let devices = inventory.devices.as_deref().unwrap_or_default();
     for (index, facts) in devices.iter().enumerate() {
@@ -236,6 +243,7 @@ impl Probe {
 
     pub(super) fn subject(&self) -> Subject {
         match self.placement.units.last().map(|choice| choice.unit) {
+            _ if self.across_nodes => Subject::Network,
             _ if self.placement.ranks > 1 => Subject::Ranks,
             Some(UnitName::OpenCl { index }) => Subject::Device(index.unwrap_or(0)),
             Some(UnitName::Cpu { threads: Some(threads) }) => Subject::Threads(threads),
@@ -294,6 +302,16 @@ impl Probe {
         let placement: Placement = place.parse().expect("bug in spp: a probe has no placement");
         let inputs = inputs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         let (name, text) = (name.into(), text.into());
-        Probe { name, text, inputs, placement, repeat: REPEAT, role, is_essential: true, copies: 1 }
+        Probe {
+            name,
+            text,
+            inputs,
+            placement,
+            repeat: REPEAT,
+            role,
+            across_nodes: false,
+            is_essential: true,
+            copies: 1,
+        }
     }
 }

@@ -19,6 +19,9 @@ pub struct Host {
     pub memory_kib: u64,
     /// The installed OpenCL drivers, by the names that lead the loader to them.
     pub drivers: Vec<String>,
+    /// How many like it a launcher can reach, itself among them, if any were named.
+    #[serde(default)]
+    pub nodes: Option<usize>,
 }
 
 impl Host {
@@ -30,6 +33,7 @@ impl Host {
             caches_kib: (0..8).filter_map(data_cache).collect(),
             memory_kib: memory.unwrap_or(USUAL_MEMORY_KIB),
             drivers: drivers(),
+            nodes: None,
         }
     }
 
@@ -37,7 +41,11 @@ impl Host {
     pub fn fingerprint(&self, has_mpi: bool) -> String {
         let Host { processor, cores, memory_kib, drivers, .. } = self;
         let (memory, drivers) = (memory_kib.div_ceil(1 << 20), drivers.join(" "));
-        let mpi = if has_mpi { "MPI" } else { "no MPI" };
+        let mpi = match self.nodes {
+            Some(nodes @ 2..) if has_mpi => &format!("MPI on {nodes} nodes"),
+            _ if has_mpi => "MPI",
+            _ => "no MPI",
+        };
         let (version, build) =
             (env!("CARGO_PKG_VERSION"), if cfg!(debug_assertions) { " (debug)" } else { "" });
         format!("{processor}; {cores} cores; {memory} GiB; OpenCL [{drivers}]; {mpi}; spp {version}{build}")

@@ -49,6 +49,7 @@ impl Synthetic {
 
     fn survey(&mut self) -> Survey {
         let host = Host {
+            nodes: None,
             processor: "invented".into(),
             cores: 8,
             caches_kib: self.truth.cpu.caches_kib.clone(),

@@ -38,8 +38,8 @@ use crate::kernel;
 use crate::source::{FileId, Sources};
 use crate::tree::Program;
 use checker::Checker;
-pub use modules::Module;
 use modules::Modules;
+pub use modules::{Module, read_source};
 pub use notes::Notes;
 pub use rules::DISTRIBUTES;
 

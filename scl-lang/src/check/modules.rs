@@ -150,6 +150,9 @@ impl Loader {
                 .help("the path is relative to the file that holds the `use`")
         };
         let origin = Origin::File(path.canonicalize().map_err(unreadable)?);
+        if !path.is_file() {
+            return Err(unreadable(io::Error::other("it is not a regular file")));
+        }
         let text = read_source(&path).map_err(unreadable)?;
         Ok(self.import(origin, &name, Some(path), &text))
     }
@@ -166,9 +169,14 @@ impl Loader {
 }
 
 /// Reads no more than shows that the file is too long.
-fn read_source(path: &Path) -> io::Result<String> {
-    if !path.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+pub fn read_source(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MOST_BYTES {
+        return Ok(String::from_utf8_lossy(&bytes).into_owned());
     }
-    io::read_to_string(File::open(path)?.take(MOST_BYTES as u64 + 1))
+    String::from_utf8(bytes).map_err(|error| {
+        let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
+        io::Error::other(format!("line {line} is not UTF-8; save the file in that encoding"))
+    })
 }

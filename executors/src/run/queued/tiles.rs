@@ -23,7 +23,7 @@ use crate::codegen::RECORD_HEAD;
 use crate::native::{BoundPass, RawValue};
 use crate::run::arguments::raw_on_host;
 use crate::run::array::{Column, Home};
-use crate::run::exchange::{Schedule, first_failed};
+use crate::run::exchange::Schedule;
 use crate::run::executor::{Executor, Stop};
 
 /// One rank's rows. Rows before the first and after the last stand for those at the other end.
@@ -135,8 +135,7 @@ impl Executor<'_> {
             self.ledger.add(entry, Tally { seconds, ..Tally::default() });
         }
         let can_fail = stages.iter().any(|(step, _)| step.keeps_record());
-        match (self.team.ranks > 1 && can_fail).then(|| first_failed(self.transport, ran.is_err())).flatten()
-        {
+        match (self.team.ranks > 1 && can_fail).then(|| self.transport.first_failed(ran.is_err())).flatten() {
             Some(rank) => Err(self.fault_of(rank, ran.err())),
             None => ran,
         }

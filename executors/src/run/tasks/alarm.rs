@@ -18,8 +18,8 @@ use crate::run::executor::{Executor, Stop};
 
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Reports a fault and ends the process.
-pub type GiveUp = Arc<dyn Fn(&Fault) + Send + Sync>;
+/// Reports an error and ends the process, with any other ranks.
+pub type GiveUp = Arc<dyn Fn(Error) + Send + Sync>;
 
 pub struct Alarm<'a> {
     rung: &'a AtomicU64,
@@ -50,7 +50,7 @@ impl<'a> Alarm<'a> {
         let (call_off, called_off) = mpsc::channel();
         let watch = move || {
             if called_off.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
-                give_up(&fault);
+                give_up(Error::Fault(fault));
             }
         };
         *lock(&self.watchdog) = thread::Builder::new().spawn(watch).ok().map(|thread| (call_off, thread));
