@@ -15,8 +15,13 @@ mod launchers;
 mod model;
 #[path = "command/reports.rs"]
 mod reports;
+#[path = "command/reproducible.rs"]
+mod reproducible;
 #[path = "command/rewrite.rs"]
 mod rewrite;
+#[cfg(feature = "mpi")]
+#[path = "command/sharing.rs"]
+mod sharing;
 #[path = "command/solve.rs"]
 mod solve;
 mod support;

@@ -134,6 +134,14 @@ impl Recorder {
 
     /// One call of a step that has just ended on the host. Devices record their own kernels.
     pub fn call(&self, entry: Entry, bytes: u64, seconds: f64) {
+        if self.is_on() {
+            let end = Instant::now();
+            self.call_during(entry, bytes, end - Duration::from_secs_f64(seconds)..end);
+        }
+    }
+
+    /// The same for a call that took this time.
+    pub fn call_during(&self, entry: Entry, bytes: u64, time: Range<Instant>) {
         let Some(recording) = &self.0 else { return };
         let track = match (entry.activity, entry.unit) {
             (Activity::Kernel, UnitKind::OpenCl) => return,
@@ -144,8 +152,7 @@ impl Recorder {
             (Activity::Transfer, _) => Track::Transfers,
             (Activity::Exchange | Activity::Collective, _) => Track::Messages,
         };
-        let (end, label) = (Instant::now(), Label::of(entry.step.into(), entry.activity.name()));
-        let time = end - Duration::from_secs_f64(seconds)..end;
+        let label = Label::of(entry.step.into(), entry.activity.name());
         lock(recording).add(track, label, time, None, Some(bytes).filter(|&bytes| bytes > 0));
     }
 

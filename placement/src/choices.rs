@@ -8,6 +8,7 @@ use scl_lang::source::Site;
 use serde::{Deserialize, Serialize};
 
 use crate::Plan;
+use crate::tuning::Tuning;
 
 /// One `choose`. A skeleton that holds one has another for each call.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +20,10 @@ pub struct Choice {
 
 /// What is not listed takes its first alternative.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Choices(BTreeMap<u32, usize>);
+pub struct Choices {
+    taken: BTreeMap<u32, usize>,
+    pub tuning: Tuning,
+}
 
 impl Choices {
     /// From 0.
@@ -28,11 +32,11 @@ impl Choices {
     }
 
     pub fn set(&mut self, choice: Choice, alternative: usize) {
-        self.0.insert(choice.result.0, alternative);
+        self.taken.insert(choice.result.0, alternative);
     }
 
     pub(crate) fn giving(&self, result: Var) -> usize {
-        self.0.get(&result.0).copied().unwrap_or(0)
+        self.taken.get(&result.0).copied().unwrap_or(0)
     }
 }
 

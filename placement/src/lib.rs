@@ -2,6 +2,7 @@
 //! how a step is run or priced.
 
 pub mod access;
+pub mod balance;
 pub mod choices;
 pub mod fusion;
 pub mod ledger;
@@ -14,6 +15,7 @@ pub mod spread;
 pub mod tasks;
 pub mod team;
 pub mod tiles;
+pub mod tuning;
 pub mod walk;
 
 pub use placement::{Placement, PlacementError, UnitChoice, UnitName};

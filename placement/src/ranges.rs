@@ -49,7 +49,7 @@ impl Ranges {
     }
 
     /// The runs of a set of indices.
-    pub fn indices(&self) -> impl Iterator<Item = Range<usize>> + Clone {
+    pub fn indices(&self) -> impl DoubleEndedIterator<Item = Range<usize>> + Clone {
         self.0.iter().map(|run| run.start as usize..run.end as usize)
     }
 

@@ -106,7 +106,8 @@ fn counts(topology: &Topology, extents: &[usize], team: &Team, scalars: &mut Sca
     };
     let large = extents.iter().product::<usize>() as u64 >= team.grain * team.ranks as u64;
     let chosen = || {
-        if large && extents[0] < THIN * team.ranks { mesh(extents, team.ranks).1 } else { vec![team.ranks] }
+        let meshes = team.choices.tuning.mesh.unwrap_or(large && extents[0] < THIN * team.ranks);
+        if meshes { mesh(extents, team.ranks).1 } else { vec![team.ranks] }
     };
     padded(given.unwrap_or_else(chosen))
 }

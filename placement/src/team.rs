@@ -4,9 +4,12 @@
 //! is one unit of one rank.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use scl_lang::tree::UnitKind;
 
+use crate::balance::Balance;
 use crate::choices::Choices;
 use crate::placement::{Placement, UnitName};
 
@@ -32,6 +35,8 @@ pub struct Team {
     /// The least work worth a thread: [`GRAIN`], unless a test wants small passes shared out too.
     pub grain: u64,
     pub choices: Choices,
+    /// For each length of arrays whose work an executor has looked at, how it grows, if it is uneven.
+    pub balances: FxHashMap<usize, Option<Arc<Balance>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,12 +102,14 @@ impl Team {
             cpu_is_named: has_cpu,
             grain: GRAIN,
             choices: placement.choices.clone(),
+            balances: FxHashMap::default(),
         }
     }
 
     /// The subteam of some of the ranks, with all their units.
     pub fn of_ranks(&self, ranks: Range<usize>) -> Team {
-        Team { nodes: whole_groups(&ranks, self.ranks / self.nodes), ranks: ranks.len(), ..self.clone() }
+        let nodes = whole_groups(&ranks, self.ranks / self.nodes);
+        Team { nodes, ranks: ranks.len(), balances: FxHashMap::default(), ..self.clone() }
     }
 
     /// The subteam of some of the threads of one rank.
@@ -185,6 +192,21 @@ impl Team {
         self.ranks > 1 && length as u64 >= self.grain * self.ranks as u64
     }
 
+    /// The fractions of a pass at which its parts meet, from 0 to 1, if all units share it.
+    pub fn edges(&self) -> Vec<f64> {
+        let starts = (0..self.ranks).flat_map(|rank| {
+            let units = (0..self.units.len()).filter(|&unit| self.units[unit].share > 0.0);
+            units.map(move |unit| (rank as f64 + self.before(unit, Eligible::All)) / self.ranks as f64)
+        });
+        starts.chain([1.0]).collect()
+    }
+
+    /// The fraction of a rank's points that the units before `unit` take.
+    fn before(&self, unit: usize, eligible: Eligible) -> f64 {
+        let weight = |units: &[Member]| units.iter().map(|member| self.weight(member, eligible)).sum::<f64>();
+        weight(&self.units[..unit]) / weight(&self.units)
+    }
+
     fn weight(&self, member: &Member, eligible: Eligible) -> f64 {
         match eligible {
             Eligible::All => member.share,
@@ -207,20 +229,29 @@ impl Cut {
 
     /// The points of one rank.
     pub fn rank(&self, team: &Team, rank: usize) -> Range<usize> {
-        let rows = block(0..self.rows, team.ranks, rank);
-        rows.start * self.width..rows.end * self.width
+        self.edge(team, rank, 0.0)..self.edge(team, rank, 1.0)
     }
 
     /// The points of one part. The parts of a rank follow each other in the order of [`Team::units`].
     pub fn part(&self, team: &Team, rank: usize, unit: usize) -> Range<usize> {
-        let rows = block(0..self.rows, team.ranks, rank);
-        let before =
-            |unit: usize| team.units[..unit].iter().map(|m| team.weight(m, self.eligible)).sum::<f64>();
-        let edge = |unit: usize| {
-            let taken = (rows.len() as f64 * (before(unit) / before(team.units.len()))).round() as usize;
-            (rows.start + taken).min(rows.end) * self.width
-        };
+        let edge = |unit: usize| self.edge(team, rank, team.before(unit, self.eligible));
         edge(unit)..edge(unit + 1)
+    }
+
+    /// If it is cut by work and not by count.
+    pub fn balance<'t>(&self, team: &'t Team) -> Option<&'t Balance> {
+        team.balances.get(&self.rows).filter(|_| self.width == 1)?.as_deref()
+    }
+
+    /// The point before which this fraction of a rank's points, or of their work, lies.
+    fn edge(&self, team: &Team, rank: usize, fraction: f64) -> usize {
+        if let Some(balance) = self.balance(team) {
+            return balance.edge((rank as f64 + fraction) / team.ranks as f64);
+        }
+        let rows = block(0..self.rows, team.ranks, rank);
+        let taken =
+            if fraction == 1.0 { rows.len() } else { (rows.len() as f64 * fraction).round() as usize };
+        (rows.start + taken).min(rows.end) * self.width
     }
 }
 

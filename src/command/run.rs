@@ -55,6 +55,7 @@ pub fn run_script(
     let (choice, trace) = (&options.choice, options.trace.as_deref());
     runner.on_leader(|| Destinations::check(&script, save).and(Record::check_destinations(choice, trace)))?;
     if let [Place { placement: None, typed }] = &choice.place[..] {
+        let script = script.reproducible(choice.reproducible);
         return runner.on_leader(|| interpret(runner, &script, (options, typed), save, started));
     }
     let problem =

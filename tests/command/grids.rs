@@ -41,6 +41,41 @@ fn a_counted_loop_exchanges_once_for_several_sweeps() {
 }
 
 #[test]
+fn sweeps_in_tiles_are_on_the_track_of_the_cpu() {
+    let project = Project::new(&SWEEPS.replace("ATTRIBUTES", ""));
+    project.json("run main.scl --place cpu:2 --set n=200 --set trips=33 --trace trace.json");
+    let trace: Value =
+        serde_json::from_slice(&fs::read(project.0.path().join("trace.json")).unwrap()).unwrap();
+    let named = |name: &'static str| {
+        trace["traceEvents"].as_array().unwrap().iter().filter(move |e| e["name"] == name)
+    };
+    let bytes: u64 = named("main.scl:5 kernel").map(|event| event["args"]["bytes"].as_u64().unwrap()).sum();
+    assert!(named("main.scl:5 tile").count() > 0);
+    assert_eq!(bytes, 33 * 2 * 8 * 200 * 200);
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn the_memory_of_a_rank_falls_with_their_number() {
+    let project = Project::new(&SWEEPS.replace("ATTRIBUTES", ""));
+    let meter = project.0.path().join("peak_memory");
+    let source = format!("{}/benches/peers/peak_memory.c", support::ROOT);
+    assert!(Command::new("cc").arg(source).arg("-o").arg(&meter).status().unwrap().success());
+    let peak = |ranks: usize, n: usize| {
+        let mut command = support::limited(meter.to_str().unwrap());
+        command.arg(env!("CARGO_BIN_EXE_spp")).current_dir(project.0.path()).env_remove("SPP_POISON");
+        let ended =
+            Ended::of(command.args(format!("run main.scl --place {ranks}xcpu:1 --set n={n}").split(' ')));
+        assert_eq!(ended.status, Some(0), "{ended:?}");
+        ended.out.lines().last().unwrap().parse::<f64>().unwrap()
+    };
+    // The first run also counts the compiler.
+    let [_, idle, two, four] = [(2, 9), (2, 9), (2, 4000), (4, 4000)].map(|(ranks, n)| peak(ranks, n));
+    let grids = 2.0 * 8.0 * 4000.0 * 4000.0;
+    assert!(two - idle < 0.6 * grids && four - idle < 0.6 * (two - idle), "{idle}, {two}, {four}");
+}
+
+#[test]
 fn explain_says_what_a_layout_does() {
     let project = Project::new(&SWEEPS.replace("ATTRIBUTES", "@topology(mesh) @layout(cyclic(2))"));
     let explained = |place| project.spp(&format!("explain main.scl --place {place}")).out;

@@ -20,7 +20,7 @@ struct Shape {
     /// If the lanes gather their operands together, what the indices at the cursor count from.
     gathers: Option<&'static str>,
     index: &'static str,
-    /// The indices that the entries use up, if any.
+    /// The indices that the entries use up, if any. A band has none, and a start of its own in the streams.
     cursor: Option<&'static str>,
     /// Whether a lane has an entry at this step, if it may have none.
     present: Option<&'static str>,
@@ -29,6 +29,7 @@ struct Shape {
 }
 
 const UNROLLED: &str = "SPP_UNROLLED";
+const NEXT_START: &str = "entry = SPP_SLICE * (long)*starts++;";
 
 const FAR_SLICES: Shape = Shape {
     table: "slices",
@@ -93,6 +94,7 @@ impl<'a> Emitter<'a> {
             this.open_window(fold);
             this.per_row_values(pass, rows);
             this.fold_groups(fold, &BANDS);
+            this.line(NEXT_START);
             if rows.index.is_some() {
                 this.braces("if (window->base < 0)", |this| this.fold_groups(fold, &FAR_SLICES));
                 this.braces("else", |this| this.fold_groups(fold, &NEAR_SLICES));
@@ -163,7 +165,8 @@ impl<'a> Emitter<'a> {
         self.line("const spp_piece *piece = slices->pieces + window->piece;");
         self.line("const unsigned short *near = piece->near + window->near;");
         self.line("const uint *far = piece->far + window->far;");
-        self.line("long entry = window->entry;");
+        self.line("const uint *starts = piece->starts + window->start;");
+        self.line("long entry;");
         for (position, &stream) in fold.rows.streams.iter().enumerate() {
             let (ty, name) = (element_type(self.scalar(stream)), self.name(stream));
             self.line(format!("const {ty} *{name}_sliced = piece->streams[{position}];"));
@@ -198,6 +201,9 @@ impl<'a> Emitter<'a> {
         let carried_in_lanes = self.suffixed(&carried, "_lanes[lane]");
         self.braces(format!("for (long k = window->{table}[0]; k < window->{table}[1]; k++)"), |this| {
             this.line(format!("const {element} *group = piece->{table} + k;"));
+            if shape.cursor.is_none() {
+                this.line(NEXT_START);
+            }
             this.arrays(&carried, &format!("_lanes[{lanes}]"));
             this.each_lane(shape, UNROLLED, |this| {
                 let values = this.suffixed(per_row, "_rows[row]");

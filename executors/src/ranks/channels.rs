@@ -76,10 +76,16 @@ impl Transport for Channels {
         }
     }
 
-    fn exchange(&self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) {
+    fn exchange_during(
+        &self,
+        sends: &[(usize, &[u8])],
+        receives: &mut [(usize, &mut [u8])],
+        meanwhile: &mut dyn FnMut(),
+    ) {
         for &(peer, bytes) in sends.iter().filter(|(_, bytes)| !bytes.is_empty()) {
             self.to[peer].send(bytes.to_vec()).expect(PEER_GONE);
         }
+        meanwhile();
         for (peer, bytes) in receives.iter_mut().filter(|(_, bytes)| !bytes.is_empty()) {
             bytes.copy_from_slice(&self.from[*peer].recv().expect(PEER_GONE));
         }

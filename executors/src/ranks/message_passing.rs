@@ -55,7 +55,12 @@ impl Transport for Mpi {
         self.world.all_gather_into(mine, all);
     }
 
-    fn exchange(&self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) {
+    fn exchange_during(
+        &self,
+        sends: &[(usize, &[u8])],
+        receives: &mut [(usize, &mut [u8])],
+        meanwhile: &mut dyn FnMut(),
+    ) {
         request::scope(|scope| {
             let mut requests = Vec::with_capacity(sends.len() + receives.len());
             for (peer, bytes) in receives {
@@ -67,6 +72,7 @@ impl Transport for Mpi {
                 let peer = self.world.process_at_rank(*peer as i32);
                 requests.extend(bytes.chunks(PIECE_BYTES).map(|piece| peer.immediate_send(scope, piece)));
             }
+            meanwhile();
             requests.into_iter().for_each(|request| request.wait_without_status());
         });
     }

@@ -56,7 +56,17 @@ pub trait Transport {
 
     /// Sends and receives at once, so that no order of peers can deadlock. Each list names another rank at
     /// most once. Both ends know a message's length, and either may leave out an empty one.
-    fn exchange(&self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]);
+    fn exchange(&self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) {
+        self.exchange_during(sends, receives, &mut || ());
+    }
+
+    /// The same, calling `meanwhile` once the messages are on their way. That must not use the transport.
+    fn exchange_during(
+        &self,
+        sends: &[(usize, &[u8])],
+        receives: &mut [(usize, &mut [u8])],
+        meanwhile: &mut dyn FnMut(),
+    );
 
     /// Ends every rank, without waiting for any.
     fn abort(&self, status: i32) -> !;

@@ -51,12 +51,17 @@ impl Transport for Subset<'_> {
         all.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, &bytes)| *word = u64::from_ne_bytes(bytes));
     }
 
-    fn exchange(&self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) {
+    fn exchange_during(
+        &self,
+        sends: &[(usize, &[u8])],
+        receives: &mut [(usize, &mut [u8])],
+        meanwhile: &mut dyn FnMut(),
+    ) {
         let first = self.ranks.start;
         let sends: Vec<_> = sends.iter().map(|&(peer, bytes)| (first + peer, bytes)).collect();
         let mut receives: Vec<_> =
             receives.iter_mut().map(|(peer, bytes)| (first + *peer, &mut **bytes)).collect();
-        self.whole.exchange(&sends, &mut receives);
+        self.whole.exchange_during(&sends, &mut receives, meanwhile);
     }
 
     fn abort(&self, status: i32) -> ! {

@@ -25,22 +25,26 @@ pub(super) struct Batch {
 }
 
 impl Executor<'_> {
+    /// `runs` are whole rows, in order.
     pub(super) fn run_on_cpu(
         &self,
         launch: &Launch<Column>,
         bound: &BoundPass,
-        part: &Range<usize>,
+        runs: &[Range<usize>],
         slices: Option<&Slices>,
     ) -> Result<Vec<Batch>, Fault> {
-        if part.is_empty() {
+        let (runs, width) = (runs.iter().filter(|run| !run.is_empty()), launch.cut.width);
+        let count: usize = runs.clone().map(Range::len).sum();
+        if count == 0 {
             return Ok(Vec::new());
         }
         if let Some(points) = self.spread_points(launch) {
             return self.run_spread(launch, bound, points);
         }
-        let threads = launch.threads(&self.team, part).min(part.len() / launch.cut.width);
+        let threads = launch.threads(&self.team, &(0..count)).min(count / width);
         let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());
-        let cuts = cuts(part, launch.cut.width, if dealt { threads * BATCHES } else { threads }, slices);
+        let each = if dealt { threads * BATCHES } else { threads };
+        let cuts: Vec<_> = runs.flat_map(|run| cuts(run, width, each, slices)).collect();
         let long_rows = slices.map(|slices| slices.fold_long_rows(bound, &self.pool)).transpose()?;
         let words = record_words(launch.pass);
         let (recorder, step) = (self.recorder, launch.args.step.id);
@@ -94,5 +98,5 @@ pub(super) fn cuts(
     let count = most.min(rows.len());
     let even =
         (0..count).map(|k| block(rows.clone(), count, k)).map(|rows| rows.start * width..rows.end * width);
-    slices.map_or_else(|| even.collect(), |slices| slices.layout.split(most))
+    slices.map_or_else(|| even.collect(), |slices| slices.layout.split(part, most))
 }

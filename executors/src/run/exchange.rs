@@ -2,8 +2,10 @@
 //!
 //! Everything here is collective: whether it is called depends only on what all ranks know alike.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Instant;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use scl_lang::fault::{Fault, FaultKind};
 use scl_lang::source::{FileId, Site, Span};
@@ -26,7 +28,50 @@ pub(super) struct Schedule {
     sends: Vec<(usize, Ranges)>,
     receives: Vec<(usize, Ranges)>,
     sent: Ranges,
-    received: Ranges,
+    pub received: Ranges,
+}
+
+/// The bytes for each peer, and the room for those from each.
+#[derive(Default)]
+struct Post {
+    outgoing: BTreeMap<usize, Vec<u8>>,
+    incoming: BTreeMap<usize, Vec<u8>>,
+}
+
+impl Schedule {
+    /// Whether it has anything to do for these contents. It counts as done afterwards.
+    pub fn is_due(&self, array: &mut Array) -> bool {
+        let fetched = &mut array.derived.fetched;
+        if fetched.contains(&self.id) {
+            return false;
+        }
+        fetched.truncate(REMEMBERED - 1);
+        fetched.insert(0, self.id);
+        !(self.sends.is_empty() && self.receives.is_empty())
+    }
+}
+
+impl Post {
+    fn pack(&mut self, array: &Array, schedule: &Schedule) {
+        for (rank, set) in &schedule.sends {
+            let message = self.outgoing.entry(*rank).or_default();
+            message.reserve(array.bytes_of(set) as usize);
+            set.indices().for_each(|run| message.extend_from_slice(array.memory().bytes(run)));
+        }
+        for (rank, set) in &schedule.receives {
+            let room = self.incoming.entry(*rank).or_default();
+            room.resize(room.len() + array.bytes_of(set) as usize, 0);
+        }
+    }
+
+    /// Sends and receives the messages that are not empty.
+    fn swap(&mut self, transport: &dyn Transport, meanwhile: &mut dyn FnMut()) {
+        let sends = self.outgoing.iter().filter(|(_, bytes)| !bytes.is_empty());
+        let receives = self.incoming.iter_mut().filter(|(_, bytes)| !bytes.is_empty());
+        let sends: Vec<_> = sends.map(|(rank, bytes)| (*rank, &bytes[..])).collect();
+        let mut receives: Vec<_> = receives.map(|(rank, bytes)| (*rank, &mut bytes[..])).collect();
+        transport.exchange_during(&sends, &mut receives, meanwhile);
+    }
 }
 
 impl Executor<'_> {
@@ -56,35 +101,58 @@ impl Executor<'_> {
 
     /// Runs `schedule` on a column, unless its contents have been through it already.
     pub(super) fn exchange(&mut self, array: &mut Array, schedule: &Schedule) -> Result<(), Stop> {
-        let fetched = &mut array.derived.fetched;
-        if fetched.contains(&schedule.id) {
-            return Ok(());
+        if schedule.is_due(array) {
+            self.bring_to_host(array, &schedule.sent)?;
+            let (started, mut post) = (Instant::now(), Post::default());
+            post.pack(array, schedule);
+            post.swap(self.transport, &mut || ());
+            self.unpack(&mut post, array, schedule, started)?;
         }
-        fetched.truncate(REMEMBERED - 1);
-        fetched.insert(0, schedule.id);
-        if schedule.sends.is_empty() && schedule.receives.is_empty() {
-            return Ok(());
-        }
-        self.bring_to_host(array, &schedule.sent)?;
-        let started = Instant::now();
-        let pack =
-            |set: &Ranges| set.indices().map(|run| array.memory().bytes(run)).collect::<Vec<_>>().concat();
-        let outgoing: Vec<_> = schedule.sends.iter().map(|(rank, set)| (*rank, pack(set))).collect();
-        let room = |(rank, set): &(usize, Ranges)| (*rank, vec![0; array.bytes_of(set) as usize]);
-        let mut incoming: Vec<_> = schedule.receives.iter().map(room).collect();
-        swap(self.transport, &outgoing, &mut incoming);
+        Ok(())
+    }
 
+    /// Runs schedules that are due on columns of the host, in one message for each peer, and does other work while
+    /// those travel. It gives the time that was not spent on that work.
+    pub(super) fn exchange_during(
+        &mut self,
+        exchanges: &[(Column, Rc<Schedule>)],
+        mut meanwhile: impl FnMut(&Self),
+    ) -> Result<Duration, Stop> {
+        let (started, mut post, mut worked) = (Instant::now(), Post::default(), Duration::ZERO);
+        exchanges.iter().for_each(|(column, schedule)| post.pack(&column.borrow(), schedule));
+        post.swap(self.transport, &mut || {
+            let since = Instant::now();
+            meanwhile(self);
+            worked = since.elapsed();
+        });
+        let mut since = started + worked;
+        for (column, schedule) in exchanges.iter().rev() {
+            self.unpack(&mut post, &mut column.borrow_mut(), schedule, since)?;
+            since = Instant::now();
+        }
+        Ok(started.elapsed() - worked)
+    }
+
+    /// Takes in what has come for the column that was packed last.
+    fn unpack(
+        &mut self,
+        post: &mut Post,
+        array: &mut Array,
+        schedule: &Schedule,
+        since: Instant,
+    ) -> Result<(), Stop> {
         let host = self.host_of(array)?;
-        for ((_, set), (_, message)) in schedule.receives.iter().zip(&incoming) {
-            let mut rest = &message[..];
-            for run in set.indices() {
+        for (rank, set) in &schedule.receives {
+            let message = post.incoming.entry(*rank).or_default();
+            for run in set.indices().rev() {
                 let target = host.bytes_mut(run);
-                target.copy_from_slice(&rest[..target.len()]);
-                rest = &rest[target.len()..];
+                let rest = message.len() - target.len();
+                target.copy_from_slice(&message[rest..]);
+                message.truncate(rest);
             }
         }
         array.on_host = array.on_host.union(&schedule.received);
-        self.charge_move(array, Activity::Exchange, array.bytes_of(&schedule.received), started);
+        self.charge_move(array, Activity::Exchange, array.bytes_of(&schedule.received), since);
         Ok(())
     }
 
@@ -196,18 +264,9 @@ pub(super) fn all_to_all(transport: &dyn Transport, mut outgoing: Vec<Vec<u8>>) 
     let (me, ranks) = (transport.rank(), transport.size());
     let own = std::mem::take(&mut outgoing[me]);
     let lengths = gather(transport, &outgoing.iter().map(|bytes| bytes.len() as u64).collect::<Vec<_>>());
-    let mut incoming: Vec<_> =
-        (0..ranks).map(|rank| (rank, vec![0; lengths[rank * ranks + me] as usize])).collect();
-    swap(transport, &outgoing.into_iter().enumerate().collect::<Vec<_>>(), &mut incoming);
-    incoming[me].1 = own;
-    incoming.into_iter().map(|(_, bytes)| bytes).collect()
-}
-
-/// Sends and receives the messages that are not empty.
-fn swap(transport: &dyn Transport, outgoing: &[(usize, Vec<u8>)], incoming: &mut [(usize, Vec<u8>)]) {
-    let sends = outgoing.iter().filter(|(_, bytes)| !bytes.is_empty());
-    let receives = incoming.iter_mut().filter(|(_, bytes)| !bytes.is_empty());
-    let sends: Vec<_> = sends.map(|(rank, bytes)| (*rank, &bytes[..])).collect();
-    let mut receives: Vec<_> = receives.map(|(rank, bytes)| (*rank, &mut bytes[..])).collect();
-    transport.exchange(&sends, &mut receives);
+    let incoming = (0..ranks).map(|rank| (rank, vec![0; lengths[rank * ranks + me] as usize])).collect();
+    let mut post = Post { outgoing: outgoing.into_iter().enumerate().collect(), incoming };
+    post.swap(transport, &mut || ());
+    post.incoming.insert(me, own);
+    post.incoming.into_values().collect()
 }

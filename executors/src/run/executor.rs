@@ -58,7 +58,7 @@ pub(super) struct Executor<'a> {
     /// For the passes of loops that are about to be queued.
     pub precedents: FxHashMap<StepId, Precedent>,
     pub everywhere: Rc<Home>,
-    homes: FxHashMap<(usize, usize), Rc<Home>>,
+    homes: FxHashMap<(usize, usize, bool), Rc<Home>>,
     spread_homes: FxHashMap<u64, Rc<Home>>,
     /// The least of any rank, so that all refuse the same columns.
     memory: u64,
@@ -213,7 +213,7 @@ impl<'a> Executor<'a> {
         }
         let team = &self.team;
         let home = || Rc::new(Home((0..team.ranks).map(|rank| cut.rank(team, rank).into()).collect()));
-        self.homes.entry((cut.rows, cut.width)).or_insert_with(home).clone()
+        self.homes.entry((cut.rows, cut.width, cut.balance(team).is_some())).or_insert_with(home).clone()
     }
 
     /// The home of what a pass writes.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod array;
+mod balancing;
 mod builtin;
 mod coherence;
 mod cpu;
@@ -9,6 +10,7 @@ mod exchange;
 mod executor;
 mod group;
 mod needs;
+mod overlap;
 mod pass;
 mod queued;
 mod records;

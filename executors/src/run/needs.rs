@@ -8,14 +8,19 @@ use std::time::Instant;
 use scl_lang::ir::{Atom, Var};
 use spp_placement::access::{Inspect, Pattern, Points, Read, Wanted};
 use spp_placement::ranges::Ranges;
+use spp_placement::team::Team;
 use spp_placement::walk::{Args, Launch, Value};
 
 use super::array::{Column, Home};
+use super::cpu::cuts;
 use super::exchange::Schedule;
 use super::executor::{Executor, Stop};
+use super::overlap::Ghosts;
 
 /// The inspections that an index column remembers.
 const REMEMBERED: usize = 8;
+/// The stretches of a part, of which the interior is the longest run that reads no ghost.
+const STRETCHES: usize = 32;
 
 /// What this rank needs for one read of one pass.
 pub(super) struct Needs {
@@ -23,12 +28,15 @@ pub(super) struct Needs {
     /// By unit of the team.
     units: Vec<Ranges>,
     /// With the home that it was made for.
-    schedule: Option<(Rc<Home>, Schedule)>,
+    schedule: Option<(Rc<Home>, Rc<Schedule>)>,
+    /// The rows that read nothing of what the schedule brings, once it has been used again.
+    interior: Option<Range<usize>>,
 }
 
 impl Executor<'_> {
-    /// `parts` are this rank's points, by unit.
-    pub(super) fn supply(&mut self, launch: &Launch<Column>, parts: &[Range<usize>]) -> Result<(), Stop> {
+    /// `parts` are this rank's points, by unit. It gives the exchanges that are still to be made.
+    pub(super) fn supply(&mut self, launch: &Launch<Column>, parts: &[Range<usize>]) -> Result<Ghosts, Stop> {
+        let mut ghosts = Ghosts { exchanges: Vec::new(), interior: parts[0].clone() };
         let undivided = self.team.ranks == 1 && parts.iter().filter(|part| !part.is_empty()).count() <= 1;
         for (position, read) in launch.plan.accesses.reads.iter().enumerate() {
             let column = launch.args.column(read.column);
@@ -45,17 +53,22 @@ impl Executor<'_> {
                 self.bring(column, parts, &vec![all; parts.len()])?;
             } else {
                 let slot = (launch.args.step.id, position);
-                let key = key(launch, read);
+                let key = key(launch, read, &self.team);
                 let mut needs = match self.needs.remove(&slot).filter(|needs| needs.key == key) {
                     Some(needs) => needs,
-                    None => Needs { key, units: self.inspect(launch, read, parts)?, schedule: None },
+                    None => Needs {
+                        key,
+                        units: self.inspect(launch, read, parts)?,
+                        schedule: None,
+                        interior: None,
+                    },
                 };
-                self.bring_ghosts(column, &mut needs)?;
+                self.bring_ghosts(launch, read, &mut needs, &mut ghosts)?;
                 self.bring(column, parts, &needs.units)?;
                 self.needs.insert(slot, needs);
             }
         }
-        self.supply_operators(launch)
+        self.supply_operators(launch).map(|()| ghosts)
     }
 
     /// Partial results meet on the host, whichever units made them.
@@ -81,21 +94,57 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn bring_ghosts(&mut self, column: &Column, needs: &mut Needs) -> Result<(), Stop> {
-        let array = &mut *column.borrow_mut();
-        if array.home.is_everywhere() {
+    /// Only a schedule that is used again pays for finding an interior.
+    fn bring_ghosts(
+        &mut self,
+        launch: &Launch<Column>,
+        read: &Read,
+        needs: &mut Needs,
+        ghosts: &mut Ghosts,
+    ) -> Result<(), Stop> {
+        let column = launch.args.column(read.column);
+        let home = column.borrow().home.clone();
+        if home.is_everywhere() {
             return Ok(());
         }
-        let (home, schedule) = match needs.schedule.take().filter(|(home, _)| *home == array.home) {
-            Some(kept) => kept,
-            None => {
-                let needed = needs.units.iter().fold(Ranges::default(), |all, unit| all.union(unit));
-                (array.home.clone(), self.negotiate(&array.home, &needed))
-            }
+        let Some((_, schedule)) = needs.schedule.clone().filter(|(own, _)| *own == home) else {
+            let needed = needs.units.iter().fold(Ranges::default(), |all, unit| all.union(unit));
+            let schedule = Rc::new(self.negotiate(&home, &needed));
+            (needs.schedule, needs.interior) = (Some((home, schedule.clone())), None);
+            return self.exchange(&mut column.borrow_mut(), &schedule);
         };
-        self.exchange(array, &schedule)?;
-        needs.schedule = Some((home, schedule));
+        if !self.may_overlap(launch, read) {
+            return self.exchange(&mut column.borrow_mut(), &schedule);
+        }
+        if schedule.is_due(&mut column.borrow_mut()) {
+            let own =
+                needs.interior.take().map_or_else(|| self.interior(launch, read, &schedule.received), Ok)?;
+            ghosts.interior = ghosts.interior.start.max(own.start)..ghosts.interior.end.min(own.end);
+            ghosts.exchanges.push((column.clone(), schedule));
+            needs.interior = Some(own);
+        }
         Ok(())
+    }
+
+    /// The longest run of the rank's rows that reads none of `ghosts`. It takes no messages.
+    fn interior(
+        &mut self,
+        launch: &Launch<Column>,
+        read: &Read,
+        ghosts: &Ranges,
+    ) -> Result<Range<usize>, Stop> {
+        let part = launch.cut.rank(&self.team, self.transport.rank());
+        let mut inspector = Inspector { executor: self, args: &launch.args, is_local: true };
+        let (mut longest, mut start) = (0..0, part.start);
+        for stretch in cuts(&part, launch.cut.width.max(1), STRETCHES, None) {
+            let points = Points { range: stretch.clone(), extents: &launch.extents, spread: None };
+            if !launch.plan.accesses.needed(read, &points, &mut inspector)?.intersection(ghosts).is_empty() {
+                start = stretch.end;
+            } else if stretch.end - start > longest.len() {
+                longest = start..stretch.end;
+            }
+        }
+        Ok(longest)
     }
 
     fn inspect(
@@ -105,7 +154,7 @@ impl Executor<'_> {
         parts: &[Range<usize>],
     ) -> Result<Vec<Ranges>, Stop> {
         let spread = launch.spread.as_deref().map(|spread| (spread, self.transport.rank()));
-        let mut inspector = Inspector { executor: self, args: &launch.args };
+        let mut inspector = Inspector { executor: self, args: &launch.args, is_local: false };
         let needed = |part: &Range<usize>| {
             let points = Points { range: part.clone(), extents: &launch.extents, spread };
             launch.plan.accesses.needed(read, &points, &mut inspector)
@@ -115,11 +164,12 @@ impl Executor<'_> {
 }
 
 /// All that decides which elements a read needs. It changes on all ranks or on none.
-fn key(launch: &Launch<Column>, read: &Read) -> Vec<u64> {
+fn key(launch: &Launch<Column>, read: &Read, team: &Team) -> Vec<u64> {
     let args = &launch.args;
-    let sizes = [launch.cut.rows, args.column(read.column).borrow().len]
-        .into_iter()
-        .chain(launch.extents.iter().copied());
+    let sizes =
+        [launch.cut.rows, launch.cut.balance(team).is_some().into(), args.column(read.column).borrow().len]
+            .into_iter()
+            .chain(launch.extents.iter().copied());
     let inputs = read.depends_on.iter().map(|&var| match &args.values[args.step.slot(var)] {
         Value::Column(column) => column.borrow().version,
         scalar => scalar.scalar().map_or(0, |value| value.to_bits()),
@@ -134,6 +184,8 @@ fn key(launch: &Launch<Column>, read: &Read) -> Vec<u64> {
 struct Inspector<'a, 'e> {
     executor: &'a mut Executor<'e>,
     args: &'a Args<'a, Column>,
+    /// Whether it looks again at some of the points that were inspected before, and so fetches and keeps nothing.
+    is_local: bool,
 }
 
 impl Inspect for Inspector<'_, '_> {
@@ -149,7 +201,9 @@ impl Inspect for Inspector<'_, '_> {
 
     fn values(&mut self, column: Var, at: &Ranges, wanted: Wanted) -> Result<Ranges, Stop> {
         let array = &mut *self.args.column(column).borrow_mut();
-        self.executor.fetch(array, at)?;
+        if !self.is_local {
+            self.executor.fetch(array, at)?;
+        }
         let known = array.derived.inspected.iter().find(|(set, how, _)| set == at && *how == wanted);
         if let Some((_, _, found)) = known {
             return Ok(found.clone());
@@ -162,8 +216,10 @@ impl Inspect for Inspector<'_, '_> {
             Wanted::Hull => Ranges::of_values(values.clone().min().into_iter().chain(values.max())),
         };
         let found = if wanted == Wanted::Hull { Ranges::run(found.hull()) } else { found };
-        array.derived.inspected.truncate(REMEMBERED - 1);
-        array.derived.inspected.insert(0, (at.clone(), wanted, found.clone()));
+        if !self.is_local {
+            array.derived.inspected.truncate(REMEMBERED - 1);
+            array.derived.inspected.insert(0, (at.clone(), wanted, found.clone()));
+        }
         if array.is_input {
             self.executor.outside.prepare += started.elapsed().as_secs_f64();
         }

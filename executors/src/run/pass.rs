@@ -8,13 +8,14 @@ use scl_lang::fault::Fault;
 use scl_lang::ir::SinkKind;
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
-use spp_placement::ledger::Activity;
+use spp_placement::ledger::{Activity, Entry, Tally};
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Launch, Value};
 
-use super::arguments::{OnHost, with_buffers};
+use super::arguments::with_buffers;
 use super::array::{Array, Column, Home, is_unique};
 use super::executor::{Executor, Stop, Values};
+use super::overlap::Ghosts;
 use super::records::{DeviceRun, Partials};
 use super::sliced::Stored;
 use crate::codegen::{needs_carry, record_offsets};
@@ -31,6 +32,7 @@ pub(super) struct Output {
 
 impl Executor<'_> {
     pub(super) fn run_pass(&mut self, launch: &Launch<Column>) -> Values {
+        self.balance(launch)?;
         let rank = self.transport.rank();
         let home = self.home_for(launch);
         // A spread's points lie within its part, which only a CPU runs.
@@ -40,15 +42,13 @@ impl Executor<'_> {
             None => launch.cut.part(&self.team, rank, unit),
         };
         let parts: Vec<_> = (0..self.team.units.len()).map(part).collect();
-        if !self.team.is_one_memory() {
-            self.supply(launch, &parts)?;
-        }
+        let ghosts = if self.team.is_one_memory() { Ghosts::default() } else { self.supply(launch, &parts)? };
         let slices = self.slices(launch, &parts)?;
         if launch.sets_precedent {
             self.set_precedent(launch, &parts[parts.len() - 1], slices[parts.len() - 1].clone());
         }
         let outputs = self.outputs(launch, &parts)?;
-        let partials = self.run_parts(launch, &parts, &outputs, &slices)?;
+        let partials = self.run_parts(launch, &parts, &outputs, &slices, &ghosts)?;
         let (partials, prefixes) = self.reduce(launch, partials)?;
         let appended = if needs_carry(launch.pass) {
             self.complete(launch, partials, &prefixes, &outputs)?
@@ -158,6 +158,7 @@ impl Executor<'_> {
         parts: &Parts,
         outputs: &[Output],
         slices: &[Option<Stored>],
+        ghosts: &Ghosts,
     ) -> Result<Result<Partials, Fault>, Stop> {
         let mut started = Vec::new();
         for (device, part) in parts[1..].iter().enumerate().filter(|(_, part)| !part.is_empty()) {
@@ -167,20 +168,13 @@ impl Executor<'_> {
             ));
         }
         let since = Instant::now();
-        let on_host = OnHost::of(launch, outputs);
-        let batches = self.run_on_cpu(
-            launch,
-            &on_host.bind(&self.code),
-            &parts[0],
-            slices[0].as_ref().and_then(Stored::on_host),
-        );
+        let own = (&parts[0], slices[0].as_ref().and_then(Stored::on_host));
+        let (batches, waited) = self.run_around_ghosts(launch, own, outputs, ghosts)?;
         if !parts[0].is_empty() {
-            self.charge(
-                Activity::Kernel,
-                UnitKind::Cpu,
-                self.bytes(launch, &parts[0], slices[0].as_ref()),
-                since.elapsed().as_secs_f64(),
-            );
+            let entry = Entry { step: launch.args.step.id, activity: Activity::Kernel, unit: UnitKind::Cpu };
+            let (bytes, whole) = (self.bytes(launch, &parts[0], slices[0].as_ref()), since.elapsed());
+            self.ledger.add(entry, Tally { calls: 1, bytes, seconds: (whole - waited).as_secs_f64() });
+            self.recorder.call_during(entry, bytes, since..since + whole);
         }
         let mut partials = batches.map(|batches| Partials { batches, devices: Vec::new() });
         for (device, launched) in started {

@@ -5,12 +5,15 @@
 //! are sorted by length into *slices* of eight, stored column-wise as far as the shortest reaches, and what is left
 //! of a row is its *tail*. Every row keeps the order of its entries, so any operator can fold it.
 //!
+//! Bands with the very same values share one copy of them, so a matrix of few coefficients streams almost nothing.
+//!
 //! A row so *long* that it would keep one thread busy after the others have finished is left out. Every thread folds
 //! an equal share of it beforehand, from the program's own columns.
 //!
 //! The layout depends only on the data and the number of threads. `codegen/support/slices.h` declares it for C.
 
 mod piece;
+mod streams;
 #[cfg(test)]
 #[allow(unsafe_code)]
 mod tests;
@@ -21,14 +24,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use scl_lang::fault::Fault;
+use spp_placement::balance::ROW_WORK;
 
 use crate::native::{BoundPass, Memory};
 use crate::pool::Pool;
-use piece::{Piece, RawPiece, Streams};
+use piece::{Piece, RawPiece};
+use streams::Streams;
 use window::{Rows, Window};
 
-/// What a row costs beyond its entries, in entries.
-const ROW_WORK: usize = 3;
 /// A row is long if it has more than this fraction of one thread's entries.
 const LONG_FRACTION: usize = 4;
 
@@ -132,10 +135,25 @@ impl Layout {
         self.index_range.clone()
     }
 
-    /// At most `parts` ranges of rows that a kernel can run, none of them empty, of about equal work.
-    pub fn split(&self, parts: usize) -> Vec<Range<usize>> {
-        let edge = |window: usize| self.windows.get(window).map_or(self.rows.end, |window| window.first);
-        shares(&self.work_before, parts).into_iter().map(|share| edge(share.start)..edge(share.end)).collect()
+    /// At most `parts` ranges that a kernel can run, none of them empty, of about equal work. `rows` are whole windows.
+    pub fn split(&self, rows: &Range<usize>, parts: usize) -> Vec<Range<usize>> {
+        let [first, last] = [rows.start, rows.end].map(|row| self.windows_before(row));
+        let shares = shares(&self.work_before[first..=last], parts).into_iter();
+        shares.map(|share| self.edge(first + share.start)..self.edge(first + share.end)).collect()
+    }
+
+    /// The whole windows among `rows` that can run without the others, as none can beside long rows.
+    pub fn within(&self, rows: &Range<usize>) -> Range<usize> {
+        let end = self.windows.partition_point(|window| window.last <= rows.end);
+        if self.has_long_rows() { 0..0 } else { self.edge(self.windows_before(rows.start))..self.edge(end) }
+    }
+
+    fn windows_before(&self, row: usize) -> usize {
+        self.windows.partition_point(|window| window.first < row)
+    }
+
+    fn edge(&self, window: usize) -> usize {
+        self.windows.get(window).map_or(self.rows.end, |window| window.first)
     }
 }
 
@@ -143,7 +161,7 @@ impl Slices {
     /// Copies `streams`, whose rows lie between `offsets`, into `layout`. `None` if memory runs out.
     pub fn fill(layout: Arc<Layout>, offsets: &[i64], streams: &[&Memory], pool: &Pool) -> Option<Slices> {
         let Layout { windows, pieces, long_rows, .. } = &*layout;
-        let copy = |piece: usize| pieces[piece].copy(windows, offsets, streams);
+        let copy = |piece: usize| Streams::of(&pieces[piece], windows, offsets, streams);
         let streams: Vec<Streams> =
             pool.map(pieces.len(), pieces.len(), copy).into_iter().collect::<Option<_>>()?;
         let raw: Vec<RawPiece> =
@@ -183,9 +201,9 @@ impl Slices {
 
 /// Cuts the windows into at most `parts` runs, each at the edge nearest to an equal share of the work.
 fn shares(work_before: &[usize], parts: usize) -> Vec<Range<usize>> {
-    let total = work_before[work_before.len() - 1];
+    let (start, end) = (work_before[0], work_before[work_before.len() - 1]);
     let edge = |part: usize| {
-        let goal = total * part / parts;
+        let goal = start + (end - start) * part / parts;
         let after = work_before.partition_point(|&work| work < goal);
         after - usize::from(after > 0 && goal - work_before[after - 1] < work_before[after] - goal)
     };

@@ -134,7 +134,7 @@ fn assert_same_as_plain(element: &str, body: &str) {
                 bound.run(points, layout.zip(Some(&long_rows[..])), &mut record).unwrap();
                 record
             };
-            let records: Vec<Vec<u64>> = slices.layout.split(2).into_iter().map(run).collect();
+            let records: Vec<Vec<u64>> = slices.layout.split(&(1..size), 2).into_iter().map(run).collect();
             (records, outputs.iter().map(|output| output.bytes(0..size).to_vec()).collect::<Vec<_>>())
         });
         assert!(plain == sliced, "the kernels differ on {size} rows");
@@ -171,6 +171,17 @@ fn nearly_all_rows_of_a_stencil_form_bands() {
 }
 
 #[test]
+fn bands_with_the_same_values_share_them() {
+    let (pattern, pool) = (stencil(10_000, &[-100, -1, 0, 1, 100]), Pool::new(2, None, false));
+    let (offsets, index) = offsets_and_index(&pattern);
+    let [alike, unlike] = [ints(index.ints().iter().map(|_| 7)), ints(0..index.len() as i64)].map(|values| {
+        let layout = Arc::new(layout(&pattern, 2).unwrap());
+        Slices::fill(layout, offsets.ints(), &[&values], &pool).unwrap().bytes()
+    });
+    assert!(unlike > 8 * index.len() as u64 && alike < unlike / 5, "{alike} of {unlike} bytes");
+}
+
+#[test]
 fn indices_are_as_narrow_as_their_spread_allows() {
     for (rows, near) in [(3000, true), (100_000, false)] {
         let slices = layout(&scattered(rows), 1).unwrap();
@@ -183,9 +194,9 @@ fn a_split_covers_the_rows_by_work() {
     let pattern: Pattern = (0..4000).map(|row| vec![3; if row < 1000 { 100 } else { 1 }]).collect();
     let slices = layout(&pattern, 2).unwrap();
     assert_eq!(slices.index_range(), 3..4);
-    assert!((500..620).contains(&slices.split(2)[0].end));
+    assert!((500..620).contains(&slices.split(&(0..4000), 2)[0].end));
     for parts in [1, 3, 1000] {
-        assert!(slices.split(parts).into_iter().flatten().eq(0..4000));
+        assert!(slices.split(&(0..4000), parts).into_iter().flatten().eq(0..4000));
     }
 }
 

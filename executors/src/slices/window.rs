@@ -36,7 +36,8 @@ pub(super) struct Window {
     pub bands: [usize; 2],
     pub slices: [usize; 2],
     pub tails: [usize; 2],
-    pub entry: usize,
+    /// Its first position among the starts of the streams.
+    pub start: usize,
     pub near: usize,
     pub far: usize,
     /// What the 16-bit indices of its slices count from, or -1 if they have 32 bits, as those of tails do.

@@ -64,15 +64,19 @@ impl Queued {
 impl Plan {
     /// Those that a device gains from running by itself.
     pub fn queued_loops(&self) -> Vec<&Repeat> {
+        let waits = |repeat: &&Repeat| repeat.queued.as_ref().is_some_and(|queued| queued.waits);
+        self.steady_loops().into_iter().filter(waits).collect()
+    }
+
+    /// All that can run without the walker.
+    pub fn steady_loops(&self) -> Vec<&Repeat> {
         let routines = [&self.prepare, &self.run].into_iter().chain(self.functions.iter().flatten());
         let (mut bodies, mut found): (Vec<&Body>, _) =
             (routines.map(|routine| &routine.body).collect(), Vec::new());
         while let Some(body) = bodies.pop() {
             for node in &body.nodes {
                 match &node.action {
-                    Action::Loop(repeat) if repeat.queued.as_ref().is_some_and(|queued| queued.waits) => {
-                        found.push(&**repeat)
-                    }
+                    Action::Loop(repeat) if repeat.queued.is_some() => found.push(&**repeat),
                     Action::Loop(repeat) => bodies.push(&repeat.body),
                     Action::If { then, otherwise, .. } => bodies.extend([then, otherwise]),
                     _ => {}

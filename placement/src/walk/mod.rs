@@ -42,7 +42,7 @@ const SMALL_CALL: usize = 4096;
 const SHALLOW: usize = 8;
 /// So does any call from this depth.
 const DEEP: usize = 14;
-/// The launches that pay for storing rows in slices.
+/// The launches that pay for storing rows in slices, unless prices say otherwise.
 const LAUNCHES_FOR_SLICES: u64 = 12;
 
 /// The values of the variables in scope.
@@ -262,7 +262,8 @@ impl<'a, D: Driver> Walker<'a, D> {
         let work = if plan.uneven { counted.max(GRAIN / 64) } else { counted };
         let work = if pass.uneven { work.max(GRAIN) } else { work };
         self.effort.1 = self.effort.1.wrapping_add(work.saturating_mul(cut.size() as u64).min(1 << 40));
-        let sliced = plan.rows_recur && self.repeats >= LAUNCHES_FOR_SLICES;
+        let pays = self.team.choices.tuning.slices.unwrap_or(self.repeats >= LAUNCHES_FOR_SLICES);
+        let sliced = plan.rows_recur && pays;
         let mut launch = Launch {
             args,
             pass,

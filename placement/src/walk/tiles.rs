@@ -7,7 +7,7 @@ use super::Launch;
 use crate::access::Halo;
 use crate::team::Team;
 
-/// The bytes that one thread can count on keeping in its caches.
+/// The bytes that one thread can count on keeping in its caches, where no prices have chosen the depth.
 const CACHED_BYTES: u64 = 4 << 20;
 /// A thread's rows take this many bytes per operation of the grain before tiles gain anything: `CACHED_BYTES`,
 /// unless a test has lowered the grain.
@@ -74,8 +74,9 @@ impl Sweeps {
         let cached_rows = (CACHED_BYTES / self.row_bytes.max(1)) as usize;
         let in_cache = cached_rows.saturating_sub(stride) / self.halo.rows.max(1);
         let in_rows = own_rows / ROWS_PER_LEAN / self.halo.rows.max(1) / self.passes.max(1);
-        let trips = in_cache.min(in_rows).min(MOST_TRIPS);
         let uncached = own_rows as u64 * self.row_bytes > UNCACHED_GRAINS * team.grain;
-        (uncached && trips >= 2).then_some(Tiles { sweeps: self, trips, stride })
+        let by_rule = if uncached { in_cache.min(MOST_TRIPS) } else { 1 };
+        let trips = team.choices.tuning.tile_trips.unwrap_or(by_rule).min(in_rows);
+        (trips >= 2).then_some(Tiles { sweeps: self, trips, stride })
     }
 }

@@ -1,5 +1,5 @@
 // The rows of a nested array, stored by the Rust module `slices` so that several are folded at once.
-// A window's entries lie in its streams as its bands, its slices and its tails follow each other.
+// In the streams each band has a start of its own, and a window's slices and tails follow each other from the next.
 
 #define SPP_SLICE 8
 #define SPP_WINDOW 256
@@ -16,10 +16,11 @@ typedef struct {
   const spp_tail *tails;
   const unsigned short *near;
   const uint *far;
+  const uint *starts;
   const void *const *streams;
 } spp_piece;
 
-typedef struct { long first, last, piece, bands[2], slices[2], tails[2], entry, near, far, base; } spp_window;
+typedef struct { long first, last, piece, bands[2], slices[2], tails[2], start, near, far, base; } spp_window;
 typedef struct {
   const spp_window *windows;
   long count;

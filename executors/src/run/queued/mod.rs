@@ -101,14 +101,14 @@ impl Executor<'_> {
     }
 
     /// `None` if the walker is to go on, as when a reduction had no points, found slices that later trips would not, or
-    /// has rows so long that launching it costs nothing beside them.
+    /// has rows so long that launching it costs nothing beside them. Tiles need equal counts of rows on all ranks.
     fn course<'p>(
         &mut self,
         plan: &'p Plan,
         handover: &mut Handover<Column>,
         unit: usize,
     ) -> Result<Option<Course<'p>>, Stop> {
-        let Handover { repeat, queued, trip, frame, until, .. } = handover;
+        let Handover { repeat, queued, trip, frame, until, way } = handover;
         let repeats = |Precedent { share, slices, .. }: &Precedent| {
             let rows_recur = plan.steps[share.step.0].pass().is_some_and(|(_, pass)| pass.rows_recur);
             let long_rows =
@@ -119,7 +119,11 @@ impl Executor<'_> {
         };
         let precedents: Vec<_> =
             queued.passes().map(|id| self.precedents.remove(&id).filter(repeats)).collect();
+        let in_tiles = matches!(way, Way::Tiles(_));
         let Some(precedents) = precedents.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+        if in_tiles && precedents.iter().any(|precedent| precedent.cut.balance(&self.team).is_some()) {
+            return Ok(None);
+        }
 
         let own = trip.params.iter().filter_map(Value::column).map(|column| (column, is_unique(column)));
         let outside =

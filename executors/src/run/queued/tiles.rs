@@ -69,7 +69,7 @@ impl Executor<'_> {
             }
             self.fetch_halos(course, &shape, trips.start, &mut schedules)?;
             self.run_tile(course, &shape, &stages)?;
-            self.mark_tile(course, tiles.sweeps, trips);
+            self.mark_tile(course, trips);
         }
         Ok(scalars.ending)
     }
@@ -129,10 +129,17 @@ impl Executor<'_> {
         drop(bound);
 
         let bytes: u64 = course.precedents.iter().map(|precedent| precedent.bytes).sum();
+        let (mut end, whole) = (since, since.elapsed());
         for precedent in &course.precedents {
             let entry = Entry { step: precedent.share.step, activity: Activity::Kernel, unit: UnitKind::Cpu };
-            let seconds = since.elapsed().as_secs_f64() * precedent.bytes as f64 / bytes.max(1) as f64;
-            self.ledger.add(entry, Tally { seconds, ..Tally::default() });
+            let time = whole.mul_f64(precedent.bytes as f64 / bytes.max(1) as f64);
+            self.ledger.add(entry, Tally { seconds: time.as_secs_f64(), ..Tally::default() });
+            end += time;
+            recorder.call_during(
+                entry,
+                precedent.bytes * (stages.len() / course.precedents.len()) as u64,
+                end - time..end,
+            );
         }
         let can_fail = stages.iter().any(|(step, _)| step.keeps_record());
         match (self.team.ranks > 1 && can_fail).then(|| self.transport.first_failed(ran.is_err())).flatten() {
@@ -142,18 +149,15 @@ impl Executor<'_> {
     }
 
     /// What the trips wrote is now right on each rank's own rows, and only there.
-    fn mark_tile(&mut self, course: &Course, Sweeps { rows, width, .. }: Sweeps, trips: Range<usize>) {
-        let ranks = self.team.ranks;
-        let points =
-            |rank| Some(block(0..rows, ranks, rank)).map(|rows| rows.start * width..rows.end * width);
-        let owners = (0..ranks).filter(|_| ranks > 1).filter_map(points).map(Ranges::from);
-        let home = Rc::new(Home(owners.collect()));
+    fn mark_tile(&mut self, course: &Course, trips: Range<usize>) {
+        let cut = course.precedents[0].cut;
+        let (home, own) = (self.home_of(&cut), cut.rank(&self.team, self.transport.rank()));
         for turn in trips.map(|trip| course.rotation.turn(trip)) {
             for (pass, precedent) in turn.passes.iter().zip(&course.precedents) {
                 for array in pass.written.iter().map(|&at| &course.columns[at]) {
                     let array = &mut *array.borrow_mut();
                     array.renew(self.next_serial(), Some(precedent.share.step));
-                    array.written(points(self.transport.rank()));
+                    array.written([own.clone()]);
                     array.home = home.clone();
                 }
             }

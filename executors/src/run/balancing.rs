@@ -1,0 +1,34 @@
+//! Moves the edges between parts, once rows turn out to differ so much in length that equal counts are unequal work.
+//!
+//! Every array of that length is then cut there too, so that the vectors of a matrix stay with its rows.
+
+use std::sync::Arc;
+
+use spp_placement::balance::Balance;
+use spp_placement::ranges::Ranges;
+use spp_placement::walk::Launch;
+
+use super::array::Column;
+use super::executor::{Executor, Stop};
+
+impl Executor<'_> {
+    /// Collective. The first rows of a length decide, if they recur or if no rank has to fetch them.
+    pub(super) fn balance(&mut self, launch: &Launch<Column>) -> Result<(), Stop> {
+        let count = launch.cut.rows;
+        let undecided = |_: &_| !self.team.is_one_memory() && !self.team.balances.contains_key(&count);
+        let Some(rows) = launch.plan.rows.as_ref().filter(undecided) else { return Ok(()) };
+        let (offsets, edges) = (&mut *launch.args.column(rows.offsets).borrow_mut(), self.team.edges());
+        let large = launch.work.saturating_mul(count as u64) >= self.team.grain * edges.len() as u64;
+        let worth_a_look = launch.plan.rows_may_be_sliced || offsets.home.is_everywhere();
+        if edges.len() <= 2 || offsets.len <= count || !large || !worth_a_look {
+            return Ok(());
+        }
+        let samples = Balance::samples(count, edges.len() - 1).map(|row| row as i64..row as i64 + 1);
+        let samples = Ranges::of(samples.collect());
+        self.share(offsets, &samples)?;
+        self.bring_to_host(offsets, &samples)?;
+        let balance = Balance::of(count, &edges, |row| offsets.memory().ints()[row]);
+        self.team.balances.insert(count, balance.map(Arc::new));
+        Ok(())
+    }
+}

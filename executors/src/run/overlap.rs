@@ -1,0 +1,77 @@
+//! Runs the *interior* of a rank's part, whose points need nothing from other ranks, while their ghosts travel.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::slice;
+use std::time::Duration;
+
+use scl_lang::fault::Fault;
+use spp_placement::access::{Pattern, Read};
+use spp_placement::walk::Launch;
+
+use super::arguments::OnHost;
+use super::array::Column;
+use super::cpu::Batch;
+use super::exchange::Schedule;
+use super::executor::{Executor, Stop};
+use super::pass::Output;
+use crate::slices::Slices;
+
+/// The work of a rank, in grains, that pays for running its part in two launches.
+const LEAST_GRAINS: u64 = 16;
+
+/// The exchanges that a pass has put off.
+#[derive(Default)]
+pub(super) struct Ghosts {
+    pub exchanges: Vec<(Column, Rc<Schedule>)>,
+    /// Whole rows that read none of them.
+    pub interior: Range<usize>,
+}
+
+impl Executor<'_> {
+    /// Whether the ghosts of `read` may arrive while the pass runs. All ranks answer alike, so that their messages
+    /// keep one order.
+    pub(super) fn may_overlap(&self, launch: &Launch<Column>, read: &Read) -> bool {
+        let work = launch.work.saturating_mul((launch.cut.size() / self.team.ranks) as u64);
+        let column = launch.args.column(read.column);
+        let rows = launch.plan.rows.iter().flat_map(|rows| rows.sliced().chain([rows.offsets]));
+        let deciding = launch.plan.accesses.reads.iter().flat_map(|other| other.depends_on.iter().copied());
+        let is_needed_first = |var| {
+            launch.args.values[launch.args.step.slot(var)].column().is_some_and(|c| Rc::ptr_eq(c, column))
+        };
+        work >= LEAST_GRAINS * self.team.grain
+            && !self.team.has_device()
+            && launch.spread.is_none()
+            && matches!(read.pattern, Pattern::Computed | Pattern::Indirect)
+            && !rows.chain(deciding).any(is_needed_first)
+    }
+
+    /// Runs the CPU's part, and completes the exchanges on the way. It also gives the time that those took.
+    pub(super) fn run_around_ghosts(
+        &mut self,
+        launch: &Launch<Column>,
+        (part, slices): (&Range<usize>, Option<&Slices>),
+        outputs: &[Output],
+        ghosts: &Ghosts,
+    ) -> Result<(Result<Vec<Batch>, Fault>, Duration), Stop> {
+        let run = |this: &Self, runs: &[Range<usize>]| {
+            this.run_on_cpu(launch, &OnHost::of(launch, outputs).bind(&this.code), runs, slices)
+        };
+        if ghosts.exchanges.is_empty() {
+            return Ok((run(self, slice::from_ref(part)), Duration::ZERO));
+        }
+        let interior = slices.map_or(ghosts.interior.clone(), |own| own.layout.within(&ghosts.interior));
+        let interior = if interior.is_empty() { part.start..part.start } else { interior };
+        let mut inner = Ok(Vec::new());
+        let waited = self.exchange_during(&ghosts.exchanges, |this| {
+            let _span = (!interior.is_empty()).then(|| this.recorder.span(launch.args.step.id, "interior"));
+            inner = run(this, slice::from_ref(&interior));
+        })?;
+        let all = inner.and_then(|mut batches| {
+            batches.extend(run(self, &[part.start..interior.start, interior.end..part.end])?);
+            batches.sort_by_key(|batch| batch.points.start);
+            Ok(batches)
+        });
+        Ok((all, waited))
+    }
+}
