@@ -7,6 +7,7 @@ pub const PRELUDE: &str = include_str!("prelude.scl");
 pub const MODULES: &[(&str, &str)] = &[
     ("linalg", include_str!("linalg.scl")),
     ("solvers", include_str!("solvers.scl")),
+    ("triangular", include_str!("triangular.scl")),
     ("graphs", include_str!("graphs.scl")),
     ("rules", include_str!("rules.scl")),
 ];

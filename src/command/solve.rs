@@ -27,6 +27,9 @@ pub struct Solve {
     /// The preconditioner
     #[arg(long, value_name = "KIND", default_value = "auto")]
     precondition: Preconditioner,
+    /// The relaxation factor of SSOR, between 0 and 2
+    #[arg(long, value_name = "X", default_value = "1", value_parser = relaxation)]
+    omega: f64,
     /// Stop when ‖b - A x‖ ≤ TOL·‖b‖
     #[arg(long, default_value = "1e-8", value_parser = tolerance)]
     tol: f64,
@@ -68,6 +71,12 @@ enum Preconditioner {
     Jacobi,
     /// Jacobi and a polynomial of degree 3, for a symmetric positive definite A
     Chebyshev,
+    /// Symmetric successive over-relaxation, by --omega
+    Ssor,
+    /// Incomplete Cholesky factors, for a symmetric positive definite A
+    Ic0,
+    /// Incomplete LU factors
+    Ilu0,
 }
 
 pub fn solve(runner: &Runner, options: &Solve, started: Instant) -> Result<(), Error> {
@@ -90,6 +99,7 @@ impl Solve {
     fn inputs(&self) -> Inputs {
         let numbers = [
             ("tol", format!("{:e}", self.tol)),
+            ("omega", format!("{:e}", self.omega)),
             ("limit", self.limit.to_string()),
             ("restart", self.restart.to_string()),
         ];
@@ -113,10 +123,18 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(valid).ok_or("it must be a number that is not negative, such as 1e-8")
 }
 
+fn relaxation(text: &str) -> Result<f64, &'static str> {
+    let valid = |omega: &f64| 0.0 < *omega && *omega < 2.0;
+    text.parse().ok().filter(valid).ok_or("it must be a number above 0 and below 2, such as 1.5")
+}
+
 /// What to tell the user for each field of the `stop` of `solvers`, but `tolerance`.
 const FAILURES: [(&str, &str); 4] = [
     ("limit", "it reached the limit; raise --limit, or try another --method or --precondition"),
-    ("indefinite", "the matrix is not positive definite, which CG needs; try GMRES, with `--method gmres`"),
+    (
+        "indefinite",
+        "the matrix or preconditioner is not positive definite, as CG needs; try GMRES, with `--method gmres`",
+    ),
     ("breakdown", "the method broke down; try another --method, and check that A is finite and not singular"),
     ("rounding", "rounding keeps the true residual above the tolerance; raise --tol"),
 ];

@@ -42,6 +42,7 @@ fn the_library_is_listed_whole_or_by_module() {
     let (all, linalg) = (project.spp("doc").out, project.spp("doc linalg").out);
     assert!(linalg.contains("skeleton norm(xs: [f64]) -> f64\n    The Euclidean length.\n"), "{linalg}");
     assert!(all.contains(&linalg) && all.contains("skeleton iota(") && all.contains("skeleton gmres("));
+    assert!(all.contains("skeleton ic0(") && all.contains("skeleton bfs("));
 }
 
 #[test]

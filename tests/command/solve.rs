@@ -53,6 +53,38 @@ fn every_method_and_preconditioner_solves_a_small_system() {
 }
 
 #[test]
+fn factors_without_fill_solve_in_one_iteration() {
+    let pair = system(PAIR, &[1.0, 0.0]);
+    let triangle = system("2 2 3\n1 1 1\n2 1 1\n2 2 1\n", &[1.0, 0.0]);
+    for (project, options, x) in [
+        (&pair, "--method cg --precondition ic0", [2.0 / 3.0, 1.0 / 3.0]),
+        (&pair, "--method bicgstab --precondition ilu0", [2.0 / 3.0, 1.0 / 3.0]),
+        (&triangle, "--method gmres --precondition ssor", [1.0, -1.0]),
+    ] {
+        let ended = solve(project, options);
+        assert_solution(&ended, &x);
+        assert_eq!(ended.json().unwrap()["outputs"]["iterations"], 1, "{options}");
+    }
+    // Over-relaxed, SSOR is no longer the triangle itself.
+    let relaxed = solve(&triangle, "--method gmres --precondition ssor --omega 1.5");
+    assert_eq!(relaxed.json().unwrap()["outputs"]["iterations"], 2);
+}
+
+#[test]
+fn a_pivot_that_fails_is_shifted_or_named() {
+    let on_reference = |entries, kind| {
+        system(entries, &[]).spp(&format!("solve A.mtx --json --place reference --precondition {kind}"))
+    };
+    let ones = "2 2 4\n1 1 1\n1 2 1\n2 1 1\n2 2 1\n";
+    assert_fails(&on_reference(ones, "ilu0"), 1, "counting from 1, the pivot is zero or not finite in row 2");
+    assert!(on_reference(ones, "ic0").err.contains("the diagonal times 1.001"));
+    assert_fails(&on_reference(SADDLE, "ic0"), 1, "the diagonal is not positive in row 2");
+    assert_fails(&on_reference(ROTATION, "ssor"), 1, "the diagonal is zero in row 1");
+    let indefinite = "2 2 4\n1 1 1\n1 2 9\n2 1 9\n2 2 1\n";
+    assert_fails(&on_reference(indefinite, "ic0"), 1, "from 0, the pivot is not a positive number in row 1");
+}
+
+#[test]
 fn the_default_method_suits_the_matrix() {
     let indefinite = "2 2 4\n1 1 1\n1 2 2\n2 1 2\n2 2 1\n";
     for (entries, x, methods) in [
@@ -113,7 +145,7 @@ fn wrong_sizes_files_and_options_are_refused() {
     assert_fails(&solve(&project, ""), 1, "the guess: 3 2");
     assert_fails(&solve(&project, "--guess absent.npy"), 1, "absent.npy");
     assert_fails(&solve(&project, "-o absent/x.mtx"), 1, "absent/x.mtx");
-    for option in ["--tol=-1", "--tol=nan", "--limit=-1", "--restart=0", "--method=lu"] {
+    for option in ["--tol=-1", "--tol=nan", "--limit=-1", "--restart=0", "--omega=2", "--method=lu"] {
         assert_fails(&solve(&project, option), 2, "invalid value");
     }
 }
