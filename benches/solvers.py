@@ -12,7 +12,7 @@ import argparse
 import json
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -23,27 +23,17 @@ import cg
 import harness
 import matrices
 from harness import Spp, settings
+from programs import PROGRAMS, Timed, race
+from tasks import places
 
-PROGRAMS = harness.BENCHES / "programs"
 # In the order of the `method` of programs/solvers.scl.
 METHODS = ["pcg", "bicgstab", "gmres"]
 
-# Gives its seconds, and a number that shows what it computed.
-Timed = Callable[[], tuple[float, float]]
 
-
-def race(title: str, contestants: Mapping[str, Timed], rounds: int) -> bool:
-    """The first contestant is the baseline. A round before the timed ones warms the caches."""
+def agree(title: str, contestants: Mapping[str, Timed], rounds: int) -> bool:
+    """A round before the timed ones warms the caches."""
     harness.in_turn(contestants, 1)
-    results = harness.in_turn(contestants, rounds)
-    times = {name: [seconds for seconds, _ in runs] for name, runs in results.items()}
-    baseline = next(iter(times))
-    rows = [
-        [name, f"{median(own) * 1e3:.1f}", harness.paired_ratio(own, times[baseline])]
-        for name, own in times.items()
-    ]
-    harness.print_table(title, ["", "ms", f"time / {baseline}"], rows)
-    return len({answer for runs in results.values() for _, answer in runs}) == 1
+    return len(set(race(title, contestants, rounds))) == 1
 
 
 def compare_reading(options: argparse.Namespace, folder: Path) -> bool:
@@ -61,7 +51,7 @@ def compare_reading(options: argparse.Namespace, folder: Path) -> bool:
         return run.wall, run.outputs["entries"]
 
     title = f"Reading {matrix.nnz:,} entries, {path.stat().st_size / harness.MEGABYTE:.0f} MB"
-    return race(title, {f"SciPy {scipy.__version__}": by_scipy, "spp": by_spp}, options.rounds)
+    return agree(title, {f"SciPy {scipy.__version__}": by_scipy, "spp": by_spp}, options.rounds)
 
 
 def compare_method(options: argparse.Namespace, petsc_file: Path, method: str) -> bool:
@@ -69,7 +59,7 @@ def compare_method(options: argparse.Namespace, petsc_file: Path, method: str) -
     baseline, petsc = cg.best_petsc(petsc_file, iterations, options.cores, method)
     inputs = settings(A=f"poisson3d({options.side})", method=METHODS.index(method), limit=iterations)
     contestants = {baseline: petsc}
-    for place in options.place or [f"cpu:{options.cores}", f"{options.cores}xcpu:1"]:
+    for place in options.place or places(options):
         spp = Spp(options.spp, PROGRAMS / "solvers.scl", place, inputs)
         contestants[f"spp {place}"] = partial(cg.run_spp, spp)
     harness.in_turn(contestants, 1)
@@ -111,7 +101,7 @@ def compare_gemm_on(options: argparse.Namespace, cores: int) -> bool:
         return run.run, run.outputs["total"]
 
     title = f"gemm at {options.order}, on cpu:{cores}"
-    return race(title, {"OpenBLAS": by_openblas, "spp": by_spp}, options.rounds)
+    return agree(title, {"OpenBLAS": by_openblas, "spp": by_spp}, options.rounds)
 
 
 def compare_gemm(options: argparse.Namespace, _: Path) -> bool:

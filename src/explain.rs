@@ -186,7 +186,9 @@ impl Writer<'_> {
             ir::Owner::Cyclic(_) => "cyclically",
             ir::Owner::Function(_) => "by the given function",
         };
-        self.detail(format!("the ranks are arranged {arranged}, and indices are dealt to them {dealt}"));
+        self.detail(format!(
+            "the units of all ranks are arranged {arranged}, and indices are dealt to them {dealt}"
+        ));
         if rule.incomplete {
             self.detail(
                 "a function of its attributes is passed over, since it uses arrays or recursion".into(),

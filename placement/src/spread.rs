@@ -1,5 +1,5 @@
-//! An index space that is not cut into one run of rows per rank. The ranks form a mesh, each axis's indices are
-//! dealt to the parts along it, and a rank takes every combination of its own indices.
+//! An index space that is not cut into one run of rows per part. Its *holders*, the working units of all ranks, form a
+//! mesh. Each axis's indices are dealt to the holders along it, and each takes every combination of its own indices.
 
 use std::hash::{BuildHasher, Hash};
 
@@ -8,7 +8,7 @@ use scl_lang::ir::{Atom, Function, LayoutRule, Owner, Pass, Topology, Var};
 use scl_lang::scalar::Scalar;
 
 use crate::ranges::Ranges;
-use crate::team::{Team, block};
+use crate::team::{Eligible, Team, block};
 use crate::walk::evaluate;
 
 /// With fewer rows than this for each rank, halos outweigh what a mesh loses by its shorter runs.
@@ -18,6 +18,8 @@ const THIN: usize = 8;
 pub struct Spread {
     /// The same for equal spreads.
     pub id: u64,
+    /// The units of each rank that are holders.
+    units: Vec<usize>,
     extents: Vec<usize>,
     /// By axis and by part along it.
     indices: Vec<Vec<Ranges>>,
@@ -26,11 +28,19 @@ pub struct Spread {
 type Scalars = FxHashMap<Var, Scalar>;
 
 impl Spread {
-    /// `None` if `rule` comes to one run of rows per rank. `args` are the values of what it captures. An attribute
+    /// `None` if `rule` comes to one run of rows per holder. `args` are the values of what it captures. An attribute
     /// never changes a result, so a function that fails or gives counts that do not fit is passed over.
-    pub fn of(rule: &LayoutRule, args: &[Scalar], extents: &[usize], team: &Team) -> Option<Spread> {
+    pub fn of(
+        rule: &LayoutRule,
+        args: &[Scalar],
+        extents: &[usize],
+        team: &Team,
+        eligible: Eligible,
+    ) -> Option<Spread> {
+        let units = team.working(eligible);
+        let holders = team.ranks * units.len();
         let mut scalars: Scalars = rule.captured.iter().copied().zip(args.iter().copied()).collect();
-        let counts = counts(&rule.topology, extents, team, &mut scalars);
+        let counts = counts(&rule.topology, extents, holders, team, &mut scalars);
         let blocks =
             |extent: usize, parts: usize| (0..parts).map(|k| block(0..extent, parts, k).into()).collect();
         let deal = |(&extent, &parts): (&usize, &usize)| {
@@ -38,26 +48,36 @@ impl Spread {
             dealt.flatten().unwrap_or_else(|| blocks(extent, parts))
         };
         let indices: Vec<Vec<Ranges>> = extents.iter().zip(&counts).map(deal).collect();
-        let id = hash((extents, &indices));
-        (indices[0] != blocks(extents[0], team.ranks)).then(|| Spread {
+        let id = hash((extents, &indices, &units));
+        (indices[0] != blocks(extents[0], holders)).then(|| Spread {
             id,
+            units,
             extents: extents.into(),
             indices,
         })
     }
 
-    /// The indices of `rank` on each axis.
-    pub fn axes(&self, mut rank: usize) -> Vec<&Ranges> {
+    pub fn holder(&self, rank: usize, unit: usize) -> Option<usize> {
+        Some(rank * self.units.len() + self.units.iter().position(|&own| own == unit)?)
+    }
+
+    /// The points of one unit of one rank.
+    pub fn part(&self, rank: usize, unit: usize) -> Ranges {
+        self.holder(rank, unit).map(|holder| self.points(holder)).unwrap_or_default()
+    }
+
+    /// The indices of `holder` on each axis.
+    pub fn axes(&self, mut holder: usize) -> Vec<&Ranges> {
         let mut own = Vec::new();
         for parts in self.indices.iter().rev() {
-            own.insert(0, &parts[rank % parts.len()]);
-            rank /= parts.len();
+            own.insert(0, &parts[holder % parts.len()]);
+            holder /= parts.len();
         }
         own
     }
 
-    /// The points of `rank`, by their row-major positions.
-    pub fn points(&self, rank: usize) -> Ranges {
+    /// The points of `holder`, by their row-major positions.
+    pub fn points(&self, holder: usize) -> Ranges {
         let deepen = |rows: Ranges, (own, &extent): (&Ranges, &usize)| {
             let starts = rows.indices().flatten().map(|row| (row * extent) as i64);
             Ranges::of(
@@ -66,15 +86,16 @@ impl Spread {
                     .collect(),
             )
         };
-        self.axes(rank).into_iter().zip(&self.extents).fold(Ranges::run(0..1), deepen)
+        self.axes(holder).into_iter().zip(&self.extents).fold(Ranges::run(0..1), deepen)
     }
 }
 
 /// Why `pass` is cut into runs of rows on `team`, whatever its attributes say.
 pub fn obstacle(pass: &Pass, team: &Team) -> Option<&'static str> {
     match () {
-        () if team.ranks == 1 => Some("there is one rank"),
-        () if team.has_device() => Some("a device takes one run of rows"),
+        () if team.ranks == 1 && team.working(Eligible::All).len() == 1 => {
+            Some("there is one rank, with one unit")
+        }
         () if pass.uneven => Some("its points are dealt out as workers come free"),
         () if !pass.may_interleave() => Some("the order of its points matters"),
         () => None,
@@ -86,7 +107,13 @@ pub(crate) fn hash(value: impl Hash) -> u64 {
 }
 
 /// The parts along each axis.
-fn counts(topology: &Topology, extents: &[usize], team: &Team, scalars: &mut Scalars) -> Vec<usize> {
+fn counts(
+    topology: &Topology,
+    extents: &[usize],
+    holders: usize,
+    team: &Team,
+    scalars: &mut Scalars,
+) -> Vec<usize> {
     let padded = |mut counts: Vec<usize>| {
         let beyond: usize = counts.drain(extents.len().min(counts.len())..).product();
         counts[0] *= beyond;
@@ -94,20 +121,20 @@ fn counts(topology: &Topology, extents: &[usize], team: &Team, scalars: &mut Sca
         counts
     };
     let given = match topology {
-        Topology::Line => Some(vec![team.ranks]),
-        Topology::Mesh => Some(mesh(extents, team.ranks).1),
-        Topology::Function(arrange) => call(arrange, &[team.ranks], scalars).and_then(|counts| {
+        Topology::Line => Some(vec![holders]),
+        Topology::Mesh => Some(mesh(extents, holders).1),
+        Topology::Function(arrange) => call(arrange, &[holders], scalars).and_then(|counts| {
             let counts: Vec<usize> =
                 counts.into_iter().map(usize::try_from).collect::<Result<_, _>>().ok()?;
-            (counts.iter().try_fold(1, |all: usize, &count| all.checked_mul(count)) == Some(team.ranks))
+            (counts.iter().try_fold(1, |all: usize, &count| all.checked_mul(count)) == Some(holders))
                 .then_some(counts)
         }),
         Topology::Chosen => None,
     };
-    let large = extents.iter().product::<usize>() as u64 >= team.grain * team.ranks as u64;
+    let large = extents.iter().product::<usize>() as u64 >= team.grain * holders as u64;
     let chosen = || {
-        let meshes = team.choices.tuning.mesh.unwrap_or(large && extents[0] < THIN * team.ranks);
-        if meshes { mesh(extents, team.ranks).1 } else { vec![team.ranks] }
+        let meshes = team.choices.tuning.mesh.unwrap_or(large && extents[0] < THIN * holders);
+        if meshes { mesh(extents, holders).1 } else { vec![holders] }
     };
     padded(given.unwrap_or_else(chosen))
 }
@@ -163,7 +190,13 @@ mod tests {
 
     fn spread(owner: Owner, topology: Topology, extents: &[usize], ranks: usize) -> Option<Spread> {
         let team = Team::new(&format!("{ranks}xcpu:1").parse().unwrap(), 1);
-        Spread::of(&LayoutRule { owner, topology, ..LayoutRule::default() }, &[], extents, &team)
+        Spread::of(
+            &LayoutRule { owner, topology, ..LayoutRule::default() },
+            &[],
+            extents,
+            &team,
+            Eligible::All,
+        )
     }
 
     #[test]

@@ -192,10 +192,15 @@ impl Team {
         self.ranks > 1 && length as u64 >= self.grain * self.ranks as u64
     }
 
+    /// The units of a rank that get a share of a pass.
+    pub fn working(&self, eligible: Eligible) -> Vec<usize> {
+        (0..self.units.len()).filter(|&unit| self.weight(&self.units[unit], eligible) > 0.0).collect()
+    }
+
     /// The fractions of a pass at which its parts meet, from 0 to 1, if all units share it.
     pub fn edges(&self) -> Vec<f64> {
         let starts = (0..self.ranks).flat_map(|rank| {
-            let units = (0..self.units.len()).filter(|&unit| self.units[unit].share > 0.0);
+            let units = self.working(Eligible::All).into_iter();
             units.map(move |unit| (rank as f64 + self.before(unit, Eligible::All)) / self.ranks as f64)
         });
         starts.chain([1.0]).collect()

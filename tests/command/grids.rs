@@ -41,6 +41,25 @@ fn a_counted_loop_exchanges_once_for_several_sweeps() {
 }
 
 #[test]
+fn a_layout_deals_rows_to_the_cpu_and_a_device() {
+    let run = |attributes: &str, lanes: &str| {
+        let project = Project::new(&SWEEPS.replace("ATTRIBUTES", attributes));
+        let mut command = project.command("run main.scl --json --place cpu:2+opencl");
+        let result = Ended::of(command.env("SPP_LANES", lanes)).json().unwrap();
+        let steps = chosen(&result).unwrap()["steps"].as_array().unwrap().iter();
+        let transfers = steps.filter(|step| step["kind"] == "transfer");
+        (result["outputs"].clone(), transfers.map(|step| step["bytes"].as_u64().unwrap()).sum::<u64>())
+    };
+    let (expected, blocks) = run("", "1");
+    let [(cyclic, rows), (across, columns)] =
+        [run("@layout(cyclic)", "64"), run("@topology(|parts| (1, parts))", "64")];
+    assert_eq!([&cyclic, &across], [&expected; 2]);
+    // Three sweeps move every row, or else one row or column each way.
+    assert_eq!(rows, 3 * 8 * 45 * 45);
+    assert!(blocks.max(columns) <= 3 * 8 * 2 * 47, "{blocks}, {columns}");
+}
+
+#[test]
 fn sweeps_in_tiles_are_on_the_track_of_the_cpu() {
     let project = Project::new(&SWEEPS.replace("ATTRIBUTES", ""));
     project.json("run main.scl --place cpu:2 --set n=200 --set trips=33 --trace trace.json");
@@ -50,7 +69,7 @@ fn sweeps_in_tiles_are_on_the_track_of_the_cpu() {
         trace["traceEvents"].as_array().unwrap().iter().filter(move |e| e["name"] == name)
     };
     let bytes: u64 = named("main.scl:5 kernel").map(|event| event["args"]["bytes"].as_u64().unwrap()).sum();
-    assert!(named("main.scl:5 tile").count() > 0);
+    assert!(named("main.scl:5 tile 0").count() > 0);
     assert_eq!(bytes, 33 * 2 * 8 * 200 * 200);
 }
 

@@ -79,6 +79,11 @@ pub fn sliced_rows(step: &Step) -> Option<&Rows> {
     step.pass().and_then(|(_, plan)| plan.rows.as_ref().filter(|_| plan.rows_may_be_sliced))
 }
 
+/// Whether a layout may spread the points of `step`.
+pub fn has_layout(step: &Step) -> bool {
+    step.pass().is_some_and(|(pass, _)| pass.layout.is_some())
+}
+
 /// The C of every step that has any, for people to read.
 pub fn c_text(plan: &Plan) -> String {
     let compiled = plan.steps.iter().filter(|step| !matches!(step.kind, StepKind::Builtin | StepKind::Tasks));

@@ -8,7 +8,7 @@ use spp_placement::plan::{Repeat, Step};
 use super::emitter::{Dialect, Emitter};
 use super::scalars::{element_type, from_bits};
 use super::sinks::{needs_carry, stored_columns};
-use super::{Source, record_words, sliced_rows};
+use super::{Source, has_layout, record_words, sliced_rows};
 
 const SUPPORT: [&str; 3] = [
     include_str!("support/device.cl"),
@@ -38,6 +38,9 @@ pub(super) struct Kernel<'a> {
 pub fn opencl_source(plan: &Plan, steps: &[&Step], loops: &[&Repeat]) -> Source {
     let slices = steps.iter().any(|step| sliced_rows(step).is_some());
     let mut emitter = Emitter::new(plan, Dialect::OpenCl, &SUPPORT[..2 + usize::from(slices)]);
+    if steps.iter().any(|step| has_layout(step)) {
+        emitter.line(include_str!("support/packing.cl"));
+    }
     if plan.tree.reproducible {
         emitter.line(include_str!("support/reproducible.cl"));
     }
@@ -88,15 +91,18 @@ impl<'a> Emitter<'a> {
             this.device_rows = None;
             this.save_record(pass);
         });
-        let fixed = "long mode, long first, long last, long chunk, long items, global ulong *records,\n    \
-                     local ulong *shared, global const ulong *registers";
+        let fixed = "long mode, long first, long last, long chunk, long items, global const long *runs,\n    \
+                     global ulong *records, local ulong *shared, global const ulong *registers";
         self.braces(format!("kernel void spp_step_{number}({fixed}{declared})"), |this| {
             let folds = step.keeps_record() && !needs_carry(pass);
             this.line("const long item = get_global_id(0);");
             this.line(if folds { "if (items == 0) return;" } else { "if (item >= items) return;" });
             this.open_kernel(kernel, words);
-            this.line(format!("const long start = spp_first_point(first, chunk, item, {stride});"));
-            this.line(format!("const long end = spp_min(last, start + chunk * {stride});"));
+            this.line(format!("long start = spp_first_point(first, chunk, item, {stride});"));
+            this.line(format!("long end = spp_min(last, start + chunk * {stride});"));
+            if has_layout(step) {
+                this.line("if (runs) spp_take_run(runs, item, items, &start, &end);");
+            }
             if needs_carry(pass) {
                 this.line(format!(
                     "if (mode == SPP_STORE) SPP_COPY(record, records + item * {words}, {words});"

@@ -1,7 +1,9 @@
 //! The unsafe calls into an OpenCL driver, behind a queue and the memory that belongs to it.
 //!
-//! Transfers block, so the driver never holds a host pointer after a call returns. It checks their ranges,
+//! The driver never holds a caller's pointer after a transfer returns. It checks their ranges,
 //! and keeps a released block alive until the commands that use it are done.
+
+mod staging;
 
 use std::cell::RefCell;
 use std::ptr;
@@ -15,7 +17,11 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::types::{CL_BLOCKING, cl_mem};
 
+use staging::Staging;
+
 pub(super) struct Queue {
+    /// If transfers go through pinned memory.
+    staging: Option<RefCell<Staging>>,
     commands: CommandQueue,
     pub(super) context: Context,
     pub(super) device: Device,
@@ -39,10 +45,12 @@ pub(super) enum Parameter<'a> {
 }
 
 impl Queue {
-    pub(super) fn open(device: Device) -> Result<Queue> {
+    pub(super) fn open(device: Device, pins: bool) -> Result<Queue> {
         let context = Context::from_device(&device)?;
         let commands = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE)?;
-        Ok(Queue { commands, context, device })
+        let mut queue = Queue { staging: None, commands, context, device };
+        queue.staging = pins.then(|| Staging::new(&queue)).transpose()?.map(RefCell::new);
+        Ok(queue)
     }
 
     pub(super) fn allocate(&self, bytes: usize) -> Result<Block> {
@@ -58,12 +66,18 @@ impl Queue {
     }
 
     pub(super) fn write(&self, block: &Block, offset: usize, bytes: &[u8]) -> Result<()> {
+        if let Some(staging) = &self.staging {
+            return staging.borrow_mut().write(self, block, offset, bytes);
+        }
         let memory = &mut block.memory.borrow_mut();
         // SAFETY: the call blocks, so `bytes` outlives the driver's use of it.
         unsafe { self.commands.enqueue_write_buffer(memory, CL_BLOCKING, offset, bytes, &[]) }.map(drop)
     }
 
     pub(super) fn read(&self, block: &Block, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        if let Some(staging) = &self.staging {
+            return staging.borrow_mut().read(self, block, offset, bytes);
+        }
         let memory = &block.memory.borrow();
         // SAFETY: the call blocks, so `bytes` is written only while it is borrowed.
         unsafe { self.commands.enqueue_read_buffer(memory, CL_BLOCKING, offset, bytes, &[]) }.map(drop)
@@ -130,6 +144,9 @@ impl Queue {
 impl Drop for Queue {
     /// A driver's threads crash if the process exits under a running kernel.
     fn drop(&mut self) {
+        if let Some(staging) = self.staging.take() {
+            staging.into_inner().unmap(self);
+        }
         _ = self.finish();
     }
 }

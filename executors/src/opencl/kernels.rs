@@ -122,6 +122,10 @@ impl Device {
                 entries: entry("spp_fill_entries", &[NULL, NULL, ZERO, ZERO, NULL, ZERO, NULL])?,
             });
         }
+        if steps.iter().any(|step| codegen::has_layout(step)) {
+            self.packer =
+                Some(self.entry(program, "spp_pack", &[&[ZERO, ZERO, ZERO, NULL, NULL, ZERO, NULL]], 0)?);
+        }
         self.queue.finish()
     }
 
@@ -147,7 +151,7 @@ impl Device {
         let rows = signature.rows.as_ref().filter(|_| wide);
         let long_rows = rows.map(|rows| entry("spp_long_rows", &[ZERO, NULL, NULL], &[], rows.record_words));
         Ok(Kernels {
-            pass: entry("spp_step", &[ZERO, ZERO, ZERO, ZERO, ZERO, NULL], &last, words)?,
+            pass: entry("spp_step", &[ZERO, ZERO, ZERO, ZERO, ZERO, NULL, NULL], &last, words)?,
             fold: fold.transpose()?,
             long_rows: long_rows.transpose()?,
             signature,

@@ -6,6 +6,7 @@ use scl_lang::fault::Fault;
 use scl_lang::scalar::Scalar;
 use scl_lang::types::ScalarType;
 use spp_placement::plan::{LoopId, StepId};
+use spp_placement::ranges::Ranges;
 
 use super::driver::Parameter;
 use super::kernels::{Entry, Kernels};
@@ -47,6 +48,8 @@ pub struct Started {
     share: Share,
     deal: Deal,
     records: Option<Buffer>,
+    /// If its points are spread, where those of each group of lanes start and end.
+    runs: Option<Buffer>,
 }
 
 #[derive(Clone, Copy)]
@@ -59,8 +62,18 @@ enum Mode {
 
 impl Device {
     pub fn start(&self, share: Share, operands: Operands) -> Result<Started, Error> {
+        self.start_among(share, None, operands)
+    }
+
+    /// The same on those points alone that a layout has `spread` to the device.
+    pub fn start_among(
+        &self,
+        share: Share,
+        spread: Option<&Ranges>,
+        operands: Operands,
+    ) -> Result<Started, Error> {
         let kernels = self.kernels_of(share.step);
-        let mut started = self.summarise(share, operands)?;
+        let mut started = self.summarise(share, spread, operands)?;
         let many =
             |records: &mut Buffer| records.window().len() > MOST_READ_BACK * kernels.signature.record_words;
         let folds = self.mapping.is_wide() && kernels.fold.is_some();
@@ -100,7 +113,7 @@ impl Device {
     /// Queues a pass of a queued trip, which leaves its record among the registers from `record`.
     pub fn queue_pass(&self, share: Share, operands: Operands, record: Option<usize>) -> Result<(), Error> {
         let kernels = self.kernels_of(share.step);
-        let started = self.summarise(share, operands)?;
+        let started = self.summarise(share, None, operands)?;
         let Some((records, to)) = started.records.as_ref().zip(operands.registers.zip(record)) else {
             return Ok(());
         };
@@ -117,27 +130,32 @@ impl Device {
         self.kernels.get(&step).expect("bug in spp: a step was not built for the device that runs it")
     }
 
-    fn summarise(&self, share: Share, operands: Operands) -> Result<Started, Error> {
+    fn summarise(&self, share: Share, spread: Option<&Ranges>, operands: Operands) -> Result<Started, Error> {
         let Kernels { signature, pass, .. } = self.kernels_of(share.step);
-        let deal = self.mapping.deal(signature.traits, share.points.len(), share.work);
+        let mut deal =
+            self.mapping.deal(signature.traits, spread.map_or(share.points.len(), Ranges::count), share.work);
+        let runs = spread.map(|points| self.mapping.deal_runs(&mut deal, points));
+        let runs = runs
+            .map(|edges| self.filled(edges.into_iter().flat_map(i64::to_ne_bytes).collect()))
+            .transpose()?;
         let count = match signature.traits.records {
             Records::None => None,
             Records::Folded => Some(deal.items.div_ceil(pass.group)),
             Records::Carried => Some(deal.items),
         };
         let records = count.map(|count| self.allocate(ScalarType::Int, 0..count * signature.record_words));
-        let started = Started { share, deal, records: records.transpose()? };
+        let started = Started { share, deal, records: records.transpose()?, runs };
         self.launch_pass(Mode::Summarise, &started, operands).map(|()| started)
     }
 
     fn launch_pass(&self, mode: Mode, started: &Started, operands: Operands) -> Result<(), Error> {
-        let Started { share: Share { step, points, .. }, deal, records } = started;
+        let Started { share: Share { step, points, .. }, deal, records, runs } = started;
         let Kernels { signature, pass, .. } = self.kernels_of(*step);
         assert_eq!(operands.columns.len(), signature.results, "bug in spp: each result needs one buffer");
         let long_totals = self.fold_long_rows(&started.share, operands)?;
         let mut parameters =
             [mode as usize, points.start, points.end, deal.chunk, deal.items].map(word).to_vec();
-        parameters.push(pointer(records.as_ref()));
+        parameters.extend([pointer(runs.as_ref()), pointer(records.as_ref())]);
         extend(&mut parameters, pass, operands);
         parameters.extend(operands.columns.iter().flat_map(|&buffer| column(Some(buffer))));
         if let Some(rows) = &signature.rows {

@@ -5,6 +5,9 @@
 //! gets one lane and a few long chunks. A GPU gets many items, whose neighbours read neighbouring elements.
 
 use std::env;
+use std::ops::Range;
+
+use spp_placement::ranges::Ranges;
 
 use super::{DeviceInfo, Error};
 
@@ -84,6 +87,18 @@ impl Mapping {
         let chunk = points.div_ceil(self.compute_units * per_unit).max(least as usize);
         let lanes = if traits.interleaves { self.lanes } else { 1 };
         Deal { chunk, items: points.div_ceil(lanes * chunk) * lanes }
+    }
+
+    /// Adapts `deal` to `points` of a pass that interleaves, and gives the start and end of each group of lanes.
+    pub(super) fn deal_runs(self, deal: &mut Deal, points: &Ranges) -> Vec<i64> {
+        let most = deal.chunk * self.lanes;
+        let pieces = |run: &Range<i64>| {
+            let end = run.end;
+            run.clone().step_by(most).flat_map(move |start| [start, end.min(start + most as i64)])
+        };
+        let edges: Vec<i64> = points.runs().iter().flat_map(pieces).collect();
+        deal.items = edges.len() / 2 * self.lanes;
+        edges
     }
 }
 

@@ -9,6 +9,7 @@ mod kernels;
 mod launch;
 mod mapping;
 mod oclgrind;
+mod packing;
 mod slices;
 mod stopwatch;
 
@@ -47,6 +48,8 @@ pub struct Device {
     trip_ends: FxHashMap<LoopId, Entry>,
     /// If some pass gains from rows in slices.
     slicer: Option<Slicer>,
+    /// If some pass has a layout.
+    packer: Option<Entry>,
     faults: Faults,
     stopwatch: RefCell<Stopwatch>,
     pool: Rc<RefCell<Pool>>,
@@ -98,17 +101,19 @@ impl Device {
         let found = discovery::find()?;
         let count = found.len();
         let (device, info) = found.into_iter().nth(index).ok_or(Error::NoSuchDevice { index, count })?;
+        let mapping = Mapping::of(&info)?;
         Ok(Device {
-            mapping: Mapping::of(&info)?,
+            mapping,
             kernels: FxHashMap::default(),
             trip_ends: FxHashMap::default(),
             slicer: None,
+            packer: None,
             faults: Faults::new(),
             stopwatch: RefCell::default(),
             pool: Pool::new(info.memory, info.largest_buffer),
             poisons: std::env::var_os("SPP_POISON").is_some(),
             home: home.into(),
-            queue: Queue::open(device).map_err(Error::driver("open the device"))?,
+            queue: Queue::open(device, mapping.is_wide()).map_err(Error::driver("open the device"))?,
             info,
         })
     }
@@ -131,7 +136,7 @@ impl Device {
         Ok(buffer)
     }
 
-    /// Writes the elements from `at`, which counts from the start of the whole column. It waits for the
+    /// Writes the elements from `at`, which counts from the start of the whole column. It may wait for the
     /// queue.
     pub fn upload(&self, to: &Buffer, at: usize, bytes: &[u8]) -> Result<(), Error> {
         if bytes.is_empty() {

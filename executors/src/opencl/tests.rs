@@ -17,6 +17,15 @@ fn transfers_count_elements_from_the_start_of_the_column() {
 }
 
 #[test]
+fn pinned_transfers_of_several_pieces_arrive_whole() {
+    let plain = open();
+    let device = Device { queue: Queue::open(plain.queue.device, true).unwrap(), ..plain };
+    let buffer = device.filled((0..9u64).flat_map(u64::to_ne_bytes).collect()).unwrap();
+    device.upload(&buffer, 2, &70u64.to_ne_bytes()).unwrap();
+    assert_eq!(device.words(&buffer, 1..8).unwrap(), [1, 70, 3, 4, 5, 6, 7]);
+}
+
+#[test]
 fn limits_are_reported_with_the_bytes_needed() {
     let device = Device { pool: Pool::new(1000, 800), ..open() };
     let floats = |count| device.allocate(ScalarType::F64, 0..count);

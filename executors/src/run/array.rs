@@ -108,7 +108,7 @@ impl Array {
     }
 
     /// Exactly `parts[u]` is now valid on unit `u` of the team.
-    pub fn written(&mut self, parts: impl IntoIterator<Item = Range<usize>>) {
+    pub fn written(&mut self, parts: impl IntoIterator<Item = impl Into<Ranges>>) {
         let sets =
             std::iter::once(&mut self.on_host).chain(self.devices.iter_mut().map(|copy| &mut copy.valid));
         sets.zip(parts).for_each(|(valid, part)| *valid = part.into());

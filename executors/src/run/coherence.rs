@@ -10,9 +10,6 @@ use super::array::{Array, Column, is_unique};
 use super::executor::{Executor, Stop};
 use crate::native::{self, Memory};
 
-/// Scattered elements in more runs than this travel as their hull, since each transfer has a fixed cost.
-const MOST_TRANSFERS: usize = 4;
-
 impl Executor<'_> {
     /// The host's copy, which it makes room for if there is none.
     pub(super) fn host_of<'m>(&self, array: &'m mut Array) -> Result<&'m mut Memory, Stop> {
@@ -26,7 +23,7 @@ impl Executor<'_> {
         for device in 0..self.devices.len() {
             let only_there = array.devices[device].valid.without(&array.on_host);
             let mut moved = needed.intersection(&only_there);
-            if moved.runs().len() > MOST_TRANSFERS {
+            if self.devices[device].prefers_hull(&moved) {
                 moved = only_there.intersection(&Ranges::run(moved.hull()));
             }
             let (Some(buffer), Some(host)) = (&array.devices[device].buffer, &mut array.host) else {
@@ -36,9 +33,7 @@ impl Executor<'_> {
                 continue;
             }
             let started = Instant::now();
-            for run in moved.indices() {
-                self.devices[device].download(buffer, run.start, host.bytes_mut(run))?;
-            }
+            self.devices[device].download_set(buffer, &moved, host)?;
             array.on_host = array.on_host.union(&moved);
             self.charge_move(array, Activity::Transfer, array.bytes_of(&moved), started);
         }
@@ -61,11 +56,11 @@ impl Executor<'_> {
         self.bring_to_host(array, &missing)?;
         let started = Instant::now();
         let copy = &array.devices[device];
-        let scattered = missing.runs().len() > MOST_TRANSFERS;
+        let scattered = self.devices[device].prefers_hull(&missing);
         let moved =
             if scattered { Ranges::run(missing.hull()).without(&copy.valid) } else { missing.clone() };
-        for (run, buffer) in moved.indices().zip(copy.buffer.iter().cycle()) {
-            self.devices[device].upload(buffer, run.start, array.memory().bytes(run))?;
+        if let Some(buffer) = &copy.buffer {
+            self.devices[device].upload_set(buffer, &moved, array.memory())?;
         }
         array.devices[device].valid = copy.valid.union(&missing);
         self.charge_move(array, Activity::Transfer, array.bytes_of(&moved), started);

@@ -39,7 +39,7 @@ impl Executor<'_> {
             return Ok(Vec::new());
         }
         if let Some(points) = self.spread_points(launch) {
-            return self.run_spread(launch, bound, points);
+            return self.run_spread(launch, bound, &points[0]);
         }
         let threads = launch.threads(&self.team, &(0..count)).min(count / width);
         let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());

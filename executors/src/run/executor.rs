@@ -59,7 +59,8 @@ pub(super) struct Executor<'a> {
     pub precedents: FxHashMap<StepId, Precedent>,
     pub everywhere: Rc<Home>,
     homes: FxHashMap<(usize, usize, bool), Rc<Home>>,
-    spread_homes: FxHashMap<u64, Rc<Home>>,
+    /// Each with the points of this rank's units.
+    spread_homes: FxHashMap<u64, (Rc<Home>, Rc<[Ranges]>)>,
     /// The least of any rank, so that all refuse the same columns.
     memory: u64,
     serial: u64,
@@ -219,13 +220,18 @@ impl<'a> Executor<'a> {
     /// The home of what a pass writes.
     pub fn home_for(&mut self, launch: &Launch<Column>) -> Rc<Home> {
         let Some(spread) = &launch.spread else { return self.home_of(&launch.cut) };
-        let home = || Rc::new(Home((0..self.team.ranks).map(|rank| spread.points(rank)).collect()));
-        self.spread_homes.entry(spread.id).or_insert_with(home).clone()
+        let (Team { ranks, units, .. }, me) = (&self.team, self.transport.rank());
+        let of_rank = |rank| (0..units.len()).map(move |unit| spread.part(rank, unit));
+        let owners = (0..*ranks)
+            .filter(|_| *ranks > 1)
+            .map(|rank| of_rank(rank).fold(Ranges::default(), |a, b| a.union(&b)));
+        let homes = || (Rc::new(Home(owners.collect())), of_rank(me).collect());
+        self.spread_homes.entry(spread.id).or_insert_with(homes).0.clone()
     }
 
-    /// This rank's points of a running pass, if that is spread.
-    pub fn spread_points(&self, launch: &Launch<Column>) -> Option<&Ranges> {
-        launch.spread.as_ref().map(|spread| &self.spread_homes[&spread.id].0[self.transport.rank()])
+    /// The points of each of this rank's units in a running pass, if that is spread.
+    pub fn spread_points(&self, launch: &Launch<Column>) -> Option<Rc<[Ranges]>> {
+        launch.spread.as_ref().map(|spread| self.spread_homes[&spread.id].1.clone())
     }
 
     pub fn fault(&self, kind: FaultKind, values: &[i64]) -> Fault {

@@ -46,7 +46,8 @@ impl Executor<'_> {
                     && (array.home.is_everywhere() || array.home == self.home_for(launch))
             };
             if aligned {
-                self.bring(column, parts, &parts.iter().cloned().map(Ranges::from).collect::<Vec<_>>())?;
+                let runs = || parts.iter().cloned().map(Ranges::from).collect();
+                self.bring(column, parts, &self.spread_points(launch).unwrap_or_else(runs))?;
             } else if undivided || read.pattern == Pattern::Whole {
                 let all = column.borrow().all();
                 self.share(&mut column.borrow_mut(), &all)?;
@@ -153,13 +154,15 @@ impl Executor<'_> {
         read: &Read,
         parts: &[Range<usize>],
     ) -> Result<Vec<Ranges>, Stop> {
-        let spread = launch.spread.as_deref().map(|spread| (spread, self.transport.rank()));
+        let rank = self.transport.rank();
         let mut inspector = Inspector { executor: self, args: &launch.args, is_local: false };
-        let needed = |part: &Range<usize>| {
+        let needed = |(unit, part): (usize, &Range<usize>)| {
+            let spread =
+                launch.spread.as_deref().and_then(|spread| Some((spread, spread.holder(rank, unit)?)));
             let points = Points { range: part.clone(), extents: &launch.extents, spread };
             launch.plan.accesses.needed(read, &points, &mut inspector)
         };
-        parts.iter().map(needed).collect()
+        parts.iter().enumerate().map(needed).collect()
     }
 }
 

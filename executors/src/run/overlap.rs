@@ -6,7 +6,7 @@ use std::slice;
 use std::time::Duration;
 
 use scl_lang::fault::Fault;
-use spp_placement::access::{Pattern, Read};
+use spp_placement::access::Read;
 use spp_placement::walk::Launch;
 
 use super::arguments::OnHost;
@@ -16,9 +16,6 @@ use super::exchange::Schedule;
 use super::executor::{Executor, Stop};
 use super::pass::Output;
 use crate::slices::Slices;
-
-/// The work of a rank, in grains, that pays for running its part in two launches.
-const LEAST_GRAINS: u64 = 16;
 
 /// The exchanges that a pass has put off.
 #[derive(Default)]
@@ -32,18 +29,13 @@ impl Executor<'_> {
     /// Whether the ghosts of `read` may arrive while the pass runs. All ranks answer alike, so that their messages
     /// keep one order.
     pub(super) fn may_overlap(&self, launch: &Launch<Column>, read: &Read) -> bool {
-        let work = launch.work.saturating_mul((launch.cut.size() / self.team.ranks) as u64);
         let column = launch.args.column(read.column);
         let rows = launch.plan.rows.iter().flat_map(|rows| rows.sliced().chain([rows.offsets]));
         let deciding = launch.plan.accesses.reads.iter().flat_map(|other| other.depends_on.iter().copied());
         let is_needed_first = |var| {
             launch.args.values[launch.args.step.slot(var)].column().is_some_and(|c| Rc::ptr_eq(c, column))
         };
-        work >= LEAST_GRAINS * self.team.grain
-            && !self.team.has_device()
-            && launch.spread.is_none()
-            && matches!(read.pattern, Pattern::Computed | Pattern::Indirect)
-            && !rows.chain(deciding).any(is_needed_first)
+        launch.may_overlap(&self.team, read) && !rows.chain(deciding).any(is_needed_first)
     }
 
     /// Runs the CPU's part, and completes the exchanges on the way. It also gives the time that those took.

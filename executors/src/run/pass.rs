@@ -35,9 +35,9 @@ impl Executor<'_> {
         self.balance(launch)?;
         let rank = self.transport.rank();
         let home = self.home_for(launch);
-        // A spread's points lie within its part, which only a CPU runs.
-        let spread = launch.spread.as_ref().map(|_| &home.0[rank]);
-        let part = |unit| match spread.map(Ranges::hull) {
+        // The part of a spread is the hull of its points.
+        let spread = self.spread_points(launch);
+        let part = |unit: usize| match spread.as_ref().map(|points| points[unit].hull()) {
             Some(hull) => hull.start as usize..hull.end as usize,
             None => launch.cut.part(&self.team, rank, unit),
         };
@@ -55,10 +55,10 @@ impl Executor<'_> {
         } else {
             Vec::new()
         };
-        outputs.iter().try_for_each(|output| self.mark_written(output, &parts, &home))?;
-        for (output, points) in outputs.iter().zip(spread.into_iter().cycle()) {
-            output.column.borrow_mut().on_host = points.clone();
-        }
+        outputs.iter().try_for_each(|output| match &spread {
+            Some(points) => self.mark_written(output, points, &home),
+            None => self.mark_written(output, &parts, &home),
+        })?;
         Ok(self.results_of(launch, outputs, appended, prefixes.last().map_or(&[], Vec::as_slice)))
     }
 
@@ -136,17 +136,18 @@ impl Executor<'_> {
     pub(super) fn mark_written(
         &mut self,
         output: &Output,
-        parts: &Parts,
+        parts: &[impl Clone + Into<Ranges>],
         home: &Rc<Home>,
     ) -> Result<(), Stop> {
         let array = &mut *output.column.borrow_mut();
         array.renew(self.next_serial(), self.current);
-        array.written(parts.iter().map(|part| shifted(part, output.neutral.is_some().into())));
+        array.written(parts.iter().cloned());
         array.home = home.clone();
         if let Some(neutral) = output.neutral {
             array.home = Rc::new(Home(home.0.iter().map(|set| set.shifted(1)).collect()));
             self.host_of(array)?.set(0, neutral);
-            array.on_host = array.on_host.union(&(0..1).into());
+            array.devices.iter_mut().for_each(|copy| copy.valid = copy.valid.shifted(1));
+            array.on_host = array.on_host.shifted(1).union(&(0..1).into());
         }
         Ok(())
     }
@@ -172,7 +173,7 @@ impl Executor<'_> {
         let (batches, waited) = self.run_around_ghosts(launch, own, outputs, ghosts)?;
         if !parts[0].is_empty() {
             let entry = Entry { step: launch.args.step.id, activity: Activity::Kernel, unit: UnitKind::Cpu };
-            let (bytes, whole) = (self.bytes(launch, &parts[0], slices[0].as_ref()), since.elapsed());
+            let (bytes, whole) = (self.bytes(launch, (0, &parts[0]), slices[0].as_ref()), since.elapsed());
             self.ledger.add(entry, Tally { calls: 1, bytes, seconds: (whole - waited).as_secs_f64() });
             self.recorder.call_during(entry, bytes, since..since + whole);
         }
@@ -195,21 +196,32 @@ impl Executor<'_> {
         slices: Option<&Stored>,
     ) -> Result<Started, Stop> {
         let share = Share { step: launch.args.step.id, points: part.clone(), work: launch.work };
-        let (bytes, slices) = (self.bytes(launch, part, slices), slices.and_then(Stored::on_device));
+        let (bytes, slices) =
+            (self.bytes(launch, (device + 1, part), slices), slices.and_then(Stored::on_device));
         self.charge(Activity::Kernel, UnitKind::OpenCl, bytes, 0.0);
-        let unit = &self.devices[device];
+        let (unit, spread) = (&self.devices[device], self.spread_points(launch));
         let unplaced = self.appended_types(launch).into_iter().map(|(ty, _)| unit.allocate(ty, 0..0));
         let unplaced = unplaced.collect::<Result<Vec<_>, _>>()?;
         let stored = outputs.iter().map(|output| &output.column);
         let started = with_buffers(&launch.args.values, stored, device, |captures, columns| {
             let columns: &[&Buffer] = &columns.iter().copied().chain(&unplaced).collect::<Vec<_>>();
-            unit.start(share, Operands { captures, columns, slices: slices.map(Rc::as_ref), registers: None })
+            let spread = spread.as_ref().map(|points| &points[device + 1]);
+            unit.start_among(
+                share,
+                spread,
+                Operands { captures, columns, slices: slices.map(Rc::as_ref), registers: None },
+            )
         });
         Ok(started?)
     }
 
     /// What a part reads and writes. Slices stand in for the columns of its rows.
-    pub(super) fn bytes(&self, launch: &Launch<Column>, part: &Range<usize>, slices: Option<&Stored>) -> u64 {
+    pub(super) fn bytes(
+        &self,
+        launch: &Launch<Column>,
+        (unit, part): (usize, &Range<usize>),
+        slices: Option<&Stored>,
+    ) -> u64 {
         let rows = launch.plan.rows.iter().filter(|_| slices.is_some());
         let replaced =
             rows.flat_map(|rows| rows.sliced().chain([rows.offsets])).map(|var| launch.args.column(var));
@@ -218,7 +230,7 @@ impl Executor<'_> {
             false => column.borrow().len,
         };
         launch.bytes(
-            self.spread_points(launch).map_or(part.len(), Ranges::count),
+            self.spread_points(launch).map_or(part.len(), |points| points[unit].count()),
             &self.plan.program.vars,
             length,
         ) + slices.map_or(0, Stored::bytes)

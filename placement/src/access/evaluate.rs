@@ -23,7 +23,7 @@ pub struct Points<'a> {
     pub range: Range<usize>,
     /// Of every axis; none for an array.
     pub extents: &'a [usize],
-    /// If the part is a rank of this spread, whose points then stand in for `range`.
+    /// If the part is this holder of a spread, whose points then stand in for `range`.
     pub spread: Option<(&'a Spread, usize)>,
 }
 

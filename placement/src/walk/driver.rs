@@ -9,10 +9,13 @@ use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 
 use super::{Dispatch, Frame, Handover, Tiles};
-use crate::access::Pattern;
+use crate::access::{Pattern, Read};
 use crate::plan::{Body, PassPlan, Repeat, Step};
 use crate::spread::Spread;
 use crate::team::{Cut, Team};
+
+/// The work of a rank that pays for running its part in two launches.
+const GRAINS_TO_OVERLAP: u64 = 16;
 
 #[derive(Clone, Debug)]
 pub enum Value<C> {
@@ -186,6 +189,15 @@ impl<C> Launch<'_, C> {
     /// The threads that share `points`, the range of a CPU part.
     pub fn threads(&self, team: &Team, points: &Range<usize>) -> usize {
         team.threads_for(points.len(), self.work.saturating_mul(points.len() as u64))
+    }
+
+    /// Whether the ghosts of `read` may travel while its interior runs.
+    pub fn may_overlap(&self, team: &Team, read: &Read) -> bool {
+        let work = self.work.saturating_mul((self.cut.size() / team.ranks) as u64);
+        work >= GRAINS_TO_OVERLAP * team.grain
+            && !team.has_device()
+            && self.spread.is_none()
+            && matches!(read.pattern, Pattern::Computed | Pattern::Indirect)
     }
 
     /// Whether its points read rows, or append, and so differ in cost.

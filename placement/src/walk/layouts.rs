@@ -1,4 +1,4 @@
-//! Decides whether a pass is spread over the ranks in another way than by runs of rows.
+//! Decides whether a pass is spread over the parts in another way than by runs of rows.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::spread::{Spread, hash, obstacle};
 impl<D: Driver> Walker<'_, D> {
     pub(super) fn spread(&mut self, launch: &Launch<D::Column>) -> Option<Arc<Spread>> {
         let (pass, team) = (launch.pass, self.team);
-        let has_choice = pass.layout.is_some() || !pass.axes.is_empty();
+        let has_choice = pass.layout.is_some() || !pass.axes.is_empty() && !team.has_device();
         if !has_choice || obstacle(pass, team).is_some() {
             return None;
         }
@@ -24,7 +24,7 @@ impl<D: Driver> Walker<'_, D> {
             (
                 key,
                 (launch.cut.size() > 0)
-                    .then(|| Spread::of(&rule, &args, extents, team))
+                    .then(|| Spread::of(&rule, &args, extents, team, launch.cut.eligible))
                     .flatten()
                     .map(Arc::new),
             )

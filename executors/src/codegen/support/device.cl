@@ -30,6 +30,12 @@ SPP_INLINE long spp_first_point(long first, long chunk, long item, long lanes) {
   return first + item / lanes * lanes * chunk + item % lanes;
 }
 
+// Where a layout has spread the points, `runs` holds the start and the end of those of each group of lanes.
+SPP_INLINE void spp_take_run(global const long *runs, long item, long items, long *start, long *end) {
+  *start = item < items ? runs[item / SPP_LANES * 2] + item % SPP_LANES : 0;
+  *end = item < items ? runs[item / SPP_LANES * 2 + 1] : 0;
+}
+
 // The records of a work-group combine in order, as a tree. At each level, an item for which this holds gets the
 // record of the item `gap` after it. Each item hands its record on once, so one barrier a level is enough.
 #if SPP_LANES > 1

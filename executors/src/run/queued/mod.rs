@@ -95,8 +95,10 @@ impl Executor<'_> {
         slices: Option<Stored>,
     ) {
         let share = Share { step: launch.args.step.id, points: points.clone(), work: launch.work };
-        let (threads, bytes) =
-            (launch.threads(&self.team, points), self.bytes(launch, points, slices.as_ref()));
+        let (threads, bytes) = (
+            launch.threads(&self.team, points),
+            self.bytes(launch, (self.team.units.len() - 1, points), slices.as_ref()),
+        );
         self.precedents.insert(share.step, Precedent { share, cut: launch.cut, threads, slices, bytes });
     }
 
