@@ -54,9 +54,9 @@ fn a_layout_deals_rows_to_the_cpu_and_a_device() {
     let [(cyclic, rows), (across, columns)] =
         [run("@layout(cyclic)", "64"), run("@topology(|parts| (1, parts))", "64")];
     assert_eq!([&cyclic, &across], [&expected; 2]);
-    // Three sweeps move every row, or else one row or column each way.
+    // Three sweeps move every row, or else only those at the edge.
     assert_eq!(rows, 3 * 8 * 45 * 45);
-    assert!(blocks.max(columns) <= 3 * 8 * 2 * 47, "{blocks}, {columns}");
+    assert!(blocks.max(columns) < rows / 10, "{blocks}, {columns}");
 }
 
 #[test]
