@@ -1,6 +1,7 @@
 //! A plan in words: each step under its source line, with where it runs, what it touches and what must move.
 
 mod costs;
+mod loops;
 mod tasks;
 
 use scl_lang::ir::{self, Op, SinkKind, Var};
@@ -66,8 +67,14 @@ impl Writer<'_> {
         for node in &body.nodes {
             match &node.action {
                 Action::Step(id) => self.step(&self.plan.steps[id.0]),
+                Action::Loop(repeat) if repeat.whole.is_some() => self.loop_or_trips(node.site, repeat),
                 Action::Loop(repeat) => {
                     self.heading(node.site, "a loop, one trip after another");
+                    repeat
+                        .obstacle
+                        .filter(|_| repeat.fine_grained)
+                        .into_iter()
+                        .for_each(|why| self.in_order(why));
                     repeat.queued.iter().for_each(|queued| self.steady_loop(queued));
                     self.nested(&repeat.body);
                 }
@@ -100,6 +107,10 @@ impl Writer<'_> {
             return self.pass(step, pass, plan);
         }
         let what = match (&step.kind, &step.stmt.op) {
+            _ if step.hybrid.is_some() => return self.hybrid_loop(step),
+            (StepKind::Propagate(frontier), Op::Propagate(propagate)) => {
+                return self.propagation(step, propagate, frontier);
+            }
             (StepKind::Sequential { rare: true, .. }, _) => "compiled code on one CPU thread, seldom reached",
             (StepKind::Sequential { .. }, _) => "compiled code on one CPU thread",
             (_, Op::Literal(_) | Op::Load { .. }) if self.form == Some(step.site()) => return,

@@ -56,6 +56,12 @@ fn with_queued_trips_and_rows_in_slices() {
 }
 
 #[test]
+fn with_loops_in_place_and_a_frontier() {
+    Simulation { place: "opencl", lanes: 64, group_limit: 12 }
+        .check_each(&["updates_in_loops", "propagation"]);
+}
+
+#[test]
 fn beside_threads() {
     Simulation { place: "cpu:2=0.4+opencl=0.6", lanes: 4, group_limit: 1024 }.check();
 }

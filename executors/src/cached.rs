@@ -72,7 +72,8 @@ fn unused_for(file: &fs::Metadata) -> Duration {
 /// The steps whose C is compiled before a run starts.
 pub(crate) fn likely(plan: &Plan, on_one_worker: bool) -> Vec<StepId> {
     let is_likely = |step: &&Step| {
-        matches!(step.kind, StepKind::Pass(_) | StepKind::Sequential { rare: false, .. })
+        (step.pass().is_some_and(|(_, pass)| !pass.derived)
+            || matches!(step.kind, StepKind::Sequential { rare: false, .. }))
             && !(step.in_task && on_one_worker)
     };
     plan.steps.iter().filter(is_likely).map(|step| step.id).collect()

@@ -1,16 +1,19 @@
 //! What a walk of a plan took, step by step. An executor fills it with measurements and the pricer with
 //! predictions, under the same keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use scl_lang::tree::UnitKind;
 use serde::{Deserialize, Serialize};
 
+use crate::loops::Branch;
 use crate::plan::{LoopId, StepId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ledger {
     pub entries: BTreeMap<Entry, Tally>,
+    /// Each way in which a step has run a loop.
+    pub branches: BTreeSet<(StepId, Branch)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -4,9 +4,11 @@
 pub mod access;
 pub mod balance;
 pub mod choices;
+mod coder;
 pub mod fusion;
 pub mod ledger;
 pub mod lifetimes;
+pub mod loops;
 mod placement;
 pub mod plan;
 pub mod ranges;

@@ -41,6 +41,10 @@ pub struct TiledFold<'a> {
 /// The folds of `pass` that can run in tiles, in order.
 pub fn tiled_folds<'a>(pass: &'a Pass, vars: &Vars) -> Vec<TiledFold<'a>> {
     let [planes @ .., rows, columns] = &pass.axes[..] else { return Vec::new() };
+    // Tiles would reorder the reads and writes of a loop's trips.
+    if pass.body.any(&mut |stmt| matches!(stmt.op, Op::Poke { .. })) {
+        return Vec::new();
+    }
     let indices = [(pass.index, POINT), (rows.index, ROW), (columns.index, COLUMN)];
     let known = planes.iter().map(|axis| (axis.index, 0)).chain(indices).collect();
     let mut analysis = Analysis { vars, known };

@@ -89,6 +89,9 @@ pub struct Step {
     /// Why a parallel form was gathered and run by one worker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fallback: Option<String>,
+    /// For a loop that assigns elements: each way in which it was run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub branches: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -152,6 +152,7 @@ pub enum Mode {
 pub enum Attribute {
     On(UnitKind),
     Expect(Expr),
+    Async(Expr),
     Cost(Expr),
     Layout(Owner),
     Topology(Topology),
@@ -342,6 +343,17 @@ pub enum Form {
         array: Expr,
         groups: Expr,
         key: Closure,
+    },
+    /// The fixed point of the values `start` on the graph `rows`, which is also what `plain` gives. `send` takes a
+    /// value and an edge, and gives a target and an offer. `merge` takes a value and an offer, and gives whether that
+    /// changes it, and the new value.
+    Propagate {
+        rows: Expr,
+        start: Expr,
+        sources: Expr,
+        send: Closure,
+        merge: Closure,
+        plain: Closure,
     },
     /// By the elements themselves when there is no `key`.
     SortBy {

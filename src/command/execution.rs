@@ -1,5 +1,6 @@
 //! One run of a script, reduced to what the command shows of it, so that it can come from another process.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,6 +9,8 @@ use scl_lang::data::Data;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use spp_placement::ledger::{Entry, Ledger, Tally, TripCounts};
+use spp_placement::loops::Branch;
+use spp_placement::plan::StepId;
 use spp_reports::Phases;
 use spp_reports::timeline::Timeline;
 
@@ -32,6 +35,7 @@ pub struct Execution {
     pub times: Phases,
     /// The entries of the ledger.
     pub tallies: Vec<(Entry, Tally)>,
+    pub branches: BTreeSet<(StepId, Branch)>,
     pub trips: TripCounts,
     /// Of each rank, if it was traced.
     pub timelines: Vec<Timeline>,
@@ -58,8 +62,15 @@ pub fn execute(
     let timelines = if order.trace { runner.collect(tracing::timeline(plan, &recorder)) } else { Vec::new() };
     let outputs = runner.on_leader(|| Outputs::deliver(script, &outcome.outputs, &order.save))?;
     let times = Phases { startup: outcome.startup, prepare: outcome.prepare, run: outcome.run };
-    let tallies = outcome.ledger.entries.into_iter().collect();
-    Ok(Execution { outputs: outputs.unwrap_or_default(), times, tallies, trips: outcome.trips, timelines })
+    let (tallies, branches) = (outcome.ledger.entries.into_iter().collect(), outcome.ledger.branches);
+    Ok(Execution {
+        outputs: outputs.unwrap_or_default(),
+        times,
+        tallies,
+        branches,
+        trips: outcome.trips,
+        timelines,
+    })
 }
 
 /// Ranks that read different files would wait for messages that never come.
@@ -81,7 +92,7 @@ impl Order {
 
 impl Execution {
     pub fn ledger(&self) -> Ledger {
-        Ledger { entries: self.tallies.iter().copied().collect() }
+        Ledger { entries: self.tallies.iter().copied().collect(), branches: self.branches.clone() }
     }
 }
 

@@ -5,18 +5,23 @@ use std::collections::BTreeSet;
 use crate::Plan;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::{Activity, Entry, Ledger};
+use spp_placement::loops::Branch;
 use spp_reports::{Step, StepKind, Unit};
 
 /// Those of the `run` phase, in the plan's order. Calls and bytes are the measured ones, if it ran.
 pub fn steps(plan: &Plan, predicted: Option<&Ledger>, measured: Option<&Ledger>) -> Vec<Step> {
     let entries: BTreeSet<&Entry> =
         measured.or(predicted).iter().flat_map(|ledger| ledger.entries.keys()).collect();
+    let branches = measured.map(|ledger| ledger.branches.clone()).unwrap_or_default();
     let describe = |entry: &Entry| {
         let step = &plan.steps[entry.step.0];
         let position = plan.sources.position(step.site().user_span());
         let [predicted, measured] = [predicted, measured]
             .map(|ledger| ledger.map(|ledger| ledger.entries.get(entry).copied().unwrap_or_default()));
         let counted = measured.or(predicted).unwrap_or_default();
+        let taken = branches.iter().filter(|(id, _)| *id == entry.step && entry.activity == Activity::Kernel);
+        let taken = taken.map(|&(_, branch)| branch);
+        let idle = taken.clone().find(|branch| branch.is_fallback()).map(Branch::text);
         Step {
             kind: match entry.activity {
                 Activity::Kernel => StepKind::Kernel,
@@ -34,7 +39,12 @@ pub fn steps(plan: &Plan, predicted: Option<&Ledger>, measured: Option<&Ledger>)
             bytes: counted.bytes,
             predicted: predicted.map(|tally| tally.seconds),
             measured: measured.map(|tally| tally.seconds),
-            fallback: step.fallback().filter(|_| entry.activity == Activity::Kernel).map(str::to_owned),
+            fallback: step
+                .fallback()
+                .filter(|_| entry.activity == Activity::Kernel)
+                .or(idle)
+                .map(str::to_owned),
+            branches: taken.map(|branch| branch.text().into()).collect(),
         }
     };
     entries.into_iter().filter(|entry| !plan.steps[entry.step.0].prepares).map(describe).collect()

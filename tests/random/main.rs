@@ -19,7 +19,7 @@ use scl_lang::reference::{self, Externs};
 use scl_lang::simplify::simplify;
 use scl_lang::tree::ExternId;
 use serde_json::Value;
-use support::{Ended, spp};
+use support::{Ended, seeds, spp};
 
 const STACK_BYTES: usize = 1 << 30;
 
@@ -62,12 +62,6 @@ fn placements_agree_with_the_reference() {
     }
     assert!(mismatches.is_empty(), "{} mismatches:\n{}", mismatches.len(), mismatches.join("\n"));
     assert_few(&faulted, seeds);
-}
-
-fn seeds(default: Range<i64>) -> Range<i64> {
-    let Ok(text) = env::var("SPP_RANDOM_SEEDS") else { return default };
-    let bounds = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
-    bounds.expect("SPP_RANDOM_SEEDS must look like 0..30")
 }
 
 fn places() -> Vec<String> {

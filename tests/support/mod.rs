@@ -1,8 +1,9 @@
 //! Starts the built command for the end-to-end tests.
 
-use std::fs;
+use std::ops::Range;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use serde_json::Value;
 
@@ -53,4 +54,12 @@ impl Ended {
 /// The candidate that a result names as chosen.
 pub fn chosen(result: &Value) -> Option<&Value> {
     result["candidates"].as_array()?.iter().find(|candidate| candidate["place"] == result["chosen"])
+}
+
+/// Those that `SPP_RANDOM_SEEDS` names, or else `default`.
+#[allow(dead_code, reason = "only the random tests use it")]
+pub fn seeds(default: Range<i64>) -> Range<i64> {
+    let Ok(text) = env::var("SPP_RANDOM_SEEDS") else { return default };
+    let bounds = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    bounds.expect("SPP_RANDOM_SEEDS must look like 0..30")
 }

@@ -78,8 +78,12 @@ impl Emitter<'_> {
             target = format!("spp_unique({}, {target})", self.allocation(stmt.site, column));
         }
         self.define(stmt.results[0], target);
+        self.poke(stmt.results[0], index, value);
+    }
+
+    pub(super) fn poke(&mut self, column: Var, index: Atom, value: Atom) {
         let (index, value) = (self.atom(index), self.atom(value));
-        let place = self.element(stmt.results[0], &index);
+        let place = self.element(column, &index);
         self.line(format!("{place} = {value};"));
     }
 

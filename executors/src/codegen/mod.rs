@@ -86,7 +86,10 @@ pub fn has_layout(step: &Step) -> bool {
 
 /// The C of every step that has any, for people to read.
 pub fn c_text(plan: &Plan) -> String {
-    let compiled = plan.steps.iter().filter(|step| !matches!(step.kind, StepKind::Builtin | StepKind::Tasks));
+    let compiled = plan
+        .steps
+        .iter()
+        .filter(|step| !matches!(step.kind, StepKind::Builtin | StepKind::Tasks | StepKind::Propagate(_)));
     c_source(plan, &compiled.collect::<Vec<_>>()).text
 }
 

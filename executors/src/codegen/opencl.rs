@@ -1,7 +1,7 @@
 //! An OpenCL program: for each pass, `spp_step_K` runs its points and `spp_fold_K` combines its records.
 //! `support/device.cl` describes their arguments. No kernel uses atomics.
 
-use scl_lang::ir::{Pass, Var};
+use scl_lang::ir::{Op, Pass, Var};
 use spp_placement::Plan;
 use spp_placement::plan::{Repeat, Step};
 
@@ -49,7 +49,8 @@ pub fn opencl_source(plan: &Plan, steps: &[&Step], loops: &[&Repeat]) -> Source 
         let (pass, _) = step.pass().expect("bug in spp: only a pass runs on a device");
         let holds = |repeat: &&Repeat| repeat.queues(step.id);
         emitter.begin(step.site(), std::slice::from_ref(&step.stmt));
-        let captures = emitter.parameters(&step.captures, "const ");
+        let changes = step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Poke { .. }));
+        let captures = emitter.parameters(&step.captures, if changes { "" } else { "const " });
         let kernel = Kernel { number, step, pass, queued: loops.iter().position(holds), captures };
         if step.keeps_record() && !needs_carry(pass) {
             emitter.fold_kernel(&kernel);

@@ -35,6 +35,14 @@ impl<'a> Emitter<'a> {
             Op::Loop(repeat) => self.repeat(stmt, repeat, &mut dying),
             Op::Pass(pass) => self.nested_pass(stmt, pass),
             Op::Tasks(tasks) => self.in_braces(&stmt.results, &tasks.alone, &std::mem::take(&mut dying)),
+            Op::Propagate(propagate) => {
+                self.in_braces(&stmt.results, &propagate.alone, &std::mem::take(&mut dying))
+            }
+            Op::Poke { column, index, value } => self.poke(*column, *index, *value),
+            Op::Poll(flag) => {
+                let flag = self.name(*flag);
+                self.define(stmt.results[0], format!("spp_poll({flag})"));
+            }
             Op::Put { sink, values } => self.put(*sink, values),
             Op::Call { function, args } => self.call(stmt, *function, args, &mut dying),
             Op::Sort { .. }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
+use std::sync::atomic::{AtomicI64, AtomicU8};
 
 use scl_lang::data::Column;
 use scl_lang::scalar::Scalar;
@@ -55,6 +55,12 @@ impl Memory {
     /// With undefined contents. `None` if the address space cannot hold it.
     pub fn new(ty: ScalarType, len: usize) -> Option<Memory> {
         Some(Memory { ty, len, storage: Storage::Own(Block::new(len.checked_mul(ty.bytes())?)?) })
+    }
+
+    pub fn zeros(ty: ScalarType, len: usize) -> Option<Memory> {
+        let mut memory = Memory::dense(ty, len)?;
+        memory.bytes_mut(0..len).fill(0);
+        Some(memory)
     }
 
     /// Read-only, and without a copy.
@@ -110,6 +116,29 @@ impl Memory {
         }
     }
 
+    /// Takes the elements of `other` at which `chosen`, a column of bools, holds.
+    pub fn take_where(&mut self, other: &Memory, chosen: &Memory) {
+        fn take<T: Plain>(own: &mut Memory, other: &Memory, chosen: &Memory) {
+            let sources = other.view::<T>().iter().zip(chosen.view::<u8>());
+            own.view_mut()
+                .iter_mut()
+                .zip(sources)
+                .for_each(|(own, (&new, &is))| *own = if is != 0 { new } else { *own });
+        }
+        match self.ty {
+            ScalarType::Int | ScalarType::F64 => take::<i64>(self, other, chosen),
+            ScalarType::F32 => take::<f32>(self, other, chosen),
+            ScalarType::Bool => take::<u8>(self, other, chosen),
+        }
+    }
+
+    /// A writable column of bools, which generated code may be using on other threads.
+    pub fn flags(&self) -> &[AtomicU8] {
+        assert!(self.is_writable() && self.ty == ScalarType::Bool, "bug in spp: a column holds no flags");
+        // SAFETY: the block holds `len` bytes, which have the layout of `AtomicU8` and may be written.
+        unsafe { slice::from_raw_parts(self.data().cast(), self.len) }
+    }
+
     /// Keeps the elements that remain; new ones are undefined. Growing by steps takes linear time in all.
     pub fn resize(&mut self, len: usize) -> Option<()> {
         let bytes = len.checked_mul(self.ty.bytes())?;
@@ -161,7 +190,7 @@ impl Memory {
     }
 
     /// A writable copy of the first `len` elements.
-    pub(super) fn copy(&self, len: usize) -> Option<Memory> {
+    pub fn copy(&self, len: usize) -> Option<Memory> {
         let mut copy = Memory::dense(self.ty, len)?;
         copy.bytes_mut(0..len).copy_from_slice(self.bytes(0..len));
         Some(copy)

@@ -61,17 +61,8 @@ enum Mode {
 }
 
 impl Device {
-    pub fn start(&self, share: Share, operands: Operands) -> Result<Started, Error> {
-        self.start_among(share, None, operands)
-    }
-
-    /// The same on those points alone that a layout has `spread` to the device.
-    pub fn start_among(
-        &self,
-        share: Share,
-        spread: Option<&Ranges>,
-        operands: Operands,
-    ) -> Result<Started, Error> {
+    /// If a layout has `spread` only some of its points to the device, it runs those alone.
+    pub fn start(&self, share: Share, spread: Option<&Ranges>, operands: Operands) -> Result<Started, Error> {
         let kernels = self.kernels_of(share.step);
         let mut started = self.summarise(share, spread, operands)?;
         let many =

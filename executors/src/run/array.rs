@@ -107,6 +107,11 @@ impl Array {
         self.devices.iter_mut().for_each(|copy| copy.valid = copy.valid.without(&elements));
     }
 
+    /// The host's copy is about to change by itself.
+    pub fn leave_devices(&mut self) {
+        self.devices.iter_mut().for_each(|copy| copy.valid = Ranges::default());
+    }
+
     /// Exactly `parts[u]` is now valid on unit `u` of the team.
     pub fn written(&mut self, parts: impl IntoIterator<Item = impl Into<Ranges>>) {
         let sets =

@@ -133,11 +133,7 @@ impl Executor<'_> {
     /// Runs compiled code on whole operands. Each rank runs it, which spares sending the results round.
     pub(super) fn sequential(&mut self, args: Args<Column>) -> Values {
         let id = args.step.id;
-        if !self.code.has(id) {
-            let since = Instant::now();
-            self.code.build(&[id]).map_err(|error| Stop::Alone(error.into()))?;
-            self.outside.startup += since.elapsed().as_secs_f64();
-        }
+        self.have_code(&[id])?;
         let columns = || args.values.iter().filter_map(Value::column);
         columns().try_for_each(|column| self.replicate(column))?;
         let bytes = columns().map(|column| column.borrow()).map(|array| array.bytes_of(&array.all())).sum();

@@ -158,11 +158,17 @@ impl Executor<'_> {
 
     /// Brings `needed` to this rank's host, while the other ranks bring what they need.
     pub(super) fn fetch(&mut self, array: &mut Array, needed: &Ranges) -> Result<(), Stop> {
-        if !array.home.is_everywhere() {
-            let schedule = self.negotiate(&array.home, needed);
-            self.exchange(array, &schedule)?;
-        }
+        self.fetch_to_rank(array, needed)?;
         self.bring_to_host(array, needed)
+    }
+
+    /// The same, into any memory of this rank.
+    pub(super) fn fetch_to_rank(&mut self, array: &mut Array, needed: &Ranges) -> Result<(), Stop> {
+        if array.home.is_everywhere() {
+            return Ok(());
+        }
+        let schedule = self.negotiate(&array.home, needed);
+        self.exchange(array, &schedule)
     }
 
     /// Gives every rank `needed`, in some memory. They all need the same, so none has to ask.

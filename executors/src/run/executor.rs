@@ -14,12 +14,14 @@ use scl_lang::tree::UnitKind;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, Ledger, Tally, TripCounts};
+use spp_placement::loops::Branch;
 use spp_placement::plan::{Step, StepId, StepKind};
 use spp_placement::ranges::Ranges;
 use spp_placement::team::{Cut, Team, Unit};
-use spp_placement::walk::{Args, Dispatch, Driver, Handover, Launch, Value};
+use spp_placement::walk::{Args, Dispatch, Driver, Handover, Launch, Propagation, SharedLoop, Value};
 
 use super::array::{Array, Column, Home};
+use super::loops::History;
 use super::needs::Needs;
 use super::queued::Precedent;
 use super::seats::Seats;
@@ -57,6 +59,8 @@ pub(super) struct Executor<'a> {
     pub windows: FxHashMap<(usize, usize), Range<usize>>,
     /// For the passes of loops that are about to be queued.
     pub precedents: FxHashMap<StepId, Precedent>,
+    /// By the pass over the trips of a loop.
+    pub loops: FxHashMap<StepId, History>,
     pub everywhere: Rc<Home>,
     homes: FxHashMap<(usize, usize, bool), Rc<Home>>,
     /// Each with the points of this rank's units.
@@ -164,6 +168,7 @@ impl<'a> Executor<'a> {
             needs: FxHashMap::default(),
             windows: FxHashMap::default(),
             precedents: FxHashMap::default(),
+            loops: FxHashMap::default(),
             everywhere: Rc::default(),
             homes: FxHashMap::default(),
             spread_homes: FxHashMap::default(),
@@ -177,6 +182,23 @@ impl<'a> Executor<'a> {
         let (plan, code, muted, alarm) =
             (self.plan.clone(), self.code.clone(), self.muted.clone(), self.alarm.clone());
         Common { plan, code, print, muted, alarm, current, recorder, memory }
+    }
+
+    /// Compiles those of `steps` that were not built at the start, which counts as start-up.
+    pub fn have_code(&mut self, steps: &[StepId]) -> Result<(), Stop> {
+        if !steps.iter().all(|&step| self.code.has(step)) {
+            let since = Instant::now();
+            self.code.build(steps).map_err(|error| Stop::Alone(error.into()))?;
+            self.outside.startup += since.elapsed().as_secs_f64();
+        }
+        Ok(())
+    }
+
+    /// What every step that reads whole columns starts with.
+    fn begin(&mut self, args: &Args<Column>) -> Result<(), Stop> {
+        self.current = Some(args.step.id);
+        self.heed_alarm()?;
+        args.values.iter().filter_map(Value::column).try_for_each(|column| self.unpark(column))
     }
 
     /// A number that was not given before.
@@ -369,10 +391,22 @@ impl Driver for Executor<'_> {
         self.run_queued(handover)
     }
 
+    fn shared_loop(&mut self, shared: SharedLoop<Column>) -> Values {
+        self.begin(&shared.launch.args)?;
+        self.run_loop(shared)
+    }
+
+    fn took(&mut self, step: StepId, branch: Branch) {
+        self.ledger.branches.insert((step, branch));
+    }
+
+    fn propagate(&mut self, propagation: Propagation<Column>) -> Values {
+        self.begin(&propagation.args)?;
+        self.run_propagation(propagation)
+    }
+
     fn step(&mut self, args: Args<Column>) -> Values {
-        self.current = Some(args.step.id);
-        self.heed_alarm()?;
-        args.values.iter().filter_map(Value::column).try_for_each(|column| self.unpark(column))?;
+        self.begin(&args)?;
         match args.step.kind {
             StepKind::Builtin => self.builtin(args),
             _ => self.sequential(args),

@@ -8,8 +8,11 @@ mod coherence;
 mod cpu;
 mod exchange;
 mod executor;
+mod frontier;
 mod group;
+mod loops;
 mod needs;
+mod operands;
 mod overlap;
 mod pass;
 mod queued;
@@ -27,6 +30,7 @@ use scl_lang::data::{Data, Leaf};
 use scl_lang::fault::Fault;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::{Activity, Entry, Ledger, Tally, TripCounts, add_trips};
+use spp_placement::loops::Branch;
 use spp_placement::plan::StepId;
 use spp_placement::walk::{Value, Walker};
 use spp_placement::{Placement, Plan};
@@ -203,6 +207,11 @@ impl Executor<'_> {
                 Tally { calls: row[3] as u64, bytes: row[4] as u64, seconds: f64::from_bits(row[5] as u64) };
             joint.add_beside(entry, tally);
         }
+        let taken = self.ledger.branches.iter().flat_map(|&(step, branch)| [step.0 as i64, branch as i64]);
+        let taken = self.tell_all(taken.collect()).concat();
+        joint
+            .branches
+            .extend(taken.chunks(2).map(|pair| (StepId(pair[0] as usize), Branch::ALL[pair[1] as usize].0)));
         joint
     }
 }

@@ -84,7 +84,12 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn bring(&mut self, column: &Column, parts: &[Range<usize>], needs: &[Ranges]) -> Result<(), Stop> {
+    pub(super) fn bring(
+        &mut self,
+        column: &Column,
+        parts: &[Range<usize>],
+        needs: &[Ranges],
+    ) -> Result<(), Stop> {
         let array = &mut *column.borrow_mut();
         for (unit, needed) in needs.iter().enumerate().filter(|&(unit, _)| !parts[unit].is_empty()) {
             match unit {

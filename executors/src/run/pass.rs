@@ -206,7 +206,7 @@ impl Executor<'_> {
         let started = with_buffers(&launch.args.values, stored, device, |captures, columns| {
             let columns: &[&Buffer] = &columns.iter().copied().chain(&unplaced).collect::<Vec<_>>();
             let spread = spread.as_ref().map(|points| &points[device + 1]);
-            unit.start_among(
+            unit.start(
                 share,
                 spread,
                 Operands { captures, columns, slices: slices.map(Rc::as_ref), registers: None },

@@ -75,6 +75,7 @@ impl<'p> Counter<'p> {
             Form::Partition(parts) => {
                 Shape::Fields(parts.iter().map(|part| self.once(part, span)).collect::<Counting<_>>()?)
             }
+            Form::Propagate { plain, .. } => self.once(plain, span)?,
             Form::Choose(alternatives) => self.dearest(alternatives, whole)?,
             Form::Spmd(f) => {
                 let f = self.bind(f, span)?;

@@ -42,6 +42,9 @@ impl Account {
             bytes: bytes as u64,
             seconds,
         };
-        Ledger { entries: self.entries.iter().map(|(&entry, &figures)| (entry, tally(figures))).collect() }
+        Ledger {
+            entries: self.entries.iter().map(|(&entry, &figures)| (entry, tally(figures))).collect(),
+            ..Ledger::default()
+        }
     }
 }

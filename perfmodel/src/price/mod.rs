@@ -8,6 +8,7 @@ mod demand;
 mod farms;
 mod flow;
 mod kernel;
+mod loops;
 mod moves;
 mod passes;
 mod pipes;

@@ -13,7 +13,9 @@ use scl_lang::tree::UnitKind;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, TripCounts};
 use spp_placement::plan::{LoopId, Repeat, Routine, StepId};
-use spp_placement::walk::{Args, Dispatch, Doubt, Driver, Frame, Launch, Trip, Value, Walker};
+use spp_placement::walk::{
+    Args, Dispatch, Doubt, Driver, Frame, Launch, Propagation, SharedLoop, Trip, Value, Walker,
+};
 
 use super::account::Account;
 use super::flow::{Call, OpenLoop};
@@ -59,7 +61,7 @@ pub struct Pricer<'a, 'p> {
     pub demands: BTreeMap<StepId, (Demand, usize)>,
     /// The trips taken for each loop whose own scalars do not tell.
     pub open_trips: BTreeMap<LoopId, i64>,
-    preparing: bool,
+    pub preparing: bool,
     assumptions: BTreeSet<(Site, String)>,
 }
 
@@ -147,7 +149,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
         self.doubt(seconds * if self.preparing { PREPARING_ERROR.ln() } else { cause.allowance() });
     }
 
-    fn doubt(&mut self, seconds: f64) {
+    pub fn doubt(&mut self, seconds: f64) {
         let doubts = &mut self.account.doubts;
         *(if self.preparing { &mut doubts.prepare } else { &mut doubts.run }) += self.weight * seconds;
     }
@@ -295,6 +297,14 @@ impl<'p> Driver for Pricer<'_, 'p> {
     fn elements(&mut self, column: &Column<'p>, at: Range<usize>) -> Result<Vec<Option<Scalar>>, Fault> {
         let mut fuel = ELEMENT_FUEL;
         Ok(at.map(|index| column.borrow().summary.get(index, &mut fuel)).collect())
+    }
+
+    fn shared_loop(&mut self, shared: SharedLoop<Column<'p>>) -> Result<Values<'p>, Fault> {
+        Ok(self.price_loop(shared))
+    }
+
+    fn propagate(&mut self, propagation: Propagation<Column<'p>>) -> Result<Values<'p>, Fault> {
+        Ok(self.price_propagation(propagation))
     }
 
     fn deepest_call(&self) -> usize {

@@ -163,6 +163,10 @@ impl<'p> Interpreter<'p> {
             op if op.is_check() => return self.count(self.class, 1.0),
             Op::Load { column, index } => self.load(stmt.results[0], *column, *index).into(),
             Op::Store { column, index, value } => self.store(*column, *index, *value),
+            Op::Poke { column, index, .. } => {
+                self.access(*column, *index);
+                return;
+            }
             Op::Put { sink, values } => return self.put(*sink, values),
             Op::Paste(paste) => self.paste(paste),
             Op::Literal(items) => {
@@ -199,6 +203,7 @@ impl<'p> Interpreter<'p> {
             Op::Interpret { args, .. } => self.uncounted(args, INTERPRETED, stmt.site),
             Op::Extern { args, .. } => self.uncounted(args, EXTERN, stmt.site),
             Op::Tasks(tasks) => self.block(&tasks.alone),
+            Op::Propagate(propagate) => self.block(&propagate.alone),
             Op::Collective(_) => {
                 self.count(Class::Scalar, MEETING);
                 Vec::new()

@@ -82,7 +82,9 @@ impl Graph {
             Op::Put { sink, values } => self.link(*sink, values.iter().copied()),
             op => {
                 match op {
-                    Op::Load { index, .. } | Op::Store { index, .. } => self.open.push(*index),
+                    Op::Load { index, .. } | Op::Store { index, .. } | Op::Poke { index, .. } => {
+                        self.open.push(*index)
+                    }
                     Op::Literal(_) => {}
                     op if op.is_arithmetic() || op.is_check() => {}
                     op => self.open.extend(op.operands()),

@@ -10,16 +10,18 @@ use scl_lang::source::{Site, Sources};
 use scl_lang::tree;
 use scl_lang::types::ScalarType;
 
+use super::loops::{Analysis, Verdicts};
 use super::pass::PassPlan;
 use super::tasks::sees_team;
-use super::{Action, Body, LoopId, Node, Operand, Plan, Queued, Repeat, Routine, Step, StepId, StepKind};
+use super::{
+    Action, Body, LoopId, Node, Operand, Plan, Queued, Repeat, Routine, Step, StepId, StepKind, Whole,
+};
 use crate::fusion;
 use crate::lifetimes::{Lifetimes, initial_moves, moves};
 
 /// A pass of at most this many points, fixed in the source, is no reason to launch steps from a loop.
-const NARROW: i64 = 64;
+pub(super) const NARROW: i64 = 64;
 
-const ELEMENT_LOOP: &str = "a loop over elements runs in order on one worker";
 const SMALL_STEPS: &str = "the passes of this loop are too small to share out";
 const SMALL_CALL: &str = "a recursive call on small arguments runs on one worker";
 
@@ -33,11 +35,23 @@ impl Plan {
         let seeing = functions_where(&program.functions, |stmt, seeing| {
             matches!(stmt.op, Op::Team) || sees_team(stmt, seeing)
         });
+        let mut analysis = Analysis {
+            vars: &mut vars,
+            is_wide: &|stmt| is_wide(stmt, &wide),
+            calls_are_observed: program.calls_may(Op::is_observed) || seeing.contains(&true),
+            reproducible: tree.reproducible,
+            verdicts: Verdicts::default(),
+        };
+        let walked =
+            program.functions.iter().zip(&wide).filter(|(_, wide)| **wide).map(|(function, _)| function);
+        walked.chain([&program.prepare, &program.run]).for_each(|function| analysis.block(&function.body));
+        let verdicts = analysis.verdicts;
         let (steps, loops, enclosing, task, recursing) = Default::default();
         let mut builder = Builder {
             vars: &mut vars,
             wide,
             seeing,
+            verdicts,
             steps,
             loops,
             enclosing,
@@ -76,7 +90,7 @@ fn is_wide(stmt: &Stmt, wide: &[bool]) -> bool {
         Op::Pass(pass) if pass.size.as_int().is_some_and(|size| size <= NARROW) => {
             pass.uneven || pass.body.any(&mut |inner| matches!(inner.op, Op::Loop(_) | Op::Call { .. }))
         }
-        Op::Pass(_) | Op::Tasks(_) | Op::Team => true,
+        Op::Pass(_) | Op::Tasks(_) | Op::Propagate(_) | Op::Team => true,
         Op::Call { function, .. } => wide[*function],
         _ => false,
     }
@@ -107,6 +121,7 @@ pub(super) struct Builder<'a> {
     pub wide: Vec<bool>,
     /// For each function, whether its results depend on the team.
     seeing: Vec<bool>,
+    pub verdicts: Verdicts,
     pub steps: Vec<Step>,
     loops: Vec<Site>,
     /// What each enclosing loop of the walker reads from outside itself.
@@ -148,11 +163,11 @@ impl Builder<'_> {
     }
 
     pub fn is_wide(&self, stmt: &Stmt) -> bool {
-        is_wide(stmt, &self.wide)
+        is_wide(stmt, &self.wide) || self.is_hybrid(stmt)
     }
 
     /// The sequential code of a task is no fallback: other tasks run beside it.
-    fn sequential(&self, why: Option<&'static str>, rare: bool) -> StepKind {
+    pub fn sequential(&self, why: Option<&'static str>, rare: bool) -> StepKind {
         let is_own_code =
             self.task.is_some_and(|form| form != TaskForm::Partition || why == Some(SMALL_CALL));
         StepKind::Sequential { fallback: why.filter(|_| !is_own_code), rare }
@@ -161,7 +176,8 @@ impl Builder<'_> {
     /// Takes from `dying` the columns that the action lets go of by itself.
     fn action(&mut self, stmt: &Stmt, dying: &mut Vec<Var>) -> Action {
         let sequential = |fallback| self.sequential(fallback, false);
-        let wide = stmt.any(&mut |inner| is_wide(inner, &self.wide));
+        let wide = is_wide(stmt, &self.wide)
+            || stmt.op.blocks().iter().any(|block| block.any(&mut |inner| self.is_wide(inner)));
         let kind = match &stmt.op {
             Op::If { condition, then, otherwise } => {
                 let owned = std::mem::take(dying);
@@ -170,9 +186,9 @@ impl Builder<'_> {
             }
             Op::Loop(repeat) if wide && !repeat.in_kernel => return self.repeat(stmt, repeat, dying),
             Op::Loop(repeat) => {
-                let on_arrays = stmt.any(&mut |inner| matches!(inner.op, Op::Store { .. } | Op::Pass(_)));
-                sequential((on_arrays && !repeat.in_kernel).then_some(ELEMENT_LOOP))
+                return Action::Step(self.compiled_loop(stmt, repeat, &std::mem::take(dying)));
             }
+            Op::Propagate(propagate) => self.propagate(stmt, propagate),
             Op::Call { function, args } if wide => {
                 let kind = sequential(Some(SMALL_CALL));
                 let compiled = self.step(stmt.clone(), dying, kind);
@@ -206,18 +222,28 @@ impl Builder<'_> {
         let dying = captures.iter().map(|var| dying.contains(var)).collect();
         let (prepares, in_task, sees_team) =
             (self.prepares, self.task.is_some(), sees_team(&stmt, &self.seeing));
-        self.steps.push(Step { id, stmt, captures, dying, kind, prepares, in_task, sees_team });
+        self.steps.push(Step { id, stmt, captures, dying, kind, prepares, in_task, sees_team, hybrid: None });
         id
     }
 
     fn repeat(&mut self, stmt: &Stmt, repeat: &Loop, dying: &mut Vec<Var>) -> Action {
         let id = LoopId(self.loops.len());
         self.loops.push(stmt.site);
+        let holds_passes = stmt.any(&mut |inner| is_wide(inner, &self.wide));
+        let obstacle = self.obstacle(repeat);
+        let whole = (self.is_hybrid(stmt) || !holds_passes)
+            .then(|| Whole { step: self.compiled_loop(stmt, repeat, dying), holds_passes });
+        let first_inside = self.steps.len();
         let mut invariant = repeat.body.free_vars();
         invariant.retain(|var| !repeat.params.contains(var));
         self.enclosing.push(invariant);
         let body = self.body(&repeat.body, &repeat.params);
         self.enclosing.pop();
+        for step in self.steps[first_inside..].iter_mut().filter(|_| whole.is_some()) {
+            if let StepKind::Sequential { rare, .. } = &mut step.kind {
+                *rare = true;
+            }
+        }
         let rest = self.remaining_trips(stmt, repeat);
         let rest = self.step(rest, &repeat.params, self.sequential(Some(SMALL_STEPS), true));
         Action::Loop(Box::new(Repeat {
@@ -231,6 +257,8 @@ impl Builder<'_> {
             queued: Queued::of(repeat, &body, &self.steps, self.vars),
             body,
             rest,
+            whole,
+            obstacle,
             fine_grained: any_outside_passes(&repeat.body, |op| {
                 matches!(op, Op::Store { .. } | Op::Load { .. })
             }),

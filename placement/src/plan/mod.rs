@@ -3,6 +3,8 @@
 //! input and placement.
 
 mod build;
+mod frontier;
+mod loops;
 mod pass;
 mod queued;
 mod rotation;
@@ -15,6 +17,8 @@ use scl_lang::source::{Site, Sources};
 use scl_lang::tree;
 use serde::{Deserialize, Serialize};
 
+use crate::loops::Hybrid;
+pub use frontier::{Frontier, Names};
 pub(crate) use pass::work;
 pub use pass::{PassPlan, private_columns};
 pub use queued::{Item, Queued};
@@ -110,6 +114,17 @@ pub struct Repeat {
     pub fine_grained: bool,
     /// If one unit can run it without the walker.
     pub queued: Option<Queued>,
+    /// If it may be better off as one step.
+    pub whole: Option<Whole>,
+    /// Why its trips cannot run side by side, if that was asked.
+    pub obstacle: Option<&'static str>,
+}
+
+/// A loop of the walker as one step: its trips may run in parallel, or it is only walked for the loops inside it.
+#[derive(Debug)]
+pub struct Whole {
+    pub step: StepId,
+    pub holds_passes: bool,
 }
 
 /// Work on columns: all that takes time.
@@ -128,6 +143,8 @@ pub struct Step {
     pub in_task: bool,
     /// Whether its results depend on the team, so that it cannot stand in for a walk on several workers.
     pub sees_team: bool,
+    /// If it is a loop whose trips may run in parallel instead.
+    pub hybrid: Option<Box<Hybrid>>,
 }
 
 #[derive(Debug)]
@@ -145,6 +162,7 @@ pub enum StepKind {
     Builtin,
     /// Given out to subteams. It needs no generated code of its own.
     Tasks,
+    Propagate(Box<Frontier>),
 }
 
 impl Step {

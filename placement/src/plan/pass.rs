@@ -31,6 +31,9 @@ pub struct PassPlan {
     pub rows_recur: bool,
     /// Whether these very rows recur in some pass of the plan, so that slices of them may exist.
     pub rows_may_be_sliced: bool,
+    /// Whether the plan has made it from a loop or a `propagate`. Such a pass may change columns in place, and its C is
+    /// compiled only when it is first needed.
+    pub derived: bool,
 }
 
 impl PassPlan {
@@ -62,6 +65,7 @@ impl PassPlan {
                 .as_ref()
                 .is_some_and(|r| r.sliced().chain([r.offsets]).all(|c| invariant.contains(&c))),
             rows_may_be_sliced: false,
+            derived: false,
             accesses,
             rows,
         }
@@ -86,7 +90,9 @@ pub(crate) fn work(block: &Block, value: &impl Fn(Atom) -> Option<i64>, row_leng
         Op::Pass(pass) => repeated(Some(pass.size), &pass.body),
         Op::Loop(repeat) => repeated(repeat.limit, &repeat.body),
         Op::Tasks(tasks) => work(&tasks.alone, value, row_length),
-        Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } | Op::Sort { .. } => UNCOUNTED,
+        Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } | Op::Sort { .. } | Op::Propagate(_) => {
+            UNCOUNTED
+        }
         _ => 1,
     };
     block.stmts.iter().map(cost).fold(1, u64::saturating_add)

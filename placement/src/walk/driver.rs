@@ -8,9 +8,10 @@ use scl_lang::ir::{Atom, Pass, SinkKind, Var, Vars};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 
-use super::{Dispatch, Frame, Handover, Tiles};
+use super::{Dispatch, Frame, Handover, Propagation, SharedLoop, Tiles};
 use crate::access::{Pattern, Read};
-use crate::plan::{Body, PassPlan, Repeat, Step};
+use crate::loops::Branch;
+use crate::plan::{Body, PassPlan, Repeat, Step, StepId};
 use crate::spread::Spread;
 use crate::team::{Cut, Team};
 
@@ -78,7 +79,7 @@ pub enum Doubt<'a> {
     Size(&'a Step),
 }
 
-/// The methods with a default are those that an executor has no need to change.
+/// The methods with a default are those that only an executor, or only a pricer, has use for.
 pub trait Driver {
     type Column: Clone;
     type Error: From<Fault>;
@@ -90,6 +91,16 @@ pub trait Driver {
     fn pass(&mut self, launch: Launch<Self::Column>) -> Result<Vec<Value<Self::Column>>, Self::Error>;
     /// Has the stages of each task walked by their subteams, and gives the results of all.
     fn tasks(&mut self, dispatch: Dispatch<Self::Column>) -> Result<Vec<Value<Self::Column>>, Self::Error>;
+    /// Gives the changed columns of a loop, and then the results of the pass over its trips.
+    fn shared_loop(
+        &mut self,
+        shared: SharedLoop<Self::Column>,
+    ) -> Result<Vec<Value<Self::Column>>, Self::Error>;
+    /// Gives the final values.
+    fn propagate(
+        &mut self,
+        propagation: Propagation<Self::Column>,
+    ) -> Result<Vec<Value<Self::Column>>, Self::Error>;
     /// Gives the results of any other step.
     fn step(&mut self, args: Args<Self::Column>) -> Result<Vec<Value<Self::Column>>, Self::Error>;
 
@@ -128,6 +139,9 @@ pub trait Driver {
     fn queue(&mut self, _handover: Handover<Self::Column>) -> Result<(), Self::Error> {
         Ok(())
     }
+
+    /// The loop of a step is about to run in order, for this reason.
+    fn took(&mut self, _step: StepId, _branch: Branch) {}
 
     /// A loop has ended.
     fn leaves(&mut self, _repeat: &Repeat, _trip: &Trip<Self::Column>) {}
@@ -197,6 +211,7 @@ impl<C> Launch<'_, C> {
         work >= GRAINS_TO_OVERLAP * team.grain
             && !team.has_device()
             && self.spread.is_none()
+            && !self.plan.derived
             && matches!(read.pattern, Pattern::Computed | Pattern::Indirect)
     }
 

@@ -93,9 +93,11 @@ impl<'d, D: Driver> Estimator<'d, D> {
                 appends.for_each(|(_, results)| self.bind(results, &[pass.size]));
             }
             Op::Tasks(tasks) => self.block(&tasks.alone)?,
-            Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } | Op::Sort { .. } => {
-                self.certain = false
-            }
+            Op::Call { .. }
+            | Op::Interpret { .. }
+            | Op::Extern { .. }
+            | Op::Sort { .. }
+            | Op::Propagate(_) => self.certain = false,
             op => {
                 let value = arithmetic(op, |&atom| self.scalar(atom));
                 self.values.extend(value.map(|value| (stmt.results[0], Value::Scalar(value))));

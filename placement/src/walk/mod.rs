@@ -6,7 +6,9 @@
 
 mod driver;
 mod effort;
+mod frontier;
 mod layouts;
+mod loops;
 mod queue;
 mod scalar;
 mod tasks;
@@ -21,6 +23,8 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
 pub use driver::{Args, Doubt, Driver, Launch, Trip, Value};
+pub use frontier::Propagation;
+pub use loops::{Order, SharedLoop};
 pub use queue::{Handover, Way};
 pub use scalar::{arithmetic, evaluate};
 pub use tasks::{Brief, Dispatch};
@@ -28,7 +32,9 @@ pub use tiles::{Sweeps, Tiles};
 
 use crate::access::Pattern;
 use crate::ledger::TripCounts;
-use crate::plan::{self, Action, Body, Node, Operand, PassPlan, Plan, Repeat, Routine, Step, StepId};
+use crate::plan::{
+    self, Action, Body, Node, Operand, PassPlan, Plan, Repeat, Routine, Step, StepId, StepKind,
+};
 use crate::spread::Spread;
 use crate::team::{Cut, Eligible, GRAIN, Team};
 
@@ -163,6 +169,9 @@ impl<'a, D: Driver> Walker<'a, D> {
     }
 
     fn repeat(&mut self, repeat: &Repeat) -> Values<D> {
+        if let Some(whole) = self.as_one_step(repeat) {
+            return self.step(whole);
+        }
         let limit = repeat.limit.and_then(|limit| self.frame.scalar(limit)).map(Scalar::to_int);
         let again = self.frame.scalar(repeat.enter).map(Scalar::is_true);
         let mut trip = Trip { counter: 0, limit, again, params: self.frame.take_all(&repeat.inits) };
@@ -246,15 +255,37 @@ impl<'a, D: Driver> Walker<'a, D> {
 
     fn step(&mut self, id: StepId) -> Values<D> {
         let step = &self.plan.steps[id.0];
-        let shape = step.pass().map(|(pass, plan)| self.shape(step, pass, plan));
+        match (&step.kind, &step.hybrid) {
+            (StepKind::Pass(_), _) => {
+                let mut launch = self.launch(id);
+                self.join_queue(&mut launch);
+                self.driver.pass(launch)
+            }
+            (StepKind::Propagate(frontier), _) => self.propagate(step, frontier),
+            (_, Some(hybrid)) => self.hybrid_loop(step, hybrid),
+            _ => self.plain_step(id),
+        }
+    }
+
+    fn plain_step(&mut self, id: StepId) -> Values<D> {
+        let args = self.args(id);
+        self.driver.step(args)
+    }
+
+    fn args(&mut self, id: StepId) -> Args<'a, D::Column> {
+        let step = &self.plan.steps[id.0];
         let captures = step.captures.iter().zip(&step.dying);
         let values =
             captures.map(|(&var, &moved)| self.frame.take(Operand { atom: var.into(), moved })).collect();
-        let args = Args { step, values };
         self.effort.0 += 1;
-        let (Some((cut, extents)), Some((pass, plan))) = (shape, step.pass()) else {
-            return self.driver.step(args);
-        };
+        Args { step, values }
+    }
+
+    fn launch(&mut self, id: StepId) -> Launch<'a, D::Column> {
+        let step = &self.plan.steps[id.0];
+        let (pass, plan) = step.pass().expect("bug in spp: a step that is launched is no pass");
+        let (cut, extents) = self.shape(step, pass, plan);
+        let args = self.args(id);
         let rows = plan.accesses.reads.iter().filter(|read| read.pattern == Pattern::Row);
         let entries = rows.map(|read| self.driver.length(args.column(read.column))).max();
         let row_length = entries.map(|entries| entries.div_ceil(cut.size().max(1)) as u64);
@@ -280,8 +311,7 @@ impl<'a, D: Driver> Walker<'a, D> {
         };
         launch.spread = self.spread(&launch);
         launch.batches = self.batches(&launch, counted);
-        self.join_queue(&mut launch);
-        self.driver.pass(launch)
+        launch
     }
 
     /// How a pass is cut, and the extents of its axes.

@@ -1,4 +1,4 @@
-//! Checks attributes. `@async` is checked, but leaves nothing in the tree.
+//! Checks attributes.
 
 use super::checker::{Checker, Checking, Failure};
 use super::convert::{describe, expected};
@@ -80,16 +80,16 @@ impl<'a> Checker<'a> {
             .iter()
             .map(|attribute| self.attribute(attribute, target))
             .collect::<Checking<Vec<_>>>();
-        Ok(self.report(checked).ok_or(Failure::Reported)?.into_iter().flatten().collect())
+        self.report(checked).ok_or(Failure::Reported)
     }
 
-    fn attribute(&mut self, attribute: &'a ast::Attribute, target: Target) -> Checking<Option<Attribute>> {
+    fn attribute(&mut self, attribute: &'a ast::Attribute, target: Target) -> Checking<Attribute> {
         let arg = only_argument(attribute)?;
         Ok(match (attribute.name.text.as_str(), arg.name()) {
-            ("on", Some("cpu")) => Some(Attribute::On(UnitKind::Cpu)),
-            ("on", Some("opencl")) => Some(Attribute::On(UnitKind::OpenCl)),
+            ("on", Some("cpu")) => Attribute::On(UnitKind::Cpu),
+            ("on", Some("opencl")) => Attribute::On(UnitKind::OpenCl),
             ("on", _) => return Err(Diagnostic::error(arg.span, "`@on` takes `cpu` or `opencl`").into()),
-            ("expect", _) => Some(Attribute::Expect(self.expr_as(arg, &Type::INT)?)),
+            ("expect", _) => Attribute::Expect(self.expr_as(arg, &Type::INT)?),
             ("cost", _) if target == Target::Statement => {
                 return Err(Diagnostic::error(
                     attribute.span,
@@ -98,16 +98,16 @@ impl<'a> Checker<'a> {
                 .into());
             }
             ("cost", _) => match self.expr(arg)? {
-                cost if is_number(&cost.ty) => Some(Attribute::Cost(cost)),
+                cost if is_number(&cost.ty) => Attribute::Cost(cost),
                 other => return Err(expected("a number", &other).into()),
             },
-            ("async", _) => self.expr_as(arg, &Type::INT).map(|_| None)?,
-            ("layout", Some("blocks")) => Some(Attribute::Layout(Owner::Blocks)),
-            ("layout", Some("cyclic")) => Some(Attribute::Layout(Owner::Cyclic(None))),
-            ("layout", _) => Some(Attribute::Layout(self.layout(arg)?)),
-            (_, Some("line")) => Some(Attribute::Topology(Topology::Line)),
-            (_, Some("mesh")) => Some(Attribute::Topology(Topology::Mesh)),
-            _ => Some(Attribute::Topology(self.topology(arg)?)),
+            ("async", _) => Attribute::Async(self.expr_as(arg, &Type::INT)?),
+            ("layout", Some("blocks")) => Attribute::Layout(Owner::Blocks),
+            ("layout", Some("cyclic")) => Attribute::Layout(Owner::Cyclic(None)),
+            ("layout", _) => Attribute::Layout(self.layout(arg)?),
+            (_, Some("line")) => Attribute::Topology(Topology::Line),
+            (_, Some("mesh")) => Attribute::Topology(Topology::Mesh),
+            _ => Attribute::Topology(self.topology(arg)?),
         })
     }
 

@@ -77,6 +77,7 @@ const BUILTINS: &[(&str, Builtin, &str)] = &[
     ("reshape", Builtin::Form(FormName::Reshape), "xs, shape"),
     ("group_by", Builtin::Form(FormName::GroupBy), "xs, groups, key"),
     ("scatter", Builtin::Form(FormName::Scatter), "xs, indices, values, op"),
+    ("_propagate", Builtin::Form(FormName::Propagate), "rows, start, sources, send, merge, plain"),
     ("sort", Builtin::Form(FormName::Sort), "xs"),
     ("sort_by", Builtin::Form(FormName::SortBy), "xs, key"),
     ("stencil", Builtin::Form(FormName::Stencil), "g, radius, f"),

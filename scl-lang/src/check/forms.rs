@@ -38,6 +38,8 @@ pub enum FormName {
     Reshape,
     GroupBy,
     Scatter,
+    /// For the prelude: see [`Form::Propagate`].
+    Propagate,
     Sort,
     SortBy,
     Stencil,
@@ -113,6 +115,7 @@ impl<'a> Checker<'a> {
             FormName::Reshape => return self.reshape(args, span),
             FormName::GroupBy => self.group_by(args)?,
             FormName::Scatter => self.scatter(args)?,
+            FormName::Propagate => self.propagate(args)?,
             FormName::Sort | FormName::SortBy => self.sort(args)?,
             FormName::Stencil => self.stencil(args, false)?,
             FormName::PeriodicStencil => self.stencil(args, true)?,
@@ -279,6 +282,25 @@ impl<'a> Checker<'a> {
         let Array { expr: array, element, .. } = Array::linear(self.coerce(array, &ty)?)?.known()?;
         let values = self.coerce(values, &ty)?;
         Ok((Form::Scatter { array, indices, values, op: self.combiner(args.function()?, &element)? }, ty))
+    }
+
+    fn propagate(&mut self, mut args: Arguments<'a>) -> Checking<(Form, Type)> {
+        let rows = Array::linear(args.data()?)?.known()?;
+        let Type::Array { element: edge, .. } = rows.element else {
+            return Err(expected("an array with a row of edges for each vertex", &rows.expr).into());
+        };
+        let Array { expr: start, element: value, .. } = Array::linear(args.data()?)?.known()?;
+        let sources = self.coerce(args.data()?, &Type::array(Type::INT))?;
+        let send = args.function()?;
+        let (_, sent) = self.closure(send.clone(), &[value.clone(), (*edge).clone()], None)?;
+        let offer = sent.fields().last().map_or(Type::UNIT, |&offer| offer.clone());
+        let [sent, merged] =
+            [[Type::INT, offer.clone()], [Type::BOOL, value.clone()]].map(|pair| Type::Tuple(pair.into()));
+        let (send, _) = self.closure(send, &[value.clone(), *edge], Some(&sent))?;
+        let (merge, _) = self.closure(args.function()?, &[value, offer], Some(&merged))?;
+        let ty = start.ty.clone();
+        let (plain, _) = self.closure(args.function()?, &[], Some(&ty))?;
+        Ok((Form::Propagate { rows: rows.expr, start, sources, send, merge, plain }, ty))
     }
 
     fn sort(&mut self, mut args: Arguments<'a>) -> Checking<(Form, Type)> {

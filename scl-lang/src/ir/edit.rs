@@ -59,6 +59,7 @@ impl Op {
                 atom(index);
             }
             Op::Store { column: target, index: a, value: b }
+            | Op::Poke { column: target, index: a, value: b }
             | Op::Group { keys: target, length: a, groups: b } => {
                 column(target);
                 [a, b].into_iter().for_each(atom);
@@ -95,6 +96,14 @@ impl Op {
                     items.columns.iter_mut().for_each(column);
                 }
             }
+            Op::Poll(flag) => column(flag),
+            Op::Propagate(p) => {
+                [&mut p.vertices, &mut p.first_row, &mut p.source_count]
+                    .into_iter()
+                    .chain(&mut p.levels)
+                    .for_each(atom);
+                [&mut p.offsets, &mut p.sources].into_iter().chain(&mut p.values).for_each(column);
+            }
             Op::Collective(meeting) => meeting.args.iter_mut().chain([&mut meeting.path]).for_each(atom),
             Op::Literal(atoms)
             | Op::Put { values: atoms, .. }
@@ -119,6 +128,7 @@ impl Op {
                 let stages = tasks.stages.iter_mut().map(|stage| &mut stage.body);
                 [&mut tasks.alone, &mut tasks.loads].into_iter().chain(stages).collect()
             }
+            Op::Propagate(p) => vec![&mut p.alone, &mut p.send.body, &mut p.merge.body],
             _ => Vec::new(),
         }
     }

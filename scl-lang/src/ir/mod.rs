@@ -8,12 +8,14 @@
 mod edit;
 mod layout;
 mod print;
+mod propagate;
 mod properties;
 mod tasks;
 mod verify;
 mod visit;
 
 pub use layout::{Layout, LayoutRule, Owner, Topology};
+pub use propagate::{Lambda, Propagate};
 pub use tasks::{Collective, Items, Meeting, Stage, TaskForm, Tasks};
 pub use verify::verify;
 
@@ -106,6 +108,15 @@ pub enum Op {
         value: Atom,
     },
     Paste(Paste),
+    /// Changes an element where it lies. Only the passes that a plan derives from an optimised program have one, and
+    /// whoever launches them sees to it that their points do not race.
+    Poke {
+        column: Var,
+        index: Atom,
+        value: Atom,
+    },
+    /// In such a pass, the first element of a column of bools that another thread may set at any time.
+    Poll(Var),
 
     If {
         condition: Atom,
@@ -121,6 +132,7 @@ pub enum Op {
         values: Vec<Atom>,
     },
     Tasks(Box<Tasks>),
+    Propagate(Box<Propagate>),
     Collective(Box<Collective>),
     /// Of one of [`Program::functions`].
     Call {
@@ -196,6 +208,8 @@ pub struct Loop {
     pub expect: Option<Atom>,
     /// Whether it belongs to a `kernel`, and so is sequential by the author's choice.
     pub in_kernel: bool,
+    /// What `@on` asked for.
+    pub on: Option<UnitKind>,
 }
 
 /// The one parallel primitive: `body` runs for each point of an index space, as if in row-major order, and

@@ -66,6 +66,12 @@ impl Printer<'_> {
                     self.section(&format!("in the {kind} ({})", self.typed(&stage.params)), &stage.body)
                 })
             }
+            Op::Propagate(propagate) => {
+                self.section(&format!("{head} alone"), &propagate.alone)?;
+                [("sending", &propagate.send), ("merging", &propagate.merge)].into_iter().try_for_each(
+                    |(verb, f)| self.section(&format!("{verb} ({})", self.typed(&f.params)), &f.body),
+                )
+            }
             _ => self.line(&head),
         }
     }
@@ -88,6 +94,9 @@ impl Printer<'_> {
             Op::Literal(atoms) => return format!("[{}]", self.list(atoms)),
             Op::Load { column, index } => return format!("{}[{}]", self.atom(*column), self.atom(*index)),
             Op::Store { .. } => "store".into(),
+            Op::Poke { .. } => "poke".into(),
+            Op::Poll(_) => "poll".into(),
+            Op::Propagate(_) => "propagate".into(),
             Op::Paste(paste) => if paste.truncate { "paste_as_end" } else { "paste" }.into(),
             Op::If { condition, .. } => return format!("if {}", self.atom(*condition)),
             Op::Loop(repeated) => return self.loop_head(repeated),

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Atom, Block, Loop, Op, Pass, Program, Sink, SinkKind, Stmt, Tasks, Var};
+use super::{Atom, Block, Loop, Op, Pass, Program, Propagate, Sink, SinkKind, Stmt, Tasks, Var};
 use crate::data::LeafType;
 use crate::fault::Fault;
 use crate::types::{ScalarType, Type};
@@ -95,6 +95,7 @@ impl Verifier<'_> {
             Op::Loop(repeated) => self.repeated(repeated, &results),
             Op::Pass(pass) => self.pass(pass, &stmt.results),
             Op::Tasks(tasks) => self.tasks(tasks, &results),
+            Op::Propagate(propagate) => self.propagate(propagate, &results),
             op => {
                 let (takes, gives) = self.signature(op, &self.types(&operands), &results)?;
                 self.expect(&operands, &takes)?;
@@ -151,7 +152,10 @@ impl Verifier<'_> {
             Op::Interpret { .. } | Op::Extern { .. } | Op::Collective(_) => {
                 (operands.to_vec(), results.to_vec())
             }
-            Op::If { .. } | Op::Loop(_) | Op::Pass(_) | Op::Tasks(_) => return Err("it has blocks".into()),
+            Op::Poke { .. } | Op::Poll(_) => return Err("only a plan may use memory in place".into()),
+            Op::If { .. } | Op::Loop(_) | Op::Pass(_) | Op::Tasks(_) | Op::Propagate(_) => {
+                return Err("it has blocks".into());
+            }
         })
     }
 
@@ -177,6 +181,20 @@ impl Verifier<'_> {
         let last: Vec<Atom> =
             tasks.last_stages().iter().flat_map(|stage| stage.body.yields.clone()).collect();
         self.expect(&last, results)
+    }
+
+    fn propagate(&mut self, propagate: &Propagate, results: &[LeafType]) -> Verdict {
+        require(self.sinks.is_empty(), "a propagation stands inside a pass")?;
+        self.expect(&propagate.values, results)?;
+        self.block(&[], &propagate.alone)?;
+        self.expect(&propagate.alone.yields, results)?;
+        let value: Vec<_> = results.iter().map(|ty| LeafType::Scalar(ty.scalar())).collect();
+        for (f, takes, gives) in [(&propagate.send, &[INT][..], INT), (&propagate.merge, &value[..], BOOL)] {
+            self.block(&f.params, &f.body)?;
+            self.expect(&f.params, &[takes, &value].concat())?;
+            self.expect(&f.body.yields, &[&[gives], &value[..]].concat())?;
+        }
+        Ok(())
     }
 
     fn pass(&mut self, pass: &Pass, results: &[Var]) -> Verdict {

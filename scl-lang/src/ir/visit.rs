@@ -13,7 +13,15 @@ impl Op {
             Op::Select(a, b, c) => vec![*a, *b, *c],
             Op::Check { holds, values, .. } => [&[*holds], &values[..]].concat(),
             Op::Load { column, index } => vec![(*column).into(), *index],
-            Op::Store { column, index, value } => vec![(*column).into(), *index, *value],
+            Op::Store { column, index, value } | Op::Poke { column, index, value } => {
+                vec![(*column).into(), *index, *value]
+            }
+            Op::Poll(column) => vec![(*column).into()],
+            Op::Propagate(p) => {
+                let columns =
+                    [p.offsets, p.sources].into_iter().chain(p.values.iter().copied()).map(Atom::from);
+                [p.vertices, p.first_row, p.source_count].into_iter().chain(p.levels).chain(columns).collect()
+            }
             Op::Paste(p) => vec![p.column.into(), p.at, p.source.into(), p.from, p.count],
             Op::Loop(l) => [l.limit.as_slice(), &[l.enter], &l.inits, l.expect.as_slice()].concat(),
             Op::Pass(pass) => {
@@ -54,6 +62,7 @@ impl Op {
             Op::Tasks(tasks) => {
                 [&tasks.alone, &tasks.loads].into_iter().chain(tasks.stages.iter().map(|s| &s.body)).collect()
             }
+            Op::Propagate(p) => vec![&p.alone, &p.send.body, &p.merge.body],
             _ => Vec::new(),
         }
     }
@@ -73,6 +82,7 @@ impl Op {
                 binders
             }
             Op::Tasks(tasks) => tasks.stages.iter().flat_map(|stage| stage.params.iter().copied()).collect(),
+            Op::Propagate(p) => [&p.send.params[..], &p.merge.params].concat(),
             _ => Vec::new(),
         }
     }

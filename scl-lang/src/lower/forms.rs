@@ -40,6 +40,7 @@ impl<'a> Lowerer<'a> {
         Value::Array(match form {
             Form::Extent(_, axis) => return Value::Scalar(array(0).extents[*axis]),
             Form::Reduce { .. } => return self.reduce(&array(0), &values[1], &functions[0]),
+            Form::Propagate { .. } => return self.propagate([0, 1, 2].map(array), functions),
             Form::Partition(_) => return self.partition(functions),
             Form::Choose(_) => return self.choose(functions),
             Form::TeamSize => return Value::Scalar(self.size_and_children()[0]),

@@ -156,8 +156,8 @@ impl<'a> Lowerer<'a> {
             result = result.clone().borrowing_like(&next);
             [vec![again], this.atoms(&next, Passing::WithStarts)].concat()
         });
-        let in_kernel = self.context.in_kernel;
-        let repeated = Loop { counter, limit, enter, params, inits, body, expect, in_kernel };
+        let (in_kernel, on) = (self.context.in_kernel, self.context.on);
+        let repeated = Loop { counter, limit, enter, params, inits, body, expect, in_kernel, on };
         self.push(results, Op::Loop(Box::new(repeated)));
         result
     }

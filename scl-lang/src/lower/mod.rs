@@ -15,6 +15,7 @@ mod forms;
 mod layouts;
 mod loops;
 mod periodic;
+mod propagate;
 mod rearrange;
 mod scatter;
 mod splice;
@@ -97,6 +98,8 @@ struct Context {
     /// A position in [`Lowerer::layouts`].
     layout: Option<usize>,
     expect: Option<Atom>,
+    /// What `@async` asked for.
+    levels: Option<Atom>,
     crew: Crew,
     in_kernel: bool,
     /// Whether it is inside a pass, a kernel or a recursive function.
@@ -117,6 +120,7 @@ impl Context {
             on: None,
             layout: None,
             expect: None,
+            levels: None,
             crew: Crew::Team(0),
             in_kernel: false,
             nested: false,

@@ -27,6 +27,7 @@ impl<'a> Lowerer<'a> {
             match attribute {
                 Attribute::On(unit) => self.context.on = Some(*unit),
                 Attribute::Expect(trips) => self.context.expect = Some(self.expr(trips)?.scalar()),
+                Attribute::Async(levels) => self.context.levels = Some(self.expr(levels)?.scalar()),
                 Attribute::Cost(_) => {}
                 Attribute::Layout(owner) => self.set_owner(owner)?,
                 Attribute::Topology(topology) => self.set_topology(topology)?,

@@ -231,7 +231,9 @@ fn expr_children(expr: &Expr) -> (Vec<&Expr>, Vec<Node<'_>>) {
 
 fn attribute_exprs(attributes: &[Attribute]) -> impl Iterator<Item = &Expr> {
     attributes.iter().flat_map(|attribute| match attribute {
-        Attribute::Expect(value) | Attribute::Cost(value) => std::slice::from_ref(value),
+        Attribute::Expect(value) | Attribute::Cost(value) | Attribute::Async(value) => {
+            std::slice::from_ref(value)
+        }
         Attribute::Layout(Owner::Cyclic(length)) => length.as_slice(),
         Attribute::Layout(Owner::Function(f)) | Attribute::Topology(Topology::Function(f)) => &f.captured,
         Attribute::On(_) | Attribute::Layout(_) | Attribute::Topology(_) => &[],
@@ -263,6 +265,9 @@ pub fn form_operands(form: &Form) -> (Vec<&Expr>, Vec<&Closure>) {
         Form::Segment { array, lengths } => (vec![array, lengths], Vec::new()),
         Form::Reshape { array, extents } => (std::iter::once(array).chain(extents).collect(), Vec::new()),
         Form::Scatter { array, indices, values, op } => (vec![array, indices, values], vec![op]),
+        Form::Propagate { rows, start, sources, send, merge, plain } => {
+            (vec![rows, start, sources], vec![send, merge, plain])
+        }
         Form::SortBy { array, key } => (vec![array], key.iter().collect()),
         Form::Pipe { items, stages } => (vec![items], stages.iter().map(|stage| &stage.f).collect()),
         Form::Partition(closures) | Form::Choose(closures) => (Vec::new(), closures.iter().collect()),

@@ -37,6 +37,7 @@ impl Machine<'_> {
             Form::Partition(parts) => {
                 parts.iter().map(|part| self.run_task(part, span)).collect::<Outcome<_>>().map(Value::tuple)
             }
+            Form::Propagate { plain, .. } => self.run_task(plain, span),
             Form::Choose(alternatives) => self.run_task(&alternatives[0], span),
             Form::TeamSize | Form::TeamChildren => Ok(Value::int(1)),
             Form::Spmd(f) => Ok(Value::list(vec![self.run_worker(f, span)?])),

@@ -91,7 +91,7 @@ impl Liveness {
                 self.cycle(&stmt.results, &[&repeated.params], &repeated.inits, &repeated.body);
             }
             Op::Pass(pass) => self.pass(pass, &stmt.results),
-            Op::Tasks(_) => {
+            Op::Tasks(_) | Op::Propagate(_) => {
                 self.mark(stmt.op.operands());
                 for block in stmt.op.blocks() {
                     self.mark(block.yields.iter().copied());

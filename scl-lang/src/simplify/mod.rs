@@ -13,7 +13,7 @@ pub(crate) mod fold;
 mod ranges;
 mod rewrite;
 
-use crate::ir::{Block, Op, Program};
+use crate::ir::{Block, Op, Program, Vars};
 
 /// Each round is linear in the size of the program, and stopping early only leaves it less simple.
 const MOST_ROUNDS: usize = 8;
@@ -31,6 +31,11 @@ pub fn simplify(program: &mut Program) {
             }
         }
     }
+}
+
+/// Only removes what the yields of `body` do not need.
+pub fn prune(body: &mut Block, vars: &mut Vars) {
+    dead::remove(body, vars, false);
 }
 
 fn size(body: &Block) -> usize {

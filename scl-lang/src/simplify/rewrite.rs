@@ -6,7 +6,7 @@ use super::columns::Contents;
 use super::copies;
 use super::facts::{Facts, Formula};
 use super::ranges::Range;
-use crate::ir::{Atom, Axis, Block, Loop, Op, Pass, Stmt, Tasks, Var, Vars};
+use crate::ir::{Atom, Axis, Block, Loop, Op, Pass, Propagate, Stmt, Tasks, Var, Vars};
 use crate::scalar::{Binary, Unary};
 use crate::source::Site;
 
@@ -156,6 +156,7 @@ impl Rewriter<'_> {
             Op::Loop(repeated) => self.repeat(results, repeated),
             Op::Pass(pass) => self.pass(results, pass),
             Op::Tasks(tasks) => self.tasks(results, tasks),
+            Op::Propagate(propagate) => self.propagate(results, propagate),
             _ => self.push(results, op),
         }
     }
@@ -217,6 +218,16 @@ impl Rewriter<'_> {
             self.leave(&mut stage.body);
         }
         self.push(results, Op::Tasks(tasks));
+    }
+
+    fn propagate(&mut self, results: Vec<Var>, mut propagate: Box<Propagate>) {
+        self.enter(false, &[]);
+        self.leave(&mut propagate.alone);
+        for lambda in [&mut propagate.send, &mut propagate.merge] {
+            self.enter(true, &lambda.params);
+            self.leave(&mut lambda.body);
+        }
+        self.push(results, Op::Propagate(propagate));
     }
 
     fn pass(&mut self, results: Vec<Var>, mut pass: Box<Pass>) {

@@ -92,6 +92,12 @@ SPP_INLINE void spp_call(spp_frame *frame, long statement, const spp_value *args
   if (frame->runtime->call(frame->runtime->context, statement, args, results)) SPP_FAIL(ULONG_MAX, 0, 0, 0);
 }
 
+// Reads a flag that another thread sets. That thread also watches this one's stores, so none may be put off.
+SPP_INLINE bool spp_poll(spp_column flag) {
+  __asm__ volatile("" ::: "memory");
+  return __atomic_load_n(BOOL(flag), __ATOMIC_RELAXED);
+}
+
 SPP_INLINE spp_column spp_share(spp_column column) {
   if (column.owned) SPP_REFERENCES(column)++;
   return column;

@@ -85,6 +85,7 @@ impl Executor<'_> {
         let (mut joint, mut startup) = (Ledger::default(), 0.0);
         for Account { ledger, outside, trips } in accounts {
             ledger.entries.into_iter().for_each(|(entry, tally)| joint.add_beside(entry, tally));
+            self.ledger.branches.extend(ledger.branches);
             startup = outside.startup.max(startup);
             add_trips(&mut self.task_trips, &trips);
         }

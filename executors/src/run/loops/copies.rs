@@ -1,0 +1,106 @@
+//! Reductions into arrays: each worker combines into a copy of its own, and the copies are merged in order.
+
+use std::time::Instant;
+
+use scl_lang::fault::{Fault, FaultKind};
+use scl_lang::scalar::{Binary, Scalar};
+use scl_lang::tree::UnitKind;
+use spp_placement::ledger::Activity;
+use spp_placement::loops::{Branch, Findings, neutral};
+
+use super::{Ran, Total, Trips};
+use crate::native::Memory;
+use crate::run::array::Column;
+use crate::run::cpu::cuts;
+use crate::run::executor::{Executor, Stop};
+
+impl Trips<'_> {
+    /// The position of each column that is only combined into, with the operation.
+    fn combined(&self) -> impl Iterator<Item = (usize, Binary)> {
+        self.hybrid
+            .columns
+            .iter()
+            .enumerate()
+            .filter_map(|(position, column)| Some((position, column.combined?)))
+    }
+}
+
+impl Executor<'_> {
+    pub(super) fn with_copies(&mut self, trips: &Trips, findings: &Findings) -> Ran {
+        let Some(writes) = self.writes_of_parts(trips, findings) else {
+            return self.in_order(trips, Branch::TestFailed);
+        };
+        for (position, op) in trips.combined() {
+            self.replicate(trips.changed(position))?;
+            let array = &mut *trips.changed(position).borrow_mut();
+            array.leave_devices();
+            if self.transport.rank() > 0 {
+                clear(self.host_of(array)?, op);
+            }
+        }
+        let results = self.in_parts(trips, &writes, |this| {
+            let since = Instant::now();
+            let own = this.on_threads_with_copies(trips)?;
+            this.join_ranks(trips, own, since)
+        })?;
+        if self.team.ranks > 1 {
+            trips.combined().try_for_each(|(position, op)| self.merge_ranks(trips.changed(position), op))?;
+        }
+        Ok((Branch::Copies, results))
+    }
+
+    /// The first thread works on the columns themselves.
+    fn on_threads_with_copies(&mut self, trips: &Trips) -> Result<Result<Total, Fault>, Stop> {
+        let launch = &trips.launch;
+        let points = launch.cut.rank(&self.team, self.transport.rank());
+        let blocks = cuts(&points, launch.cut.width, launch.threads(&self.team, &points), None);
+        let shape = |(position, op): (usize, Binary)| {
+            let array = trips.changed(position).borrow();
+            (trips.hybrid.columns[position].var, array.ty, array.len, op)
+        };
+        let shapes: Vec<_> = trips.combined().map(shape).collect();
+        let (operands, code, pass) = (trips.operands(), &*self.code, launch.pass);
+        let too_large =
+            self.fault(FaultKind::OutOfMemory, &[shapes.iter().map(|shape| shape.2 as i64).sum()]);
+        let block = |k: usize| {
+            let mut copies = Vec::new();
+            for &(var, ty, len, op) in shapes.iter().filter(|_| k > 0) {
+                let mut copy = Memory::new(ty, len).ok_or_else(|| too_large.clone())?;
+                clear(&mut copy, op);
+                copies.push((var, copy));
+            }
+            let own = copies.iter().fold(operands.clone(), |own, (var, copy)| own.with(*var, copy));
+            let total = Total::of(&own.bind(code), pass, blocks[k].clone())?;
+            Ok((total, copies))
+        };
+        let mut totals = Vec::new();
+        for done in self.pool.map(blocks.len(), blocks.len(), block) {
+            for ((position, op), (_, copy)) in
+                trips.combined().zip(done.iter().flat_map(|(_, copies)| copies))
+            {
+                merge(self.host_of(&mut trips.changed(position).borrow_mut())?, op, |index| copy.get(index));
+            }
+            totals.push(done.map(|(total, _)| total));
+        }
+        Ok(Total::joined(&operands.bind(code), pass, totals))
+    }
+
+    fn merge_ranks(&mut self, column: &Column, op: Binary) -> Result<(), Stop> {
+        let (since, array) = (Instant::now(), &mut *column.borrow_mut());
+        let (ty, len, memory) = (array.ty, array.len, self.host_of(array)?);
+        let all = self.gather(&(0..len).map(|index| memory.get(index).to_bits()).collect::<Vec<_>>());
+        clear(memory, op);
+        all.chunks(len.max(1)).for_each(|rank| merge(memory, op, |index| Scalar::from_bits(ty, rank[index])));
+        self.charge(Activity::Collective, UnitKind::Cpu, 8 * len as u64, since.elapsed().as_secs_f64());
+        Ok(())
+    }
+}
+
+fn clear(memory: &mut Memory, op: Binary) {
+    let neutral = neutral(op, memory.ty());
+    (0..memory.len()).for_each(|index| memory.set(index, neutral));
+}
+
+fn merge(memory: &mut Memory, op: Binary, later: impl Fn(usize) -> Scalar) {
+    (0..memory.len()).for_each(|index| memory.set(index, op.apply(memory.get(index), later(index))));
+}

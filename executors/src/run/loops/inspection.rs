@@ -1,0 +1,183 @@
+//! Lists the elements that the trips of a loop will touch, and runs the loop as that allows. What it finds is kept
+//! for as long as the indices stay the same.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
+
+use scl_lang::scalar::Scalar;
+use scl_lang::tree::UnitKind;
+use spp_placement::ledger::Activity;
+use spp_placement::loops::{Branch, Inspector};
+use spp_placement::walk::Value;
+
+use super::levels::Levels;
+use super::{Ran, Trips};
+use crate::codegen::RECORD_HEAD;
+use crate::native::BoundPass;
+use crate::run::executor::{Executor, Stop};
+use crate::run::operands::Operands;
+
+/// The simple operations of the trips that are listed at a time, so that their list stays in the cache.
+const SLAB_WORK: u64 = 1 << 19;
+const LEAST_SLAB: usize = 2048;
+/// After this many inspections that should have served again and did not, no more are made.
+const MOST_WASTED: usize = 2;
+
+pub(super) enum Inspection {
+    /// On ranks, with the cells that this one writes.
+    Independent(Vec<usize>),
+    Levels(Levels),
+    Dependent,
+}
+
+/// The accesses of all trips. A *cell* is an element of one of the changed columns, and the *code* of an access is
+/// twice its cell, plus 1 for a write.
+pub(super) struct Listing<'a> {
+    bound: BoundPass<'a>,
+    pub trips: usize,
+    pub cells: usize,
+    slab: usize,
+}
+
+/// The accesses of consecutive trips.
+pub(super) struct Slab<'a> {
+    pub trips: Range<usize>,
+    makers: &'a [i64],
+    pub codes: &'a [i64],
+}
+
+impl Slab<'_> {
+    /// Each trip that makes any accesses, with their positions among the codes.
+    pub fn by_trip(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let next = |end: &mut usize, own: &[i64]| {
+            Some((own[0] as usize, std::mem::replace(end, *end + own.len())..*end))
+        };
+        self.makers.chunk_by(|a, b| a == b).scan(0, next)
+    }
+}
+
+impl Listing<'_> {
+    /// `None` if `visit` gives that, or if an index is out of range, which the loop itself will report.
+    pub fn each_slab(&self, mut visit: impl FnMut(Slab) -> Option<()>) -> Option<()> {
+        (0..self.trips).step_by(self.slab).try_for_each(|first| {
+            let trips = first..self.trips.min(first + self.slab);
+            let lists = self.bound.run(trips.clone(), None, &mut [0; RECORD_HEAD + 1]).ok()?;
+            let (makers, codes) = (lists[0].ints(), lists[1].ints());
+            let highest = codes.iter().fold(0, |highest, &code| highest.max(code as u64));
+            (highest / 2 < self.cells as u64).then(|| visit(Slab { trips, makers, codes }))?
+        })
+    }
+
+    /// If no trip touches a cell that another writes, the cells that the trips `own` write.
+    fn independent(&self, own: Range<usize>) -> Option<Vec<usize>> {
+        // A bit for each code.
+        let (mut seen, mut written) = (vec![0u64; self.cells.div_ceil(32)], Vec::new());
+        self.each_slab(|slab| {
+            slab.by_trip().try_for_each(|(trip, at)| {
+                let codes = slab.codes[at].iter().map(|&code| code as usize);
+                let clashes = |code: usize| seen[code / 64] >> (code & 62) & (2 | code as u64 & 1);
+                let clashing = codes.clone().fold(0, |any, code| any | clashes(code));
+                codes.clone().for_each(|code| seen[code / 64] |= 1 << (code % 64));
+                if own.contains(&trip) {
+                    written.extend(codes.filter(|code| code % 2 == 1).map(|code| code / 2));
+                }
+                (clashing == 0).then_some(())
+            })
+        })?;
+        Some(written)
+    }
+}
+
+impl Executor<'_> {
+    pub(super) fn inspected(&mut self, trips: &Trips, levels: bool, reused: bool) -> Ran {
+        let inspector = trips.hybrid.inspector.as_ref().expect("bug in spp: a loop has no inspector");
+        let key = self.inspection_key(trips, inspector);
+        let history = self.loops.entry(trips.hybrid.trips).or_default();
+        let known = history.inspection.clone().filter(|(known, _)| *known == key);
+        history.wasted = if known.is_some() { 0 } else { history.wasted + usize::from(reused) };
+        let inspection = match known {
+            Some((_, inspection)) => inspection,
+            None if reused && history.wasted > MOST_WASTED => return self.in_order(trips, Branch::Untested),
+            None => Rc::new(self.inspect_trips(trips, inspector, levels)?),
+        };
+        self.loops.entry(trips.hybrid.trips).or_default().inspection = Some((key, inspection.clone()));
+        match &*inspection {
+            Inspection::Independent(_) if self.team.ranks == 1 => {
+                self.on_own_threads(trips, Branch::Inspected)
+            }
+            Inspection::Independent(written) => self.across_ranks(trips, written),
+            Inspection::Levels(levels) if self.pool.side_by_side() >= levels.threads() => {
+                Ok((Branch::Levels, self.on_each_rank(trips, |this| this.in_levels(trips, levels))?))
+            }
+            Inspection::Levels(_) | Inspection::Dependent => self.in_order(trips, Branch::Dependent),
+        }
+    }
+
+    fn inspection_key(&self, trips: &Trips, inspector: &Inspector) -> Vec<u64> {
+        let args = &trips.launch.args;
+        let given =
+            self.plan.steps[inspector.step.0].captures.iter().filter(|var| args.step.captures.contains(var));
+        let identity = |&var| match &args.values[args.step.slot(var)] {
+            Value::Column(column) => column.borrow().version,
+            other => other.scalar().map_or(0, Scalar::to_bits),
+        };
+        given.map(identity).collect()
+    }
+
+    fn inspect_trips(
+        &mut self,
+        trips: &Trips,
+        inspector: &Inspector,
+        levels: bool,
+    ) -> Result<Inspection, Stop> {
+        self.have_code(&[inspector.step])?;
+        self.gather_operands(trips)?;
+        let (since, launch, plan, code) =
+            (Instant::now(), &trips.launch, self.plan.clone(), self.code.clone());
+        let length_of = |column| launch.args.column(column).borrow().len;
+        let operands = Operands::new(&plan.steps[inspector.step.0], &launch.args);
+        let operands =
+            inspector.lengths.iter().fold(operands, |all, &(var, of)| all.with_count(var, length_of(of)));
+        let longest = trips.all_changed().map(|column| column.borrow().len).max().unwrap_or(0);
+        let listing = Listing {
+            bound: operands.bind(&code),
+            trips: launch.cut.size(),
+            cells: longest * trips.hybrid.columns.len(),
+            slab: LEAST_SLAB.max((SLAB_WORK / launch.work) as usize),
+        };
+        let own = if self.team.ranks > 1 { launch.cut.rank(&self.team, self.transport.rank()) } else { 0..0 };
+        // Levels take the trips out of their order.
+        let schedule = || {
+            (levels && launch.pass.may_interleave()).then(|| Levels::of(&listing, launch.work, &self.team))?
+        };
+        let found = listing
+            .independent(own)
+            .map(Inspection::Independent)
+            .or_else(|| schedule().map(Inspection::Levels));
+        self.prolong_kernel(UnitKind::Cpu, since);
+        Ok(found.unwrap_or(Inspection::Dependent))
+    }
+
+    /// Each rank runs its own trips, and then tells the others what it has written.
+    fn across_ranks(&mut self, trips: &Trips, written: &[usize]) -> Ran {
+        self.gather_operands(trips)?;
+        let since = Instant::now();
+        let own = self.in_blocks(trips, &trips.launch.cut.rank(&self.team, self.transport.rank()));
+        let results = self.join_ranks(trips, own, since)?;
+
+        let (since, count) = (Instant::now(), trips.hybrid.columns.len());
+        let mut arrays: Vec<_> = trips.all_changed().map(|column| column.borrow_mut()).collect();
+        let news =
+            |&cell: &usize| [cell as i64, arrays[cell % count].memory().get(cell / count).to_bits() as i64];
+        for words in self.tell_all(written.iter().flat_map(news).collect()) {
+            for &[cell, bits] in words.as_chunks().0 {
+                let memory = self.host_of(&mut arrays[cell as usize % count])?;
+                memory.set(cell as usize / count, Scalar::from_bits(memory.ty(), bits as u64));
+            }
+        }
+        let bytes = 16 * written.len() * (self.team.ranks - 1);
+        self.charge(Activity::Exchange, UnitKind::Cpu, bytes as u64, since.elapsed().as_secs_f64());
+        Ok((Branch::Inspected, results))
+    }
+}

@@ -1,0 +1,165 @@
+//! Runs the trips of a loop side by side, in the order that the walker has chosen.
+
+mod copies;
+mod inspection;
+mod levels;
+mod parts;
+mod speculation;
+mod total;
+mod wavefront;
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
+
+use scl_lang::fault::Fault;
+use scl_lang::tree::UnitKind;
+use spp_placement::ledger::Activity;
+use spp_placement::loops::{Branch, Hybrid};
+use spp_placement::walk::{Launch, Order, SharedLoop, Value};
+
+use super::array::Column;
+use super::cpu::{Batch, cuts};
+use super::executor::{Executor, Stop, Values};
+use super::operands::Operands;
+use super::records::Partials;
+use inspection::Inspection;
+use total::Total;
+
+/// Blocks of trips for each thread, if they differ in cost.
+const BLOCKS: usize = 32;
+
+/// What the earlier runs of one loop have shown.
+#[derive(Default)]
+pub(super) struct History {
+    /// The latest, with the scalars and the versions of the columns that it read.
+    inspection: Option<(Vec<u64>, Rc<Inspection>)>,
+    /// The inspections in a row that were never used again.
+    wasted: usize,
+    speculation_failed: bool,
+}
+
+/// A loop that is about to run. Its changed columns are its own.
+struct Trips<'a> {
+    hybrid: &'a Hybrid,
+    launch: Launch<'a, Column>,
+}
+
+/// The way that a loop ran, and the results of its pass.
+type Ran = Result<(Branch, Vec<Value<Column>>), Stop>;
+
+impl Trips<'_> {
+    fn changed(&self, position: usize) -> &Column {
+        self.launch.args.column(self.hybrid.columns[position].var)
+    }
+
+    fn all_changed(&self) -> impl Iterator<Item = &Column> + Clone {
+        (0..self.hybrid.columns.len()).map(|position| self.changed(position))
+    }
+
+    fn operands(&self) -> Operands<'_> {
+        Operands::new(self.launch.args.step, &self.launch.args)
+    }
+
+    fn all(&self) -> Range<usize> {
+        0..self.launch.cut.size()
+    }
+}
+
+impl Executor<'_> {
+    pub(super) fn run_loop(
+        &mut self,
+        SharedLoop { hybrid, mut launch, order, .. }: SharedLoop<Column>,
+    ) -> Values {
+        self.have_code(&[hybrid.trips])?;
+        for changed in &hybrid.columns {
+            let shared = launch.args.take(changed.var);
+            let len = shared.borrow().len;
+            launch.args.values[launch.args.step.slot(changed.var)] =
+                Value::Column(self.own(shared, len, len)?);
+        }
+        self.balance(&launch)?;
+        let trips = Trips { hybrid, launch };
+        let (branch, totals) = match order {
+            Order::Any(findings, branch) => match self.writes_of_parts(&trips, &findings) {
+                Some(writes) => {
+                    (branch, self.in_parts(&trips, &writes, |this| this.run_pass(&trips.launch))?)
+                }
+                None => self.on_own_threads(&trips, branch)?,
+            },
+            Order::Copies(findings) => self.with_copies(&trips, &findings)?,
+            Order::Wavefront { findings, wave, least_width, across_ranks } => {
+                self.wavefront(&trips, &findings, (wave, least_width), across_ranks)?
+            }
+            Order::Inspected { levels, reused } => self.inspected(&trips, levels, reused)?,
+            Order::Speculative => self.speculate(&trips)?,
+        };
+        self.ledger.branches.insert((hybrid.trips, branch));
+        for column in trips.all_changed() {
+            column.borrow_mut().renew(self.next_serial(), self.current);
+        }
+        Ok(trips.all_changed().cloned().map(Value::Column).chain(totals).collect())
+    }
+
+    /// Gives every rank all operands on its host, where alone the changed ones are then valid.
+    fn gather_operands(&mut self, trips: &Trips) -> Result<(), Stop> {
+        trips
+            .launch
+            .args
+            .values
+            .iter()
+            .filter_map(Value::column)
+            .try_for_each(|column| self.replicate(column))?;
+        trips.all_changed().for_each(|column| column.borrow_mut().leave_devices());
+        Ok(())
+    }
+
+    /// Has each rank do all of `work` on whole operands, which gives the record of all trips.
+    fn on_each_rank(&mut self, trips: &Trips, work: impl FnOnce(&Self) -> Result<Total, Fault>) -> Values {
+        self.gather_operands(trips)?;
+        let since = Instant::now();
+        let total = work(self);
+        self.charge_trips(trips, &trips.all(), since);
+        Ok(self.results_of(&trips.launch, Vec::new(), Vec::new(), total?.record()))
+    }
+
+    fn in_order(&mut self, trips: &Trips, why: Branch) -> Ran {
+        let run = |this: &Self| Total::of(&trips.operands().bind(&this.code), trips.launch.pass, trips.all());
+        Ok((why, self.on_each_rank(trips, run)?))
+    }
+
+    /// Runs rows of trips that are independent, on every rank alike.
+    fn on_own_threads(&mut self, trips: &Trips, branch: Branch) -> Ran {
+        let branch = if self.team.threads() > 1 { branch } else { Branch::OneThread };
+        Ok((branch, self.on_each_rank(trips, |this| this.in_blocks(trips, &trips.all()))?))
+    }
+
+    /// Shares independent rows of trips among the threads.
+    fn in_blocks(&self, trips: &Trips, points: &Range<usize>) -> Result<Total, Fault> {
+        let (launch, operands) = (&trips.launch, trips.operands());
+        let (bound, threads) = (operands.bind(&self.code), launch.threads(&self.team, points));
+        let blocks =
+            cuts(points, launch.cut.width, threads * if launch.plan.uneven { BLOCKS } else { 1 }, None);
+        let (recorder, step, pass) = (self.recorder, launch.args.step.id, launch.pass);
+        let block = |k: usize| {
+            let _span = recorder.span(step, "batch").item(blocks[k].start);
+            Total::of(&bound, pass, blocks[k].clone())
+        };
+        Total::joined(&bound, pass, self.pool.map(threads, blocks.len(), block))
+    }
+
+    /// The results of the pass, from what each rank has made of its own trips since a time.
+    fn join_ranks(&mut self, trips: &Trips, own: Result<Total, Fault>, since: Instant) -> Values {
+        let points = trips.launch.cut.rank(&self.team, self.transport.rank());
+        self.charge_trips(trips, &points, since);
+        let batch = |total: Total| Batch { points, record: total.record().to_vec(), appended: Vec::new() };
+        let partials = own.map(|total| Partials { batches: vec![batch(total)], devices: Vec::new() });
+        let (_, prefixes) = self.reduce(&trips.launch, partials)?;
+        Ok(self.results_of(&trips.launch, Vec::new(), Vec::new(), prefixes.last().map_or(&[], Vec::as_slice)))
+    }
+
+    fn charge_trips(&mut self, trips: &Trips, points: &Range<usize>, since: Instant) {
+        let bytes = self.bytes(&trips.launch, (0, points), None);
+        self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+    }
+}

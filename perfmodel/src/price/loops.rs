@@ -1,0 +1,84 @@
+//! The price of a loop whose trips run side by side, and of a `propagate`.
+
+use scl_lang::tree::UnitKind;
+use spp_placement::ledger::{Activity, Entry};
+use spp_placement::walk::{Order, Propagation, SharedLoop, Value};
+
+use super::pricer::{Pricer, Values};
+use super::residency::Column;
+use crate::Bound;
+use crate::sample::Summary;
+
+/// The factor by which the time of a `propagate` may be off.
+const PROPAGATION_ERROR: f64 = 3.0;
+
+const INSPECTION: &str = "an inspection is taken to find room for the trips of this loop to run side by side";
+const SPECULATION: &str = "the speculation on this loop is taken to succeed";
+const ONE_VISIT: &str =
+    "this `propagate` is taken to reach every vertex once, in levels that are wide enough to share";
+
+impl<'p> Pricer<'_, 'p> {
+    /// The trips are priced as a pass, and what their order adds as a share of that.
+    pub fn price_loop(
+        &mut self,
+        SharedLoop { hybrid, launch, order, overhead }: SharedLoop<Column<'p>>,
+    ) -> Values<'p> {
+        let (site, ranks) = (launch.args.step.site(), self.units.team.ranks as f64);
+        let changed: Vec<_> = hybrid
+            .columns
+            .iter()
+            .map(|column| (column.var, launch.args.column(column.var).clone()))
+            .collect();
+        let (assumption, on_each_rank) = match order {
+            Order::Any(..) | Order::Copies(_) => (None, false),
+            Order::Wavefront { across_ranks, .. } => (None, !across_ranks),
+            Order::Inspected { levels, reused } => (Some(INSPECTION), levels && reused),
+            Order::Speculative => (Some(SPECULATION), true),
+        };
+        assumption.into_iter().for_each(|text| self.assume(site, text.into()));
+        let (totals, seconds) = self.timing(|this| this.price_pass(launch));
+        let extra = seconds * ((1.0 + overhead) * if on_each_rank { ranks } else { 1.0 } - 1.0);
+        self.spend(Bound::Arithmetic, extra);
+        self.prolong(extra);
+        self.doubt(assumption.map_or(0.0, |_| seconds * (self.units.team.workers() as f64).ln()));
+        let renewed = |(var, old): (_, Column<'p>)| {
+            let new = self.hold(var, Summary::unknown(old.borrow().summary.length));
+            new.column().into_iter().for_each(|new| new.borrow_mut().copies = old.borrow().copies.clone());
+            new
+        };
+        changed.into_iter().map(renewed).chain(totals).collect()
+    }
+
+    pub fn price_propagation(
+        &mut self,
+        Propagation { args, every_vertex, .. }: Propagation<Column<'p>>,
+    ) -> Values<'p> {
+        let (step, vertices) = (args.step, every_vertex.cut.size());
+        self.assume(step.site(), ONE_VISIT.into());
+        let seconds = self.timing(|this| this.price_pass(every_vertex)).1;
+        self.doubt(seconds * PROPAGATION_ERROR.ln());
+        self.current = Some(step.id);
+        self.note(Activity::Kernel, UnitKind::Cpu, 0.0, seconds);
+        let results: Values =
+            step.stmt.results.iter().map(|&var| self.hold(var, Summary::unknown(vertices))).collect();
+        for column in results.iter().filter_map(Value::column) {
+            column.borrow_mut().copies[0].valid = self.own_block(vertices);
+        }
+        results
+    }
+
+    /// Adds to the time of the kernel that the current step has called.
+    fn prolong(&mut self, seconds: f64) {
+        if let Some(step) = self.current.filter(|_| !self.preparing) {
+            let entry = Entry { step, activity: Activity::Kernel, unit: UnitKind::Cpu };
+            self.account.note(entry, [0.0, 0.0, seconds * self.weight]);
+        }
+    }
+
+    /// What `price` gives, and the time of one of the steps that it prices.
+    fn timing<T>(&mut self, price: impl FnOnce(&mut Self) -> T) -> (T, f64) {
+        let before = self.account.phases.total();
+        let result = price(self);
+        (result, (self.account.phases.total() - before) / self.weight.max(f64::MIN_POSITIVE))
+    }
+}

@@ -1,0 +1,111 @@
+//! The columns that a loop carries: turns their chains of versions into changes in place.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use scl_lang::ir::{Atom, Block, Op, Stmt, Var};
+use scl_lang::scalar::Binary;
+
+use super::scalars::folding;
+
+/// Makes every access in `body` to a version of `column` an access to that column itself, and gives the last
+/// version. `None` unless the body only reads and stores elements, each time of the latest version.
+pub(super) fn change_in_place(body: &mut Block, column: Var) -> Option<Var> {
+    Versions { column, all: [column].into_iter().collect() }.block(body, column)
+}
+
+struct Versions {
+    column: Var,
+    all: FxHashSet<Var>,
+}
+
+impl Versions {
+    fn block(&mut self, block: &mut Block, first: Var) -> Option<Var> {
+        block.stmts.iter_mut().try_fold(first, |latest, stmt| {
+            let next = self.stmt(stmt, latest)?;
+            self.all.insert(next);
+            Some(next)
+        })
+    }
+
+    fn stmt(&mut self, stmt: &mut Stmt, latest: Var) -> Option<Var> {
+        let next = match &mut stmt.op {
+            Op::Load { column, .. } if *column == latest => {
+                *column = self.column;
+                return Some(latest);
+            }
+            &mut Op::Store { column, index, value } if column == latest => {
+                stmt.op = Op::Poke { column: self.column, index, value };
+                return stmt.results.pop();
+            }
+            Op::If { then, otherwise, .. } => {
+                let ends = [self.block(then, latest)?, self.block(otherwise, latest)?].map(Atom::from);
+                match then.yields.iter().zip(&otherwise.yields).position(|(&a, &b)| [a, b] == ends) {
+                    Some(k) => {
+                        then.yields.remove(k);
+                        otherwise.yields.remove(k);
+                        stmt.results.remove(k)
+                    }
+                    None => (ends == [latest.into(); 2]).then_some(latest)?,
+                }
+            }
+            Op::Loop(inner) if inner.inits.contains(&latest.into()) => {
+                let k = inner.inits.iter().position(|&init| init == latest.into())?;
+                inner.inits.remove(k);
+                let param = inner.params.remove(k);
+                self.all.insert(param);
+                let end = self.block(&mut inner.body, param)?;
+                (inner.body.yields.remove(k + 1) == end.into()).then(|| stmt.results.remove(k))?
+            }
+            Op::Loop(inner) => self.block(&mut inner.body, latest).filter(|&end| end == latest)?,
+            Op::Pass(pass) => {
+                let mut operators = pass.sinks.iter().filter_map(|sink| sink.kind.operator());
+                let apart = operators.all(|op| op.body.free_vars().iter().all(|var| !self.all.contains(var)));
+                self.block(&mut pass.body, latest).filter(|&end| apart && end == latest)?
+            }
+            _ => latest,
+        };
+        let yields = stmt.op.blocks().into_iter().flat_map(|block| block.yields.clone());
+        let mut mentioned = stmt.op.operands().into_iter().chain(yields).filter_map(Atom::var);
+        mentioned.all(|var| !self.all.contains(&var)).then_some(next)
+    }
+}
+
+/// The operation, if all that `body` does with `column` is `column[k] = op(column[k], value)`.
+pub(super) fn combining(body: &Block, column: Var) -> Option<Binary> {
+    let mut uses: FxHashMap<Atom, usize> = FxHashMap::default();
+    body.walk(&mut |stmt| {
+        let yields = stmt.op.blocks().into_iter().flat_map(|block| block.yields.clone());
+        stmt.op.operands().into_iter().chain(yields).for_each(|atom| *uses.entry(atom).or_default() += 1);
+    });
+    let mut ops = Vec::new();
+    updates(body, column, &|atom| uses.get(&atom) == Some(&1), &mut ops)?;
+    ops.first().copied().filter(|&first| ops.iter().all(|&op| op == first))
+}
+
+fn updates(
+    block: &Block,
+    column: Var,
+    is_used_once: &impl Fn(Atom) -> bool,
+    ops: &mut Vec<Binary>,
+) -> Option<()> {
+    // Of the update that is under way: its index, its value so far, and whether that has been combined.
+    let mut open: Option<(Atom, Atom, bool)> = None;
+    for stmt in &block.stmts {
+        match (&stmt.op, open) {
+            (&Op::Load { column: read, index }, None) if read == column => {
+                open = Some((index, stmt.results[0].into(), false));
+            }
+            (&Op::Binary(op, a, b), Some((index, old, false))) if a == old || b == old => {
+                ops.push(folding(op, a == old).filter(|_| is_used_once(old))?);
+                open = Some((index, stmt.results[0].into(), true));
+            }
+            (&Op::Poke { column: written, index, value }, _) if written == column => {
+                (open.take() == Some((index, value, true)) && is_used_once(value)).then_some(())?;
+            }
+            (_, Some(_)) if stmt.free_vars().contains(&column) => return None,
+            (op, _) => {
+                op.blocks().into_iter().try_for_each(|inner| updates(inner, column, is_used_once, ops))?
+            }
+        }
+    }
+    open.is_none().then_some(())
+}

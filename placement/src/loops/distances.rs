@@ -1,0 +1,252 @@
+//! The scalar test: with its sizes known, how far apart the trips of a loop are that touch the same element.
+
+use std::ops::Range;
+
+use scl_lang::ir::Var;
+use scl_lang::scalar::Binary;
+
+use super::polynomial::{Polynomial, Symbol};
+use super::summary::{Access, Guard, Summary};
+use crate::ranges::Ranges;
+
+/// No index or factor beyond this is trusted, so nothing here overflows and nothing in the loop has wrapped.
+const LARGEST: i128 = 1 << 61;
+/// The most distances along one axis at which a pair of accesses may meet.
+const MOST_DISTANCES: i128 = 16;
+
+#[derive(Debug)]
+pub struct Findings {
+    /// Whether no trip touches what another writes.
+    pub points_apart: bool,
+    /// The same of the trips of the outer loop.
+    pub rows_apart: bool,
+    /// If every dependence has a bounded distance.
+    pub wave: Option<Wave>,
+    writes: Vec<(usize, Reach)>,
+}
+
+/// Trip `(i, j)` comes after all that it depends on if `i` and `j + skew * i` never decrease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wave {
+    pub skew: usize,
+    /// The most rows that a dependence reaches across.
+    pub depth: usize,
+}
+
+/// From the first to the second, both included.
+type Span = [i128; 2];
+
+/// `constant + factors · (i, j)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Line {
+    constant: i128,
+    factors: [i128; 2],
+}
+
+/// The trips that may make an access, and the least and greatest index that each may use.
+#[derive(Clone, Copy, Debug)]
+struct Reach {
+    trips: [Span; 2],
+    ends: [Line; 2],
+}
+
+impl Summary {
+    /// `extents` are the trip counts, the second 1 for a single loop. `None` if an index is not linear in the
+    /// counters, or `value` does not know a scalar.
+    pub fn test(&self, extents: [usize; 2], value: &dyn Fn(Var) -> Option<i64>) -> Option<Findings> {
+        let sizes = Sizes { summary: self, value, all: extents.map(|extent| [0, extent as i128 - 1]) };
+        let reaches = self.accesses.iter().map(|access| sizes.reach(access)).collect::<Option<Vec<_>>>()?;
+        let distances =
+            self.pairs().map(|(w, x)| distances(&reaches[w], &reaches[x])).collect::<Option<Vec<_>>>();
+        let written = self.accesses.iter().zip(reaches).filter(|(access, _)| access.writes);
+        let all = distances.as_ref().map(|each| each.concat());
+        let apart = |axes: usize| {
+            all.as_ref().is_some_and(|all| all.iter().all(|d| d[..axes] == [[0; 2]; 2][..axes]))
+        };
+        Some(Findings {
+            points_apart: apart(2),
+            rows_apart: apart(1),
+            wave: all.as_deref().map(wave),
+            writes: written.map(|(access, reach)| (access.column, reach)).collect(),
+        })
+    }
+}
+
+impl Findings {
+    /// Stretches of a column that hold all that these trips write to it.
+    pub fn written(&self, column: usize, trips: [Range<usize>; 2]) -> Ranges {
+        let asked = trips.map(|range| [range.start as i128, range.end as i128 - 1]);
+        let stretch = |(_, reach): &(usize, Reach)| {
+            let trips = [0, 1].map(|axis| common(reach.trips[axis], asked[axis]));
+            let [low, high] = Reach { trips, ..*reach }.beyond([0; 2])?;
+            Some(low as i64..high as i64 + 1)
+        };
+        Ranges::of(self.writes.iter().filter(|(written, _)| *written == column).filter_map(stretch).collect())
+    }
+
+    /// Whether each trip writes one element of each column, next to that of its neighbour in a row of `width`.
+    pub fn writes_rows(&self, width: usize) -> bool {
+        self.writes.iter().all(|(column, Reach { ends: [line, last], .. })| {
+            let alike = |(other, reach): &(usize, Reach)| other != column || reach.ends[0] == *line;
+            line == last
+                && line.factors[0].abs() >= width as i128
+                && line.factors[1].abs() == 1
+                && self.writes.iter().all(alike)
+        })
+    }
+}
+
+struct Sizes<'a> {
+    summary: &'a Summary,
+    value: &'a dyn Fn(Var) -> Option<i64>,
+    all: [Span; 2],
+}
+
+impl Sizes<'_> {
+    fn reach(&self, access: &Access) -> Option<Reach> {
+        let mut trips = self.all;
+        // A second round lets `!=` trim an end that another guard has moved.
+        for guard in access.guards.iter().chain(&access.guards) {
+            self.narrow(&mut trips, guard);
+        }
+        Some(Reach { trips, ends: self.ends(access.index.as_ref()?)? })
+    }
+
+    /// Lines below and above a polynomial.
+    fn ends(&self, polynomial: &Polynomial) -> Option<[Line; 2]> {
+        let mut ends = [Line::default(); 2];
+        for (factors, coefficient) in polynomial.terms() {
+            let (mut scale, mut varying) = (i128::from(coefficient), None);
+            for &symbol in factors {
+                match symbol {
+                    Symbol::Given(var) => scale = small(scale * i128::from((self.value)(var)?))?,
+                    _ => varying.replace(symbol).is_none().then_some(())?,
+                }
+            }
+            let mut term = match varying {
+                Some(Symbol::Axis(axis)) => {
+                    [Line { constant: 0, factors: [0, 1].map(|k| (k == axis).into()) }; 2]
+                }
+                Some(Symbol::Bounded(k)) => [Line::default(), self.ends(&self.summary.bounds[k].most)?[1]],
+                _ => [Line { constant: 1, factors: [0; 2] }; 2],
+            };
+            if scale < 0 {
+                term.reverse();
+            }
+            ends = [ends[0].plus(term[0], scale)?, ends[1].plus(term[1], scale)?];
+        }
+        ends.iter().all(|end| end.over(self.all).iter().all(|&value| small(value).is_some())).then_some(ends)
+    }
+
+    /// Leaves out the trips that fail a guard on one counter.
+    fn narrow(&self, trips: &mut [Span; 2], Guard(op, left, right): &Guard) -> Option<()> {
+        let exact = |side| self.ends(side).filter(|[low, high]| low == high).map(|[line, _]| line);
+        let Line { constant, factors } = exact(right)?.plus(exact(left)?, -1)?;
+        let axis = factors.iter().position(|&factor| factor != 0).filter(|&axis| factors[1 - axis] == 0)?;
+        let (factor, [first, last]) = (factors[axis], trips[axis]);
+        trips[axis] = match op {
+            Binary::Ne => {
+                let is_left_out = |trip: i128| i128::from(constant + factor * trip == 0);
+                [first + is_left_out(first), last - is_left_out(last)]
+            }
+            _ => common(
+                trips[axis],
+                multiples(factor, [i128::from(*op == Binary::Lt) - constant, 4 * LARGEST]),
+            ),
+        };
+        Some(())
+    }
+}
+
+impl Line {
+    fn plus(self, other: Line, times: i128) -> Option<Line> {
+        let sum = |own: i128, more: i128| small(own + times * more);
+        let factors = [sum(self.factors[0], other.factors[0])?, sum(self.factors[1], other.factors[1])?];
+        Some(Line { constant: sum(self.constant, other.constant)?, factors })
+    }
+
+    /// Its least and greatest value.
+    fn over(self, trips: [Span; 2]) -> Span {
+        let [down, across] = [0, 1].map(|axis| scaled(trips[axis], self.factors[axis]));
+        [0, 1].map(|end| self.constant + down[end] + across[end])
+    }
+}
+
+impl Reach {
+    /// What is left of its indices when `factors · (i, j)` is taken off. `None` if no trip makes the access.
+    fn beyond(&self, factors: [i128; 2]) -> Option<Span> {
+        let rest = |end: usize| {
+            let Line { constant, factors: own } = self.ends[end];
+            Line { constant, factors: [own[0] - factors[0], own[1] - factors[1]] }.over(self.trips)[end]
+        };
+        Some([rest(0), rest(1)])
+            .filter(|rest| [rest].into_iter().chain(&self.trips).all(|&span| !is_empty(span)))
+    }
+}
+
+/// Boxes that hold every difference between a trip that makes `write` and one that touches the same element by
+/// `other`. `None` if there are too many.
+fn distances(write: &Reach, other: &Reach) -> Option<Vec<[Span; 2]>> {
+    match write.beyond([0; 2]).zip(other.beyond([0; 2])) {
+        Some((a, b)) if !is_empty(common(a, b)) => {}
+        _ => return Some(Vec::new()),
+    }
+    let possible = [0, 1].map(|axis| difference(write.trips[axis], other.trips[axis]));
+    let along = |line: Line| {
+        // They meet where `factors · distance` lies in the gap.
+        let (factors, mut found) = (line.factors, Vec::new());
+        let gap = difference(other.beyond(factors)?, write.beyond(factors)?);
+        let coarse = usize::from(factors[1].abs() > factors[0].abs());
+        let solve =
+            |axis: usize, rest: Span| common(possible[axis], multiples(factors[axis], difference(gap, rest)));
+        let [first, last] = solve(coarse, scaled(possible[1 - coarse], factors[1 - coarse]));
+        (last - first < MOST_DISTANCES).then_some(())?;
+        for steps in first..=last {
+            let mut distance = [[steps; 2]; 2];
+            distance[1 - coarse] = solve(1 - coarse, [steps * factors[coarse]; 2]);
+            found.extend((!is_empty(distance[1 - coarse])).then_some(distance));
+        }
+        Some(found)
+    };
+    let rows_crossed = |found: &Vec<[Span; 2]>| found.iter().map(|[[a, b], _]| a.abs().max(b.abs())).max();
+    write.ends.into_iter().filter_map(along).min_by_key(rows_crossed)
+}
+
+fn wave(distances: &[[Span; 2]]) -> Wave {
+    let both_ways = distances.iter().flat_map(|&distance| [distance, distance.map(|span| scaled(span, -1))]);
+    let forward = both_ways.filter(|[[_, farthest], _]| *farthest > 0);
+    forward.fold(Wave { skew: 0, depth: 0 }, |wave, [[nearest, farthest], [leftmost, _]]| {
+        let skew = -leftmost.div_euclid(nearest.max(1));
+        Wave { skew: wave.skew.max(skew.max(0) as usize), depth: wave.depth.max(farthest as usize) }
+    })
+}
+
+/// The ints whose product with `factor` lies in a span.
+fn multiples(factor: i128, span: Span) -> Span {
+    let ([low, high], size) = (scaled(span, factor.signum()), factor.abs());
+    match factor {
+        0 if span[0] <= 0 && 0 <= span[1] => [-LARGEST, LARGEST],
+        0 => [1, 0],
+        _ => [-(-low).div_euclid(size), high.div_euclid(size)],
+    }
+}
+
+fn small(value: i128) -> Option<i128> {
+    (value.abs() <= LARGEST).then_some(value)
+}
+
+fn scaled([low, high]: Span, factor: i128) -> Span {
+    if factor < 0 { [high * factor, low * factor] } else { [low * factor, high * factor] }
+}
+
+fn difference(a: Span, b: Span) -> Span {
+    [a[0] - b[1], a[1] - b[0]]
+}
+
+fn common(a: Span, b: Span) -> Span {
+    [a[0].max(b[0]), a[1].min(b[1])]
+}
+
+fn is_empty([low, high]: Span) -> bool {
+    low > high
+}

@@ -1,0 +1,134 @@
+//! Hybrid analysis: how the trips of a `for` can run side by side and still give the sequential result.
+//!
+//! The loop becomes a pass with a point for each trip, which changes its arrays in place. The cheapest test that
+//! settles it then says which points may run at once: a proof, a test of scalars, an inspection of the indices, or
+//! the marks of a speculative run.
+
+mod columns;
+mod distances;
+mod polynomial;
+mod proof;
+mod scalars;
+mod shadows;
+mod summary;
+mod trips;
+
+use scl_lang::ir::{Atom, Var};
+use scl_lang::scalar::Binary;
+use serde::{Deserialize, Serialize};
+
+pub use distances::{Findings, Wave};
+pub use proof::Proof;
+pub use scalars::neutral;
+pub(crate) use shadows::{inspector, speculator};
+pub use summary::Summary;
+pub(crate) use trips::Trips;
+
+use crate::plan::StepId;
+
+/// The ways in which a loop may run in parallel.
+#[derive(Debug)]
+pub struct Hybrid {
+    /// The pass over its trips.
+    pub trips: StepId,
+    /// The variable that holds the size of that pass.
+    pub size: Var,
+    /// The trip count of the loop, and of the one inside it if the pass covers both.
+    pub limits: Vec<Atom>,
+    pub columns: Vec<Changed>,
+    /// For each result of the loop, its position among the columns and then the results of the pass.
+    pub results: Vec<usize>,
+    /// The scalars that the trips combine or overwrite, and never otherwise read.
+    pub reductions: Vec<Var>,
+    /// If its indices are sums of multiples of its counters.
+    pub summary: Option<Summary>,
+    pub proof: Proof,
+    pub inspector: Option<Inspector>,
+    pub speculator: Option<Speculator>,
+}
+
+/// A column that the trips change in place.
+#[derive(Clone, Copy, Debug)]
+pub struct Changed {
+    /// What the passes call it.
+    pub var: Var,
+    pub init: Var,
+    /// If the trips only combine values into it, at indices that may repeat, so that each worker fills a copy.
+    pub combined: Option<Binary>,
+}
+
+/// A pass that only computes indices. For each access to a changed column it appends the trip, and
+/// `2 * (index * columns + column) + writes`.
+#[derive(Debug)]
+pub struct Inspector {
+    pub step: StepId,
+    /// Each variable for a length, with its column.
+    pub lengths: Vec<(Var, Var)>,
+    /// Whether a loop around this one has the same index arrays on every trip.
+    pub recurs: bool,
+}
+
+/// The pass over the trips once more, leaving marks.
+#[derive(Debug)]
+pub struct Speculator {
+    pub step: StepId,
+    pub marks: Marks,
+}
+
+/// Columns of bools.
+#[derive(Debug)]
+pub struct Marks {
+    /// For each changed column: the elements that were written, and those that were read before they were.
+    pub columns: Vec<[Var; 2]>,
+    /// Ends inner loops, which may never end on stale data.
+    pub stop: Var,
+}
+
+/// What a run did with a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Branch {
+    Proven,
+    Tested,
+    Copies,
+    Wavefront,
+    Inspected,
+    Levels,
+    Speculated,
+    Small,
+    OneWorker,
+    OneThread,
+    TestFailed,
+    Untested,
+    Dependent,
+    RolledBack,
+    FailedBefore,
+}
+
+impl Branch {
+    pub const ALL: [(Branch, &str); 15] = [
+        (Branch::Proven, "parallel: proven independent"),
+        (Branch::Tested, "parallel: a scalar test found it independent"),
+        (Branch::Copies, "parallel: each worker combined into a copy"),
+        (Branch::Wavefront, "parallel: a wavefront of tiles"),
+        (Branch::Inspected, "parallel: an inspection found it independent"),
+        (Branch::Levels, "parallel: in the levels that an inspection found"),
+        (Branch::Speculated, "parallel: speculation succeeded"),
+        (Branch::Small, "in order: too little work to share"),
+        (Branch::OneWorker, "in order: there is one worker"),
+        (Branch::OneThread, "in order: its trips can only be shared among threads, and there is one"),
+        (Branch::TestFailed, "in order: a scalar test found a possible dependence"),
+        (Branch::Untested, "in order: a test would cost too much beside its work"),
+        (Branch::Dependent, "in order: an inspection found too many dependences"),
+        (Branch::RolledBack, "in order: speculation failed and was rolled back"),
+        (Branch::FailedBefore, "in order: speculation has failed before"),
+    ];
+
+    pub fn text(self) -> &'static str {
+        Branch::ALL[self as usize].1
+    }
+
+    /// Whether workers stood idle that the loop had enough work for.
+    pub fn is_fallback(self) -> bool {
+        self >= Branch::OneThread
+    }
+}

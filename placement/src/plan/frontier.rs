@@ -1,0 +1,178 @@
+//! The passes that a `propagate` runs on its frontier, level after level.
+//!
+//! One thread *relaxes* a small frontier directly. A large one takes two passes: many workers read the values and
+//! list the *offers* that would change one, and then one thread *accepts* those.
+
+use scl_lang::ir::{Atom, Lambda, Loop, Op, Pass, Propagate, Stmt, Var};
+use scl_lang::scalar::Binary;
+use scl_lang::types::ScalarType;
+
+use super::build::Builder;
+use super::{StepId, StepKind};
+use crate::coder::{Coder, plain_pass};
+
+const IN_ORDER: &str = "its points change shared values, one after another";
+
+#[derive(Debug)]
+pub struct Frontier {
+    pub relax: StepId,
+    /// It appends a target and then the scalars of an offer.
+    pub offer: StepId,
+    pub accept: StepId,
+    /// As `offer`, from every vertex. It never runs: it shows a pricer what the others do between them.
+    pub every_vertex: StepId,
+    pub names: Names,
+    /// The columns of which a vertex reads only the part for its own edges.
+    pub edge_columns: Vec<Var>,
+}
+
+/// What the passes read and change, beside the captures of the step.
+#[derive(Debug)]
+pub struct Names {
+    pub size: Var,
+    /// The vertices of the frontier or, for `accept`, the targets.
+    pub vertices: Var,
+    pub offers: Vec<Var>,
+    pub values: Vec<Var>,
+    /// Whether each vertex is in this frontier and yet to be relaxed, or in the next.
+    pub waiting: Var,
+    /// The next frontier, and a column whose one element is its length.
+    pub next: Var,
+    pub count: Var,
+}
+
+impl Builder<'_> {
+    pub(super) fn propagate(&mut self, stmt: &Stmt, propagate: &Propagate) -> StepKind {
+        let coder = &mut Coder::new(self.vars, stmt.site);
+        let [vertices, next, count] = [(); 3].map(|()| coder.column(ScalarType::Int));
+        let [offers, values] =
+            [(); 2].map(|()| propagate.values.iter().map(|&column| coder.twin(column)).collect());
+        let (size, waiting) = (coder.scalar(ScalarType::Int), coder.column(ScalarType::Bool));
+        let names = Names { size, vertices, offers, values, waiting, next, count };
+        let writer = Writer { propagate, names: &names };
+        let passes = [
+            (writer.relax(coder), Some(IN_ORDER)),
+            (writer.offer(coder, true), None),
+            (writer.accept(coder), Some(IN_ORDER)),
+            (writer.offer(coder, false), None),
+        ];
+        let [relax, offer, accept, every_vertex] =
+            passes.map(|(stmt, why)| self.derived_pass(stmt, &[], why));
+        let mut edge_columns = propagate.send.body.free_vars();
+        edge_columns.retain(|&var| self.vars.ty(var).is_column() && is_read_by_edge(propagate, var));
+        StepKind::Propagate(Box::new(Frontier { relax, offer, accept, every_vertex, names, edge_columns }))
+    }
+}
+
+fn is_read_by_edge(Propagate { send, merge, offsets, .. }: &Propagate, column: Var) -> bool {
+    let is_read_otherwise = send.body.any(&mut |stmt| match &stmt.op {
+        Op::Load { index, .. } if *index == send.params[0].into() => false,
+        op => {
+            op.operands().contains(&column.into())
+                || op.blocks().iter().any(|b| b.yields.contains(&column.into()))
+        }
+    });
+    !is_read_otherwise && column != *offsets && !merge.body.free_vars().contains(&column)
+}
+
+struct Writer<'a> {
+    propagate: &'a Propagate,
+    names: &'a Names,
+}
+
+impl Writer<'_> {
+    fn relax(&self, coder: &mut Coder) -> Stmt {
+        let pass = self.pass(coder, |coder, point| {
+            let vertex = coder.load(self.names.vertices, point);
+            coder.poke(self.names.waiting, vertex, Atom::bool(false));
+            self.each_offer(coder, vertex, |coder, sent| self.take(coder, sent));
+        });
+        coder.statement(Vec::new(), pass)
+    }
+
+    fn offer(&self, coder: &mut Coder, from_frontier: bool) -> Stmt {
+        let value_types = self.names.values.iter().map(|&column| coder.vars.ty(column).scalar());
+        let types: Vec<_> = [ScalarType::Int].into_iter().chain(value_types).collect();
+        let (sink, results) = coder.appender(&types);
+        let pass = self.pass(coder, |coder, point| {
+            let vertex = if from_frontier { coder.load(self.names.vertices, point) } else { point.into() };
+            self.each_offer(coder, vertex, |coder, sent| {
+                let changes = self.merged(coder, &sent)[0];
+                coder
+                    .when(changes, |coder| coder.push(Vec::new(), Op::Put { sink: sink.name, values: sent }));
+            });
+        });
+        coder.statement(results, Pass { sinks: vec![sink], on: self.propagate.on, ..pass })
+    }
+
+    fn accept(&self, coder: &mut Coder) -> Stmt {
+        let pass = self.pass(coder, |coder, point| {
+            let columns = [&self.names.vertices].into_iter().chain(&self.names.offers);
+            let sent = columns.map(|&column| coder.load(column, point)).collect();
+            self.take(coder, sent);
+        });
+        coder.statement(Vec::new(), pass)
+    }
+
+    fn pass(&self, coder: &mut Coder, body: impl FnOnce(&mut Coder, Var)) -> Pass {
+        let point = coder.scalar(ScalarType::Int);
+        plain_pass(self.names.size, point, Vec::new(), coder.actions(|coder| body(coder, point)))
+    }
+
+    /// Hands `visit` the target and the offer of each edge of `vertex`.
+    fn each_offer(&self, coder: &mut Coder, vertex: Atom, visit: impl FnOnce(&mut Coder, Vec<Atom>)) {
+        let Propagate { offsets, first_row, ref send, .. } = *self.propagate;
+        let row = coder.binary(Binary::Add, first_row, vertex);
+        let after = coder.binary(Binary::Add, row, Atom::int(1));
+        let [start, end] = [row, after].map(|row| coder.load(offsets, row));
+        let (limit, counter) = (Some(coder.binary(Binary::Sub, end, start)), coder.scalar(ScalarType::Int));
+        let value = self.value_of(coder, vertex);
+        let body = coder.nest(|coder| {
+            let position = coder.binary(Binary::Add, start, counter);
+            let sent = inline(coder, send, [vec![position], value].concat());
+            visit(coder, sent);
+            vec![Atom::bool(true)]
+        });
+        let (params, inits, enter) = (Vec::new(), Vec::new(), Atom::bool(true));
+        let edges =
+            Loop { counter, limit, enter, params, inits, body, expect: None, in_kernel: false, on: None };
+        coder.push(Vec::new(), Op::Loop(Box::new(edges)));
+    }
+
+    fn value_of(&self, coder: &mut Coder, vertex: Atom) -> Vec<Atom> {
+        self.names.values.iter().map(|&column| coder.load(column, vertex)).collect()
+    }
+
+    /// Whether an offer would change its target, and to what.
+    fn merged(&self, coder: &mut Coder, sent: &[Atom]) -> Vec<Atom> {
+        let old = self.value_of(coder, sent[0]);
+        inline(coder, &self.propagate.merge, [&old, &sent[1..]].concat())
+    }
+
+    fn take(&self, coder: &mut Coder, sent: Vec<Atom>) {
+        let (Names { values, waiting, next, count, .. }, target) = (self.names, sent[0]);
+        let merged = self.merged(coder, &sent);
+        coder.when(merged[0], |coder| {
+            values.iter().zip(&merged[1..]).for_each(|(&column, &new)| coder.poke(column, target, new));
+            let waits = coder.load(*waiting, target);
+            let is_new = coder.not(waits);
+            coder.when(is_new, |coder| {
+                let length = coder.load(*count, Atom::int(0));
+                let longer = coder.binary(Binary::Add, length, Atom::int(1));
+                coder.poke(*waiting, target, Atom::bool(true));
+                coder.poke(*next, length, target);
+                coder.poke(*count, Atom::int(0), longer);
+            });
+        });
+    }
+}
+
+/// Each pass inlines a function once, so its variables are still defined once there.
+fn inline(coder: &mut Coder, function: &Lambda, args: Vec<Atom>) -> Vec<Atom> {
+    let mut body = function.body.clone();
+    body.substitute(&|atom| {
+        function.params.iter().position(|&param| atom == param.into()).map_or(atom, |k| args[k])
+    });
+    coder.stmts.extend(body.stmts);
+    body.yields
+}

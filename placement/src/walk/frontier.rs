@@ -1,0 +1,33 @@
+//! Hands a `propagate` to the driver.
+
+use scl_lang::ir::{Op, Propagate};
+use scl_lang::scalar::Scalar;
+
+use super::{Args, Doubt, Driver, Launch, Value, Values, Walker};
+use crate::plan::{Frontier, Step};
+
+#[derive(Debug)]
+pub struct Propagation<'a, C> {
+    pub args: Args<'a, C>,
+    pub propagate: &'a Propagate,
+    pub frontier: &'a Frontier,
+    /// Of [`Frontier::every_vertex`]. Its cut says which units may take part.
+    pub every_vertex: Launch<'a, C>,
+}
+
+impl<D: Driver> Walker<'_, D> {
+    pub(super) fn propagate(&mut self, step: &Step, frontier: &Frontier) -> Values<D> {
+        let Op::Propagate(propagate) = &step.stmt.op else {
+            unreachable!("bug in spp: a step does not propagate")
+        };
+        let vertices = self.known(propagate.vertices, Doubt::Size(step)).to_int();
+        self.frame.0.insert(frontier.names.size, Value::Scalar(Scalar::Int(vertices)));
+        for (&own, &start) in frontier.names.values.iter().zip(&propagate.values) {
+            self.frame.0.insert(own, self.frame.value(start).clone());
+        }
+        let every_vertex = self.launch(frontier.every_vertex);
+        self.frame.drop_all(&frontier.names.values);
+        let args = self.args(step.id);
+        self.driver.propagate(Propagation { args, propagate, frontier, every_vertex })
+    }
+}
