@@ -56,6 +56,8 @@ pub enum Unit {
 pub enum Eligible {
     All,
     Only(UnitKind),
+    /// The same, on one thread of the middle rank alone.
+    Lone(UnitKind),
 }
 
 /// An index space, cut along its first axis into one range per part.
@@ -216,8 +218,10 @@ impl Team {
         match eligible {
             Eligible::All => member.share,
             // A pinned step runs on its kind of unit even if the placement gave that no share.
-            Eligible::Only(kind) if kind == member.unit.kind() => member.share.max(LEAST_SHARE),
-            Eligible::Only(_) => 0.0,
+            Eligible::Only(kind) | Eligible::Lone(kind) if kind == member.unit.kind() => {
+                member.share.max(LEAST_SHARE)
+            }
+            Eligible::Only(_) | Eligible::Lone(_) => 0.0,
         }
     }
 }
@@ -243,9 +247,18 @@ impl Cut {
         edge(unit)..edge(unit + 1)
     }
 
+    pub fn is_lone(&self) -> bool {
+        matches!(self.eligible, Eligible::Lone(_))
+    }
+
+    /// Tells apart the ways in which ranks may share index spaces of its shape.
+    pub fn manner(&self, team: &Team) -> usize {
+        if self.is_lone() { 2 } else { self.balance(team).is_some().into() }
+    }
+
     /// If it is cut by work and not by count.
     pub fn balance<'t>(&self, team: &'t Team) -> Option<&'t Balance> {
-        team.balances.get(&self.rows).filter(|_| self.width == 1)?.as_deref()
+        team.balances.get(&self.rows).filter(|_| self.width == 1 && !self.is_lone())?.as_deref()
     }
 
     /// The point before which this fraction of a rank's points, or of their work, lies.
@@ -253,7 +266,11 @@ impl Cut {
         if let Some(balance) = self.balance(team) {
             return balance.edge((rank as f64 + fraction) / team.ranks as f64);
         }
-        let rows = block(0..self.rows, team.ranks, rank);
+        let after_middle = |rank: usize| if rank > team.ranks / 2 { self.rows } else { 0 };
+        let rows = match self.is_lone() {
+            true => after_middle(rank)..after_middle(rank + 1),
+            false => block(0..self.rows, team.ranks, rank),
+        };
         let taken =
             if fraction == 1.0 { rows.len() } else { (rows.len() as f64 * fraction).round() as usize };
         (rows.start + taken).min(rows.end) * self.width

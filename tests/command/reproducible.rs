@@ -17,8 +17,7 @@ const PLACES: &[(&str, &str)] = &[
 /// The outputs on the reference, which every placement must give too, with the same file `x.npy` if one is saved.
 fn same_everywhere(project: &Project, options: &str) -> Value {
     let outcome = |place: &str, lanes: &str| {
-        let mut command =
-            project.command(&format!("run main.scl --json --machine gpu-node --place {place} {options}"));
+        let mut command = project.command(&format!("run main.scl --json --place {place} {options}"));
         let outputs = Ended::of(command.env("SPP_LANES", lanes)).json().unwrap()["outputs"].take();
         (outputs, fs::read(project.0.path().join("x.npy")).ok())
     };
@@ -56,6 +55,15 @@ fn conjugate_gradients_gives_the_same_solution() {
     let outputs =
         same_everywhere(&project, &format!("--reproducible {matrix} --set limit=40 --save x=x.npy"));
     assert_eq!(outputs["iterations"], 40);
+
+    // At the usual grain its passes are too small to share.
+    let (place, _) = PLACES[PLACES.len() - 1];
+    let mut command = project
+        .command(&format!("run main.scl --json --place {place} --reproducible {matrix} --set limit=40"));
+    let result = Ended::of(command.env_remove("SPP_GRAIN")).json().unwrap();
+    assert_eq!(result["outputs"], outputs);
+    let steps = chosen(&result).unwrap()["steps"].as_array().unwrap();
+    assert!(steps.iter().all(|step| step["kind"] != "exchange" || step["calls"] == 1), "{steps:?}");
 }
 
 #[test]

@@ -93,7 +93,7 @@ impl<'a> Emitter<'a> {
             this.save_record(pass);
         });
         let fixed = "long mode, long first, long last, long chunk, long items, global const long *runs,\n    \
-                     global ulong *records, local ulong *shared, global const ulong *registers";
+                     global ulong *records, long at, local ulong *shared, global const ulong *registers";
         self.braces(format!("kernel void spp_step_{number}({fixed}{declared})"), |this| {
             let folds = step.keeps_record() && !needs_carry(pass);
             this.line("const long item = get_global_id(0);");
@@ -112,7 +112,7 @@ impl<'a> Emitter<'a> {
             let passed = format!("{}{}", captures.passed, others.passed);
             this.line(format!("spp_points_{number}(mode, first, start, end, record{passed});"));
             if folds {
-                this.join_group(words, &format!("records + get_group_id(0) * {words}"), |this| {
+                this.join_group(words, &format!("records + at + get_group_id(0) * {words}"), |this| {
                     this.call_combine(kernel)
                 });
             } else if needs_carry(pass) {

@@ -151,7 +151,7 @@ impl Device {
         let rows = signature.rows.as_ref().filter(|_| wide);
         let long_rows = rows.map(|rows| entry("spp_long_rows", &[ZERO, NULL, NULL], &[], rows.record_words));
         Ok(Kernels {
-            pass: entry("spp_step", &[ZERO, ZERO, ZERO, ZERO, ZERO, NULL, NULL], &last, words)?,
+            pass: entry("spp_step", &[ZERO, ZERO, ZERO, ZERO, ZERO, NULL, NULL, ZERO], &last, words)?,
             fold: fold.transpose()?,
             long_rows: long_rows.transpose()?,
             signature,

@@ -64,7 +64,7 @@ impl Device {
     /// If a layout has `spread` only some of its points to the device, it runs those alone.
     pub fn start(&self, share: Share, spread: Option<&Ranges>, operands: Operands) -> Result<Started, Error> {
         let kernels = self.kernels_of(share.step);
-        let mut started = self.summarise(share, spread, operands)?;
+        let mut started = self.summarise(share, spread, None, operands)?;
         let many =
             |records: &mut Buffer| records.window().len() > MOST_READ_BACK * kernels.signature.record_words;
         let folds = self.mapping.is_wide() && kernels.fold.is_some();
@@ -97,17 +97,16 @@ impl Device {
         let records = started.records.as_ref().filter(|records| records.window().len() == carries.len());
         let bytes: Vec<_> = carries.iter().map(|word| word.to_ne_bytes()).collect();
         self.upload(records.expect("bug in spp: each record needs one carry"), 0, bytes.as_flattened())?;
-        self.launch_pass(Mode::Store, &started, operands)?;
+        self.launch_pass(Mode::Store, &started, None, operands)?;
         self.queue.flush().map_err(Error::driver("start a kernel"))
     }
 
     /// Queues a pass of a queued trip, which leaves its record among the registers from `record`.
     pub fn queue_pass(&self, share: Share, operands: Operands, record: Option<usize>) -> Result<(), Error> {
         let kernels = self.kernels_of(share.step);
-        let started = self.summarise(share, None, operands)?;
-        let Some((records, to)) = started.records.as_ref().zip(operands.registers.zip(record)) else {
-            return Ok(());
-        };
+        let total = operands.registers.zip(record);
+        let started = self.summarise(share, None, total, operands)?;
+        let Some((records, to)) = started.records.as_ref().zip(total) else { return Ok(()) };
         self.fold(kernels, records, to, operands)
     }
 
@@ -121,7 +120,14 @@ impl Device {
         self.kernels.get(&step).expect("bug in spp: a step was not built for the device that runs it")
     }
 
-    fn summarise(&self, share: Share, spread: Option<&Ranges>, operands: Operands) -> Result<Started, Error> {
+    /// A pass that has but one record writes it straight to the place for its `total`, if it is given one.
+    fn summarise(
+        &self,
+        share: Share,
+        spread: Option<&Ranges>,
+        total: Option<(&Buffer, usize)>,
+        operands: Operands,
+    ) -> Result<Started, Error> {
         let Kernels { signature, pass, .. } = self.kernels_of(share.step);
         let mut deal =
             self.mapping.deal(signature.traits, spread.map_or(share.points.len(), Ranges::count), share.work);
@@ -134,19 +140,29 @@ impl Device {
             Records::Folded => Some(deal.items.div_ceil(pass.group)),
             Records::Carried => Some(deal.items),
         };
-        let records = count.map(|count| self.allocate(ScalarType::Int, 0..count * signature.record_words));
+        let total = total.filter(|_| count == Some(1));
+        let records = count
+            .filter(|_| total.is_none())
+            .map(|count| self.allocate(ScalarType::Int, 0..count * signature.record_words));
         let started = Started { share, deal, records: records.transpose()?, runs };
-        self.launch_pass(Mode::Summarise, &started, operands).map(|()| started)
+        self.launch_pass(Mode::Summarise, &started, total, operands).map(|()| started)
     }
 
-    fn launch_pass(&self, mode: Mode, started: &Started, operands: Operands) -> Result<(), Error> {
+    fn launch_pass(
+        &self,
+        mode: Mode,
+        started: &Started,
+        total: Option<(&Buffer, usize)>,
+        operands: Operands,
+    ) -> Result<(), Error> {
         let Started { share: Share { step, points, .. }, deal, records, runs } = started;
         let Kernels { signature, pass, .. } = self.kernels_of(*step);
         assert_eq!(operands.columns.len(), signature.results, "bug in spp: each result needs one buffer");
         let long_totals = self.fold_long_rows(&started.share, operands)?;
         let mut parameters =
             [mode as usize, points.start, points.end, deal.chunk, deal.items].map(word).to_vec();
-        parameters.extend([pointer(runs.as_ref()), pointer(records.as_ref())]);
+        let (records, at) = total.map_or((records.as_ref(), 0), |(buffer, at)| (Some(buffer), at));
+        parameters.extend([pointer(runs.as_ref()), pointer(records), word(at)]);
         extend(&mut parameters, pass, operands);
         parameters.extend(operands.columns.iter().flat_map(|&buffer| column(Some(buffer))));
         if let Some(rows) = &signature.rows {

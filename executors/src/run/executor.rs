@@ -62,7 +62,7 @@ pub(super) struct Executor<'a> {
     /// By the pass over the trips of a loop.
     pub loops: FxHashMap<StepId, History>,
     pub everywhere: Rc<Home>,
-    homes: FxHashMap<(usize, usize, bool), Rc<Home>>,
+    homes: FxHashMap<(usize, usize, usize), Rc<Home>>,
     /// Each with the points of this rank's units.
     spread_homes: FxHashMap<u64, (Rc<Home>, Rc<[Ranges]>)>,
     /// The least of any rank, so that all refuse the same columns.
@@ -236,7 +236,7 @@ impl<'a> Executor<'a> {
         }
         let team = &self.team;
         let home = || Rc::new(Home((0..team.ranks).map(|rank| cut.rank(team, rank).into()).collect()));
-        self.homes.entry((cut.rows, cut.width, cut.balance(team).is_some())).or_insert_with(home).clone()
+        self.homes.entry((cut.rows, cut.width, cut.manner(team))).or_insert_with(home).clone()
     }
 
     /// The home of what a pass writes.

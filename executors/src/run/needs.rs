@@ -174,10 +174,9 @@ impl Executor<'_> {
 /// All that decides which elements a read needs. It changes on all ranks or on none.
 fn key(launch: &Launch<Column>, read: &Read, team: &Team) -> Vec<u64> {
     let args = &launch.args;
-    let sizes =
-        [launch.cut.rows, launch.cut.balance(team).is_some().into(), args.column(read.column).borrow().len]
-            .into_iter()
-            .chain(launch.extents.iter().copied());
+    let sizes = [launch.cut.rows, launch.cut.manner(team), args.column(read.column).borrow().len]
+        .into_iter()
+        .chain(launch.extents.iter().copied());
     let inputs = read.depends_on.iter().map(|&var| match &args.values[args.step.slot(var)] {
         Value::Column(column) => column.borrow().version,
         scalar => scalar.scalar().map_or(0, |value| value.to_bits()),

@@ -202,7 +202,8 @@ impl<C> Args<'_, C> {
 impl<C> Launch<'_, C> {
     /// The threads that share `points`, the range of a CPU part.
     pub fn threads(&self, team: &Team, points: &Range<usize>) -> usize {
-        team.threads_for(points.len(), self.work.saturating_mul(points.len() as u64))
+        let work = if self.cut.is_lone() { 0 } else { self.work.saturating_mul(points.len() as u64) };
+        team.threads_for(points.len(), work)
     }
 
     /// Whether the ghosts of `read` may travel while its interior runs.

@@ -310,6 +310,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             sets_precedent: false,
         };
         launch.spread = self.spread(&launch);
+        launch.cut.eligible = self.eligible(&launch);
         launch.batches = self.batches(&launch, counted);
         launch
     }

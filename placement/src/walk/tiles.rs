@@ -48,7 +48,12 @@ impl Sweeps {
     ) -> Option<Sweeps> {
         let (rows, width, size) = (launch.cut.rows, launch.cut.width, launch.cut.size());
         let alike = self.passes == 0 || (self.rows, self.width) == (rows, width);
-        if !alike || launch.plan.uneven || launch.is_ragged() || launch.spread.is_some() {
+        if !alike
+            || launch.plan.uneven
+            || launch.is_ragged()
+            || launch.spread.is_some()
+            || launch.cut.is_lone()
+        {
             return None;
         }
         let extents = if launch.extents.is_empty() { &[rows] } else { &launch.extents[..] };

@@ -16,9 +16,9 @@ use crate::source::Span;
 use crate::tree::{Closure, Expr};
 
 /// The elements of a block, which is what one worker takes at a time.
-pub(crate) const BLOCK: usize = 2048;
+pub const BLOCK: usize = 2048;
 /// The elements of a group. Groups do not wait for each other, which hides the latency of the operator.
-pub(crate) const GROUP: usize = 8;
+pub const GROUP: usize = 8;
 
 struct Fold<'f> {
     array: &'f Array,

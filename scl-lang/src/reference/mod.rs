@@ -17,7 +17,7 @@ mod value;
 
 use std::sync::Arc;
 
-pub(crate) use folds::{BLOCK, GROUP};
+pub use folds::{BLOCK, GROUP};
 pub use print::format_print;
 pub use rehearsal::{Rehearsal, Stumble};
 pub(crate) use statements::Steps;
