@@ -3,7 +3,7 @@
 # packages, and succeeds if the thing is there afterwards.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin:/usr/sbin
 
 say() { echo "$(basename "$0"): $*" >&2; }
 die() { say "$@"; exit 1; }

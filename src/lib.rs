@@ -12,6 +12,8 @@ mod command;
 mod error;
 mod explain;
 mod formats;
+#[cfg(test)]
+mod fuzz;
 mod outputs;
 mod program;
 mod runner;

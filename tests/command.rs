@@ -11,6 +11,8 @@ mod grids;
 #[cfg(feature = "mpi")]
 #[path = "command/launchers.rs"]
 mod launchers;
+#[path = "command/limits.rs"]
+mod limits;
 #[path = "command/model.rs"]
 mod model;
 #[path = "command/reports.rs"]

@@ -8,6 +8,9 @@ use ariadne::{Color, Config, Label, Report, ReportKind};
 use crate::fault::Fault;
 use crate::source::{FileId, Sources, Span};
 
+/// A line of more bytes, which a program must have written, is named but not shown.
+const LONGEST_SHOWN: usize = 1_000;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -70,6 +73,11 @@ impl Diagnostic {
             remarks.push((self.span, "here"));
         }
         remarks.sort_by_key(|(span, _)| (span.file != self.span.file, *span));
+        if remarks.iter().any(|&(span, _)| sources.line(span).len() > LONGEST_SHOWN) {
+            let places = remarks.iter().map(|&(span, remark)| format!("  {}: {remark}\n", sources.position(span)));
+            let help = self.help.iter().map(|help| format!("  Help: {help}\n"));
+            return places.chain(help).fold(format!("{kind}: {}\n", self.message), |text, line| text + &line);
+        }
         let labels = remarks.iter().zip(0..).map(|(&(span, remark), order)| {
             let tint = if span == self.span { tint } else { Color::Blue };
             Label::new(excerpt(sources, span)).with_message(remark).with_color(tint).with_order(order)

@@ -83,6 +83,13 @@ impl Sources {
         &self.file(span.file).text[span.start as usize..span.end as usize]
     }
 
+    /// The line on which `span` starts.
+    pub fn line(&self, span: Span) -> &str {
+        let (file, line_starts) = &self.files[span.file.0 as usize];
+        let start = line_starts[self.position(span).line - 1];
+        file.text[start as usize..].lines().next().unwrap_or_default()
+    }
+
     /// Where `span` starts.
     pub fn position(&self, span: Span) -> Position<'_> {
         let (file, line_starts) = &self.files[span.file.0 as usize];

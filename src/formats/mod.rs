@@ -172,8 +172,9 @@ fn threads() -> usize {
 /// `count` zeros, where `count` is a file's claim that the memory may not meet.
 fn zeros<T: Clone + Default>(count: usize) -> Result<Vec<T>, Flaw> {
     // `vec!` aborts when it fails, but only it gets zeroed pages without touching them.
-    Vec::<T>::new()
-        .try_reserve_exact(count)
-        .map_err(|_| Flaw::new(format!("there is not enough memory for {count} numbers")))?;
+    let fits = count as u128 * size_of::<T>() as u128 <= spp_executors::physical_memory().into();
+    if !fits || Vec::<T>::new().try_reserve_exact(count).is_err() {
+        return Err(Flaw::new(format!("there is not enough memory for {count} numbers")));
+    }
     Ok(vec![T::default(); count])
 }

@@ -112,3 +112,30 @@ fn ranks_that_share_a_cache_compile_each_kernel_once() {
     let log = fs::read_to_string(project.path("counted.log")).unwrap();
     assert!(log.lines().all(|line| log.matches(line).count() == 1), "{log}");
 }
+
+/// `line` goes to a shell on the first of two simulated hosts, with the built command as `$0`.
+fn on_two_hosts(project: &Project, line: &str) -> Ended {
+    let mut command = support::limited(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/two-hosts"));
+    command.args(["sh", "-c", line, env!("CARGO_BIN_EXE_spp")]).current_dir(project.0.path());
+    Ended::of(command.env("RATE", "2gbit"))
+}
+
+#[test]
+fn ranks_on_two_hosts_compute_and_fail_together() {
+    let project = Project::new(SQUARES);
+    let ended = on_two_hosts(&project, "$0 run main.scl --place 4xcpu:1");
+    assert!(ended.out.contains("total = 30") && ended.err.matches("length 5").count() == 1, "{ended:?}");
+    project.write("fault.scl", "output xs = tabulate(100, |i| 1 / (i - 99));");
+    assert_fails(&on_two_hosts(&project, "$0 run fault.scl --place 2xcpu:1"), 1, "divided by zero");
+    assert_no_process_is_left(&project);
+}
+
+#[test]
+fn a_calibration_sees_the_link_between_two_hosts() {
+    let project = Project::new("");
+    let ended = on_two_hosts(&project, "$0 calibrate --quick --budget 0.1 --out two.toml");
+    assert_eq!(ended.status, Some(0), "{ended:?}");
+    let ranks = spp_perfmodel::Profile::load(&project.path("two.toml")).unwrap().ranks.unwrap();
+    // The link is limited to 0.25 GB/s, and a busy machine can only slow it further.
+    assert!(ranks.nodes == 2 && ranks.network.as_ref().unwrap().gb_per_s < 0.5, "{ranks:?}");
+}

@@ -1,0 +1,58 @@
+//! What is too large is refused with its limit, by a process whose memory and processor time are capped.
+
+use super::{Ended, Project, assert_fails, support};
+
+/// Of addresses, of which the stack takes 1 GiB.
+const MOST_KIB: u64 = 3 << 20;
+const MOST_SECONDS: u64 = 60;
+
+#[track_caller]
+fn assert_refused(project: &Project, line: &str, words: &str) {
+    let mut command = support::limited("sh");
+    let script = format!("ulimit -v {MOST_KIB} && ulimit -t {MOST_SECONDS} && exec \"$0\" {line}");
+    command.args(["-c", &script, env!("CARGO_BIN_EXE_spp")]).current_dir(project.0.path());
+    let ended = Ended::of(command.env_remove("SPP_POISON"));
+    assert!(ended.err.len() < 5_000, "{:.5000}", ended.err);
+    assert_fails(&ended, 1, words);
+}
+
+#[test]
+fn a_program_that_is_too_long_too_deep_or_grows_too_much_is_refused() {
+    assert_refused(&Project::new(""), "check /dev/zero", "longer than 4 MiB");
+    let doubling =
+        (0..60).map(|k| format!("skeleton f{k}(x: int) -> int {{ f{0}(x) + f{0}(x + 1) }}\n", k + 1));
+    for (text, words) in [
+        (format!("output x = {}1;", "[".repeat(1_000_000)), "nested more than 200"),
+        (format!("output x = {}1;", "1 + ".repeat(1_000_000)), "more than 2000 operators"),
+        (
+            doubling.collect::<String>() + "skeleton f60(x: int) -> int { x }\noutput y = f0(1);",
+            "more than 1000000 expressions",
+        ),
+    ] {
+        assert_refused(&Project::new(&text), "run main.scl --place cpu:1", words);
+    }
+}
+
+#[test]
+fn an_array_beyond_the_memory_is_refused_with_its_line() {
+    for size in ["1_000_000_000", "1 << 45", "INT_MAX", "(1 << 40, 1 << 40)"] {
+        let project = Project::new(&format!("input n: int = 1;\nlet xs = fill({size}, n);\noutput xs;"));
+        for place in ["reference", "cpu:2"] {
+            assert_refused(&project, &format!("run main.scl --place {place}"), "main.scl:2:");
+        }
+    }
+}
+
+#[test]
+fn a_matrix_that_claims_too_much_is_refused_before_it_is_built() {
+    let project = Project::cg();
+    for (sizes, words) in [
+        ("coordinate real general\n4294967297 4294967297 1\n1 1 1", "limit of 2147483647"),
+        ("coordinate real general\n2147483647 2147483647 1\n1 1 1", "not enough memory"),
+        ("coordinate real general\n2 2 999999999999999\n1 1 1", "1 found"),
+        ("array real general\n2147483647 2147483647\n1", "1 found"),
+    ] {
+        project.write("A.mtx", &format!("%%MatrixMarket matrix {sizes}\n"));
+        assert_refused(&project, "run main.scl --place cpu:1 --load A=A.mtx", words);
+    }
+}
