@@ -12,6 +12,8 @@ pub enum Class {
     Vector,
     /// The same in a pass that also turns ints into floats or back, which only some processors can vectorise.
     Converting,
+    /// The same in one that has branches, on a device, which goes both ways.
+    Masked,
     /// The same elsewhere.
     Scalar,
     /// The same in a `while`.
@@ -24,29 +26,46 @@ pub enum Class {
     Tiled,
     /// The start of an inner pass or loop.
     Row,
+    /// The start of a run of points that has an interior: finding that, and the ends that fill no vector.
+    Edge,
+    /// What a vector takes extra for each further read of a column, as a stencil makes.
+    Neighbour,
     /// A branch, or the end of a loop, that the processor does not foresee.
     Branch,
     /// Waiting for the result of one float addition. It overlaps with all other work.
     Latency,
+    /// The same for the result of a function.
+    Awaited,
     /// What a read costs extra when the next point does not read the next element.
     Apart,
     /// Appending one value, as a `filter` does.
     Append,
+    /// The `min` or `max` of floats in a pass that vectorises.
+    Extreme,
     /// An integer division or remainder.
     Divide,
     /// A float division or square root in a pass that vectorises.
     Root,
     /// The same elsewhere.
     ScalarRoot,
-    /// `exp` or `ln`.
+    /// `exp`.
     Function,
-    /// `sin` or `cos`.
+    Logarithm,
+    /// `sin` or `cos`, near zero and further out.
     Trigonometric,
-    /// `**`, `erf`, `tanh` and the other functions.
+    FarTrigonometric,
+    /// The same for `erf`.
+    Erf,
+    FarErf,
+    /// `**` on floats.
+    Power,
+    /// `tanh` and the other functions.
     Special,
     Random,
     /// Sorting `n` elements takes `n log2 n` of these.
     Sort,
+    /// The same where they are their own keys, and no positions go along.
+    DirectSort,
     /// Grouping one element.
     Group,
 }
@@ -58,13 +77,28 @@ pub struct PerClass(pub [f64; Class::ALL.len()]);
 
 impl Class {
     #[rustfmt::skip]
-    pub const ALL: [Class; 21] = {
+    pub const ALL: [Class; 32] = {
         use Class::*;
         [
-            Vector, Converting, Scalar, Chained, Sliced, Banded, Tiled, Row, Branch, Latency, Apart, Append,
-            Divide, Root, ScalarRoot, Function, Trigonometric, Special, Random, Sort, Group,
+            Vector, Converting, Masked, Scalar, Chained, Sliced, Banded, Tiled, Row, Edge, Neighbour, Branch, Latency, Awaited,
+            Apart, Append, Extreme, Divide, Root, ScalarRoot, Function, Logarithm, Trigonometric, FarTrigonometric, Erf, FarErf,
+            Power, Special, Random, Sort, DirectSort, Group,
         ]
     };
+
+    pub(crate) fn is_wide(self) -> bool {
+        matches!(self, Class::Vector | Class::Converting | Class::Masked)
+    }
+
+    /// Roughly, the places that one takes among the instructions that a processor looks ahead.
+    fn instructions(self) -> f64 {
+        match self {
+            Class::Latency | Class::Awaited | Class::Branch | Class::Neighbour | Class::Apart => 0.0,
+            Class::Random => 10.0,
+            _ if (Class::Function..=Class::Special).contains(&self) => 50.0,
+            _ => 1.0,
+        }
+    }
 }
 
 impl PerClass {
@@ -74,6 +108,10 @@ impl PerClass {
 
     pub fn sum(&self) -> f64 {
         self.0.iter().sum()
+    }
+
+    pub(crate) fn instructions(&self) -> f64 {
+        self.dot(&PerClass(Class::ALL.map(Class::instructions)))
     }
 
     /// Counts everything of class `from` as class `to`.

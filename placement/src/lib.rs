@@ -6,6 +6,7 @@ pub mod balance;
 pub mod choices;
 mod coder;
 pub mod fusion;
+pub mod interior;
 pub mod ledger;
 pub mod lifetimes;
 pub mod loops;

@@ -10,10 +10,10 @@ use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 use spp_placement::access::Rows;
+use spp_placement::interior::Interior;
 use spp_placement::plan::private_columns;
 
 use super::Source;
-use super::interior::Interior;
 use super::scalars::{literal, scalar_type};
 use super::sinks::OpenSink;
 

@@ -2,9 +2,9 @@
 
 use scl_lang::ir::{Block, Op, Pass, SinkKind};
 use scl_lang::scalar::{Binary, Unary};
+use spp_placement::interior::Interior;
 
 use super::emitter::{Dialect, Emitter};
-use super::interior::Interior;
 use super::scalars::element_type;
 
 /// A loop of at most this many trips, fixed in the source, is left for the C compiler to unroll.

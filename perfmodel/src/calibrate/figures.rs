@@ -197,7 +197,8 @@ fn first_guess(facts: &DeviceFacts, cpu: &Cpu) -> Device {
     let (mut guess, units) = (Profile::example().devices.swap_remove(0), facts.compute_units.max(1));
     if facts.is_cpu {
         (guess.rates, guess.lane_wait_ns) = (cpu.rates.clone(), 0.0);
-        [Class::Tiled, Class::Sort, Class::Group]
+        guess.rates.operation_ns[Class::Masked] = cpu.rates.operation_ns[Class::Scalar];
+        [Class::Tiled, Class::Edge, Class::Sort, Class::DirectSort, Class::Group]
             .into_iter()
             .for_each(|class| guess.rates.operation_ns[class] = 0.0);
     }

@@ -1,7 +1,9 @@
 //! Turns noisy timings into figures: a median of the repeats removes most spikes, and a robust fit the rest.
 
-use statrs::statistics::{Data, OrderStatistics};
+use statrs::statistics::{Data, OrderStatistics, Statistics};
 
+/// A run that takes this many times the median of its probe is a spike.
+pub const SPIKE: f64 = 1.8;
 /// Turns a median absolute deviation into the standard deviation of a normal distribution.
 const DEVIATION_PER_MAD: f64 = 1.4826;
 /// A relative error beyond this counts in proportion, not squared, so that a spike pulls no harder than that.
@@ -11,6 +13,8 @@ const PRIOR: f64 = 0.015;
 const MOST_STEPS: usize = 40;
 /// No step changes the logarithm of a figure by more.
 const LONGEST_STEP: f64 = 1.0;
+/// A figure that the timings hold less than this is damped as if they did.
+const LEAST_STIFFNESS: f64 = 0.02;
 const SWEEPS: usize = 100;
 
 /// The median. Of two middle values it takes the lower, since a disturbance only ever slows a run down.
@@ -18,6 +22,15 @@ pub fn typical(samples: impl IntoIterator<Item = f64>) -> f64 {
     let samples: Vec<f64> = samples.into_iter().collect();
     let middle = samples.len().div_ceil(2);
     if middle == 0 { 0.0 } else { Data::new(samples).order_statistic(middle) }
+}
+
+/// The geometric mean, spikes aside. A core that shares its hardware with another runs at one of two speeds, between
+/// which a median would jump, whereas a longer run meets both.
+pub fn usual(samples: impl IntoIterator<Item = f64>) -> f64 {
+    let samples: Vec<f64> = samples.into_iter().collect();
+    let middle = typical(samples.iter().copied());
+    let kept = samples.into_iter().filter(|&sample| sample > middle / SPIKE && sample < middle * SPIKE);
+    Some(kept.geometric_mean()).filter(|mean| mean.is_finite()).unwrap_or(middle)
 }
 
 /// The relative standard deviation of `samples`, spikes aside. It takes three to tell.
@@ -91,12 +104,14 @@ fn step(shifts: &[f64], errors: &[f64], slopes: &[Vec<f64>], damping: f64) -> Ve
     };
     let slopes: Vec<Vec<(usize, f64)>> = slopes.iter().map(touched).collect();
     for (k, slope) in slopes.iter().enumerate().cycle().take(SWEEPS * shifts.len()) {
-        let (mut pull, mut stiffness) =
-            (PRIOR * PRIOR * (shifts[k] + moves[k]) + damping * moves[k], PRIOR * PRIOR + damping);
+        let (mut pull, mut stiffness) = (PRIOR * PRIOR * (shifts[k] + moves[k]), PRIOR * PRIOR);
         for &(row, slope) in slope {
             pull += weights[row] * slope * left[row];
             stiffness += weights[row] * slope * slope;
         }
+        // In proportion, or a figure that rests on one timing far from its guess would hardly move.
+        let damping = damping * (stiffness + LEAST_STIFFNESS);
+        (pull, stiffness) = (pull + damping * moves[k], stiffness + damping);
         let change = (moves[k] - pull / stiffness).clamp(-LONGEST_STEP, LONGEST_STEP) - moves[k];
         moves[k] += change;
         slope.iter().for_each(|&(row, slope)| left[row] += change * slope);

@@ -44,8 +44,9 @@ impl Evidence {
             for (entry, [calls, _, seconds]) in series.entries(Activity::Kernel) {
                 let Some((demand, threads)) = demands.remove(&entry.step) else { continue };
                 // Other kernels that run once only set the probe up.
+                let whole_steps = [Class::Sort, Class::DirectSort, Class::Group];
                 let is_probed =
-                    calls > 1.0 || demand.operations[Class::Sort] + demand.operations[Class::Group] > 0.0;
+                    calls > 1.0 || whole_steps.iter().any(|&class| demand.operations[class] > 0.0);
                 let is_shared_so = !matches!(subject, Subject::Threads(wanted) if wanted != threads);
                 if is_probed && is_shared_so && seconds > 0.0 {
                     // Threads that follow a loop time all of each pass.
@@ -101,7 +102,7 @@ impl Evidence {
             queued_us: cpu.queued_us + 0.5,
             append_ns: rates.operation_ns[Class::Append],
             stream_gb_per_s: rates.stream_gb_per_s.resampled(self.working_sets()).map(|rate| rate * count),
-            writes: Some(rates.writes),
+            writes: Some(self.resampled(&rates.writes)),
             scattered_ns: Some(rates.scattered_ns.resampled(self.sizes.iter().copied()).map(|ns| ns / count)),
             fresh_gb_per_s: None,
         });
@@ -142,9 +143,16 @@ impl Evidence {
     /// Gives each curve a point for each probe.
     fn resample(&self, rates: &mut Rates) {
         rates.stream_gb_per_s = rates.stream_gb_per_s.resampled(self.working_sets());
+        rates.writes = self.resampled(&rates.writes);
         for curve in [&mut rates.scattered_ns, &mut rates.chased_ns] {
             *curve = curve.resampled(self.sizes.iter().copied());
         }
+    }
+
+    fn resampled(&self, writes: &Writes) -> Writes {
+        let [in_place, elsewhere] =
+            [&writes.in_place, &writes.elsewhere].map(|curve| curve.resampled(self.working_sets()));
+        Writes { in_place, elsewhere }
     }
 }
 
@@ -181,6 +189,7 @@ fn rate_figures(rates: &mut Rates) -> impl Iterator<Item = &mut f64> {
         .flat_map(Curve::figures_mut)
         .chain(write_figures(&mut rates.writes))
         .chain(&mut rates.operation_ns.0)
+        .chain([&mut rates.branches_learnt])
 }
 
 fn shared_figures(shared: &mut Shared) -> Vec<&mut f64> {
@@ -201,8 +210,8 @@ fn device_figures((device, lanes): &mut (Device, f64)) -> Vec<&mut f64> {
     rate_figures(&mut device.rates).chain(own).chain((!device.is_cpu).then_some(lanes)).collect()
 }
 
-fn write_figures(writes: &mut Writes) -> [&mut f64; 2] {
-    [&mut writes.in_place, &mut writes.elsewhere]
+fn write_figures(writes: &mut Writes) -> impl Iterator<Item = &mut f64> {
+    writes.in_place.figures_mut().chain(writes.elsewhere.figures_mut())
 }
 
 fn smooth(rates: &mut Rates) {

@@ -32,6 +32,8 @@ const POINTS: u64 = 1 << 16;
 const CORES_PER_UNIT: u64 = 2;
 /// Short and long rows tell the cost of a row from that of its entries.
 const WIDTHS: [u64; 2] = [3, 16];
+/// The same for the rows of a grid. They are no whole number of vectors.
+const GRID_WIDTHS: [u64; 2] = [45, 723];
 /// The least working set for which each thread has more than a grain of work.
 const SHARED_KIB: u64 = 48;
 /// Assumed where the system does not say.
@@ -107,7 +109,7 @@ pub fn for_machine(inventory: &Inventory, novelty: u64) -> Vec<Probe> {
     let mut probes = on_threads(&inventory.host, novelty);
     if inventory.ranks.is_ok() {
         let messages = in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {
-            let inputs = [("n", 256 * kib), ("trips", 3 * trips(8 * kib, 1))];
+            let inputs = [("n", 256 * kib), ("trips", trips(8 * kib, 1))];
             Probe::new(Role::Messages, program!("messages.scl"), "2xcpu:1", &inputs).once_beyond(8 * kib)
         });
         let across = messages.iter().filter(|_| inventory.host.nodes > Some(1));
@@ -129,7 +131,8 @@ fn on_threads(host: &Host, novelty: u64) -> Vec<Probe> {
     probes.push(Probe::meetings("cpu:1", 2));
     probes.extend(in_two_lots(&coarse, &fine, |kib| Probe::memory("cpu:1", kib, 1)));
     probes.extend(WIDTHS.map(|width| Probe { copies: COPIES, ..Probe::arithmetic("cpu:1", POINTS, width) }));
-    probes.push(Probe::new(Role::Arithmetic, program!("host.scl"), "cpu:1", &[("n", 1 << 17)]));
+    probes.extend(Probe::functions_and_grids("cpu:1", POINTS));
+    probes.push(Probe::host("cpu:1"));
     let fewer = (1..cores.ilog2()).rev().step_by(if cores > 16 { 2 } else { 1 }).map(|power| 1 << power);
     for threads in [cores].into_iter().filter(|&cores| cores > 1).chain(fewer) {
         let (place, is_all) = (format!("cpu:{threads}"), threads == cores);
@@ -147,7 +150,8 @@ fn on_threads(host: &Host, novelty: u64) -> Vec<Probe> {
                 .map(|probe| Probe { copies: 2, ..probe(&place, SHARED_KIB * threads) }),
         );
         own.push(Probe { copies: COPIES, ..Probe::arithmetic(&place, POINTS * threads, WIDTHS[1]) });
-        own.push(Probe::fresh(&place, threads));
+        own.extend(Probe::functions_and_grids(&place, POINTS * threads));
+        own.extend([Probe::host(&place), Probe::fresh(&place, threads)]);
         probes.extend(
             own.into_iter().map(|probe| Probe { is_essential: probe.is_essential && is_all, ..probe }),
         );
@@ -175,8 +179,10 @@ fn on_device(host: &Host, index: usize, facts: &DeviceFacts, novelty: u64) -> Ve
     probes.extend(facts.is_cpu.then(|| Probe::new(Role::Sharing, MEMORY, &mixed, &sharing)));
     // The CPU's share comes to no point.
     probes.push(Probe::reductions(Role::ReadBacks, &format!("cpu:1=0.001+{place}")));
-    let points = (POINTS * cores * if facts.is_cpu { 2 } else { 1 }).min(facts.memory >> 9).max(POINTS);
-    probes.extend(WIDTHS.map(|width| Probe { copies: 2, ..Probe::arithmetic(&place, points, width) }));
+    let points = (POINTS * cores).min(facts.memory >> 9).max(POINTS);
+    probes.extend(WIDTHS.map(|width| Probe::arithmetic(&place, points, width)));
+    probes.extend(Probe::functions_and_grids(&place, points));
+    probes.push(Probe::arithmetic(&mixed, points, 16));
     // Too few points to fill it show how many it takes.
     probes.extend((!facts.is_cpu).then(|| Probe::arithmetic(&place, 2 * POINTS, WIDTHS[1])));
     probes.extend(in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {
@@ -292,6 +298,19 @@ impl Probe {
     /// `width` is the length of the rows of a nested array.
     fn arithmetic(place: &str, points: u64, width: u64) -> Probe {
         Probe::new(Role::Arithmetic, program!("arithmetic.scl"), place, &[("n", points), ("width", width)])
+    }
+
+    fn functions_and_grids(place: &str, points: u64) -> [Probe; 3] {
+        let grid = |width| {
+            Probe::new(Role::Arithmetic, program!("grids.scl"), place, &[("n", points / 2), ("width", width)])
+        };
+        let functions = Probe::new(Role::Arithmetic, program!("functions.scl"), place, &[("n", points / 8)]);
+        let copies = if place.starts_with("cpu") { COPIES } else { 1 };
+        [functions, grid(GRID_WIDTHS[0]), grid(GRID_WIDTHS[1])].map(|probe| Probe { copies, ..probe })
+    }
+
+    fn host(place: &str) -> Probe {
+        Probe::new(Role::Arithmetic, program!("host.scl"), place, &[("n", 1 << 17)])
     }
 
     fn once_beyond(self, kib: u64) -> Probe {

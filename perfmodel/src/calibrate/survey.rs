@@ -7,14 +7,12 @@ use scl_lang::scalar::random;
 use serde::{Deserialize, Serialize};
 use spp_placement::ledger::{Activity, Entry};
 
-use super::fit::{spread, typical};
+use super::fit::{SPIKE, spread, typical, usual};
 use super::probes::{self, Role, Subject};
 use super::{Bench, Effort, Error, Inventory, Probe, Timing};
 use crate::profile::today;
 
 const MOST_ROUNDS: usize = 9;
-/// A run that takes this many times the median of its probe is a spike.
-const SPIKE: f64 = 1.5;
 
 /// The raw timings of a calibration, from which a profile can be fitted at any time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -125,7 +123,7 @@ impl Survey {
 
 impl Series {
     pub fn typical(&self, figure: impl Fn(&Timing) -> f64) -> f64 {
-        typical(self.timings.iter().map(figure))
+        usual(self.timings.iter().map(figure))
     }
 
     /// Each entry of the ledger for `activity`, with its calls, and the bytes and typical seconds of one call.

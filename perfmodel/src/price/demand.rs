@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use scl_lang::ir::SinkKind;
-use spp_placement::access::{Pattern, Rows};
+use scl_lang::scalar::Scalar;
+use spp_placement::access::{Pattern, Read, Rows};
 use spp_placement::tiles::{FEWEST_STEPS, tiled_folds};
 use spp_placement::walk::Launch;
 
@@ -28,6 +29,8 @@ pub struct Priced<'a, 'p> {
     pub census: &'a Census<'p>,
     /// Each result that is a column, and how it is written.
     pub written: Vec<(Column<'p>, Writing)>,
+    /// Whether its last launch had the same sample.
+    pub is_repeated: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +75,23 @@ impl Demand {
         reached.min(in_order + jumps * LINE)
     }
 
+    /// A stencil reads each row again for the rows within its halo. Between two such reads it goes through one row of
+    /// everything else, which is `touched` bytes over all rows.
+    fn read_layers(&mut self, Priced { launch, census, .. }: &Priced, part: &Part, touched: f64) {
+        let (accesses, points) = (&launch.plan.accesses, part.points.len() as f64);
+        let again = |read: &Read| {
+            let halo =
+                accesses.halo(read, &launch.extents, |atom| launch.args.scalar(atom).map(Scalar::to_int))?;
+            let layers = (2.0 * halo.rows as f64).min(census.traffic.get(&read.column)?.accesses - 1.0);
+            Some(layers.max(0.0) * launch.args.column(read.column).borrow().width * points)
+        };
+        let again: f64 = accesses.reads.iter().filter(|_| launch.extents.len() > 1).filter_map(again).sum();
+        if again > 0.0 {
+            let between = (again + touched) * launch.cut.width as f64 / points;
+            self.reread = (self.reread.0 + again, self.reread.1 + between);
+        }
+    }
+
     /// A scattered read finds its line only if what was touched since the line's last use has left it in the cache.
     pub fn set_working_set(&mut self, bytes: f64) {
         self.working_set = bytes;
@@ -93,6 +113,7 @@ impl<'p> Pricer<'_, 'p> {
             points: part.points.len(),
             reduces,
             is_queued: launch.queued.is_some(),
+            is_repeated: pass.is_repeated,
             ..Demand::default()
         };
         let mut touched = Vec::new();
@@ -114,6 +135,9 @@ impl<'p> Pricer<'_, 'p> {
             let bytes = column.borrow().bytes(&column.borrow().copies[part.unit].valid);
             write(&mut demand, bytes, *writing, part.threads > 1);
             touched.push((column.clone(), bytes));
+        }
+        if part.unit == 0 {
+            demand.read_layers(pass, part, touched.iter().map(|(_, bytes)| bytes).sum());
         }
         demand.set_working_set(self.memories.touch(part.unit, &touched));
         demand.operations = match self.tiled(launch, part) {
@@ -159,7 +183,7 @@ impl<'p> Pricer<'_, 'p> {
 }
 
 fn each_point(census: &Census, part: &Part) -> PerClass {
-    let mut operations = if part.unit == 0 { census.operations } else { census.operations_on_device() };
+    let mut operations = if part.unit == 0 { census.operations } else { census.on_device };
     if let Some(rows) = part.rows {
         let is_banded = index_bytes(census, rows) == 0.0;
         for class in [Class::Scalar, Class::Vector, Class::Converting] {

@@ -33,6 +33,8 @@ pub struct Demand {
     pub reduces: bool,
     /// Whether its unit follows the loop around it by itself.
     pub is_queued: bool,
+    /// Whether its branches go as they did the last time.
+    pub is_repeated: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,28 +56,35 @@ struct Limits {
 }
 
 impl Demand {
-    fn streaming(&self, gb_per_s: &Curve, writes: Writes, ranks: f64) -> f64 {
-        let bytes = self.streamed + writes.in_place * self.rewritten + writes.elsewhere * self.written;
-        bytes / (gb_per_s.at(self.working_set * ranks) * GIGA)
+    fn streaming(&self, gb_per_s: &Curve, writes: &Writes, ranks: f64) -> f64 {
+        let [gb_per_s, in_place, elsewhere] =
+            [gb_per_s, &writes.in_place, &writes.elsewhere].map(|curve| curve.at(self.working_set * ranks));
+        (self.streamed + in_place * self.rewritten + elsewhere * self.written) / (gb_per_s * GIGA)
     }
 
     /// The seconds of its scattered reads on one worker, if they waited only because few of them are in view at once.
     fn sparse_stalls(&self, rates: &Rates) -> f64 {
         let count: f64 = self.scattered.iter().map(|&(count, _)| count).sum();
-        let between = (self.operations.sum() - self.operations[Class::Latency]) / count.max(1.0);
+        let between = self.operations.instructions() / count.max(1.0);
         stalls(&self.scattered, &rates.chased_ns) * (between / WINDOW).min(1.0)
     }
 
-    /// On a unit that is `speed` times as fast as `rates` say. It leaves out streams and scattered reads.
-    fn limits(&self, rates: &Rates, speed: f64) -> Limits {
+    /// The fraction of its hard branches that each of `cores` has not learnt.
+    fn unlearnt(&self, rates: &Rates, cores: usize) -> f64 {
+        let each = (self.operations[Class::Branch] / cores as f64).max(1.0);
+        if self.is_repeated { 1.0 / (1.0 + (rates.branches_learnt / each).powi(2)) } else { 1.0 }
+    }
+
+    /// On `cores` that are `speed` times as fast as `rates` say. It leaves out streams and scattered reads.
+    fn limits(&self, rates: &Rates, cores: usize, speed: f64) -> Limits {
         let cost = |class| self.operations[class] * rates.operation_ns[class] * NANO / speed;
         let dividing = cost(Class::Divide) + cost(Class::Root) + cost(Class::ScalarRoot);
-        let (waiting, branching) = (cost(Class::Latency), cost(Class::Branch));
+        let (waiting, branching) = (cost(Class::Latency) + cost(Class::Awaited), cost(Class::Branch));
         let all = self.operations.dot(&rates.operation_ns) * NANO / speed;
         Limits {
             arithmetic: [(all - dividing - waiting - branching).max(0.0), dividing, waiting],
             streaming: 0.0,
-            branching,
+            branching: branching * self.unlearnt(rates, cores),
             scattering: stalls(&self.chased, &rates.chased_ns) / speed,
         }
     }
@@ -101,7 +110,11 @@ impl Cpu {
         let speed = self.speedup(workers) * balance / ranks;
         let streaming = |shared: Option<&Shared>| {
             let gb_per_s = shared.map_or(&rates.stream_gb_per_s, |shared| &shared.stream_gb_per_s);
-            demand.streaming(gb_per_s, shared.and_then(|shared| shared.writes).unwrap_or(rates.writes), ranks)
+            demand.streaming(
+                gb_per_s,
+                shared.and_then(|shared| shared.writes.as_ref()).unwrap_or(&rates.writes),
+                ranks,
+            )
         };
         let scattering = |shared: Option<&Shared>| match shared
             .and_then(|shared| shared.scattered_ns.as_ref())
@@ -111,7 +124,7 @@ impl Cpu {
                 stalls(&demand.scattered, &rates.scattered_ns) / shared.map_or(1.0, |shared| shared.speedup)
             }
         };
-        let mut limits = demand.limits(rates, speed);
+        let mut limits = demand.limits(rates, threads, speed);
         // Each thread reads again from its own caches.
         let rereading = demand.reread.0 / (rates.stream_gb_per_s.at(demand.reread.1) * GIGA * speed);
         limits.streaming = overlapped([ranks * self.on_workers(workers, streaming), rereading]);
@@ -177,11 +190,11 @@ impl Device {
     pub(crate) fn kernel(&self, demand: &Demand, ranks: usize) -> Busy {
         let (points, ranks, rates) = (demand.points.max(1) as f64, ranks as f64, &self.rates);
         let filled = (points * ranks / self.lanes as f64).min(1.0);
-        let mut limits = demand.limits(rates, filled / ranks);
+        let mut limits = demand.limits(rates, self.lanes, filled / ranks);
         let sparse = if self.is_cpu { demand.sparse_stalls(rates) } else { 0.0 };
         let one_lane = demand.streamed / WORD / points * self.lane_wait_ns * NANO;
         limits.streaming =
-            (ranks * demand.streaming(&rates.stream_gb_per_s, rates.writes, ranks)).max(one_lane);
+            (ranks * demand.streaming(&rates.stream_gb_per_s, &rates.writes, ranks)).max(one_lane);
         limits.scattering +=
             overlapped([stalls(&demand.scattered, &rates.scattered_ns), sparse]) * ranks / filled;
         let mut busy = limits.busy(if self.is_cpu { filled } else { 0.0 });

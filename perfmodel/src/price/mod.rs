@@ -15,6 +15,7 @@ mod pipes;
 mod pricer;
 mod residency;
 mod sensitivity;
+mod shares;
 mod steps;
 mod tasks;
 mod units;

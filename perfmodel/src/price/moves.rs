@@ -12,6 +12,7 @@ use spp_placement::walk::{Args, Launch};
 
 use super::pricer::Pricer;
 use super::residency::Column;
+use super::shares::{Share, later_stages, with_lean};
 use crate::Bound;
 use crate::operations::Class;
 use crate::profile::NANO;
@@ -23,16 +24,25 @@ const MOST_TRANSFERS: usize = 4;
 const INSPECTION: f64 = 12.0;
 
 impl<'p> Pricer<'_, 'p> {
-    /// Gives each part of a pass what it reads.
-    pub fn supply(&mut self, launch: &Launch<Column<'p>>, census: &Census, parts: &[Range<usize>]) {
-        let busy = || parts.iter().enumerate().filter(|(_, part)| !part.is_empty());
+    /// Gives each part of a pass what it reads. Tiles fetch the halos of all their trips at once.
+    pub fn supply(&mut self, launch: &Launch<Column<'p>>, census: &Census, share: &Share) {
+        let Some(tiles) = launch.tiles else { return self.supply_parts(launch, census, share) };
+        let parts = vec![with_lean(&share.parts[0], tiles, later_stages(tiles))];
+        let outer = self.weight;
+        self.weight /= tiles.trips as f64;
+        self.supply_parts(launch, census, &Share { parts, spread: None, neighbours: None });
+        self.weight = outer;
+    }
+
+    fn supply_parts(&mut self, launch: &Launch<Column<'p>>, census: &Census, share: &Share) {
+        let busy = || share.parts.iter().enumerate().filter(|(_, part)| !part.is_empty());
         let undivided = self.units.team.ranks == 1 && busy().count() <= 1;
         for read in &launch.plan.accesses.reads {
             let column = launch.args.column(read.column);
             let accesses = census.traffic.get(&read.column).map(|traffic| traffic.accesses);
             for (unit, part) in busy() {
                 let needed = match read.pattern {
-                    Pattern::Own => column.borrow().all().intersection(&part.clone().into()),
+                    Pattern::Own => column.borrow().all().intersection(&share.points(unit)),
                     _ if undivided => column.borrow().all(),
                     _ => self.needed(launch, read, part),
                 };
@@ -89,6 +99,7 @@ impl<'p> Pricer<'_, 'p> {
             let bytes = array.bytes(&remote).min(ghosts * array.width);
             let each = array.summary.length.div_ceil(ranks);
             let peers = remote.indices().map(|run| run.len().div_ceil(each)).sum::<usize>().min(ranks - 1);
+            let peers = array.derived.neighbours.map_or(peers, |neighbours| neighbours.clamp(1, peers));
             // This rank sends as much as it receives.
             holder.into_iter().for_each(|device| self.transfer(device, &remote, bytes));
             self.exchange(peers, bytes);
@@ -116,8 +127,9 @@ impl<'p> Pricer<'_, 'p> {
     }
 
     fn needed(&mut self, launch: &Launch<Column<'p>>, read: &Read, part: &Range<usize>) -> Ranges {
+        let spread = launch.spread.as_deref().map(|spread| (spread, self.rank()));
         let mut inspector = Inspector { sampler: self.sampler, args: &launch.args, inspected: Vec::new() };
-        let points = Points { range: part.clone(), extents: &launch.extents, spread: None };
+        let points = Points { range: part.clone(), extents: &launch.extents, spread };
         let Ok(needed) = launch.plan.accesses.needed(read, &points, &mut inspector);
         for index in inspector.inspected {
             self.inspect(launch.args.column(index));

@@ -13,6 +13,7 @@ use spp_placement::walk::{Launch, Value};
 use super::demand::{Part, Priced, Writing, index_bytes};
 use super::pricer::{Pricer, Values};
 use super::residency::{Column, Derived};
+use super::shares::{Share, later_stages};
 use super::units::{Busy, Demand};
 use crate::Bound;
 use crate::operations::Class;
@@ -21,6 +22,8 @@ use crate::sample::Sampled;
 
 /// The simple operations that storing one entry of a row in slices takes.
 const SLICING: f64 = 40.0;
+/// The same for calling a kernel on one more run of points.
+const RUN: f64 = 200.0;
 
 impl<'p> Pricer<'_, 'p> {
     pub fn price_pass(&mut self, launch: Launch<Column<'p>>) -> Values<'p> {
@@ -29,16 +32,21 @@ impl<'p> Pricer<'_, 'p> {
         self.largest_pass = self.largest_pass.max(shape[0]);
         let (census, results) = self.sample(&launch.args, &shape);
         let team = &self.units.team;
-        let parts: Vec<_> =
-            (0..team.units.len()).map(|unit| launch.cut.part(team, self.rank(), unit)).collect();
+        let share = Share::of(&launch, team, self.rank());
         if !team.is_one_memory() {
-            self.supply(&launch, &census, &parts);
+            self.supply(&launch, &census, &share);
         }
-        let (results, written) = self.outputs(&launch, results, &parts);
-        let pass = Priced { launch: &launch, census: &census, written };
+        let (results, written) = self.outputs(&launch, results, &share);
+        let last = self.censuses.insert(launch.args.step.id, census.clone());
+        let is_repeated = last.is_some_and(|last| Rc::ptr_eq(&last, &census));
+        let pass = Priced { launch: &launch, census: &census, written, is_repeated };
         let mut busy = Vec::new();
-        for (unit, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
-            busy.push(self.part(&pass, unit, part));
+        for (unit, part) in share.parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
+            busy.push(self.part(
+                &pass,
+                (unit, part),
+                share.spread.as_ref().map_or(0, |points| points.runs().len()),
+            ));
         }
         let seconds = self.units.side_by_side(&busy);
         let slowest = busy.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds));
@@ -60,7 +68,7 @@ impl<'p> Pricer<'_, 'p> {
         &mut self,
         launch: &Launch<Column<'p>>,
         results: Vec<Sampled<'p>>,
-        parts: &[Range<usize>],
+        share: &Share,
     ) -> (Values<'p>, Vec<(Column<'p>, Writing)>) {
         let sinks = launch.pass.sinks_with(&launch.args.step.stmt.results);
         let vars = sinks.flat_map(|(sink, vars)| vars.iter().map(move |&var| (&sink.kind, var)));
@@ -86,8 +94,11 @@ impl<'p> Pricer<'_, 'p> {
                 let array = &mut *column.borrow_mut();
                 let scale = array.summary.length as f64 / launch.cut.size().max(1) as f64;
                 let scaled = |point: usize| (point as f64 * scale).round() as usize;
-                for (copy, part) in array.copies.iter_mut().zip(parts) {
+                for (copy, part) in array.copies.iter_mut().zip(&share.parts) {
                     copy.valid = Ranges::from(scaled(part.start)..scaled(part.end));
+                }
+                if let Some(points) = &share.spread {
+                    (array.copies[0].valid, array.derived.neighbours) = (points.clone(), share.neighbours);
                 }
                 written.push((column.clone(), writing));
             }
@@ -96,8 +107,8 @@ impl<'p> Pricer<'_, 'p> {
         (values, written)
     }
 
-    /// Pays for launching one part, and gives the time of its work.
-    fn part(&mut self, pass: &Priced<'_, 'p>, unit: usize, part: &Range<usize>) -> Busy {
+    /// Pays for launching one part, and gives the time of its work. A layout breaks it into so many `runs`.
+    fn part(&mut self, pass: &Priced<'_, 'p>, (unit, part): (usize, &Range<usize>), runs: usize) -> Busy {
         let launch = pass.launch;
         let threads = launch
             .queued
@@ -107,6 +118,7 @@ impl<'p> Pricer<'_, 'p> {
         let rows = launch.plan.rows.as_ref().filter(|rows| self.slices(pass, rows, (unit, part), threads));
         let threads = if unit == 0 { threads } else { 1 };
         let mut demand = self.demand(pass, &Part { unit, points: part, threads, rows });
+        demand.operations[Class::Scalar] += RUN * runs as f64;
         let fresh = self.grow(unit, threads);
         // What is done in pieces is finished in a second launch, once the pieces before each are known.
         let in_order = |kind: &SinkKind| matches!(kind, SinkKind::Scan(_) | SinkKind::Append(_));
@@ -114,6 +126,11 @@ impl<'p> Pricer<'_, 'p> {
             (unit > 0 || threads > 1) && launch.pass.sinks.iter().any(|sink| in_order(&sink.kind));
         let launches = if in_pieces { 2.0 } else { 1.0 };
         let (kind, busy, overhead) = match unit.checked_sub(1).map(|device| self.units.devices[device]) {
+            None if let Some(tiles) = launch.tiles => {
+                // The threads are started for their trapezoids, and again for the wedges between those.
+                let start = 2.0 * self.units.launch(threads) / (later_stages(tiles) + 1.0);
+                (UnitKind::Cpu, self.units.in_tiles(&demand, threads, part, tiles), start)
+            }
             None => {
                 let start =
                     if demand.is_queued { self.units.meeting(threads) } else { self.units.launch(threads) };

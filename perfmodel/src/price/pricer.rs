@@ -52,6 +52,8 @@ pub struct Pricer<'a, 'p> {
     pub callers: Vec<Account>,
     /// The latest call of each function at each depth.
     pub calls: FxHashMap<(usize, usize), Call<'p>>,
+    /// The latest sample of each pass.
+    pub censuses: FxHashMap<StepId, Rc<Census<'p>>>,
     pub steps_walked: usize,
     pub largest_pass: usize,
     pub teamwork: Teamwork,
@@ -83,6 +85,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
             loops: Vec::new(),
             callers: Vec::new(),
             calls: FxHashMap::default(),
+            censuses: FxHashMap::default(),
             steps_walked: 0,
             largest_pass: 1,
             teamwork: Teamwork::default(),

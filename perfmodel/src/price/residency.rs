@@ -30,11 +30,13 @@ pub struct Copy {
     pub touched: Option<(u64, f64)>,
 }
 
-/// What an executor works out once from an index column, and then keeps.
+/// What an executor works out once about a column, and then keeps.
 #[derive(Clone, Debug, Default)]
 pub struct Derived {
     pub inspected: bool,
     pub grouped: bool,
+    /// The ranks that hold elements next to this one's, if a layout has spread it.
+    pub neighbours: Option<usize>,
     /// The bytes of the copy of its rows in slices, for each unit that has one.
     pub slices: BTreeMap<usize, f64>,
 }

@@ -6,8 +6,15 @@ use serde::{Deserialize, Serialize};
 
 /// Points `[KiB, figure]`, ascending. Between them it is linear in the logarithm of the size, and beyond them flat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Vec<(u64, f64)>")]
+#[serde(try_from = "Written", into = "Written")]
 pub struct Curve(Vec<(u64, f64)>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a curve is a list of points [KiB, figure], or one figure for all sizes")]
+enum Written {
+    Flat(f64),
+    Points(Vec<(u64, f64)>),
+}
 
 impl Curve {
     pub fn at(&self, bytes: f64) -> f64 {
@@ -56,6 +63,29 @@ impl TryFrom<Vec<(u64, f64)>> for Curve {
         sound
             .then_some(Curve(points))
             .ok_or("a curve needs points [KiB, figure], with sizes that rise from 1")
+    }
+}
+
+impl From<f64> for Curve {
+    fn from(figure: f64) -> Curve {
+        Curve(vec![(1, figure)])
+    }
+}
+
+impl TryFrom<Written> for Curve {
+    type Error = &'static str;
+
+    fn try_from(written: Written) -> Result<Curve, Self::Error> {
+        match written {
+            Written::Flat(figure) => Ok(figure.into()),
+            Written::Points(points) => points.try_into(),
+        }
+    }
+}
+
+impl From<Curve> for Written {
+    fn from(curve: Curve) -> Written {
+        if let [(1, figure)] = curve.0[..] { Written::Flat(figure) } else { Written::Points(curve.0) }
     }
 }
 

@@ -54,7 +54,8 @@ impl Profile {
         let explain = |error: toml::de::Error| error.to_string().trim_end().to_owned();
         let Version { format } = toml::from_str(text).map_err(explain)?;
         let profile: Profile = match format {
-            1 => toml::from_str::<migrate::Format1>(text).map_err(explain)?.into(),
+            1 => migrate::from_format_2(toml::from_str::<migrate::Format1>(text).map_err(explain)?.into()),
+            2 => migrate::from_format_2(toml::from_str(text).map_err(explain)?),
             Profile::FORMAT => toml::from_str(text).map_err(explain)?,
             _ => {
                 let known = Profile::FORMAT;
@@ -109,6 +110,7 @@ impl Rates {
         not_negative(&format!("{key}.scattered_ns"), self.scattered_ns.figures())?;
         not_negative(&format!("{key}.chased_ns"), self.chased_ns.figures())?;
         not_negative(&format!("{key}.writes"), self.writes.figures())?;
+        not_negative(&format!("{key}.branches_learnt"), [self.branches_learnt])?;
         not_negative(&format!("{key}.operation_ns"), self.operation_ns.0)
     }
 }
@@ -119,15 +121,15 @@ impl Shared {
         positive("cpu.shared.speedup", [self.speedup])?;
         not_negative("each time in cpu.shared", [self.launch_us, self.queued_us, self.append_ns])?;
         positive("cpu.shared.stream_gb_per_s", self.stream_gb_per_s.figures())?;
-        not_negative("cpu.shared.writes", self.writes.into_iter().flat_map(Writes::figures))?;
+        not_negative("cpu.shared.writes", self.writes.iter().flat_map(Writes::figures))?;
         not_negative("cpu.shared.scattered_ns", self.scattered_ns.iter().flat_map(Curve::figures))?;
         positive("cpu.shared.fresh_gb_per_s", self.fresh_gb_per_s)
     }
 }
 
 impl Writes {
-    fn figures(self) -> [f64; 2] {
-        [self.in_place, self.elsewhere]
+    fn figures(&self) -> impl Iterator<Item = f64> {
+        self.in_place.figures().chain(self.elsewhere.figures())
     }
 }
 

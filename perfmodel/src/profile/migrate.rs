@@ -1,12 +1,12 @@
-//! Opens profiles of format 1. Every figure in one is kept. Those that it lacks are derived from its own, so that a
-//! faster machine stays faster.
+//! Opens profiles of formats 1 and 2. Every figure in one is kept. Those that it lacks are derived from its own, so
+//! that a faster machine stays faster.
 
 use serde::Deserialize;
 
 use super::{Class, Cpu, Curve, Device, Link, Origin, PerClass, Profile, Ranks, Rates, Shared, Writes};
 
 /// Each class that format 1 lacks, as a multiple of one that it has.
-const DERIVED: [(Class, f64, Class); 8] = [
+const NEW_IN_2: [(Class, f64, Class); 8] = [
     (Class::Tiled, 1.0, Class::Vector),
     (Class::Converting, 1.0, Class::Scalar),
     (Class::Branch, 2.0, Class::Row),
@@ -15,6 +15,20 @@ const DERIVED: [(Class, f64, Class); 8] = [
     (Class::ScalarRoot, 1.0, Class::Root),
     (Class::Trigonometric, 1.0, Class::Function),
     (Class::Special, 1.0, Class::Function),
+];
+/// The same for format 2.
+const NEW_IN_3: [(Class, f64, Class); 11] = [
+    (Class::Masked, 1.0, Class::Scalar),
+    (Class::Extreme, 4.0, Class::Vector),
+    (Class::Edge, 10.0, Class::Row),
+    (Class::Neighbour, 1.0, Class::Vector),
+    (Class::Awaited, 15.0, Class::Latency),
+    (Class::Logarithm, 1.0, Class::Function),
+    (Class::FarTrigonometric, 1.0, Class::Trigonometric),
+    (Class::Erf, 1.0, Class::Special),
+    (Class::FarErf, 1.0, Class::Special),
+    (Class::Power, 1.0, Class::Special),
+    (Class::DirectSort, 1.0, Class::Sort),
 ];
 /// The scattered reads that a processor has under way at once, where a chain of them has one.
 const READS_IN_FLIGHT: f64 = 12.0;
@@ -77,10 +91,22 @@ struct Rates1 {
     operation_ns: PerClass,
 }
 
+pub fn from_format_2(mut profile: Profile) -> Profile {
+    let devices = profile.devices.iter_mut().map(|device| &mut device.rates);
+    devices.chain([&mut profile.cpu.rates]).for_each(|rates| derive(&mut rates.operation_ns, &NEW_IN_3));
+    Profile { format: Profile::FORMAT, ..profile }
+}
+
+fn derive(operation_ns: &mut PerClass, new: &[(Class, f64, Class)]) {
+    for &(class, times, known) in new {
+        operation_ns[class] = times * operation_ns[known];
+    }
+}
+
 impl From<Format1> for Profile {
     fn from(old: Format1) -> Profile {
         Profile {
-            format: Profile::FORMAT,
+            format: 2,
             name: old.name,
             origin: if old.fingerprint.is_empty() { Origin::Invented } else { Origin::Measured },
             measured_on_day: None,
@@ -150,16 +176,15 @@ impl From<Device1> for Device {
 impl Rates1 {
     fn upgraded(self, reads_in_flight: f64) -> Rates {
         let mut operation_ns = self.operation_ns;
-        for (class, times, known) in DERIVED {
-            operation_ns[class] = times * operation_ns[known];
-        }
+        derive(&mut operation_ns, &NEW_IN_2);
         Rates {
             stream_gb_per_s: self.stream_gb_per_s,
             // A line is read before it is written.
-            writes: Writes { in_place: 1.0, elsewhere: 2.0 },
+            writes: Writes { in_place: 1.0.into(), elsewhere: 2.0.into() },
             chased_ns: self.scattered_ns.map(|ns| reads_in_flight * ns),
             scattered_ns: self.scattered_ns,
             fresh_gb_per_s: self.fresh_gb_per_s,
+            branches_learnt: 0.0,
             operation_ns,
         }
     }

@@ -148,16 +148,19 @@ pub struct Rates {
     pub chased_ns: Curve,
     /// Touching memory for the first time.
     pub fresh_gb_per_s: f64,
+    /// A pass that is repeated on the same data, and would miss this many branches on a core, misses half of them.
+    #[serde(default)]
+    pub branches_learnt: f64,
     pub operation_ns: PerClass,
 }
 
-/// What writing a byte costs, as a multiple of reading one.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// What writing a byte costs, as a multiple of reading one, against the working set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Writes {
     /// Over one that was just read.
-    pub in_place: f64,
-    pub elsewhere: f64,
+    pub in_place: Curve,
+    pub elsewhere: Curve,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -184,7 +187,7 @@ pub struct Link {
 }
 
 impl Profile {
-    pub const FORMAT: u32 = 2;
+    pub const FORMAT: u32 = 3;
 
     /// The units that a search may use.
     pub fn machine(&self) -> Machine {

@@ -17,8 +17,8 @@ const LINE: i64 = 8;
 #[derive(Default)]
 pub struct Census<'p> {
     pub operations: PerClass,
-    /// Those among them that vectorise only in C, and the latency that this spares.
-    pub laned: PerClass,
+    /// The same as a device does them.
+    pub on_device: PerClass,
     pub density: Density,
     /// For each column that is read or changed by element.
     pub traffic: FxHashMap<Var, Traffic>,
@@ -75,18 +75,6 @@ pub struct Locality {
 }
 
 impl Census<'_> {
-    /// A device keeps one total for each of its lanes, and takes branches one by one.
-    pub fn operations_on_device(&self) -> PerClass {
-        let (mut operations, mut plain) = (self.operations, self.laned);
-        operations.add(self.laned.times(-1.0));
-        operations[Class::Latency] = self.operations[Class::Latency];
-        plain.reclassify(Class::Vector, Class::Scalar);
-        plain.reclassify(Class::Converting, Class::Scalar);
-        plain.reclassify(Class::Root, Class::ScalarRoot);
-        operations.add(plain);
-        operations
-    }
-
     /// The entries in a row, on average.
     pub fn row_length(&self, rows: &Rows) -> f64 {
         let accesses = rows.sliced().filter_map(|column| self.traffic.get(&column)).map(|t| t.accesses);
@@ -99,10 +87,10 @@ impl Census<'_> {
         if !factor.is_normal() || factor < 0.0 {
             return;
         }
-        let sampled = self.operations;
-        (self.operations, self.laned) = (sampled.times(factor), self.laned.times(factor));
-        for class in [Class::Row, Class::Branch] {
-            self.operations[class] = sampled[class];
+        for operations in [&mut self.operations, &mut self.on_device] {
+            let of_entries =
+                Class::ALL.into_iter().filter(|class| ![Class::Row, Class::Branch].contains(class));
+            of_entries.for_each(|class| operations[class] *= factor);
         }
         for column in rows.sliced().chain(rows.gathered.iter().copied()) {
             self.traffic.entry(column).and_modify(|traffic| traffic.accesses *= factor);

@@ -5,16 +5,24 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Loop, Op, Operator, Pass, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
 use spp_placement::Plan;
+use spp_placement::interior::Interior;
 use spp_placement::plan::Step;
 
-use super::recurrence::Recurrence;
+use super::recurrence::{Chain, Recurrence};
 use crate::operations::Class;
 
 #[derive(Default)]
 pub struct Compiled {
     /// The results that cost nothing on a trip of their loop.
     pub free: FxHashSet<Var>,
-    /// Those that come from loaded or random data, so that a branch on them may be hard to foresee.
+    /// Those that cost nothing in the [`Interior`] of their pass, and the checks that pass there, by their address.
+    pub free_inside: FxHashSet<Var>,
+    pub passed: FxHashSet<*const Stmt>,
+    /// The outcome of each edge test in the interior.
+    pub settled: FxHashMap<Var, bool>,
+    /// The loads in order from a column that their loop has loaded already.
+    pub neighbours: FxHashSet<Var>,
+    /// The results that come from loaded or random data, so that a branch on them may be hard to foresee.
     pub erratic: FxHashSet<Var>,
     /// The sums, whose remainder usually needs no division.
     pub sums: FxHashSet<Var>,
@@ -26,13 +34,22 @@ pub struct Compiled {
     pub loops: FxHashMap<Var, Looping>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Looping {
-    /// That of its simple operations.
-    pub class: Class,
-    /// Whether it vectorises only in C: by keeping several totals of floats, or by masking a branch.
+    pub classes: Classes,
+    /// Whether it vectorises by keeping several totals of floats.
     pub laned: bool,
+    pub has_interior: bool,
     pub recurrence: Recurrence,
+    /// The longest within one trip.
+    pub depth: Chain,
+}
+
+/// Those of the simple operations of a loop. A device keeps one total for each lane, and has no interiors.
+#[derive(Clone, Copy, Debug)]
+pub struct Classes {
+    pub cpu: Class,
+    pub device: Class,
 }
 
 /// How a value moves from one trip to the next.
@@ -48,6 +65,22 @@ enum Motion {
 struct Motions<'a> {
     vars: &'a Vars,
     of: FxHashMap<Var, Motion>,
+    /// If only that is followed.
+    interior: Option<&'a Interior<'a>>,
+    /// The columns that have been loaded in order.
+    streams: FxHashSet<Var>,
+}
+
+impl Classes {
+    pub fn both(class: Class) -> Classes {
+        Classes { cpu: class, device: class }
+    }
+}
+
+impl Default for Classes {
+    fn default() -> Classes {
+        Classes::both(Class::Scalar)
+    }
 }
 
 impl Compiled {
@@ -86,27 +119,38 @@ impl Compiled {
     }
 
     fn pass(&mut self, pass: &Pass, vars: &Vars) {
-        let mut motions = Motions::of_pass(pass, vars);
-        let widest = self.body(&pass.body, &mut motions);
         let in_any_order = pass.sinks.iter().all(|sink| match &sink.kind {
             SinkKind::Write => true,
             SinkKind::Reduce(operator) => is_componentwise(operator),
             SinkKind::Scan(_) | SinkKind::Append(_) => false,
         });
-        let class = if in_any_order { widest } else { Class::Scalar };
+        let mut class_of = |interior| {
+            let widest = self.body(&pass.body, &mut Motions { interior, ..Motions::of_pass(pass, vars) });
+            if in_any_order && !pass.piecewise { widest } else { Class::Scalar }
+        };
+        let (plain, interior) = (class_of(None), Interior::of(pass, vars));
+        let inside =
+            interior.as_ref().map(|interior| class_of(Some(interior))).filter(|class| class.is_wide());
         let operators = || pass.sinks.iter().filter_map(|sink| sink.kind.operator());
         let sums_floats = operators().flat_map(|op| &op.left).any(|&var| vars.ty(var).scalar().is_float());
         let branches = pass.body.any(&mut |stmt| matches!(stmt.op, Op::If { .. }));
         let waits = operators().map(|op| Recurrence::of(&op.left, &op.body, &op.body.yields, vars));
-        let recurrence = waits.max_by(|a, b| a.latency.total_cmp(&b.latency)).unwrap_or_default();
-        self.loops.insert(
-            pass.index,
-            Looping { class, laned: class != Class::Scalar && (sums_floats || branches), recurrence },
-        );
+        let recurrence =
+            waits.max_by(|a, b| a.cycle.length().total_cmp(&b.cycle.length())).unwrap_or_default();
+        let cpu = inside.unwrap_or(plain);
+        let device = match plain {
+            _ if sums_floats => Class::Scalar,
+            Class::Vector | Class::Converting if branches => Class::Masked,
+            plain => plain,
+        };
+        let (laned, has_interior) = (cpu.is_wide() && sums_floats, inside.is_some());
+        let indices: Vec<Var> = pass.axes.iter().map(|axis| axis.index).chain([pass.index]).collect();
+        let (classes, depth) = (Classes { cpu, device }, Chain::through(&indices, &pass.body, vars));
+        self.loops.insert(pass.index, Looping { classes, laned, has_interior, recurrence, depth });
     }
 
     fn repeat(&mut self, repeat: &Loop, vars: &Vars) {
-        let mut motions = Motions { vars, of: FxHashMap::from_iter([(repeat.counter, Motion::ByOne)]) };
+        let mut motions = Motions::along([repeat.counter], vars);
         for (&param, &next) in repeat.params.iter().zip(&repeat.body.yields[1..]) {
             let steps = |stmt: &Stmt| {
                 let adds = matches!(stmt.op, Op::Binary(Binary::Add, a, b) if a == param.into() && b.as_int().is_some());
@@ -119,23 +163,40 @@ impl Compiled {
         self.body(&repeat.body, &mut motions);
         let class = if is_counted(repeat) { Class::Scalar } else { Class::Chained };
         let recurrence = Recurrence::of(&repeat.params, &repeat.body, &repeat.body.yields[1..], vars);
-        self.loops.insert(repeat.counter, Looping { class, laned: false, recurrence });
+        let (classes, depth) = (Classes::both(class), Chain::through(&[repeat.counter], &repeat.body, vars));
+        self.loops.insert(repeat.counter, Looping { classes, recurrence, depth, ..Looping::default() });
     }
 
     /// Follows the statements of one loop, and gives the best class that all of them allow.
     fn body(&mut self, block: &Block, motions: &mut Motions) -> Class {
         let mut class = Class::Vector;
         for stmt in &block.stmts {
-            if let Op::If { then, otherwise, .. } = &stmt.op {
-                class = class.max(self.body(then, motions)).max(self.body(otherwise, motions));
+            let outcome = |condition| motions.interior.and_then(|interior| interior.outcome(condition));
+            if let Op::If { condition, then, otherwise } = &stmt.op {
+                let settled = outcome(*condition);
+                self.settled.extend(condition.var().zip(settled));
+                for (arm, _) in [(then, false), (otherwise, true)].iter().filter(|arm| settled != Some(arm.1))
+                {
+                    class = class.max(self.body(arm, motions));
+                }
+            } else if motions.interior.is_some_and(|interior| interior.passes(stmt)) {
+                self.passed.insert(stmt);
+                continue;
             }
-            let read = motions.of_load(stmt);
-            if read == Motion::ByStride {
-                self.strided.extend(&stmt.results);
+            match (motions.of_load(stmt), &stmt.op) {
+                (Motion::Fixed, _) => {}
+                (Motion::ByOne, Op::Load { column, .. }) if motions.streams.insert(*column) => {
+                    self.neighbours.remove(&stmt.results[0]);
+                }
+                (Motion::ByOne, _) => self.neighbours.extend(&stmt.results),
+                (read, _) => {
+                    self.strided.extend(stmt.results.iter().filter(|_| read == Motion::ByStride));
+                    class = Class::Scalar;
+                }
             }
             match motions.follow(stmt) {
-                Motion::Anyhow if read > Motion::ByOne => class = Class::Scalar,
                 Motion::Anyhow => class = class.max(allows(&stmt.op, motions.vars)),
+                _ if motions.interior.is_some() => self.free_inside.extend(&stmt.results),
                 _ => self.free.extend(&stmt.results),
             }
         }
@@ -145,8 +206,20 @@ impl Compiled {
 
 impl<'a> Motions<'a> {
     fn of_pass(pass: &Pass, vars: &'a Vars) -> Motions<'a> {
-        let indices = pass.axes.last().map(|axis| axis.index).into_iter().chain([pass.index]);
-        Motions { vars, of: indices.map(|index| (index, Motion::ByOne)).collect() }
+        Motions::along(pass.axes.last().map(|axis| axis.index).into_iter().chain([pass.index]), vars)
+    }
+
+    fn along(indices: impl IntoIterator<Item = Var>, vars: &'a Vars) -> Motions<'a> {
+        let of = indices.into_iter().map(|index| (index, Motion::ByOne)).collect();
+        Motions { vars, of, interior: None, streams: FxHashSet::default() }
+    }
+
+    /// That of an edge test, a wrap or a clamp in the interior.
+    fn inside(&self, stmt: &Stmt) -> Option<Motion> {
+        let (interior, &result) = (self.interior?, stmt.results.first()?);
+        let line = interior.lines.iter().find(|&&(var, _)| var == result);
+        let line = line.map(|&(_, slope)| if slope.abs() == 1 { Motion::ByOne } else { Motion::ByStride });
+        line.or(interior.outcome(result.into()).map(|_| Motion::Fixed))
     }
 
     fn get(&self, atom: Atom) -> Motion {
@@ -170,6 +243,7 @@ impl<'a> Motions<'a> {
             Op::Binary(Binary::Mul, ..) if one_moves => most.max(Motion::ByStride),
             _ => Motion::Anyhow,
         };
+        let motion = self.inside(stmt).unwrap_or(motion);
         self.of.extend(stmt.results.iter().map(|&result| (result, motion)));
         motion
     }

@@ -4,29 +4,100 @@ use std::mem;
 
 use scl_lang::ir::{Atom, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Unary};
+use spp_placement::interior::SHORTEST_RUN;
 
-use super::compiled::Looping;
+use super::compiled::{Classes, Compiled, Looping};
 use super::interpreter::Interpreter;
-use crate::operations::Class;
+use crate::operations::{Class, PerClass};
 
 /// The simple operations of a division by a constant, which the compiler turns into a multiplication and shifts.
 const CONSTANT_DIVISION: f64 = 4.0;
 /// The operations that a processor looks ahead, and so overlaps with the waiting of a short loop.
 /// It sees less far past the end of a `while`, which it seldom foresees.
 const LOOKAHEAD: (f64, f64) = (200.0, 20.0);
+/// A function takes a short path within this distance of zero, and another one in each such stretch beyond.
+const STRETCH: f64 = 1.25;
+/// The simple operations of the edge tests at a point outside the interior.
+const EDGE_TESTS: f64 = 6.0;
+/// The totals that a sum of floats keeps, and the simple operations that starting and joining them takes.
+const LANES: f64 = 16.0;
+const TOTALS: f64 = 60.0;
+
+/// The operations of the same work as C, and as a device's kernel.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub cpu: PerClass,
+    pub device: PerClass,
+}
+
+impl Counts {
+    pub fn add(&mut self, other: Counts, times: f64) {
+        self.cpu.add(other.cpu.times(times));
+        self.device.add(other.device.times(times));
+    }
+}
+
+impl Looping {
+    /// What it comes to on runs of this many points.
+    pub fn on_runs_of(mut self, points: usize, shortest: usize) -> Looping {
+        if points < shortest || self.has_interior && points < SHORTEST_RUN as usize {
+            self = Looping { recurrence: self.recurrence, depth: self.depth, ..Looping::default() };
+        }
+        self
+    }
+}
 
 impl Interpreter<'_> {
     pub fn count(&mut self, class: Class, operations: f64) {
-        self.operations[class] += self.weight * operations;
-        if self.laned.0 {
-            self.laned.1[class] += self.weight * operations;
-        }
+        self.count_apart(Classes::both(class), [operations; 2]);
+    }
+
+    /// Counts operations of the class of the loop in hand.
+    pub fn count_simple(&mut self, operations: f64) {
+        self.count_apart(self.classes, [operations; 2]);
+    }
+
+    pub fn count_check(&mut self, check: &Stmt) {
+        let passes = self.is_inside(|compiled| compiled.passed.contains(&std::ptr::from_ref(check)));
+        self.count_apart(self.classes, [f64::from(!passes), 1.0]);
+    }
+
+    /// Counts the test of a branch, and gives the classes of the arm that `outcome` takes.
+    pub fn count_test(&mut self, condition: Atom, outcome: Option<bool>) -> Classes {
+        let inside =
+            self.compiled().zip(condition.var()).and_then(|(compiled, var)| compiled.settled.get(&var));
+        let Some(&inside) = inside.filter(|_| self.classes.cpu.is_wide()) else {
+            self.count_simple(1.0);
+            return self.classes;
+        };
+        let at_edge = outcome == Some(!inside);
+        let classes = Classes { cpu: if at_edge { Class::Scalar } else { self.classes.cpu }, ..self.classes };
+        self.count_apart(classes, [if at_edge { EDGE_TESTS } else { 0.0 }, 1.0]);
+        classes
+    }
+
+    /// What a load that is not the first of its column takes extra.
+    pub fn count_neighbour(&mut self) {
+        let Classes { cpu, device } = self.classes;
+        let wide = [cpu, device].map(|class| class.is_wide().into());
+        self.count_apart(Classes::both(Class::Neighbour), wide);
+    }
+
+    /// Counts the start of so many runs of points: the rows of a grid, or the whole of an inner pass.
+    pub fn count_runs(&mut self, looping: &Looping, runs: f64) {
+        let cpu = if looping.has_interior { Class::Edge } else { Class::Row };
+        self.count_apart(Classes { cpu, device: Class::Row }, [runs; 2]);
+        self.count_apart(Classes::default(), [if looping.laned { TOTALS * runs } else { 0.0 }, 0.0]);
+    }
+
+    fn count_apart(&mut self, classes: Classes, [on_cpu, on_device]: [f64; 2]) {
+        self.counts.cpu[classes.cpu] += self.weight * on_cpu;
+        self.counts.device[classes.device] += self.weight * on_device;
     }
 
     /// What the compiler makes of the loop with this index. Only a census cares.
     pub fn looping(&self, index: Var) -> Looping {
-        let known = self.compiled().and_then(|compiled| compiled.loops.get(&index).cloned());
-        known.unwrap_or(Looping { class: Class::Scalar, laned: false, recurrence: Default::default() })
+        self.compiled().and_then(|compiled| compiled.loops.get(&index).cloned()).unwrap_or_default()
     }
 
     /// Counts the loop with this index, which `run` interprets, and whose trips it gives beside its result.
@@ -36,64 +107,84 @@ impl Interpreter<'_> {
         looping: &Looping,
         run: impl FnOnce(&mut Self) -> (usize, T),
     ) -> T {
-        let outer =
-            (mem::replace(&mut self.class, looping.class), mem::replace(&mut self.laned.0, looping.laned));
-        let before = self.operations.sum();
+        let (outer, before) =
+            (mem::replace(&mut self.classes, looping.classes), self.counts.cpu.instructions());
         let (trips, result) = run(self);
-        let is_wide = matches!(looping.class, Class::Vector | Class::Converting);
-        self.count(looping.class, if is_wide { 0.0 } else { trips as f64 });
-        let length = (self.operations.sum() - before) / self.weight.max(f64::MIN_POSITIVE);
-        let lookahead = if looping.class == Class::Chained { LOOKAHEAD.1 } else { LOOKAHEAD.0 };
-        self.wait(looping, trips as f64 * length / (length + lookahead));
-        (self.class, self.laned.0) = outer;
+        let length = (self.counts.cpu.instructions() - before) / self.weight.max(f64::MIN_POSITIVE);
+        let lookahead = if looping.classes.cpu == Class::Chained { LOOKAHEAD.1 } else { LOOKAHEAD.0 };
+        self.count_trips(looping, (trips as f64, length), length / (length + lookahead));
+        self.classes = outer;
         // The outcomes 0 and 1 are those of a branch.
         self.outcome(index, Some(trips.saturating_add(2)));
         result
     }
 
-    /// Counts the waiting of so many trips of a loop.
-    pub fn wait(&mut self, looping: &Looping, trips: f64) {
-        let trips = self.weight * trips;
-        let latency = trips * looping.recurrence.latency;
-        match looping.class {
-            _ if looping.laned => self.laned.1[Class::Latency] += latency,
-            Class::Vector => {}
-            _ => self.operations[Class::Latency] += latency,
-        }
-        for column in &looping.recurrence.chased {
+    /// Counts what so many trips of a loop take beside its body, which came to `length` instructions. The fraction
+    /// `waiting` of them wait for the one before. Any trip waits for itself, as far as no later one is in view.
+    pub fn count_trips(&mut self, looping: &Looping, (trips, length): (f64, f64), waiting: f64) {
+        let (Looping { classes, recurrence, .. }, each) = (looping, length / trips.max(1.0));
+        let narrow = [classes.cpu, classes.device].map(|class| f64::from(!class.is_wide()));
+        self.count_apart(*classes, narrow.map(|narrow| narrow * trips));
+        let (cycle, depth) =
+            (recurrence.cycle.times(waiting), looping.depth.times(each / (each + LOOKAHEAD.0)));
+        let plain = if depth.length() > cycle.length() { depth } else { cycle }.times(trips);
+        let on_cpu = if looping.laned { cycle.times(trips / LANES) } else { plain.times(narrow[0]) };
+        let chains = [on_cpu, plain.times(narrow[1])];
+        self.count_apart(Classes::both(Class::Latency), chains.map(|chain| chain.latency));
+        self.count_apart(Classes::both(Class::Awaited), chains.map(|chain| chain.calls));
+        let trips = self.weight * trips * waiting;
+        for column in &recurrence.chased {
             self.localities.get_mut(column).into_iter().for_each(|locality| locality.chased += trips);
         }
     }
 
     pub fn count_arithmetic(&mut self, stmt: &Stmt) {
-        if !stmt.results.first().is_some_and(|&result| self.is_free(result)) {
-            let (class, operations) = self.cost_of(&stmt.op);
-            self.count(class, operations);
+        let Some(&result) = stmt.results.first().filter(|&&result| !self.is_free(result)) else { return };
+        let [(cpu, on_cpu), (device, on_device)] =
+            [self.classes.cpu, self.classes.device].map(|class| self.cost_of(&stmt.op, class));
+        let is_spared = self.is_inside(|compiled| compiled.free_inside.contains(&result));
+        self.count_apart(Classes { cpu, device }, [if is_spared { 0.0 } else { on_cpu }, on_device]);
+        if let Some(stretch) = has_paths(&stmt.op).map(|argument| self.stretch(argument)) {
+            self.paths.entry(result).or_default().note(stretch, self.weight, self.warm);
         }
     }
 
-    /// The class of some arithmetic, and how many operations of it that takes.
-    fn cost_of(&self, op: &Op) -> (Class, f64) {
+    fn is_inside(&self, holds: impl Fn(&Compiled) -> bool) -> bool {
+        self.classes.cpu.is_wide() && self.compiled().is_some_and(holds)
+    }
+
+    fn stretch(&self, argument: Atom) -> Option<usize> {
+        self.scalar(argument).map(|argument| (argument.to_f64().abs() / STRETCH) as usize)
+    }
+
+    /// The class of some arithmetic in a loop of class `simple`, and how many operations of it that takes.
+    fn cost_of(&self, op: &Op, simple: Class) -> (Class, f64) {
         use Unary::*;
         let is_float = |atom: Atom| self.plan.program.vars.type_of(atom).scalar().is_float();
-        let root = if self.class == Class::Vector { Class::Root } else { Class::ScalarRoot };
+        let root = if simple.is_wide() { Class::Root } else { Class::ScalarRoot };
         let class = match *op {
-            Op::Unary(Neg | Not | Abs | Floor | Ceil | IsFinite | Convert(_), _) => self.class,
+            Op::Unary(Neg | Not | Abs | Floor | Ceil | IsFinite | Convert(_), _) => simple,
             Op::Unary(Sqrt, _) => root,
-            Op::Unary(Exp | Ln, _) => Class::Function,
-            Op::Unary(Sin | Cos, _) => Class::Trigonometric,
+            Op::Unary(Exp, _) => Class::Function,
+            Op::Unary(Ln, _) => Class::Logarithm,
+            Op::Unary(Sin | Cos, x) if self.stretch(x) == Some(0) => Class::Trigonometric,
+            Op::Unary(Sin | Cos, _) => Class::FarTrigonometric,
+            Op::Unary(Erf, x) if self.stretch(x).is_none_or(|stretch| stretch == 0) => Class::Erf,
+            Op::Unary(Erf, _) => Class::FarErf,
             Op::Binary(Binary::Div, a, _) if is_float(a) => root,
-            Op::Binary(Binary::Rem | Binary::Pow, a, _) if is_float(a) => Class::Special,
+            Op::Binary(Binary::Pow, a, _) if is_float(a) => Class::Power,
+            Op::Binary(Binary::Rem, a, _) if is_float(a) => Class::Special,
             Op::Binary(Binary::Div | Binary::Rem, _, Atom::Const(_)) => {
-                return (self.class, CONSTANT_DIVISION);
+                return (simple, CONSTANT_DIVISION);
             }
-            Op::Binary(Binary::Rem, a, b) if self.wraps_once(a, b) => return (self.class, CONSTANT_DIVISION),
+            Op::Binary(Binary::Rem, a, b) if self.wraps_once(a, b) => return (simple, CONSTANT_DIVISION),
             Op::Binary(Binary::Div | Binary::Rem | Binary::Pow, ..) => Class::Divide,
             Op::Unary(..) | Op::Binary(Binary::Atan2, ..) => Class::Special,
             Op::Binary(Binary::Random, ..) => Class::Random,
+            Op::Binary(Binary::Min | Binary::Max, a, _) if is_float(a) && simple.is_wide() => Class::Extreme,
             // A NaN must win, which takes two comparisons.
-            Op::Binary(Binary::Min | Binary::Max, a, _) if is_float(a) => return (self.class, 4.0),
-            _ => self.class,
+            Op::Binary(Binary::Min | Binary::Max, a, _) if is_float(a) => return (simple, 4.0),
+            _ => simple,
         };
         (class, 1.0)
     }
@@ -114,4 +205,9 @@ impl Interpreter<'_> {
             self.outcomes.entry(key).or_default().note(outcome, self.weight, self.warm);
         }
     }
+}
+
+/// The argument of `op`, if it is a function whose path depends on the [`STRETCH`] in which that lies.
+pub fn has_paths(op: &Op) -> Option<Atom> {
+    if let Op::Unary(Unary::Sin | Unary::Cos | Unary::Erf, argument) = *op { Some(argument) } else { None }
 }

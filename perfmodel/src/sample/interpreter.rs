@@ -17,11 +17,12 @@ use spp_placement::walk::{Value, arithmetic};
 
 use super::branches::Outcomes;
 use super::census::{Guess, Locality};
-use super::compiled::Compiled;
+use super::compiled::{Classes, Compiled};
+use super::counting::Counts;
 use super::identify;
 use super::passes::{Collected, WHOLE};
 use super::summary::{Sampled, Source, Summary};
-use crate::operations::{Class, PerClass};
+use crate::operations::Class;
 
 /// How far the fuel may be overdrawn to finish the point in hand.
 const OVERDRAFT: i64 = 50_000;
@@ -50,22 +51,22 @@ pub(super) struct Interpreter<'p> {
     pub sinks: FxHashMap<Var, Collected>,
     /// How many real executions one execution here stands for.
     pub weight: f64,
-    /// That of the simple operations here.
-    pub class: Class,
+    /// Those of the simple operations here.
+    pub classes: Classes,
     /// Whether the accesses so far show what a real cache would hold.
     pub warm: bool,
-    pub operations: PerClass,
-    /// Whether the loop in hand vectorises only in C, and what [`super::Census::laned`] counts.
-    pub laned: (bool, PerClass),
+    pub counts: Counts,
     /// By the condition of a branch, or the index of a loop.
     pub outcomes: FxHashMap<Var, Outcomes>,
+    /// The same for the paths that each call of a function takes in a CPU's library.
+    pub paths: FxHashMap<Var, Outcomes>,
     pub copied: f64,
     pub localities: FxHashMap<Var, Locality>,
     pub guesses: BTreeSet<(Site, Guess)>,
     purpose: Purpose,
     depth: usize,
     /// Finished calls, by their arguments and by their depth.
-    calls: FxHashMap<u64, (PerClass, Vec<Sampled<'p>>)>,
+    calls: FxHashMap<u64, (Counts, Vec<Sampled<'p>>)>,
 }
 
 enum Purpose {
@@ -83,10 +84,10 @@ impl<'p> Interpreter<'p> {
             values: step.captures.iter().copied().zip(values.iter().cloned()).collect(),
             sinks: FxHashMap::default(),
             weight: 1.0,
-            class: Class::Scalar,
+            classes: Classes::default(),
             warm: true,
-            operations: PerClass::default(),
-            laned: Default::default(),
+            counts: Counts::default(),
+            paths: FxHashMap::default(),
             outcomes: FxHashMap::default(),
             copied: 0.0,
             localities: FxHashMap::default(),
@@ -160,7 +161,7 @@ impl<'p> Interpreter<'p> {
                 }
                 arithmetic(op, |&atom| self.scalar(atom)).into()
             }
-            op if op.is_check() => return self.count(self.class, 1.0),
+            op if op.is_check() => return self.count_check(stmt),
             Op::Load { column, index } => self.load(stmt.results[0], *column, *index).into(),
             Op::Store { column, index, value } => self.store(*column, *index, *value),
             Op::Poke { column, index, .. } => {
@@ -170,7 +171,7 @@ impl<'p> Interpreter<'p> {
             Op::Put { sink, values } => return self.put(*sink, values),
             Op::Paste(paste) => self.paste(paste),
             Op::Literal(items) => {
-                self.count(self.class, items.len() as f64);
+                self.count_simple(items.len() as f64);
                 Summary::listed(items.iter().map(|&item| self.scalar(item)).collect())
             }
             _ => {
@@ -191,7 +192,8 @@ impl<'p> Interpreter<'p> {
             Op::Call { function, args } => self.call(*function, args, stmt.site),
             Op::Sort { length, keys, direct } => {
                 let length = self.size(*length).unwrap_or_else(|| self.length(keys[0]));
-                self.count(Class::Sort, length as f64 * (length.max(1) as f64).log2());
+                let class = if *direct { Class::DirectSort } else { Class::Sort };
+                self.count(class, length as f64 * (length.max(1) as f64).log2());
                 vec![if *direct { Summary::unknown(length) } else { Summary::shuffled(length) }]
             }
             Op::Group { length, keys, groups } => {
@@ -227,7 +229,7 @@ impl<'p> Interpreter<'p> {
     }
 
     fn access(&mut self, column: Var, index: Atom) -> Option<usize> {
-        self.count(self.class, 1.0);
+        self.count_simple(1.0);
         let index = self.scalar(index).map(Scalar::to_int);
         if matches!(self.purpose, Purpose::Census(_)) && self.length(column) > WHOLE {
             let length = self.length(column);
@@ -244,6 +246,9 @@ impl<'p> Interpreter<'p> {
         let is =
             |set: fn(&Compiled) -> &FxHashSet<Var>| self.compiled().is_some_and(|c| set(c).contains(&result));
         let (apart, strided) = (is(|compiled| &compiled.apart), is(|compiled| &compiled.strided));
+        if is(|compiled| &compiled.neighbours) {
+            self.count_neighbour();
+        }
         if let Some(locality) = self.localities.get_mut(&column) {
             locality.strided += if strided { self.weight } else { 0.0 };
             self.count(Class::Apart, f64::from(apart));
@@ -275,13 +280,17 @@ impl<'p> Interpreter<'p> {
 
     /// If the condition is unknown, each side counts half, and only what both give alike is known.
     fn branch(&mut self, condition: Atom, then: &'p Block, otherwise: &'p Block) -> Vec<Sampled<'p>> {
-        self.count(self.class, 1.0);
+        let outcome = self.scalar(condition).map(Scalar::is_true);
+        let classes = self.count_test(condition, outcome);
         let is_erratic = |var: &Var| self.compiled().is_some_and(|compiled| compiled.erratic.contains(var));
-        if let Some(key) = condition.var().filter(|var| self.class != Class::Vector && is_erratic(var)) {
-            self.outcome(key, self.scalar(condition).map(|condition| condition.is_true().into()));
+        if let Some(key) = condition.var().filter(|var| !self.classes.cpu.is_wide() && is_erratic(var)) {
+            self.outcome(key, outcome.map(usize::from));
         }
-        if let Some(condition) = self.scalar(condition) {
-            return self.block(if condition.is_true() { then } else { otherwise });
+        if let Some(outcome) = outcome {
+            let outer = mem::replace(&mut self.classes, classes);
+            let results = self.block(if outcome { then } else { otherwise });
+            self.classes = outer;
+            return results;
         }
         let (first, second) = self.weighted(0.5, |this| (this.block(then), this.block(otherwise)));
         let merge = |(a, b): (Sampled<'p>, Sampled<'p>)| match (a.column(), b.column()) {
@@ -309,24 +318,23 @@ impl<'p> Interpreter<'p> {
             None if self.depth >= DEEPEST_CALL => return Vec::new(),
             None => self.enter(function, args),
         };
-        self.operations.add(operations.times(self.weight));
+        self.counts.add(operations, self.weight);
         self.calls.extend([alike, level].map(|key| (key, (operations, results.clone()))));
         results
     }
 
-    fn enter(&mut self, function: usize, args: Vec<Sampled<'p>>) -> (PerClass, Vec<Sampled<'p>>) {
+    fn enter(&mut self, function: usize, args: Vec<Sampled<'p>>) -> (Counts, Vec<Sampled<'p>>) {
         let function = &self.plan.program.functions[function];
-        let caller =
-            (mem::take(&mut self.values), mem::take(&mut self.sinks), mem::take(&mut self.operations));
-        let context = (mem::replace(&mut self.weight, 1.0), mem::replace(&mut self.class, Class::Scalar));
+        let caller = (mem::take(&mut self.values), mem::take(&mut self.sinks), mem::take(&mut self.counts));
+        let context = (mem::replace(&mut self.weight, 1.0), mem::take(&mut self.classes));
         self.depth += 1;
         self.bind(&function.params, args);
         self.count(Class::Scalar, CALL);
         let results = self.block(&function.body);
         self.depth -= 1;
-        let operations = self.operations;
-        (self.values, self.sinks, self.operations) = caller;
-        (self.weight, self.class) = context;
+        let operations = self.counts;
+        (self.values, self.sinks, self.counts) = caller;
+        (self.weight, self.classes) = context;
         (operations, results)
     }
 

@@ -11,6 +11,7 @@ use spp_placement::walk::Value;
 
 use super::branches::Outcomes;
 use super::census::{Census, Guess, Locality};
+use super::counting::has_paths;
 use super::density::Density;
 use super::interpreter::{BOOKKEEPING, Interpreter};
 use super::summary::{Sampled, Summary};
@@ -24,8 +25,6 @@ const RUN: usize = 4;
 const POINTS: (usize, usize) = (256, 2048);
 /// A shorter inner pass gains nothing from vectors, and one that needs several totals gets them from this length.
 const SHORTEST_VECTOR: (usize, usize) = (8, 32);
-/// The simple operations that starting and joining those totals takes.
-const TOTALS: f64 = 60.0;
 /// The runs sampled of a long inner pass or loop.
 const INNER_RUNS: usize = 6;
 /// The length assumed of a row about which nothing is known.
@@ -90,7 +89,9 @@ pub fn inner_sample(size: usize, fuel: i64) -> impl Iterator<Item = (usize, f64)
 }
 
 fn has_control(body: &Block) -> bool {
-    body.any(&mut |stmt| !stmt.op.blocks().is_empty() || matches!(stmt.op, Op::Call { .. }))
+    body.any(&mut |stmt| {
+        !stmt.op.blocks().is_empty() || matches!(stmt.op, Op::Call { .. }) || has_paths(&stmt.op).is_some()
+    })
 }
 
 impl<'p> Interpreter<'p> {
@@ -101,18 +102,21 @@ impl<'p> Interpreter<'p> {
         if let Some((pass, plan)) = step.pass() {
             let out_of_order = plan.accesses.reads.iter().any(|read| read.pattern != Pattern::Own);
             let scans = pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_)));
+            let row = shape[shape.len() - 1];
+            let looping = self.looping(pass.index).on_runs_of(row, 0);
             let (count, run) = match out_of_order {
+                // Few points lie at an edge, but they take long.
+                true if looping.has_interior => (POINTS.1, RUN),
                 true => (POINTS.0, RUN),
                 false if scans || has_control(&pass.body) => (POINTS.1, 2),
                 false => (1, 1),
             };
-            let looping = self.looping(pass.index);
-            (self.class, self.laned.0) = (looping.class, looping.laned);
+            self.classes = looping.classes;
             self.open(pass);
             let works = self.sample_points(pass, shape, count, run);
             (points, density) = (works.len().max(1) as f64, Density::of(&works));
-            self.count(looping.class, if looping.class == Class::Scalar { points } else { 0.0 });
-            self.wait(&looping, points);
+            self.count_trips(&looping, (points, self.counts.cpu.instructions()), 1.0);
+            self.count_runs(&looping, points / row.max(1) as f64);
             let advance = |(kind, collected): (&SinkKind, Collected)| match kind {
                 SinkKind::Append(_) => Some(collected.count / points),
                 SinkKind::Scan(operator) if counts_up(operator) => Some(collected.total? / points),
@@ -124,10 +128,11 @@ impl<'p> Interpreter<'p> {
             self.localities.values_mut().for_each(Locality::end_run);
             results = step.stmt.results.iter().map(|&var| self.value(var.into())).collect();
         }
-        self.operations[Class::Branch] += self.outcomes.values().map(Outcomes::misses).sum::<f64>();
+        self.count(Class::Branch, self.outcomes.values().map(Outcomes::misses).sum());
+        self.counts.cpu[Class::Branch] += self.paths.values().map(Outcomes::misses).sum::<f64>();
         Census {
-            operations: self.operations.times(1.0 / points),
-            laned: self.laned.1.times(1.0 / points),
+            operations: self.counts.cpu.times(1.0 / points),
+            on_device: self.counts.device.times(1.0 / points),
             density,
             traffic: self.localities.iter().map(|(&column, seen)| (column, seen.per_point(points))).collect(),
             copied: self.copied / points,
@@ -145,7 +150,7 @@ impl<'p> Interpreter<'p> {
     }
 
     pub fn put(&mut self, sink: Var, values: &[Atom]) {
-        self.count(self.class, values.len() as f64);
+        self.count_simple(values.len() as f64);
         let values: Vec<_> = values.iter().map(|&value| self.scalar(value)).collect();
         let Some(collected) = self.sinks.get_mut(&sink).filter(|_| self.weight > 0.0) else { return };
         let times = self.weight / collected.unit;
@@ -160,14 +165,14 @@ impl<'p> Interpreter<'p> {
         self.guesses.extend(known.is_none().then_some((site, Guess::Trips)));
         let size = known.unwrap_or(USUAL_ROW);
         let extents: Vec<_> = pass.axes.iter().map(|axis| self.size(axis.extent).unwrap_or(1)).collect();
+        let (looping, row) = (self.looping(pass.index), extents.last().copied().unwrap_or(size));
+        let shortest = if looping.laned { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 };
+        let looping = looping.on_runs_of(row, shortest);
         // The compiler unrolls a short pass of a fixed size.
-        self.count(Class::Row, if pass.size.var().is_some() { 1.0 } else { 0.0 });
-        let mut looping = self.looping(pass.index);
-        let row = extents.last().copied().unwrap_or(size);
-        if row < if looping.laned { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 } {
-            (looping.class, looping.laned) = (Class::Scalar, false);
-        }
-        self.count(Class::Scalar, if looping.laned { TOTALS } else { 0.0 });
+        self.count_runs(
+            &looping,
+            if pass.size.var().is_some() { (size / row.max(1)).max(1) as f64 } else { 0.0 },
+        );
         let collected = self.counted_loop(pass.index, &looping, |this| {
             this.open(pass);
             this.sampled(size, |this, index| this.point(pass, &extents, index));
@@ -206,9 +211,9 @@ impl<'p> Interpreter<'p> {
             let first = if size <= count { run * scrambled(k, size.div_ceil(run)) } else { spread(k, shape) };
             for index in first..(first + run).min(size) {
                 self.warm = index > first;
-                let before = self.operations.sum();
+                let before = self.counts.cpu.instructions();
                 self.point(pass, &shape[1..], index);
-                works.push((index as f64 / size as f64, self.operations.sum() - before));
+                works.push((index as f64 / size as f64, self.counts.cpu.instructions() - before));
                 if self.fuel <= 0 {
                     break;
                 }
@@ -247,7 +252,7 @@ impl<'p> Interpreter<'p> {
             if let Some(operator) = sink.kind.operator() {
                 self.weighted(collected.count, |this| {
                     operator.body.walk(&mut |stmt| this.count_arithmetic(stmt));
-                    this.count(this.class, -(operator.neutral.len() as f64));
+                    this.count_simple(-(operator.neutral.len() as f64));
                 });
             }
             collected

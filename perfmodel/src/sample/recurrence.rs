@@ -8,14 +8,24 @@ use scl_lang::scalar::{Binary, Unary};
 /// The trips that are followed, of which the later half is measured.
 const TRIPS: usize = 4;
 const CYCLE: f64 = 1.0 / 3.0;
+/// What a call is taken to take in finding the longest cycle.
+const CALL: f64 = 15.0;
 /// Longer than any cycle without a load in it.
 const FAR: f64 = 1e6;
 
 #[derive(Clone, Debug, Default)]
 pub struct Recurrence {
-    pub latency: f64,
+    pub cycle: Chain,
     /// The column of each load on a cycle.
     pub chased: Vec<Var>,
+}
+
+/// Operations that each need the result of the last.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Chain {
+    /// Of all but the calls of functions, whose times differ between libraries.
+    pub latency: f64,
+    pub calls: f64,
 }
 
 struct Timeline<'a> {
@@ -27,28 +37,58 @@ struct Timeline<'a> {
     sums: FxHashSet<Var>,
     /// The load that is taken to be [`FAR`].
     slow: Option<Var>,
+    call: f64,
 }
 
 impl Recurrence {
     /// A trip takes `carried` and runs `body`, after which they have the values `next`.
     pub fn of(carried: &[Var], body: &Block, next: &[Atom], vars: &Vars) -> Recurrence {
-        let cycle = |slow| {
-            let ready = carried.iter().map(|&var| (var, 0.0)).collect();
-            let mut timeline =
-                Timeline { vars, ready, products: FxHashMap::default(), sums: FxHashSet::default(), slow };
+        let cycle = |slow, call| {
+            let mut timeline = Timeline::new(carried, vars, slow, call);
             let ends: Vec<f64> = (0..TRIPS).map(|_| timeline.trip(carried, body, next)).collect();
             (ends[TRIPS - 1] - ends[TRIPS / 2 - 1]).max(0.0) / (TRIPS / 2) as f64
         };
         let mut chased = Vec::new();
         body.walk(&mut |stmt| match stmt.op {
-            Op::Load { column, .. } if cycle(Some(stmt.results[0])) > FAR / 4.0 => chased.push(column),
+            Op::Load { column, .. } if cycle(Some(stmt.results[0]), CALL) > FAR / 4.0 => chased.push(column),
             _ => {}
         });
-        Recurrence { latency: cycle(None), chased }
+        Recurrence { cycle: Chain::timed(|call| cycle(None, call)), chased }
     }
 }
 
-impl Timeline<'_> {
+impl Chain {
+    /// The longest within one trip of `body`, which starts from `indices`.
+    pub fn through(indices: &[Var], body: &Block, vars: &Vars) -> Chain {
+        Chain::timed(|call| {
+            let mut timeline = Timeline::new(indices, vars, None, call);
+            timeline.block(body);
+            timeline.ready.into_values().fold(0.0, f64::max)
+        })
+    }
+
+    pub fn length(self) -> f64 {
+        self.latency + CALL * self.calls
+    }
+
+    pub fn times(self, factor: f64) -> Chain {
+        Chain { latency: factor * self.latency, calls: factor * self.calls }
+    }
+
+    /// `length` gives its length from that of a call.
+    fn timed(length: impl Fn(f64) -> f64) -> Chain {
+        let whole = length(CALL);
+        let calls = length(CALL + 1.0) - whole;
+        Chain { latency: (whole - CALL * calls).max(0.0), calls }
+    }
+}
+
+impl<'a> Timeline<'a> {
+    fn new(first: &[Var], vars: &'a Vars, slow: Option<Var>, call: f64) -> Timeline<'a> {
+        let (ready, (products, sums)) = (first.iter().map(|&var| (var, 0.0)).collect(), Default::default());
+        Timeline { vars, ready, products, sums, slow, call }
+    }
+
     /// Gives when the last carried value is ready.
     fn trip(&mut self, carried: &[Var], body: &Block, next: &[Atom]) -> f64 {
         self.block(body);
@@ -76,7 +116,7 @@ impl Timeline<'_> {
                     _ if self.slow == Some(result) => (stmt.op.operands(), FAR),
                     _ if self.wraps(&stmt.op) => (stmt.op.operands(), 2.0 * CYCLE),
                     Some(operands) => (operands, 1.0 + CYCLE),
-                    None => (stmt.op.operands(), latency(&stmt.op, ty.is_float())),
+                    None => (stmt.op.operands(), latency(&stmt.op, ty.is_float(), self.call)),
                 };
                 if let (Op::Binary(Binary::Mul, a, b), true) = (&stmt.op, ty.is_float()) {
                     self.products.insert(result, [*a, *b]);
@@ -101,19 +141,19 @@ impl Timeline<'_> {
     }
 }
 
-fn latency(op: &Op, is_float: bool) -> f64 {
+fn latency(op: &Op, is_float: bool, call: f64) -> f64 {
     use Binary::*;
     match *op {
         Op::Binary(Add | Sub, ..) if is_float => 1.0,
         Op::Binary(Mul, ..) => 1.0,
-        Op::Binary(Min | Max, ..) if is_float => 1.5,
+        Op::Binary(Min | Max, ..) if is_float => 2.0,
         Op::Binary(Div | Rem, _, Atom::Const(_)) if !is_float => 2.0,
         Op::Binary(Div | Rem, ..) | Op::Binary(Random, ..) => 4.5,
-        Op::Binary(Pow | Atan2, ..) => 20.0,
+        Op::Binary(Pow | Atan2, ..) => call,
         Op::Load { .. } | Op::Unary(Unary::Convert(_) | Unary::Floor | Unary::Ceil, _) => 1.5,
         Op::Unary(Unary::Sqrt, _) => 6.5,
         Op::Unary(Unary::Neg | Unary::Not | Unary::Abs | Unary::IsFinite, _) => CYCLE,
-        Op::Unary(..) => 15.0,
+        Op::Unary(..) => call,
         _ => CYCLE,
     }
 }

@@ -1,4 +1,5 @@
-//! Finds the variables on which the cost of a step depends: those behind its conditions, trip counts and indices.
+//! Finds the variables on which the cost of a step depends: those behind its conditions, trip counts and indices,
+//! and behind the arguments of functions that take different paths.
 //! A census reads no other element, and is shared by all launches that agree on these.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -6,6 +7,7 @@ use scl_lang::ir::{Atom, Op, SinkKind, Stmt, Var};
 use spp_placement::Plan;
 use spp_placement::plan::Step;
 
+use super::counting::has_paths;
 use super::passes::counts_up;
 
 pub fn of(plan: &Plan, step: &Step) -> FxHashSet<Var> {
@@ -86,7 +88,7 @@ impl Graph {
                         self.open.push(*index)
                     }
                     Op::Literal(_) => {}
-                    op if op.is_arithmetic() || op.is_check() => {}
+                    op if op.is_arithmetic() || op.is_check() => self.open.extend(has_paths(op)),
                     op => self.open.extend(op.operands()),
                 }
                 stmt.results.iter().for_each(|&result| self.link(result, op.operands()));

@@ -31,7 +31,7 @@ impl<'p> Sampler<'p> {
                 shape,
                 ((k as f64 + 0.5) / count as f64 * shape[0] as f64) as usize,
             );
-            interpreter.operations
+            interpreter.counts.cpu
         };
         self.farms.entry(key).or_insert((0..count).map(task).collect()).clone()
     }

@@ -123,7 +123,7 @@ fn known_parameters_are_recovered_despite_spikes() {
     assert!(found.misfit < 0.03 && found.profile.origin == Origin::Measured, "{}", found.misfit);
     let listed = figures! { p:
         p.cpu.launch_us, p.cpu.startup_s, p.cpu.compile_s, p.cpu.crowded_launch_us, p.cpu.rates.fresh_gb_per_s,
-        p.cpu.rates.stream_gb_per_s.at(1e9), p.cpu.rates.stream_gb_per_s.at(8e6), p.cpu.rates.writes.elsewhere,
+        p.cpu.rates.stream_gb_per_s.at(1e9), p.cpu.rates.stream_gb_per_s.at(8e6), p.cpu.rates.writes.elsewhere.at(1e9),
         p.cpu.rates.scattered_ns.at(1e8), p.cpu.rates.chased_ns.at(1e8),
         p.cpu.shared[0].speedup, p.cpu.shared[0].launch_us, p.cpu.shared[0].stream_gb_per_s.at(1e9),
         p.devices[0].startup_s, p.devices[0].compile_s, p.devices[0].launch_us, p.devices[0].read_back_us,

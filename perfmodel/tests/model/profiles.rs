@@ -69,7 +69,7 @@ fn a_saved_profile_loads_unchanged_also_with_a_bom_and_crlf() {
 #[test]
 fn mistakes_are_named() {
     let cases = [
-        ("format = 1", "format = 3", "it has format 3"),
+        ("format = 1", "format = 4", "it has format 4"),
         ("cores = 8", "cores = 0", "cpu.cores must be from 1"),
         ("speedup = 7.5", "speed_up = 7.5", "unknown field `speed_up`"),
         ("gb_per_s = 12", "gb_per_s = nan", "devices[0].link.gb_per_s must be above 0"),

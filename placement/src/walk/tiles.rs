@@ -23,7 +23,7 @@ pub struct Sweeps {
     pub rows: usize,
     pub width: usize,
     pub halo: Halo,
-    passes: usize,
+    pub passes: usize,
     /// What a trip reads and writes of each row.
     row_bytes: u64,
 }

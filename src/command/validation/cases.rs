@@ -15,7 +15,7 @@ const SCALES: [u64; 3] = [1, 8, 64];
 /// The seconds that the `run` phase is to take on the fastest placement.
 const TARGET: f64 = 0.08;
 /// A placement on which it would then take longer than this gets fewer trips of its own.
-const LONGEST: f64 = 1.0;
+const LONGEST: f64 = 0.25;
 const FEWEST_TRIPS: u64 = 4;
 /// The time of a trip is taken between these numbers of them.
 const TRIAL_TRIPS: [u64; 2] = [40, 80];

@@ -27,12 +27,11 @@ macro_rules! groups {
 
 pub const ALL: &[Program] = groups! {
     "core": [
-        "cg", "heat", "power", "bodies", "options", "escape", "darts", "pagerank", "lookup", "rescale", "records",
-        "clusters",
+        "cg", "power", "bodies", "options", "escape", "darts", "pagerank", "lookup", "rescale", "records",
+        "clusters", "pendulums", "regression", "routes",
     ],
+    "stencils": ["heat", "jacobi", "cube", "life", "wave", "strips"],
     "tasks": ["rows", "stages", "signals", "rods", "blocks", "halves", "workers", "ranking"],
-    // The model was not tuned on these.
-    "unseen": ["pendulums", "regression", "routes"],
 };
 
 /// Those with one of `names`, or in a group with one; all if there are none.

@@ -1,0 +1,66 @@
+//! What falls to the followed rank of a pass: one run of rows, that with the rows around it where sweeps are tiled in
+//! time, or the points that a layout gives it.
+
+use std::ops::Range;
+
+use spp_placement::ranges::Ranges;
+use spp_placement::team::Team;
+use spp_placement::walk::{Launch, Tiles};
+
+use super::kernel::{Busy, Demand};
+use super::residency::Column;
+use super::units::Units;
+
+pub struct Share {
+    /// By unit, a run with as many points as it takes.
+    pub parts: Vec<Range<usize>>,
+    /// The points themselves, if they are spread by a layout.
+    pub spread: Option<Ranges>,
+    /// Then also the ranks whose points lie next to them.
+    pub neighbours: Option<usize>,
+}
+
+impl Share {
+    pub fn of(launch: &Launch<Column>, team: &Team, rank: usize) -> Share {
+        let mut parts: Vec<_> = (0..team.units.len()).map(|unit| launch.cut.part(team, rank, unit)).collect();
+        let Some(spread) = &launch.spread else { return Share { parts, spread: None, neighbours: None } };
+        let points = spread.points(rank);
+        let start = parts[0].start.min(launch.cut.size() - points.count());
+        parts[0] = start..start + points.count();
+        let extents = if launch.extents.is_empty() { &[launch.cut.rows] } else { &launch.extents[..] };
+        let others =
+            |(own, &extent): (&Ranges, &usize)| (extent - own.count()).div_ceil(own.count().max(1)).min(2);
+        let neighbours = spread.axes(rank).into_iter().zip(extents).map(others).sum();
+        Share { parts, spread: Some(points), neighbours: Some(neighbours) }
+    }
+
+    /// The points of a unit.
+    pub fn points(&self, unit: usize) -> Ranges {
+        self.spread.clone().filter(|_| unit == 0).unwrap_or_else(|| self.parts[unit].clone().into())
+    }
+}
+
+/// The points that a rank runs at a stage of a tile that has so many `later` ones: its own, and those of its
+/// neighbours on which they will depend.
+pub fn with_lean(own: &Range<usize>, Tiles { sweeps, .. }: Tiles, later: f64) -> Range<usize> {
+    let lean = (later * sweeps.halo.rows as f64).round() as usize * sweeps.width;
+    own.start.saturating_sub(lean)..(own.end + lean).min(sweeps.rows * sweeps.width)
+}
+
+/// The stages of a tile after its first.
+pub fn later_stages(tiles: Tiles) -> f64 {
+    (tiles.trips * tiles.sweeps.passes - 1) as f64
+}
+
+impl Units<'_> {
+    /// One sweep of `own` points, on average. Only the first trip of a tile waits for rows that have left the caches.
+    pub fn in_tiles(&self, demand: &Demand, threads: usize, own: &Range<usize>, tiles: Tiles) -> Busy {
+        let Tiles { sweeps, trips, stride } = tiles;
+        let in_flight = threads * (stride + (trips * sweeps.passes + 1) * sweeps.halo.rows) * sweeps.width;
+        let working_set = demand.working_set * (in_flight as f64 / own.len() as f64).min(1.0);
+        let first = self.on_cpu(demand, threads);
+        let later = self.on_cpu(&Demand { working_set, ..demand.clone() }, threads);
+        let repeated = with_lean(own, tiles, later_stages(tiles) / 2.0).len() as f64 / own.len() as f64;
+        Busy { seconds: repeated * (later.seconds + (first.seconds - later.seconds) / trips as f64), ..later }
+    }
+}
