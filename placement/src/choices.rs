@@ -20,6 +20,7 @@ pub struct Choice {
 
 /// What is not listed takes its first alternative.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Choices {
     taken: BTreeMap<u32, usize>,
     pub tuning: Tuning,

@@ -20,7 +20,18 @@ pub struct Machine {
     /// Of one node, as are `devices`.
     pub cores: usize,
     pub devices: usize,
+    /// Those that are like the first, itself included. A bare `opencl` deals them out to the ranks of a node.
+    pub twins: usize,
     pub has_ranks: bool,
+}
+
+impl Machine {
+    /// What each of so many ranks has to itself.
+    pub fn share_of_rank(self, ranks: usize) -> Machine {
+        let local = ranks.div_ceil(self.nodes);
+        let devices = if local > 1 && self.twins > 1 { 1 } else { self.devices };
+        Machine { nodes: 1, cores: (self.cores / local).max(1), devices, twins: 1, has_ranks: false }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +102,7 @@ impl<P: Cost, F: FnMut(Placement) -> Candidate<P>> Search<'_, F> {
 
     /// The CPU beside the devices of `devices`, on as many ranks.
     fn mixed(&mut self, devices: &Placement) -> Option<Candidate<P>> {
-        let cores = self.machine.cores;
+        let cores = self.machine.share_of_rank(devices.ranks).cores;
         // A device that runs on the CPU's cores does better if some are left to it.
         let mut counts = vec![cores.div_ceil(2), cores];
         counts.dedup();
@@ -126,7 +137,10 @@ impl<P: Cost, F: FnMut(Placement) -> Candidate<P>> Search<'_, F> {
     fn ranks_on_devices(&mut self) -> Option<Candidate<P>> {
         let sets: Vec<_> = self.device_sets().collect();
         let spread = |ranks| sets.iter().map(move |devices| on(ranks, devices.clone()));
-        self.best(doublings(self.machine.nodes).skip(1).flat_map(spread))
+        let Machine { nodes, twins, .. } = *self.machine;
+        let own = UnitChoice { unit: UnitName::OpenCl { index: None }, share: None };
+        let one_each = (twins > 1).then(|| on(nodes * twins, [own]));
+        self.best(doublings(nodes).skip(1).flat_map(spread).chain(one_each))
     }
 }
 
@@ -177,25 +191,28 @@ mod tests {
 
     #[test]
     fn mixing_that_gains_little_comes_second() {
-        let machine = Machine { nodes: 1, cores: 4, devices: 1, has_ranks: false };
+        let machine = Machine { nodes: 1, cores: 4, devices: 1, twins: 1, has_ranks: false };
         assert_eq!(listed_at(machine, 96.0), ["opencl", "cpu:4=0.04+opencl=0.96", "cpu:4"]);
     }
 
     #[test]
     fn a_cluster_also_lists_ranks_on_devices_and_mixed() {
-        let listed = listed(Machine { nodes: 3, cores: 4, devices: 1, has_ranks: true });
+        let listed = listed(Machine { nodes: 3, cores: 4, devices: 1, twins: 1, has_ranks: true });
         assert_eq!(listed[3..], ["2xcpu:4=0.25+opencl=0.75", "2xopencl", "2xcpu:4"]);
     }
 
     #[test]
     fn the_best_of_every_strategy_is_listed_in_order() {
-        let machine = Machine { nodes: 1, cores: 4, devices: 1, has_ranks: true };
+        let machine = Machine { nodes: 1, cores: 4, devices: 1, twins: 1, has_ranks: true };
         assert_eq!(listed(machine), ["cpu:4=0.25+opencl=0.75", "opencl", "cpu:4", "2xcpu:2"]);
     }
 
     #[test]
     fn only_what_the_machine_has_is_listed() {
-        assert_eq!(listed(Machine { nodes: 1, cores: 6, devices: 0, has_ranks: false }), ["cpu:6"]);
-        assert_eq!(listed(Machine { nodes: 1, cores: 1, devices: 0, has_ranks: true }), ["cpu:1", "2xcpu:1"]);
+        assert_eq!(listed(Machine { nodes: 1, cores: 6, devices: 0, twins: 1, has_ranks: false }), ["cpu:6"]);
+        assert_eq!(
+            listed(Machine { nodes: 1, cores: 1, devices: 0, twins: 1, has_ranks: true }),
+            ["cpu:1", "2xcpu:1"]
+        );
     }
 }

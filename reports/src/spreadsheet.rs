@@ -15,7 +15,7 @@ pub enum Table {
 
 const SHARED_COLUMNS: &str = "value size place";
 const CANDIDATE_COLUMNS: &str = "chosen predicted_startup predicted_prepare predicted_run predicted_total \
-    measured_startup measured_prepare measured_run measured_total interval_low interval_high bound";
+    measured_startup measured_prepare measured_run measured_total interval_low interval_high bound lost";
 const STEP_COLUMNS: &str = "file line kind unit calls bytes predicted measured fallback";
 
 impl Table {
@@ -55,7 +55,7 @@ fn candidate_cells(candidate: &Candidate, chosen: bool) -> Vec<String> {
     cells.extend(
         candidate.interval.map(|range| [range.low, range.high].map(Some)).unwrap_or_default().map(number),
     );
-    cells.push(text(candidate.bound.as_deref().unwrap_or_default()));
+    cells.extend([&candidate.bound, &candidate.lost].map(|words| text(words.as_deref().unwrap_or_default())));
     cells
 }
 

@@ -82,14 +82,15 @@ impl Fitter<'_> {
                 let evidence = Evidence::of(self.survey, &self.profile, subject);
                 evidence.fit_threads(&mut self.profile.cpu, threads);
                 self.errors.extend(evidence.errors_on_cpu(&self.profile.cpu));
+                let alone = self.profile.cpu.rates.fresh_gb_per_s;
+                let last = self.profile.cpu.shared.len() - 1;
                 self.solve(subject, Role::Fresh, |profile, ns| {
-                    profile
-                        .cpu
-                        .shared
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|last| last.fresh_gb_per_s = Some(rounded(1.0 / ns)))
+                    profile.cpu.shared[last].fresh_gb_per_s = Some(rounded(1.0 / ns));
                 });
+                // Its timings are too erratic to show more than where between these it lies.
+                if let Some(rate) = &mut self.profile.cpu.shared[last].fresh_gb_per_s {
+                    *rate = rounded(rate.clamp(alone, alone * threads as f64));
+                }
             }
         }
         self.solve(Subject::Threads(2 * cores), Role::Launches, |profile, us| {
@@ -152,6 +153,7 @@ impl Fitter<'_> {
         self.errors.extend(evidence.errors_on_device(&self.profile.devices[index]));
         self.solve(subject, Role::ReadBacks, |profile, us| profile.devices[index].read_back_us = us);
         self.solve(subject, Role::Reductions, |profile, us| profile.devices[index].queued_us = us);
+        self.solve(subject, Role::Jostling, |profile, us| profile.devices[index].sharing_us = us);
         self.solve(subject, Role::Sharing, |profile, factor| {
             profile.devices[index].sharing = factor.max(1.0)
         });
@@ -198,7 +200,7 @@ fn first_guess(facts: &DeviceFacts, cpu: &Cpu) -> Device {
     if facts.is_cpu {
         (guess.rates, guess.lane_wait_ns) = (cpu.rates.clone(), 0.0);
         guess.rates.operation_ns[Class::Masked] = cpu.rates.operation_ns[Class::Scalar];
-        [Class::Tiled, Class::Edge, Class::Sort, Class::DirectSort, Class::Group]
+        [Class::Tiled, Class::Edge, Class::Neighbour, Class::Sort, Class::DirectSort, Class::Group]
             .into_iter()
             .for_each(|class| guess.rates.operation_ns[class] = 0.0);
     }

@@ -24,13 +24,15 @@ pub fn typical(samples: impl IntoIterator<Item = f64>) -> f64 {
     if middle == 0 { 0.0 } else { Data::new(samples).order_statistic(middle) }
 }
 
-/// The geometric mean, spikes aside. A core that shares its hardware with another runs at one of two speeds, between
-/// which a median would jump, whereas a longer run meets both.
+/// The geometric mean of the middle half, spikes aside. A core that shares its hardware with another runs at one of
+/// two speeds, between which a median would jump, whereas a longer run meets both.
 pub fn usual(samples: impl IntoIterator<Item = f64>) -> f64 {
-    let samples: Vec<f64> = samples.into_iter().collect();
-    let middle = typical(samples.iter().copied());
-    let kept = samples.into_iter().filter(|&sample| sample > middle / SPIKE && sample < middle * SPIKE);
-    Some(kept.geometric_mean()).filter(|mean| mean.is_finite()).unwrap_or(middle)
+    let mut samples: Vec<f64> = samples.into_iter().collect();
+    samples.sort_by(f64::total_cmp);
+    let (middle, quarter) = (typical(samples.iter().copied()), samples.len() / 4);
+    let half = &samples[quarter..samples.len() - quarter];
+    let mean = half.iter().filter(|&&sample| sample < middle * SPIKE).geometric_mean();
+    if mean.is_finite() { mean } else { middle }
 }
 
 /// The relative standard deviation of `samples`, spikes aside. It takes three to tell.

@@ -10,8 +10,10 @@ use crate::operations::Class;
 use crate::price::{Demand, demands};
 use crate::profile::{Cpu, Curve, Device, MICRO, Profile, Rates, Shared, Writes};
 
-/// A size that seems this many times slower than a larger one was disturbed.
+/// A size that seems slower than a larger one was disturbed. This is what that counts for in a fit, beside a timing.
 const IMPLAUSIBLE: f64 = 1.5;
+/// The same for any step from one size to the next in the cost of writing, which few timings settle.
+const UNEVEN: f64 = 0.15;
 
 /// One kernel of one probe.
 pub struct Kernel {
@@ -87,9 +89,8 @@ impl Evidence {
                     .chain([&mut cpu.launch_us, &mut cpu.queued_us, &mut cpu.reduce_us])
                     .collect()
             },
-            |cpu| self.errors_on_cpu(cpu),
+            |cpu| [self.errors_on_cpu(cpu), roughness(&cpu.rates)].concat(),
         );
-        smooth(&mut cpu.rates);
     }
 
     /// Adds the figures of `threads` threads, which are more than any that `cpu` has.
@@ -101,6 +102,7 @@ impl Evidence {
             launch_us: cpu.launch_us + 1.0,
             queued_us: cpu.queued_us + 0.5,
             append_ns: rates.operation_ns[Class::Append],
+            bucket_ns: rates.operation_ns[Class::Group],
             stream_gb_per_s: rates.stream_gb_per_s.resampled(self.working_sets()).map(|rate| rate * count),
             writes: Some(self.resampled(&rates.writes)),
             scattered_ns: Some(rates.scattered_ns.resampled(self.sizes.iter().copied()).map(|ns| ns / count)),
@@ -109,12 +111,16 @@ impl Evidence {
         adjust(
             cpu,
             |cpu| cpu.shared.last_mut().map(shared_figures).unwrap_or_default(),
-            |cpu| self.errors_on_cpu(cpu),
+            |cpu| {
+                self.errors_on_cpu(cpu)
+                    .into_iter()
+                    .chain(cpu.shared.last().into_iter().flat_map(shared_roughness))
+                    .collect()
+            },
         );
         if let Some(shared) = cpu.shared.last_mut() {
             // Any other process takes a core from a probe that needs them all, but threads are no slower together.
             shared.speedup = shared.speedup.clamp(1.0, count);
-            smooth_curve(&mut shared.stream_gb_per_s, |own, larger| larger / own);
         }
     }
 
@@ -126,9 +132,10 @@ impl Evidence {
             ..device.clone()
         };
         let mut model = (device.clone(), device.lanes as f64);
-        adjust(&mut model, device_figures, |model| self.errors_on_device(&with_lanes(model)));
+        adjust(&mut model, device_figures, |model| {
+            [self.errors_on_device(&with_lanes(model)), roughness(&model.0.rates)].concat()
+        });
         *device = with_lanes(&model);
-        smooth(&mut device.rates);
     }
 
     fn errors(&self, predict: impl Fn(&Kernel) -> f64) -> Vec<f64> {
@@ -200,7 +207,13 @@ fn shared_figures(shared: &mut Shared) -> Vec<&mut f64> {
     let writes = shared.writes.iter_mut().flat_map(write_figures);
     curves
         .chain(writes)
-        .chain([&mut shared.speedup, &mut shared.launch_us, &mut shared.queued_us, &mut shared.append_ns])
+        .chain([
+            &mut shared.speedup,
+            &mut shared.launch_us,
+            &mut shared.queued_us,
+            &mut shared.append_ns,
+            &mut shared.bucket_ns,
+        ])
         .collect()
 }
 
@@ -214,16 +227,26 @@ fn write_figures(writes: &mut Writes) -> impl Iterator<Item = &mut f64> {
     writes.in_place.figures_mut().chain(writes.elsewhere.figures_mut())
 }
 
-fn smooth(rates: &mut Rates) {
-    smooth_curve(&mut rates.stream_gb_per_s, |own, larger| larger / own);
-    smooth_curve(&mut rates.scattered_ns, |own, larger| own / larger);
-    smooth_curve(&mut rates.chased_ns, |own, larger| own / larger);
+/// Errors for the steps that its curves should not have.
+fn roughness(rates: &Rates) -> Vec<f64> {
+    let stalls = [&rates.scattered_ns, &rates.chased_ns].into_iter().flat_map(|ns| gains(ns, -1.0));
+    gains(&rates.stream_gb_per_s, 1.0).chain(stalls).chain(unevenness(&rates.writes)).collect()
 }
 
-/// Where a size has an implausible `slowdown` beside the next larger one, it gets the figure of that.
-fn smooth_curve(curve: &mut Curve, slowdown: fn(f64, f64) -> f64) {
-    curve.figures_mut().rev().fold(None, |larger, own| {
-        *own = larger.filter(|&larger| slowdown(*own, larger) > IMPLAUSIBLE).unwrap_or(*own);
-        Some(*own)
-    });
+fn shared_roughness(shared: &Shared) -> impl Iterator<Item = f64> {
+    let stalls = shared.scattered_ns.iter().flat_map(|ns| gains(ns, -1.0));
+    gains(&shared.stream_gb_per_s, 1.0).chain(stalls).chain(shared.writes.iter().flat_map(unevenness))
+}
+
+/// For each size, by how much the next is faster. The figures of `curve` rise with the speed if `sign` is 1.
+fn gains(curve: &Curve, sign: f64) -> impl Iterator<Item = f64> {
+    rises(curve).map(move |rise| IMPLAUSIBLE * (sign * rise).max(0.0))
+}
+
+fn unevenness(writes: &Writes) -> impl Iterator<Item = f64> {
+    rises(&writes.in_place).chain(rises(&writes.elsewhere)).map(|rise| UNEVEN * rise)
+}
+
+fn rises(curve: &Curve) -> impl Iterator<Item = f64> {
+    curve.figures().zip(curve.figures().skip(1)).map(|(own, larger)| (larger / own).ln())
 }

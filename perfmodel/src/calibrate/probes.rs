@@ -85,7 +85,8 @@ pub enum Role {
     Memory,
     /// The classes of operation.
     Arithmetic,
-    /// A device that is the CPU itself, beside a thread.
+    /// A device that is the CPU itself, beside a thread: in short passes, and in long ones.
+    Jostling,
     Sharing,
     /// Touching memory for the first time.
     Fresh,
@@ -131,7 +132,7 @@ fn on_threads(host: &Host, novelty: u64) -> Vec<Probe> {
     probes.push(Probe::meetings("cpu:1", 2));
     probes.extend(in_two_lots(&coarse, &fine, |kib| Probe::memory("cpu:1", kib, 1)));
     probes.extend(WIDTHS.map(|width| Probe { copies: COPIES, ..Probe::arithmetic("cpu:1", POINTS, width) }));
-    probes.extend(Probe::functions_and_grids("cpu:1", POINTS));
+    probes.extend(Probe::functions_and_grids("cpu:1", POINTS, COPIES));
     probes.push(Probe::host("cpu:1"));
     let fewer = (1..cores.ilog2()).rev().step_by(if cores > 16 { 2 } else { 1 }).map(|power| 1 << power);
     for threads in [cores].into_iter().filter(|&cores| cores > 1).chain(fewer) {
@@ -150,7 +151,7 @@ fn on_threads(host: &Host, novelty: u64) -> Vec<Probe> {
                 .map(|probe| Probe { copies: 2, ..probe(&place, SHARED_KIB * threads) }),
         );
         own.push(Probe { copies: COPIES, ..Probe::arithmetic(&place, POINTS * threads, WIDTHS[1]) });
-        own.extend(Probe::functions_and_grids(&place, POINTS * threads));
+        own.extend(Probe::functions_and_grids(&place, POINTS * threads, COPIES));
         own.extend([Probe::host(&place), Probe::fresh(&place, threads)]);
         probes.extend(
             own.into_iter().map(|probe| Probe { is_essential: probe.is_essential && is_all, ..probe }),
@@ -174,15 +175,21 @@ fn on_device(host: &Host, index: usize, facts: &DeviceFacts, novelty: u64) -> Ve
     let fitting = |kib: u64| kib.min(facts.largest_buffer >> 10).min(facts.memory >> 13).max(8);
     let mut probes = on_any_unit(&place, cores, novelty);
     probes.extend(in_two_lots(&coarse, &fine, |kib| Probe::memory(&place, fitting(kib), cores)));
-    let sharing = [("n", 1024), ("chases", 100), ("chasers", 256 * cores)];
     let mixed = format!("cpu:{}=0.5+{place}", host.cores.div_ceil(2));
-    probes.extend(facts.is_cpu.then(|| Probe::new(Role::Sharing, MEMORY, &mixed, &sharing)));
+    for (role, chases, chasers) in [(Role::Jostling, 150, 128), (Role::Sharing, 16, 4096)] {
+        let inputs = [("n", 1024), ("chases", chases), ("chasers", chasers * cores)];
+        probes.extend(facts.is_cpu.then(|| Probe { repeat: 1, ..Probe::new(role, MEMORY, &mixed, &inputs) }));
+    }
     // The CPU's share comes to no point.
     probes.push(Probe::reductions(Role::ReadBacks, &format!("cpu:1=0.001+{place}")));
-    let points = (POINTS * cores).min(facts.memory >> 9).max(POINTS);
-    probes.extend(WIDTHS.map(|width| Probe::arithmetic(&place, points, width)));
-    probes.extend(Probe::functions_and_grids(&place, points));
-    probes.push(Probe::arithmetic(&mixed, points, 16));
+    let points = (POINTS * cores * if facts.is_cpu { 2 } else { 1 }).min(facts.memory >> 9).max(POINTS);
+    let kernels = WIDTHS.map(|width| Probe::arithmetic(&place, points, width)).into_iter();
+    // The quicker of two runs is the one that finds its memory touched.
+    probes.extend(
+        kernels
+            .chain(Probe::functions_and_grids(&place, points, 1))
+            .map(|probe| Probe { repeat: 2, ..probe }),
+    );
     // Too few points to fill it show how many it takes.
     probes.extend((!facts.is_cpu).then(|| Probe::arithmetic(&place, 2 * POINTS, WIDTHS[1])));
     probes.extend(in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {
@@ -291,7 +298,8 @@ impl Probe {
     fn fresh(place: &str, cores: u64) -> Probe {
         Probe {
             repeat: 1,
-            ..Probe::new(Role::Fresh, MEMORY, place, &[("n", (8 << 20) * cores.div_ceil(4).min(4))])
+            copies: 2,
+            ..Probe::new(Role::Fresh, MEMORY, place, &[("n", (4 << 20) * cores.div_ceil(4).min(4))])
         }
     }
 
@@ -300,12 +308,11 @@ impl Probe {
         Probe::new(Role::Arithmetic, program!("arithmetic.scl"), place, &[("n", points), ("width", width)])
     }
 
-    fn functions_and_grids(place: &str, points: u64) -> [Probe; 3] {
+    fn functions_and_grids(place: &str, points: u64, copies: usize) -> [Probe; 3] {
         let grid = |width| {
             Probe::new(Role::Arithmetic, program!("grids.scl"), place, &[("n", points / 2), ("width", width)])
         };
         let functions = Probe::new(Role::Arithmetic, program!("functions.scl"), place, &[("n", points / 8)]);
-        let copies = if place.starts_with("cpu") { COPIES } else { 1 };
         [functions, grid(GRID_WIDTHS[0]), grid(GRID_WIDTHS[1])].map(|probe| Probe { copies, ..probe })
     }
 

@@ -67,6 +67,10 @@ impl Demand {
         let sharing = if span > reached / 4.0 { (4.0 * jumps / all.max(1.0)).min(1.0) } else { 0.0 };
         let in_order = reached.min(all * width) * (1.0 - sharing);
         self.streamed += in_order;
+        if sharing == 0.0 && jumps > all / 4.0 {
+            // But they come to its new lines in no order, so none is fetched ahead.
+            self.scattered.push((jumps.min(in_order / LINE), reached));
+        }
         // A stride leaves most of each line for later points.
         let each_point = traffic.strided * LINE + (traffic.accesses - traffic.strided) * width;
         if all * width > 2.0 * reached && each_point > NEAR_BYTES && jumps < all / 4.0 {
@@ -75,20 +79,11 @@ impl Demand {
         reached.min(in_order + jumps * LINE)
     }
 
-    /// A stencil reads each row again for the rows within its halo. Between two such reads it goes through one row of
-    /// everything else, which is `touched` bytes over all rows.
-    fn read_layers(&mut self, Priced { launch, census, .. }: &Priced, part: &Part, touched: f64) {
-        let (accesses, points) = (&launch.plan.accesses, part.points.len() as f64);
-        let again = |read: &Read| {
-            let halo =
-                accesses.halo(read, &launch.extents, |atom| launch.args.scalar(atom).map(Scalar::to_int))?;
-            let layers = (2.0 * halo.rows as f64).min(census.traffic.get(&read.column)?.accesses - 1.0);
-            Some(layers.max(0.0) * launch.args.column(read.column).borrow().width * points)
-        };
-        let again: f64 = accesses.reads.iter().filter(|_| launch.extents.len() > 1).filter_map(again).sum();
+    /// A stencil reads `again` bytes for the rows within its halo. Between two reads of a row it goes through one row of
+    /// everything else, which is `touched` bytes over all `rows`.
+    fn read_layers(&mut self, again: f64, touched: f64, rows: f64) {
         if again > 0.0 {
-            let between = (again + touched) * launch.cut.width as f64 / points;
-            self.reread = (self.reread.0 + again, self.reread.1 + between);
+            self.reread = (self.reread.0 + again, self.reread.1 + (again + touched) / rows);
         }
     }
 
@@ -116,17 +111,29 @@ impl<'p> Pricer<'_, 'p> {
             is_repeated: pass.is_repeated,
             ..Demand::default()
         };
-        let mut touched = Vec::new();
+        let (mut touched, mut layers) = (Vec::new(), 0.0);
         for read in &launch.plan.accesses.reads {
             let column = launch.args.column(read.column);
             let (length, mut width) = (column.borrow().summary.length as f64, column.borrow().width);
-            let traffic = census.traffic.get(&read.column).copied().unwrap_or_default();
+            let mut traffic = census.traffic.get(&read.column).copied().unwrap_or_default();
+            if let Some(rows) = halo_rows(launch, read).filter(|_| traffic.strided == 0.0) {
+                // What looks like a jump is the start of a row.
+                traffic.scattered = 0.0;
+                layers += (2.0 * rows as f64).min(traffic.accesses - 1.0).max(0.0) * width * points;
+            }
             let own_share = length * points / launch.cut.size() as f64;
             let reached =
                 if read.pattern == Pattern::Whole { length } else { own_share.max(traffic.span).min(length) };
             match part.rows {
                 Some(rows) if rows.index == Some(read.column) => width = index_bytes(census, rows),
                 Some(rows) if rows.offsets == read.column => width = 0.0,
+                Some(rows)
+                    if part.unit == 0
+                        && rows.streams.contains(&read.column)
+                        && shares_values(census, rows) =>
+                {
+                    width = 0.0
+                }
                 _ => {}
             }
             touched.push((column.clone(), demand.read(&traffic, points, reached * width, width)));
@@ -136,9 +143,11 @@ impl<'p> Pricer<'_, 'p> {
             write(&mut demand, bytes, *writing, part.threads > 1);
             touched.push((column.clone(), bytes));
         }
-        if part.unit == 0 {
-            demand.read_layers(pass, part, touched.iter().map(|(_, bytes)| bytes).sum());
-        }
+        demand.read_layers(
+            layers,
+            touched.iter().map(|(_, bytes)| bytes).sum(),
+            points / launch.cut.width as f64,
+        );
         demand.set_working_set(self.memories.touch(part.unit, &touched));
         demand.operations = match self.tiled(launch, part) {
             Some(operations) => {
@@ -156,6 +165,8 @@ impl<'p> Pricer<'_, 'p> {
         let is_dealt = plan.uneven || pass.launch.is_ragged();
         let pieces = if is_dealt { 1 } else { part.threads };
         match self.units.team.ranks {
+            // A farm's batches go to whoever is free, and rows are cut by their entries.
+            _ if pass.launch.batches.is_some() || plan.rows.is_some() => 1.0,
             1 => density.heaviest(part.points, pieces, size),
             ranks => density.heaviest(&(0..size), ranks.saturating_mul(pieces), size),
         }
@@ -180,6 +191,13 @@ impl<'p> Pricer<'_, 'p> {
         }
         (operations.sum() > 0.0).then_some(operations)
     }
+}
+
+/// The rows from its own that a point of a grid reads, if it keeps near them.
+fn halo_rows(launch: &Launch<Column>, read: &Read) -> Option<usize> {
+    let scalar = |atom| launch.args.scalar(atom).map(Scalar::to_int);
+    let halo = (launch.extents.len() > 1).then(|| launch.plan.accesses.halo(read, &launch.extents, scalar));
+    Some(halo??.rows)
 }
 
 fn each_point(census: &Census, part: &Part) -> PerClass {
@@ -214,4 +232,9 @@ pub fn index_bytes(census: &Census, rows: &Rows) -> f64 {
         Some(traffic) if traffic.banded < BANDED => 4.0,
         _ => 0.0,
     }
+}
+
+/// Whether slices on a CPU hold one copy of the values that many bands have alike.
+pub fn shares_values(census: &Census, rows: &Rows) -> bool {
+    census.rows_repeat && index_bytes(census, rows) == 0.0
 }

@@ -13,7 +13,7 @@ use crate::Bound;
 use crate::teamwork::FarmBalance;
 
 /// The launches of one thread that drawing a batch and keeping its record are worth.
-const BATCH_LAUNCHES: f64 = 0.5;
+const BATCH_LAUNCHES: f64 = 0.2;
 /// The mean cost of a task, in the whole units that the dealing counts in.
 const TICKS: f64 = 1e6;
 

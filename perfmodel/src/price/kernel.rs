@@ -9,7 +9,10 @@ pub const WORD: f64 = 8.0;
 pub const LINE: f64 = 64.0;
 
 /// The operations that a processor looks ahead. It overlaps only the reads that lie within so many of each other.
-const WINDOW: f64 = 150.0;
+const WINDOW: f64 = 250.0;
+
+/// The factor by which the room in a cache varies with what else the machine does.
+const CACHE_DOUBT: f64 = 1.5;
 
 /// What one part has to do.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +32,8 @@ pub struct Demand {
     pub scattered: Vec<(f64, f64)>,
     /// The same for those that each wait for the one before.
     pub chased: Vec<(f64, f64)>,
+    /// The words that a sort on several threads deals out to buckets.
+    pub bucketed: f64,
     /// Whether the results of its pieces must be combined.
     pub reduces: bool,
     /// Whether its unit follows the loop around it by itself.
@@ -43,6 +48,8 @@ pub struct Busy {
     pub is_memory_bound: bool,
     /// The fraction of the node's cores that it takes, on all ranks of the node.
     pub load: f64,
+    /// The seconds by which it may be off if a cache holds more or less than it did in the calibration.
+    pub doubt: f64,
 }
 
 /// The seconds that a kernel would take if one resource alone held it up.
@@ -56,6 +63,21 @@ struct Limits {
 }
 
 impl Demand {
+    pub fn copying(bytes: f64) -> Demand {
+        let points = (bytes / WORD) as usize;
+        Demand { points, streamed: bytes, written: bytes, working_set: 2.0 * bytes, ..Demand::default() }
+    }
+
+    /// Its `price`, with the doubt that comes from the edges of the caches.
+    pub fn with_doubt(&self, price: impl Fn(&Demand) -> Busy) -> Busy {
+        let [least, most] = [1.0 / CACHE_DOUBT, CACHE_DOUBT].map(|factor| {
+            let mut demand = Demand { working_set: factor * self.working_set, ..self.clone() };
+            demand.scattered.iter_mut().chain(&mut demand.chased).for_each(|(_, span)| *span *= factor);
+            price(&demand).seconds
+        });
+        Busy { doubt: (most - least).abs() / 2.0, ..price(self) }
+    }
+
     fn streaming(&self, gb_per_s: &Curve, writes: &Writes, ranks: f64) -> f64 {
         let [gb_per_s, in_place, elsewhere] =
             [gb_per_s, &writes.in_place, &writes.elsewhere].map(|curve| curve.at(self.working_set * ranks));
@@ -97,6 +119,7 @@ impl Limits {
             seconds: overlapped([arithmetic, self.streaming]) + self.branching + self.scattering,
             is_memory_bound: self.streaming + self.scattering > arithmetic + self.branching,
             load,
+            doubt: 0.0,
         }
     }
 }
@@ -125,6 +148,8 @@ impl Cpu {
             }
         };
         let mut limits = demand.limits(rates, threads, speed);
+        // Threads that share a core's hardware do not slow each other's waiting.
+        limits.arithmetic[2] *= self.speedup(workers) / workers.min(self.cores) as f64;
         // Each thread reads again from its own caches.
         let rereading = demand.reread.0 / (rates.stream_gb_per_s.at(demand.reread.1) * GIGA * speed);
         limits.streaming = overlapped([ranks * self.on_workers(workers, streaming), rereading]);
@@ -132,8 +157,10 @@ impl Cpu {
             overlapped([ranks * self.on_workers(workers, scattering), demand.sparse_stalls(rates) / speed]);
         let mut busy = limits.busy((workers as f64 / self.cores as f64).min(1.0));
         busy.seconds += if demand.reduces { self.reduce_us * MICRO } else { 0.0 };
-        let joining_ns = self.enough_for(threads).map_or(0.0, |shared| shared.append_ns);
-        busy.seconds += demand.operations[Class::Append] * joining_ns * NANO;
+        let between_threads = |shared: &Shared| {
+            demand.operations[Class::Append] * shared.append_ns + demand.bucketed * shared.bucket_ns
+        };
+        busy.seconds += self.enough_for(threads).map_or(0.0, between_threads) * NANO;
         busy
     }
 

@@ -23,12 +23,13 @@ mod units;
 use std::collections::BTreeMap;
 
 use scl_lang::data::Data;
-use spp_placement::choices;
+use spp_placement::choices::{self, Choices};
 use spp_placement::ledger::TripCounts;
 use spp_placement::plan::StepId;
-use spp_placement::search::{self, Candidate, Cost, Machine};
+use spp_placement::search::{self, Candidate, Cost};
 use spp_placement::team::{Team, Unit};
-use spp_placement::{Placement, Plan};
+use spp_placement::tuning::Tuning;
+use spp_placement::{Placement, Plan, UnitName};
 
 use crate::sample::{Sampled, Sampler, Summary};
 use crate::teamwork::Teamwork;
@@ -38,6 +39,9 @@ pub(crate) use kernel::Demand;
 use pricer::Pricer;
 pub use sensitivity::{Flip, Sensitivity};
 use units::Units;
+
+/// The walker's own rules hold unless a [`Tuning`] is predicted to gain this fraction, which is beyond the model's doubt.
+const TUNING_MARGIN: f64 = 0.08;
 
 /// Predicts one plan on one set of inputs and one machine. Its samples of the data serve every placement.
 pub struct Predictor<'p> {
@@ -72,31 +76,21 @@ impl<'p> Predictor<'p> {
 
     /// The best placement of each strategy that the machine allows, best first.
     pub fn candidates(&mut self) -> Vec<Candidate<Prediction>> {
-        search::search(&self.profile.machine(), |placement| self.found(placement))
+        let found = search::search(&self.profile.machine(), |placement| self.found(placement));
+        self.all_tuned(found)
     }
 
     /// The same where the number of ranks is fixed, by the strategies for a rank's own share of a node.
     pub fn candidates_on(&mut self, ranks: usize) -> Vec<Candidate<Prediction>> {
-        let whole = self.profile.machine();
-        let cores = (whole.cores / ranks.div_ceil(whole.nodes)).max(1);
-        let share = Machine { nodes: 1, cores, has_ranks: false, ..whole };
-        search::search(&share, |own| self.found(Placement { ranks, ..own }))
+        let share = self.profile.machine().share_of_rank(ranks);
+        let found = search::search(&share, |own| self.found(Placement { ranks, ..own }));
+        self.all_tuned(found)
     }
 
-    /// Gives `placement` the fastest alternative of each `choose`. They are settled in turn, from the first.
+    /// Gives `placement` the fastest alternative of each `choose`, and the fastest [`Tuning`].
     pub fn decide(&mut self, placement: Placement) -> Result<Candidate<Prediction>, Unavailable> {
-        let mut best = Candidate { price: self.predict(&placement, None)?, placement };
-        for choice in choices::of(self.plan) {
-            for alternative in 1..choice.alternatives {
-                let mut placement = best.placement.clone();
-                placement.choices.set(choice, alternative);
-                let price = self.predict(&placement, None)?;
-                if price.cost() < best.price.cost() {
-                    best = Candidate { placement, price };
-                }
-            }
-        }
-        Ok(best)
+        let chosen = self.choose(placement)?;
+        Ok(self.tuned(chosen))
     }
 
     /// `trips` are those of a real run, for the loops whose trips cannot be counted beforehand.
@@ -113,8 +107,42 @@ impl<'p> Predictor<'p> {
         Ok(self.walk(placement, None)?.teamwork)
     }
 
+    /// The `choose` forms are settled in turn, from the first.
+    fn choose(&mut self, placement: Placement) -> Result<Candidate<Prediction>, Unavailable> {
+        let mut best = Candidate { price: self.predict(&placement, None)?, placement };
+        for choice in choices::of(self.plan) {
+            for alternative in 1..choice.alternatives {
+                self.try_out(&mut best, 0.0, |choices| choices.set(choice, alternative));
+            }
+        }
+        Ok(best)
+    }
+
+    fn tuned(&mut self, mut best: Candidate<Prediction>) -> Candidate<Prediction> {
+        for adjust in Tuning::adjustments(self.plan, best.placement.ranks) {
+            self.try_out(&mut best, TUNING_MARGIN, |choices| adjust(&mut choices.tuning));
+        }
+        best
+    }
+
+    fn all_tuned(&mut self, found: Vec<Candidate<Prediction>>) -> Vec<Candidate<Prediction>> {
+        let mut found: Vec<_> = found.into_iter().map(|candidate| self.tuned(candidate)).collect();
+        search::rank(&mut found);
+        found
+    }
+
+    /// Makes a `change` to `best` if that saves more than the fraction `margin` of its `run` phase.
+    fn try_out(&mut self, best: &mut Candidate<Prediction>, margin: f64, change: impl FnOnce(&mut Choices)) {
+        let mut placement = best.placement.clone();
+        change(&mut placement.choices);
+        let bar = best.price.cost() - margin * best.price.phases.run;
+        if let Some(price) = self.predict(&placement, None).ok().filter(|price| price.cost() < bar) {
+            *best = Candidate { placement, price };
+        }
+    }
+
     fn found(&mut self, placement: Placement) -> Candidate<Prediction> {
-        self.decide(placement).expect("bug in spp: the search tried a unit that the machine lacks")
+        self.choose(placement).expect("bug in spp: the search tried a unit that the machine lacks")
     }
 
     fn walk<'a>(
@@ -132,7 +160,9 @@ impl<'p> Predictor<'p> {
             Unit::OpenCl { index } => Some(profile.devices.get(index).ok_or(Unavailable::Device(index))),
             Unit::Cpu { .. } => None,
         });
-        let units = Units { profile, devices: devices.collect::<Result<_, _>>()?, team, local_ranks };
+        let is_dealt = placement.units.iter().any(|choice| choice.unit == UnitName::OpenCl { index: None });
+        let twins = if is_dealt { profile.machine().twins } else { 1 };
+        let units = Units { profile, devices: devices.collect::<Result<_, _>>()?, team, local_ranks, twins };
         let compiling = self.uncompiled.seconds(self.plan, &units);
         let mut pricer = Pricer::new(self.plan, units, &mut self.sampler, trips);
         pricer.walk(&self.loaded, compiling);

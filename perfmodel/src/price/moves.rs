@@ -24,17 +24,28 @@ const MOST_TRANSFERS: usize = 4;
 const INSPECTION: f64 = 12.0;
 
 impl<'p> Pricer<'_, 'p> {
-    /// Gives each part of a pass what it reads. Tiles fetch the halos of all their trips at once.
-    pub fn supply(&mut self, launch: &Launch<Column<'p>>, census: &Census, share: &Share) {
+    /// Gives each part of a pass what it reads. Tiles fetch the halos of all their trips at once. Gives the seconds
+    /// of it that the pass can work through.
+    pub fn supply(&mut self, launch: &Launch<Column<'p>>, census: &Census, share: &Share) -> f64 {
         let Some(tiles) = launch.tiles else { return self.supply_parts(launch, census, share) };
         let parts = vec![with_lean(&share.parts[0], tiles, later_stages(tiles))];
         let outer = self.weight;
         self.weight /= tiles.trips as f64;
         self.supply_parts(launch, census, &Share { parts, spread: None, neighbours: None });
         self.weight = outer;
+        0.0
     }
 
-    fn supply_parts(&mut self, launch: &Launch<Column<'p>>, census: &Census, share: &Share) {
+    /// Takes back what was paid for waiting on an exchange.
+    pub fn hide(&mut self, seconds: f64) {
+        if seconds > 0.0 {
+            self.spend(Bound::Messages, -seconds);
+            self.note_calls(Activity::Exchange, UnitKind::Cpu, [0.0, 0.0, -seconds]);
+        }
+    }
+
+    fn supply_parts(&mut self, launch: &Launch<Column<'p>>, census: &Census, share: &Share) -> f64 {
+        let mut waiting = 0.0;
         let busy = || share.parts.iter().enumerate().filter(|(_, part)| !part.is_empty());
         let undivided = self.units.team.ranks == 1 && busy().count() <= 1;
         for read in &launch.plan.accesses.reads {
@@ -48,14 +59,16 @@ impl<'p> Pricer<'_, 'p> {
                 };
                 // The estimate of a ghost list is its hull, which may hold more than the part ever reads.
                 let listed = accesses.filter(|_| read.pattern == Pattern::Indirect);
-                self.bring(
+                let waits = self.bring(
                     column,
                     unit,
                     &needed,
                     listed.map_or(f64::INFINITY, |each| each * part.len() as f64),
                 );
+                waiting += if launch.may_overlap(&self.units.team, read) { waits } else { 0.0 };
             }
         }
+        waiting
     }
 
     pub fn replicate(&mut self, column: &Column<'p>) {
@@ -63,17 +76,19 @@ impl<'p> Pricer<'_, 'p> {
         self.bring(column, 0, &all, f64::INFINITY);
     }
 
-    /// Makes `needed` valid on a unit. At most `ghosts` of its elements come from other ranks.
-    pub fn bring(&mut self, column: &Column<'p>, unit: usize, needed: &Ranges, ghosts: f64) {
+    /// Makes `needed` valid on a unit. At most `ghosts` of its elements come from other ranks. Gives the seconds of
+    /// this trip in which the rank only waits for them.
+    pub fn bring(&mut self, column: &Column<'p>, unit: usize, needed: &Ranges, ghosts: f64) -> f64 {
         let (missing, is_input) = {
             let array = column.borrow();
             (needed.intersection(&array.all()).without(&array.copies[unit].valid), array.is_input)
         };
         match is_input {
             _ if missing.is_empty() => {}
-            true => self.once(true, |this| this.fetch(column, unit, &missing, ghosts)),
-            false => self.fetch(column, unit, &missing, ghosts),
+            true => self.once(true, |this| _ = this.fetch(column, unit, &missing, ghosts)),
+            false => return self.fetch(column, unit, &missing, ghosts),
         }
+        0.0
     }
 
     pub fn exchange(&mut self, peers: usize, bytes: f64) {
@@ -82,8 +97,8 @@ impl<'p> Pricer<'_, 'p> {
         self.note(Activity::Exchange, UnitKind::Cpu, bytes, seconds);
     }
 
-    fn fetch(&mut self, column: &Column<'p>, unit: usize, missing: &Ranges, ghosts: f64) {
-        let mut array = column.borrow_mut();
+    fn fetch(&mut self, column: &Column<'p>, unit: usize, missing: &Ranges, ghosts: f64) -> f64 {
+        let (mut array, mut waiting) = (column.borrow_mut(), 0.0);
         let mut remote = missing.without(&array.copies[0].valid);
         let mut holder = None;
         for (device, copy) in
@@ -103,6 +118,7 @@ impl<'p> Pricer<'_, 'p> {
             // This rank sends as much as it receives.
             holder.into_iter().for_each(|device| self.transfer(device, &remote, bytes));
             self.exchange(peers, bytes);
+            waiting = (self.units.exchange(peers, bytes) - self.units.copying(bytes)).max(0.0);
         }
         if unit > 0 {
             self.transfer(unit, missing, array.bytes(missing));
@@ -115,6 +131,7 @@ impl<'p> Pricer<'_, 'p> {
         for unit in [0, unit].into_iter().filter(|_| is_input) {
             self.grow(unit, 1);
         }
+        waiting
     }
 
     fn transfer(&mut self, unit: usize, elements: &Ranges, bytes: f64) {

@@ -10,7 +10,7 @@ use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Launch, Value};
 
-use super::demand::{Part, Priced, Writing, index_bytes};
+use super::demand::{Part, Priced, Writing, index_bytes, shares_values};
 use super::pricer::{Pricer, Values};
 use super::residency::{Column, Derived};
 use super::shares::{Share, later_stages};
@@ -33,9 +33,7 @@ impl<'p> Pricer<'_, 'p> {
         let (census, results) = self.sample(&launch.args, &shape);
         let team = &self.units.team;
         let share = Share::of(&launch, team, self.rank());
-        if !team.is_one_memory() {
-            self.supply(&launch, &census, &share);
-        }
+        let waiting = if team.is_one_memory() { 0.0 } else { self.supply(&launch, &census, &share) };
         let (results, written) = self.outputs(&launch, results, &share);
         let last = self.censuses.insert(launch.args.step.id, census.clone());
         let is_repeated = last.is_some_and(|last| Rc::ptr_eq(&last, &census));
@@ -54,6 +52,9 @@ impl<'p> Pricer<'_, 'p> {
             if slowest.is_some_and(|part| part.is_memory_bound) { Bound::Memory } else { Bound::Arithmetic },
             seconds,
         );
+        self.spend(Bound::Launches, self.units.jostling(busy.len()));
+        self.doubt(busy.iter().map(|part| part.doubt).fold(0.0, f64::max));
+        self.hide(waiting.min(seconds));
         self.admit(&census, seconds);
         if self.units.team.ranks > 1 && agrees(&launch) {
             let seconds = self.units.collective();
@@ -125,18 +126,15 @@ impl<'p> Pricer<'_, 'p> {
         let in_pieces =
             (unit > 0 || threads > 1) && launch.pass.sinks.iter().any(|sink| in_order(&sink.kind));
         let launches = if in_pieces { 2.0 } else { 1.0 };
-        let (kind, busy, overhead) = match unit.checked_sub(1).map(|device| self.units.devices[device]) {
-            None if let Some(tiles) = launch.tiles => {
-                // The threads are started for their trapezoids, and again for the wedges between those.
-                let start = 2.0 * self.units.launch(threads) / (later_stages(tiles) + 1.0);
-                (UnitKind::Cpu, self.units.in_tiles(&demand, threads, part, tiles), start)
+        let device = unit.checked_sub(1).map(|device| self.units.devices[device]);
+        let (kind, overhead) = match (device, launch.tiles) {
+            // The threads are started for their trapezoids, and again for the wedges between those.
+            (None, Some(tiles)) => {
+                (UnitKind::Cpu, 2.0 * self.units.launch(threads) / (later_stages(tiles) + 1.0))
             }
-            None => {
-                let start =
-                    if demand.is_queued { self.units.meeting(threads) } else { self.units.launch(threads) };
-                (UnitKind::Cpu, self.units.on_cpu(&demand, threads), launches * start)
-            }
-            Some(device) => {
+            (None, None) if demand.is_queued => (UnitKind::Cpu, launches * self.units.meeting(threads)),
+            (None, None) => (UnitKind::Cpu, launches * self.units.launch(threads)),
+            (Some(device), _) => {
                 // A device counts first, and does it all again to store.
                 demand.operations = demand.operations.times(launches);
                 demand.streamed *= launches;
@@ -147,13 +145,14 @@ impl<'p> Pricer<'_, 'p> {
                     (true, false) => device.read_back_us,
                     (true, true) => device.queued_us,
                 };
-                (
-                    UnitKind::OpenCl,
-                    self.units.on_device(&demand, device),
-                    (launches * device.launch_us + waits) * MICRO,
-                )
+                (UnitKind::OpenCl, (launches * device.launch_us + waits) * MICRO)
             }
         };
+        let busy = demand.with_doubt(|demand| match (device, launch.tiles) {
+            (None, Some(tiles)) => self.units.in_tiles(demand, threads, part, tiles),
+            (None, None) => self.units.on_cpu(demand, threads),
+            (Some(device), _) => self.units.on_device(demand, device),
+        });
         self.spend(Bound::Launches, overhead);
         let bytes =
             launch.bytes(part.len(), &self.plan.program.vars, |column| column.borrow().summary.length);
@@ -180,8 +179,8 @@ impl<'p> Pricer<'_, 'p> {
             return exist;
         }
         let entries = pass.census.row_length(rows) * part.len() as f64;
-        let streams: f64 =
-            rows.streams.iter().map(|&column| pass.launch.args.column(column).borrow().width).sum();
+        let widths = rows.streams.iter().map(|&column| pass.launch.args.column(column).borrow().width);
+        let streams: f64 = widths.filter(|_| unit > 0 || !shares_values(pass.census, rows)).sum();
         offsets
             .borrow_mut()
             .derived

@@ -29,8 +29,8 @@ use crate::{Bound, Prediction, Shortfall};
 
 /// The factor by which work that it had to guess may be off.
 const GUESS_ERROR: f64 = 4.0;
-/// The same for preparing the inputs, where most memory is new and the system takes erratic times to provide it.
-const PREPARING_ERROR: f64 = 3.0;
+/// The same for new memory, which a system takes erratic times to provide.
+const FRESH_ERROR: f64 = 4.0;
 /// A working set this many times the largest that was measured is beyond what the profile shows.
 const EXTRAPOLATION: f64 = 64.0;
 /// The standard deviations that hold 90% of timings.
@@ -149,7 +149,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let phases = &mut self.account.phases;
         *(if self.preparing { &mut phases.prepare } else { &mut phases.run }) += self.weight * seconds;
         *self.account.causes.entry(cause).or_default() += self.weight * seconds;
-        self.doubt(seconds * if self.preparing { PREPARING_ERROR.ln() } else { cause.allowance() });
+        self.doubt(seconds * cause.allowance());
     }
 
     pub fn doubt(&mut self, seconds: f64) {
@@ -172,8 +172,12 @@ impl<'a, 'p> Pricer<'a, 'p> {
 
     /// Enters one call in the ledger. `bytes` are those of this rank.
     pub fn note(&mut self, activity: Activity, unit: UnitKind, bytes: f64, seconds: f64) {
+        self.note_calls(activity, unit, [1.0, bytes * self.units.team.ranks as f64, seconds]);
+    }
+
+    /// The same for any calls, with their bytes on all ranks and their seconds.
+    pub fn note_calls(&mut self, activity: Activity, unit: UnitKind, figures: [f64; 3]) {
         if let Some(step) = self.current.filter(|_| !self.preparing) {
-            let figures = [1.0, bytes * self.units.team.ranks as f64, seconds];
             self.account.note(Entry { step, activity, unit }, figures.map(|figure| figure * self.weight));
         }
     }
@@ -222,7 +226,10 @@ impl<'a, 'p> Pricer<'a, 'p> {
     pub fn grow(&mut self, unit: usize, threads: usize) -> f64 {
         let bytes = self.memories.growth(unit);
         let seconds = self.units.fresh(unit, bytes, threads);
-        self.once(false, |this| this.spend(Bound::Memory, seconds));
+        self.once(false, |this| {
+            this.spend(Bound::Memory, seconds);
+            this.doubt(seconds * FRESH_ERROR.ln());
+        });
         seconds / self.weight
     }
 
@@ -255,7 +262,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let host =
             (UnitKind::Cpu, ranks * (self.memories.peaks[0].0 + borrowed), self.units.profile.cpu.memory_gb);
         let devices = devices.flat_map(|(device, &(held, largest))| {
-            [(ranks * held, device.memory_gb), (largest, device.largest_buffer_gb)]
+            [(self.units.device_ranks() as f64 * held, device.memory_gb), (largest, device.largest_buffer_gb)]
                 .map(|(a, b)| (UnitKind::OpenCl, a, b))
         });
         let limits = [host].into_iter().chain(devices);

@@ -16,10 +16,13 @@ use super::pricer::{Pricer, Values, on_host};
 use super::residency::Column;
 use super::units::Demand;
 use crate::Bound;
+use crate::operations::Class;
 use crate::sample::{Census, Traffic};
 
 /// The new copies of its keys that a rank makes in a sort across ranks: to send, to receive, to join and to place.
 const SORT_COPIES: f64 = 4.0;
+/// What it does to find the rank of a key, and to add the key to that rank's message.
+const DEALING: [(Class, f64); 3] = [(Class::Scalar, 60.0), (Class::Branch, 0.5), (Class::Append, 2.0)];
 
 impl<'p> Pricer<'_, 'p> {
     pub fn price_step(&mut self, mut args: Args<Column<'p>>) -> Values<'p> {
@@ -63,9 +66,15 @@ impl<'p> Pricer<'_, 'p> {
             }
         }
         let sharers = self.sharers(&args);
+        let bucketed = match step.stmt.op {
+            Op::Sort { length, direct, .. } => {
+                (sort_length(&args, length) * if direct { 1 } else { 2 }) as f64
+            }
+            _ => 0.0,
+        };
         // A column that dies with the step is changed in place.
         drop(args);
-        self.sequential((step, sharers), &census, bytes, copied);
+        self.sequential((step, sharers), &census, bytes, [copied, bucketed]);
         results
     }
 
@@ -115,7 +124,11 @@ impl<'p> Pricer<'_, 'p> {
         self.bring(keys, 0, &own, f64::INFINITY);
         let bytes = keys.borrow().bytes(&own);
         self.exchange(ranks - 1, bytes * (ranks - 1) as f64 / ranks as f64);
-        self.spend(Bound::Memory, SORT_COPIES * self.units.fresh(0, bytes, 1));
+        let mut dealing = Demand::copying(SORT_COPIES * bytes);
+        for (class, each) in DEALING {
+            dealing.operations[class] = each * own.count() as f64;
+        }
+        self.spend(Bound::Memory, self.units.on_cpu(&dealing, 1).seconds + self.units.fresh(0, bytes, 1));
         bytes
     }
 
@@ -137,12 +150,13 @@ impl<'p> Pricer<'_, 'p> {
         (step, (threads, ranks)): (&Step, (usize, usize)),
         census: &Census,
         bytes: f64,
-        copied: f64,
+        [copied, bucketed]: [f64; 2],
     ) {
         let operations = census.operations.times(1.0 / ranks as f64);
         let copied = WORD * copied / self.units.team.ranks as f64;
         let mut demand =
             Demand { points: threads, operations, streamed: copied, written: copied, ..Demand::default() };
+        demand.bucketed = bucketed / ranks as f64;
         let reached = |traffic: &Traffic| WORD * traffic.span.max(traffic.accesses).min(traffic.length);
         let read: f64 =
             census.traffic.values().map(|traffic| demand.read(traffic, 1.0, reached(traffic), WORD)).sum();

@@ -15,6 +15,7 @@ use spp_placement::walk::{Brief, Dispatch, Value};
 use super::account::Account;
 use super::pricer::{Pricer, Values, on_host};
 use super::residency::Column;
+use super::units::Demand;
 use crate::Bound;
 use crate::sample::Summary;
 
@@ -231,10 +232,11 @@ impl<'p> Pricer<'_, 'p> {
             bytes += column.borrow().bytes(&own);
             column.borrow_mut().copies[0].valid = own;
         }
-        let seconds = self.units.fresh(0, bytes, self.units.team.threads());
+        let threads = self.units.team.threads();
+        let seconds = self.units.on_cpu(&Demand::copying(bytes), threads).seconds;
         self.spend(Bound::Memory, seconds);
-        self.note(Activity::Kernel, UnitKind::Cpu, 2.0 * bytes, seconds);
-        self.memories.growth(0);
+        let fresh = self.grow(0, threads);
+        self.note(Activity::Kernel, UnitKind::Cpu, 2.0 * bytes, seconds + fresh);
     }
 }
 

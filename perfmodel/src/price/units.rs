@@ -12,6 +12,8 @@ pub struct Units<'p> {
     pub devices: Vec<&'p Device>,
     /// The ranks that share a node.
     pub local_ranks: usize,
+    /// The like devices of a node among which its ranks are dealt out.
+    pub twins: usize,
 }
 
 impl Units<'_> {
@@ -20,7 +22,18 @@ impl Units<'_> {
     }
 
     pub fn on_device(&self, demand: &Demand, device: &Device) -> Busy {
-        device.kernel(demand, self.local_ranks)
+        device.kernel(demand, self.device_ranks())
+    }
+
+    /// The ranks that share each device.
+    pub fn device_ranks(&self) -> usize {
+        self.local_ranks.div_ceil(self.twins)
+    }
+
+    /// What a pass takes extra if so many `parts` compete for the cores.
+    pub fn jostling(&self, parts: usize) -> f64 {
+        let sharing = self.devices.iter().filter(|device| device.is_cpu && parts > 1);
+        sharing.map(|device| device.sharing_us * MICRO).fold(0.0, f64::max)
     }
 
     /// The time until all of `parts` are done. Those that run on the same cores add up.
@@ -44,16 +57,15 @@ impl Units<'_> {
 
     /// The first touch of `bytes` by one unit.
     pub fn fresh(&self, unit: usize, bytes: f64, threads: usize) -> f64 {
-        let bytes = bytes * self.local_ranks as f64;
         match unit {
-            0 => self.profile.cpu.fresh(bytes, threads * self.local_ranks),
-            _ => bytes / (self.devices[unit - 1].rates.fresh_gb_per_s * GIGA),
+            0 => self.profile.cpu.fresh(bytes * self.local_ranks as f64, threads * self.local_ranks),
+            _ => bytes * self.device_ranks() as f64 / (self.devices[unit - 1].rates.fresh_gb_per_s * GIGA),
         }
     }
 
     /// Between the host and a device, which the ranks of a node share.
     pub fn transfer(&self, unit: usize, pieces: usize, bytes: f64) -> f64 {
-        self.devices[unit - 1].link.seconds(pieces as f64, bytes * self.local_ranks as f64)
+        self.devices[unit - 1].link.seconds(pieces as f64, bytes * self.device_ranks() as f64)
     }
 
     pub fn exchange(&self, peers: usize, bytes: f64) -> f64 {
@@ -61,6 +73,11 @@ impl Units<'_> {
         // Beyond its two neighbours, a rank competes with the others of its node for the network.
         let sharers = if peers > 2 && self.network().is_some() { self.local_ranks } else { 1 };
         self.network().unwrap_or(&ranks.link).seconds(peers as f64, bytes * sharers as f64) + self.turn()
+    }
+
+    /// What a rank does itself of an exchange, and so cannot overlap with other work: it copies the bytes.
+    pub fn copying(&self, bytes: f64) -> f64 {
+        self.profile.ranks.as_ref().map_or(0.0, |ranks| ranks.link.seconds(0.0, bytes))
     }
 
     /// A tree within each node, and then one across the nodes.

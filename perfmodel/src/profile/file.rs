@@ -89,7 +89,9 @@ impl Profile {
             counted(&format!("{key}.lanes"), device.lanes)?;
             positive(&format!("each size in {key}"), [device.memory_gb, device.largest_buffer_gb])?;
             let times = [device.launch_us, device.reduce_us, device.read_back_us, device.queued_us];
-            let times = [device.startup_s, device.compile_s, device.lane_wait_ns].into_iter().chain(times);
+            let times = [device.startup_s, device.compile_s, device.lane_wait_ns, device.sharing_us]
+                .into_iter()
+                .chain(times);
             not_negative(&format!("each time in {key}"), times)?;
             positive(&format!("{key}.sharing"), [device.sharing])?;
             device.link.check(&format!("{key}.link"))?;
@@ -119,7 +121,10 @@ impl Shared {
     fn check(&self) -> Result<(), String> {
         counted("cpu.shared.threads", self.threads)?;
         positive("cpu.shared.speedup", [self.speedup])?;
-        not_negative("each time in cpu.shared", [self.launch_us, self.queued_us, self.append_ns])?;
+        not_negative(
+            "each time in cpu.shared",
+            [self.launch_us, self.queued_us, self.append_ns, self.bucket_ns],
+        )?;
         positive("cpu.shared.stream_gb_per_s", self.stream_gb_per_s.figures())?;
         not_negative("cpu.shared.writes", self.writes.iter().flat_map(Writes::figures))?;
         not_negative("cpu.shared.scattered_ns", self.scattered_ns.iter().flat_map(Curve::figures))?;

@@ -96,6 +96,9 @@ pub struct Shared {
     /// What each appended value costs extra, for growing a piece on each thread and joining the pieces.
     #[serde(default)]
     pub append_ns: f64,
+    /// What each word of a sort costs extra, for dealing it out to the bucket of another thread.
+    #[serde(default)]
+    pub bucket_ns: f64,
     /// This and the rest are as in [`Rates`]. What is left out is that of one thread, with the `speedup`.
     pub stream_gb_per_s: Curve,
     pub writes: Option<Writes>,
@@ -111,6 +114,9 @@ pub struct Device {
     pub is_cpu: bool,
     /// If so, the factor by which both are slower for working at once.
     pub sharing: f64,
+    /// And what each pass that they share takes extra, while their threads wait for a core.
+    #[serde(default)]
+    pub sharing_us: f64,
     pub doubles: bool,
     /// The points that it takes to keep it busy.
     pub lanes: usize,
@@ -195,6 +201,7 @@ impl Profile {
             nodes: self.ranks.as_ref().map_or(1, |ranks| ranks.nodes),
             cores: self.cpu.cores,
             devices: self.devices.len(),
+            twins: self.devices.iter().filter(|device| device.name == self.devices[0].name).count().max(1),
             has_ranks: self.ranks.is_some(),
         }
     }

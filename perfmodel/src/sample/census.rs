@@ -20,6 +20,8 @@ pub struct Census<'p> {
     /// The same as a device does them.
     pub on_device: PerClass,
     pub density: Density,
+    /// Whether most of its rows hold the same values as others, like those of a regular mesh.
+    pub rows_repeat: bool,
     /// For each column that is read or changed by element.
     pub traffic: FxHashMap<Var, Traffic>,
     /// The elements that are copied in bulk.

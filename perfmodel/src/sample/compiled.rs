@@ -1,6 +1,8 @@
 //! What an optimising compiler makes of the statements of a step: which it moves out of their loop or folds into an
 //! address, which loops it vectorises, and how their reads lie. It depends on the text alone, and on no machine.
 
+use std::mem;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Loop, Op, Operator, Pass, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
@@ -32,6 +34,9 @@ pub struct Compiled {
     pub apart: FxHashSet<Var>,
     /// By the index of a pass, or the counter of a loop.
     pub loops: FxHashMap<Var, Looping>,
+    /// The products of floats, and those of them that can be one instruction with the sum that they enter.
+    products: FxHashSet<Var>,
+    fused: FxHashSet<Var>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -92,6 +97,9 @@ impl Compiled {
                 function.body.walk(&mut |stmt| compiled.note(stmt, vars));
             }
         }
+        if !plan.tree.reproducible {
+            compiled.free.extend(mem::take(&mut compiled.fused));
+        }
         if let Some((pass, _)) = step.pass() {
             let mut across = Motions::of_pass(pass, vars);
             pass.body.walk(&mut |stmt| {
@@ -110,7 +118,14 @@ impl Compiled {
         if is_source || operands.into_iter().any(|var| self.erratic.contains(&var)) {
             self.erratic.extend(&stmt.results);
         }
+        if let Op::Binary(Binary::Add | Binary::Sub, a, b) = stmt.op {
+            let mut terms = [a, b].into_iter().filter_map(Atom::var);
+            self.fused.extend(terms.find(|term| self.products.remove(term)));
+        }
         match &stmt.op {
+            Op::Binary(Binary::Mul, a, _) if vars.type_of(*a).scalar().is_float() => {
+                self.products.extend(&stmt.results)
+            }
             Op::Binary(Binary::Add, ..) => self.sums.extend(&stmt.results),
             Op::Pass(pass) => self.pass(pass, vars),
             Op::Loop(repeat) => self.repeat(repeat, vars),

@@ -15,7 +15,11 @@ const CONSTANT_DIVISION: f64 = 4.0;
 /// The operations that a processor looks ahead, and so overlaps with the waiting of a short loop.
 /// It sees less far past the end of a `while`, which it seldom foresees.
 const LOOKAHEAD: (f64, f64) = (200.0, 20.0);
-/// A function takes a short path within this distance of zero, and another one in each such stretch beyond.
+/// Those among them that can be waiting for their operands at one time.
+const WAITING: f64 = 120.0;
+/// The simple operations of a `random` that is not vectorised.
+const RANDOM: f64 = 10.0;
+/// A function takes another path in each stretch of this length. `erf` is quick in the first, and `sin` in two.
 const STRETCH: f64 = 1.25;
 /// The simple operations of the edge tests at a point outside the interior.
 const EDGE_TESTS: f64 = 6.0;
@@ -76,11 +80,9 @@ impl Interpreter<'_> {
         classes
     }
 
-    /// What a load that is not the first of its column takes extra.
+    /// What a load that is not the first of its column takes extra on a CPU.
     pub fn count_neighbour(&mut self) {
-        let Classes { cpu, device } = self.classes;
-        let wide = [cpu, device].map(|class| class.is_wide().into());
-        self.count_apart(Classes::both(Class::Neighbour), wide);
+        self.counts.cpu[Class::Neighbour] += if self.classes.cpu.is_wide() { self.weight } else { 0.0 };
     }
 
     /// Counts the start of so many runs of points: the rows of a grid, or the whole of an inner pass.
@@ -125,8 +127,7 @@ impl Interpreter<'_> {
         let (Looping { classes, recurrence, .. }, each) = (looping, length / trips.max(1.0));
         let narrow = [classes.cpu, classes.device].map(|class| f64::from(!class.is_wide()));
         self.count_apart(*classes, narrow.map(|narrow| narrow * trips));
-        let (cycle, depth) =
-            (recurrence.cycle.times(waiting), looping.depth.times(each / (each + LOOKAHEAD.0)));
+        let (cycle, depth) = (recurrence.cycle.times(waiting), looping.depth.times(each / (each + WAITING)));
         let plain = if depth.length() > cycle.length() { depth } else { cycle }.times(trips);
         let on_cpu = if looping.laned { cycle.times(trips / LANES) } else { plain.times(narrow[0]) };
         let chains = [on_cpu, plain.times(narrow[1])];
@@ -167,7 +168,9 @@ impl Interpreter<'_> {
             Op::Unary(Sqrt, _) => root,
             Op::Unary(Exp, _) => Class::Function,
             Op::Unary(Ln, _) => Class::Logarithm,
-            Op::Unary(Sin | Cos, x) if self.stretch(x) == Some(0) => Class::Trigonometric,
+            Op::Unary(Sin | Cos, x) if self.stretch(x).is_some_and(|stretch| stretch < 2) => {
+                Class::Trigonometric
+            }
             Op::Unary(Sin | Cos, _) => Class::FarTrigonometric,
             Op::Unary(Erf, x) if self.stretch(x).is_none_or(|stretch| stretch == 0) => Class::Erf,
             Op::Unary(Erf, _) => Class::FarErf,
@@ -180,10 +183,11 @@ impl Interpreter<'_> {
             Op::Binary(Binary::Rem, a, b) if self.wraps_once(a, b) => return (simple, CONSTANT_DIVISION),
             Op::Binary(Binary::Div | Binary::Rem | Binary::Pow, ..) => Class::Divide,
             Op::Unary(..) | Op::Binary(Binary::Atan2, ..) => Class::Special,
-            Op::Binary(Binary::Random, ..) => Class::Random,
+            Op::Binary(Binary::Random, ..) if simple.is_wide() => Class::Random,
+            Op::Binary(Binary::Random, ..) => return (simple, RANDOM),
             Op::Binary(Binary::Min | Binary::Max, a, _) if is_float(a) && simple.is_wide() => Class::Extreme,
             // A NaN must win, which takes two comparisons.
-            Op::Binary(Binary::Min | Binary::Max, a, _) if is_float(a) => return (simple, 4.0),
+            Op::Binary(Binary::Min | Binary::Max, a, _) if is_float(a) => return (simple, 3.0),
             _ => simple,
         };
         (class, 1.0)

@@ -21,7 +21,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use scl_lang::ir::{Loop, Op};
 use scl_lang::scalar::Scalar;
 use spp_placement::Plan;
@@ -44,6 +44,8 @@ const PROGRAM_FUEL: i64 = 2_400_000;
 const LEAST_FUEL: i64 = 500;
 /// The elements of an index column that are read at each end of a stretch, and spread over its middle.
 const INDEX_SAMPLES: usize = 16;
+/// The rows whose first values show whether rows repeat.
+const ROW_SAMPLES: usize = 16;
 
 pub struct Sampler<'p> {
     plan: &'p Plan,
@@ -173,6 +175,15 @@ fn take_census<'p>(
         let mut offset = |row| Some(offsets?.get(row, &mut interpreter.fuel)?.to_f64());
         let entries = offset(shape[0]).zip(offset(0)).map(|(end, start)| end - start);
         entries.into_iter().for_each(|entries| census.correct_rows(rows, entries / shape[0] as f64));
+        let streams: Vec<_> =
+            rows.streams.iter().filter_map(|&var| values[step.slot(var)].column()).collect();
+        let mut fuel = STEP_FUEL / 16;
+        let firsts = (0..ROW_SAMPLES).map(|k| {
+            let start = offsets?.get(shape[0] / ROW_SAMPLES * k, &mut fuel)?.to_int() as usize;
+            streams.iter().map(|stream| stream.get(start, &mut fuel)).collect::<Option<Vec<_>>>()
+        });
+        let kinds = firsts.collect::<Option<FxHashSet<_>>>();
+        census.rows_repeat = kinds.is_some_and(|kinds| kinds.len() <= ROW_SAMPLES / 4);
     }
     census
 }

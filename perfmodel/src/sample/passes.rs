@@ -134,6 +134,7 @@ impl<'p> Interpreter<'p> {
             operations: self.counts.cpu.times(1.0 / points),
             on_device: self.counts.device.times(1.0 / points),
             density,
+            rows_repeat: false,
             traffic: self.localities.iter().map(|(&column, seen)| (column, seen.per_point(points))).collect(),
             copied: self.copied / points,
             advances,

@@ -4,6 +4,7 @@ mod calibration;
 mod choices;
 mod costs;
 mod counting;
+mod kernels;
 mod profiles;
 
 use std::sync::Arc;

@@ -6,6 +6,15 @@ use toml::Value;
 
 use crate::{FORMAT_1, workstation};
 
+fn assert_kept(old: &Value, new: &Value) {
+    match (old, new) {
+        (Value::Table(old), _) => old.iter().for_each(|(key, old)| assert_kept(old, &new[key])),
+        (Value::Array(old), _) => old.iter().enumerate().for_each(|(k, old)| assert_kept(old, &new[k])),
+        (Value::Integer(old), Value::Float(new)) => assert_eq!(*old as f64, *new),
+        _ => assert_eq!(old, new),
+    }
+}
+
 #[test]
 fn a_profile_of_format_1_opens() {
     let profile = workstation();
@@ -17,14 +26,6 @@ fn a_profile_of_format_1_opens() {
 
 #[test]
 fn every_figure_of_format_1_is_kept() {
-    fn assert_kept(old: &Value, new: &Value) {
-        match (old, new) {
-            (Value::Table(old), _) => old.iter().for_each(|(key, old)| assert_kept(old, &new[key])),
-            (Value::Array(old), _) => old.iter().enumerate().for_each(|(k, old)| assert_kept(old, &new[k])),
-            (Value::Integer(old), Value::Float(new)) => assert_eq!(*old as f64, *new),
-            _ => assert_eq!(old, new),
-        }
-    }
     let mut old: Value = toml::from_str(FORMAT_1).unwrap();
     let new: Value = toml::from_str(&workstation().to_toml()).unwrap();
     old["format"] = new["format"].clone();
@@ -33,6 +34,17 @@ fn every_figure_of_format_1_is_kept() {
         assert_kept(&moved, &new["cpu"]["shared"][0][key.trim_start_matches("shared_")]);
     }
     assert_kept(&old, &new);
+}
+
+#[test]
+fn every_figure_of_format_2_is_kept_and_new_classes_are_derived() {
+    let text = include_str!("../profiles/format-2.toml");
+    let (profile, mut old) = (Profile::parse(text).unwrap(), toml::from_str::<Value>(text).unwrap());
+    old["format"] = Profile::FORMAT.into();
+    assert_kept(&old, &toml::from_str(&profile.to_toml()).unwrap());
+    let costs = profile.cpu.rates.operation_ns;
+    assert_eq!([Class::Logarithm, Class::Erf, Class::DirectSort].map(|class| costs[class]), [4.0, 14.0, 2.0]);
+    assert_eq!(Profile::parse(&profile.to_toml()), Ok(profile));
 }
 
 #[test]
@@ -76,6 +88,7 @@ fn mistakes_are_named() {
         ("row = 2", "row = -2", "cpu.rates.operation_ns must be 0 or more"),
         ("row = 2", "rows = 2", "unknown variant `rows`"),
         ("[[32, 120], [16384, 60]", "[[32, 120], [16, 60]", "sizes that rise"),
+        ("[[32, 120], [16384, 60]", "[[32, 120], 60", "a curve is a list of points"),
         ("noise = 0.03", "noise = ", "line 4"),
     ];
     for (right, wrong, words) in cases {

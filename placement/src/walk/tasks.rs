@@ -23,7 +23,12 @@ const FEW_ITEMS: usize = 1024;
 /// The grains of work in a task that pay for launching its passes on a device, with nothing beside them.
 const GRAINS_FOR_DEVICE: u64 = 64;
 /// The batches of a farm for each worker: the least if its tasks are cheap, and the most if they are dear.
-const BATCHES: Range<u64> = 8..256;
+const BATCHES: Range<u64> = 4..256;
+/// The grains of work that pay for drawing a batch.
+const BATCH_GRAINS: u64 = 4;
+/// Tasks with loops may be dear, whatever is counted. But a farm that may run this often is likely to be short, and
+/// then gets only so many batches for each worker on that suspicion.
+const FREQUENT: (u64, u64) = (64, 12);
 /// A farm is dealt out across ranks if giving each all that it reads takes at most so many elements, or if each
 /// of these is paid for by so many operations.
 const CHEAP_TO_REPLICATE: (u64, u64) = (1 << 22, 16);
@@ -120,8 +125,10 @@ impl<D: Driver> Walker<'_, D> {
             return None;
         }
         let has_loops = pass.body.any(&mut |stmt| !stmt.op.is_arithmetic() && !is_element_access(&stmt.op));
-        let each = if has_loops { BATCHES.end } else { total / (workers * GRAIN) };
-        Some(cut.rows.min((workers * each.clamp(BATCHES.start, BATCHES.end)) as usize))
+        let suspected = if self.repeats >= FREQUENT.0 { FREQUENT.1 } else { BATCHES.end };
+        let least = if has_loops { suspected } else { BATCHES.start };
+        let each = (total / (workers * BATCH_GRAINS * GRAIN)).clamp(least, BATCHES.end);
+        Some(cut.rows.min((workers * each) as usize))
     }
 
     /// `None` for the plain reading.

@@ -72,7 +72,9 @@ impl Record {
                 } else {
                     common
                 };
-                let (program, placement) = (program.name.into(), placement.clone());
+                let plan = program.script(scale, trips)?.plan()?;
+                let decided = Predictor::new(&plan, &[], profile).decide(placement.clone());
+                let (program, placement) = (program.name.into(), decided.map_err(Error::machine)?.placement);
                 self.cases.push(Case { program, scale, trips, placement, timings: Vec::new() });
             }
         }

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
@@ -17,11 +16,9 @@ use spp_placement::team::block;
 use spp_placement::walk::Launch;
 
 use crate::codegen::record_words;
-use crate::native::{self, BoundPass};
-use crate::pool::lock;
+use crate::native::{self, BoundPass, Memory};
 use crate::run::arguments::OnHost;
 use crate::run::array::{Column, Home};
-use crate::run::cpu::Batch;
 use crate::run::executor::{Executor, Stop, Values};
 use crate::run::pass::Output;
 
@@ -29,7 +26,22 @@ use crate::run::pass::Output;
 struct Tally {
     owners: Vec<usize>,
     /// The combined record of all batches before each, and then of all.
-    carries: Vec<Vec<u64>>,
+    carries: Vec<u64>,
+    words: usize,
+}
+
+/// The batches that a thread or a rank has run.
+#[derive(Default)]
+struct Dealt {
+    /// The number of each, followed by its record.
+    records: Vec<u64>,
+    appended: Vec<(usize, Vec<Memory>)>,
+}
+
+impl Tally {
+    fn before(&self, batch: usize) -> &[u64] {
+        &self.carries[batch * self.words..][..self.words]
+    }
 }
 
 impl Executor<'_> {
@@ -46,39 +58,42 @@ impl Executor<'_> {
         };
         let (since, code, on_host) = (Instant::now(), self.code.clone(), OnHost::of(launch, &outputs));
         let bound = on_host.bind(&code);
-        let mut own = self.agree(self.deal(launch, &bound, count, &points))?;
-        let run = own.iter().map(|(_, batch)| batch.points.len()).sum();
+        let (mut own, words) =
+            (self.agree(self.deal(launch, &bound, count, &points))?, record_words(launch.pass));
+        let numbers = own.records.iter().step_by(1 + words).map(|&k| k as usize);
+        let run = numbers.clone().map(|k| points(k).len()).sum();
         let bytes = launch.bytes(run, &self.plan.program.vars, |column| column.borrow().len);
         self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
 
-        let tally = self.tally(&bound, record_words(launch.pass), count, &own)?;
+        let tally = self.tally(&bound, words, count, &own.records)?;
         if outputs.iter().any(|output| output.neutral.is_some()) {
-            let carry = |(k, batch): &(usize, Batch)| bound.carry(batch.points.clone(), &tally.carries[*k]);
-            let carried = own.iter().filter(|(k, _)| *k > 0).try_for_each(carry);
+            let carried =
+                numbers.filter(|&k| k > 0).try_for_each(|k| bound.carry(points(k), tally.before(k)));
             self.agree(self.announce(carried.map_err(Stop::from)))?;
         }
         outputs.iter().try_for_each(|output| self.mark_dealt(output, &tally, &points))?;
         let mut appended = Vec::new();
         for (ty, word) in self.appended_types(launch) {
-            let run = |k: usize| tally.carries[k][word] as usize..tally.carries[k + 1][word] as usize;
+            let run = |k: usize| tally.before(k)[word] as usize..tally.before(k + 1)[word] as usize;
             let (home, on_host) = self.spread(&tally, &run);
             let column = self.column(ty, run(count - 1).end, home)?;
-            let pieces = own.iter_mut().map(|(k, batch)| (batch.appended.remove(0), run(*k).start)).collect();
+            let pieces =
+                own.appended.iter_mut().map(|(k, columns)| (columns.remove(0), run(*k).start)).collect();
             native::concatenate(self.host_of(&mut column.borrow_mut())?, pieces, &self.pool);
             column.borrow_mut().on_host = on_host;
             appended.push(column);
         }
-        Ok(self.results_of(launch, outputs, appended, &tally.carries[count]))
+        Ok(self.results_of(launch, outputs, appended, tally.before(count)))
     }
 
-    /// The batches that the threads of this rank have run, in order, each with its number.
+    /// Each thread keeps its own batches, so that the counter is all that they share.
     fn deal(
         &self,
         launch: &Launch<Column>,
         bound: &BoundPass,
         count: usize,
         points: &(impl Fn(usize) -> Range<usize> + Sync),
-    ) -> Result<Vec<(usize, Batch)>, Stop> {
+    ) -> Result<Dealt, Stop> {
         let (ranks, neighbours) = (self.team.ranks, self.transport.neighbours());
         let tickets = &self.transport.board().counters[0];
         if neighbours[0] == self.transport.rank() {
@@ -92,55 +107,58 @@ impl Executor<'_> {
         };
         let (alarm, recorder, step, words) =
             (&*self.alarm, self.recorder, launch.args.step.id, record_words(launch.pass));
-        let run = |k: usize| {
-            let (points, mut record) = (points(k), vec![0; words]);
+        let run = |k: usize, own: &mut Dealt| {
+            let (points, start) = (points(k), own.records.len() + 1);
             let _span = recorder.span(step, "task").item(points.start);
-            let appended = bound.run(points.clone(), None, &mut record)?;
-            Ok::<_, Fault>((k, Batch { points, record, appended }))
+            own.records.push(k as u64);
+            own.records.resize(start + words, 0);
+            let appended = bound.run(points, None, &mut own.records[start..])?;
+            own.appended.extend((!appended.is_empty()).then_some((k, appended)));
+            Ok::<_, Fault>(())
         };
-        let done = Mutex::new(Vec::new());
-        self.pool.run(self.team.threads().min(count), &|_| {
+        let threads = self.team.threads().min(count);
+        let each = self.pool.map(threads, threads, |_| {
+            let mut own = Dealt::default();
             while let Some(k) = draw().filter(|_| !alarm.is_rung()) {
-                match run(k) {
-                    Ok(batch) => lock(&done).push(batch),
-                    Err(fault) => alarm.ring(Some(&fault)),
-                }
+                run(k, &mut own).unwrap_or_else(|fault| alarm.ring(Some(&fault)));
             }
+            own
         });
-        let mut done = std::mem::take(&mut *lock(&done));
-        done.sort_by_key(|&(k, _)| k);
+        let mut done = Dealt::default();
+        for own in each {
+            done.records.extend(own.records);
+            done.appended.extend(own.appended);
+        }
+        done.appended.sort_by_key(|&(k, _)| k);
         if alarm.is_rung() { Err(self.interruption().into()) } else { Ok(done) }
     }
 
-    fn tally(
-        &mut self,
-        bound: &BoundPass,
-        words: usize,
-        count: usize,
-        own: &[(usize, Batch)],
-    ) -> Result<Tally, Stop> {
+    fn tally(&mut self, bound: &BoundPass, words: usize, count: usize, own: &[u64]) -> Result<Tally, Stop> {
         let since = Instant::now();
-        let told =
-            own.iter().flat_map(|(k, batch)| [*k as u64].into_iter().chain(batch.record.iter().copied()));
-        let all = self.tell_all(told.map(|word| word as i64).collect());
+        let all = self.tell_all(own.iter().map(|&word| word as i64).collect());
         if self.team.ranks > 1 {
-            let bytes = 8 * (words * own.len()) as u64;
-            self.charge(Activity::Collective, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+            self.charge(
+                Activity::Collective,
+                UnitKind::Cpu,
+                size_of_val(own) as u64,
+                since.elapsed().as_secs_f64(),
+            );
         }
-        let (mut owners, mut records) = (vec![0; count], vec![Vec::new(); count]);
+        let (mut owners, mut records) = (vec![0; count], vec![0; count * words]);
         for (rank, told) in all.iter().enumerate() {
             for batch in told.chunks(1 + words) {
-                owners[batch[0] as usize] = rank;
-                records[batch[0] as usize].extend(batch[1..].iter().map(|&word| word as u64));
+                let k = batch[0] as usize;
+                owners[k] = rank;
+                records[k * words..].iter_mut().zip(&batch[1..]).for_each(|(to, &word)| *to = word as u64);
             }
         }
-        let mut carries = vec![vec![0; words]];
-        bound.neutral(&mut carries[0]);
-        for (k, record) in records.iter().enumerate() {
-            carries.push(carries[k].clone());
-            bound.combine(&mut carries[k + 1], record)?;
+        let mut carries = vec![0; words];
+        bound.neutral(&mut carries);
+        for (k, record) in records.chunks(words).enumerate() {
+            carries.extend_from_within(k * words..);
+            bound.combine(&mut carries[(k + 1) * words..], record)?;
         }
-        Ok(Tally { owners, carries })
+        Ok(Tally { owners, carries, words })
     }
 
     fn mark_dealt(

@@ -1,0 +1,129 @@
+//! How the shape of a kernel moves its price: chains, stencils, tiles, layouts and branches.
+
+use spp_perfmodel::profile::Class;
+use spp_perfmodel::{Bound, Prediction, Predictor, Profile};
+use spp_placement::Placement;
+use spp_placement::ledger::Activity;
+
+use crate::{assert_near, plan, predict};
+
+const SWEEP: &str =
+    "u = stencil(u, 1, |i, j| 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]));";
+
+fn sweeps(side: usize, attributes: &str) -> String {
+    format!(
+        "input n: int = {side}; input u: grid2<f64> = fill((n, n), 1.0);
+         {attributes} for trip in 0..640 {{ {SWEEP} }} output middle = u[1, 1];"
+    )
+}
+
+fn on_one_thread(text: &str, profile: &Profile) -> f64 {
+    predict(&plan(text), profile, "cpu:1").phases.run
+}
+
+/// The calls and bytes of the exchange that has most bytes.
+fn halos(prediction: &Prediction) -> (f64, f64) {
+    let exchanges =
+        prediction.ledger.entries.iter().filter(|(entry, _)| entry.activity == Activity::Exchange);
+    let tally = exchanges.map(|(_, tally)| tally).max_by_key(|tally| tally.bytes).unwrap();
+    (tally.calls as f64, tally.bytes as f64)
+}
+
+#[test]
+fn calls_in_a_chain_wait_for_each_other() {
+    let mut profile = Profile::example();
+    profile.cpu.rates.operation_ns[Class::Awaited] = 100.0;
+    let run = |step: &str| {
+        let text = format!(
+            "kernel f(x: f64) -> f64 {{ let y = x; for k in 0..1000 {{ y = {step}; }} y }}
+             input n: int = 1000; output s = sum(tabulate(n, |i| f(1e-4 * i)));"
+        );
+        on_one_thread(&text, &profile)
+    };
+    assert_near(run("exp(-y)"), 1e6 * 100e-9, 0.05);
+    assert!(run("y + exp(-x * k)") < 0.5 * run("exp(-y)"));
+}
+
+#[test]
+fn the_interior_of_a_stencil_is_priced_as_vectors() {
+    let (text, mut profile) = (sweeps(400, ""), Profile::example());
+    let usual = on_one_thread(&text, &profile);
+    profile.cpu.rates.operation_ns[Class::Scalar] *= 3.0;
+    assert_near(on_one_thread(&text, &profile), usual, 0.15);
+    profile.cpu.rates.operation_ns[Class::Vector] *= 10.0;
+    assert!(on_one_thread(&text, &profile) > 3.0 * usual);
+}
+
+#[test]
+fn tiles_spare_memory_and_messages() {
+    let (plan, profile) = (plan(&sweeps(6000, "")), Profile::example());
+    let [plain, tiled] = [1, 16].map(|trips| {
+        let mut placement: Placement = "4xcpu:2".parse().unwrap();
+        placement.choices.tuning.tile_trips = Some(trips);
+        Predictor::new(&plan, &[], &profile).predict(&placement, None).unwrap()
+    });
+    assert!(tiled.phases.run < 0.4 * plain.phases.run && plain.bound() == Bound::Memory);
+    assert_near(halos(&tiled).0, halos(&plain).0 / 16.0, 0.05);
+    assert_near(halos(&tiled).1, halos(&plain).1, 0.05);
+}
+
+#[test]
+fn the_model_tiles_what_the_rule_takes_to_be_cached_if_the_caches_are_small() {
+    let (plan, mut profile) = (plan(&sweeps(400, "")), Profile::example());
+    let depth = |profile: &Profile| {
+        let decided = Predictor::new(&plan, &[], profile).decide("cpu:1".parse().unwrap()).unwrap();
+        decided.placement.choices.tuning.tile_trips
+    };
+    assert_eq!(depth(&profile), None);
+    profile.cpu.rates.stream_gb_per_s = vec![(512, 80.0), (1024, 5.0)].try_into().unwrap();
+    assert!(depth(&profile) > Some(1));
+}
+
+#[test]
+fn a_layout_changes_the_halos() {
+    let bytes = |attributes| {
+        let text = sweeps(900, attributes).replace(SWEEP, &format!("{SWEEP} if trip == n {{ break; }}"));
+        halos(&predict(&plan(&text), &Profile::example(), "9xcpu:1")).1 / (640.0 * 9.0 * 8.0)
+    };
+    assert_near(bytes("@topology(line)"), 2.0 * 900.0, 0.02);
+    assert_near(bytes("@topology(mesh)"), 4.0 * 300.0, 0.02);
+    assert_near(bytes("@topology(line) @layout(cyclic(10))"), 20.0 * 900.0, 0.02);
+}
+
+#[test]
+fn few_branches_are_learnt_if_the_data_stay_the_same() {
+    let each = |n: usize, value: &str| {
+        let text = format!(
+            "input xs: [f64] = tabulate({n}, |i| random(1, i)); let kept = 0;
+             for trip in 0..100 {{ kept += len(filter(xs, |x| {value} < 0.5 + 1e-9 * trip)[1..]); }} output kept;"
+        );
+        on_one_thread(&text, &Profile::example()) / n as f64
+    };
+    assert!(each(4000, "x") < 0.6 * each(400_000, "x"));
+    assert!(each(4000, "random(trip, to_int(1e9 * x))") > each(400_000, "x"));
+}
+
+#[test]
+fn a_mesh_streams_no_values_that_its_rows_repeat() {
+    let run = |value: &str| {
+        let text = format!(
+            "input n: int = 4_000_000;
+             input rows: [[(int, f64)]] = tabulate(n, |i| tabulate(9, |k| (min(i + 50 * k, n - 1), {value})));
+             let x = fill(n, 1.0);
+             for trip in 0..100 {{ x = map(rows, |row| sum(map(row, |(j, v)| v * x[j]))); }} output first = x[0];"
+        );
+        on_one_thread(&text, &Profile::example())
+    };
+    assert!(run("0.1 * k") < 0.6 * run("random(k, i)"));
+}
+
+#[test]
+fn ranks_share_a_device_only_beyond_the_number_that_are_alike() {
+    let mut profile = Profile::example();
+    profile.devices.push(profile.devices[0].clone());
+    let plan = plan(&sweeps(8000, ""));
+    let [own, shared] = ["2xopencl", "2xopencl:0"].map(|place| predict(&plan, &profile, place).phases.run);
+    assert_near(own, shared / 2.0, 0.1);
+    let found = Predictor::new(&plan, &[], &profile).candidates_on(2);
+    assert!(found.iter().any(|candidate| candidate.placement.to_string() == "2xopencl"));
+}
