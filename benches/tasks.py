@@ -13,6 +13,7 @@ import argparse
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -64,14 +65,14 @@ def quicksort(options: argparse.Namespace) -> bool:
 
 def dealing(options: argparse.Namespace) -> bool:
     rows, total = [], scaled(options, 1_000_000)
-    for tasks in (100, 10_000, 1_000_000):
+    contestants = ["cpu:1", places(options)[0]]
+    for program, tasks in product(["tiny_farm", "looping_farm"], [100, 1000, 10_000, 1_000_000]):
         farms = max(1, total // tasks)
-        spp = Spp(
-            options.spp, PROGRAMS / "tiny_farm.scl", places(options)[0], settings(tasks=tasks, farms=farms)
-        )
-        seconds = median(spp.run().run for _ in range(options.rounds))
-        rows.append([f"{tasks:,}", f"{seconds / (tasks * farms) * 1e9:.1f}"])
-    harness.print_table(f"Farms of tiny tasks on {places(options)[0]}", ["tasks", "ns a task"], rows)
+        inputs = settings(tasks=tasks, farms=farms)
+        runs = [Spp(options.spp, PROGRAMS / f"{program}.scl", place, inputs) for place in contestants]
+        seconds = [median(spp.run().run for _ in range(options.rounds)) for spp in runs]
+        rows.append([program, f"{tasks:,}", *(f"{each / (tasks * farms) * 1e9:.1f}" for each in seconds)])
+    harness.print_table("Farms of tiny tasks, ns a task", ["program", "tasks", *contestants], rows)
     return True
 
 

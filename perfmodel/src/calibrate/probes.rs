@@ -183,13 +183,8 @@ fn on_device(host: &Host, index: usize, facts: &DeviceFacts, novelty: u64) -> Ve
     // The CPU's share comes to no point.
     probes.push(Probe::reductions(Role::ReadBacks, &format!("cpu:1=0.001+{place}")));
     let points = (POINTS * cores * if facts.is_cpu { 2 } else { 1 }).min(facts.memory >> 9).max(POINTS);
-    let kernels = WIDTHS.map(|width| Probe::arithmetic(&place, points, width)).into_iter();
-    // The quicker of two runs is the one that finds its memory touched.
-    probes.extend(
-        kernels
-            .chain(Probe::functions_and_grids(&place, points, 1))
-            .map(|probe| Probe { repeat: 2, ..probe }),
-    );
+    probes.extend(WIDTHS.map(|width| Probe::arithmetic(&place, points, width)));
+    probes.extend(Probe::functions_and_grids(&place, points, 1));
     // Too few points to fill it show how many it takes.
     probes.extend((!facts.is_cpu).then(|| Probe::arithmetic(&place, 2 * POINTS, WIDTHS[1])));
     probes.extend(in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {

@@ -55,7 +55,7 @@ impl<'p> Pricer<'_, 'p> {
                 let needed = match read.pattern {
                     Pattern::Own => column.borrow().all().intersection(&share.points(unit)),
                     _ if undivided => column.borrow().all(),
-                    _ => self.needed(launch, read, part),
+                    _ => self.needed(launch, read, (unit, part)),
                 };
                 // The estimate of a ghost list is its hull, which may hold more than the part ever reads.
                 let listed = accesses.filter(|_| read.pattern == Pattern::Indirect);
@@ -143,8 +143,8 @@ impl<'p> Pricer<'_, 'p> {
         }
     }
 
-    fn needed(&mut self, launch: &Launch<Column<'p>>, read: &Read, part: &Range<usize>) -> Ranges {
-        let spread = launch.spread.as_deref().map(|spread| (spread, self.rank()));
+    fn needed(&mut self, launch: &Launch<Column<'p>>, read: &Read, (unit, part): (usize, &Range<usize>)) -> Ranges {
+        let spread = launch.spread.as_deref().and_then(|spread| Some((spread, spread.holder(self.rank(), unit)?)));
         let mut inspector = Inspector { sampler: self.sampler, args: &launch.args, inspected: Vec::new() };
         let points = Points { range: part.clone(), extents: &launch.extents, spread };
         let Ok(needed) = launch.plan.accesses.needed(read, &points, &mut inspector);

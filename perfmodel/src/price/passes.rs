@@ -43,7 +43,7 @@ impl<'p> Pricer<'_, 'p> {
             busy.push(self.part(
                 &pass,
                 (unit, part),
-                share.spread.as_ref().map_or(0, |points| points.runs().len()),
+                share.points(unit).runs().len() - 1,
             ));
         }
         let seconds = self.units.side_by_side(&busy);
@@ -98,9 +98,10 @@ impl<'p> Pricer<'_, 'p> {
                 for (copy, part) in array.copies.iter_mut().zip(&share.parts) {
                     copy.valid = Ranges::from(scaled(part.start)..scaled(part.end));
                 }
-                if let Some(points) = &share.spread {
-                    (array.copies[0].valid, array.derived.neighbours) = (points.clone(), share.neighbours);
+                for (copy, points) in array.copies.iter_mut().zip(share.spread.iter().flatten()) {
+                    copy.valid = points.clone();
                 }
+                array.derived.neighbours = share.neighbours;
                 written.push((column.clone(), writing));
             }
             values.push(value);
@@ -108,7 +109,7 @@ impl<'p> Pricer<'_, 'p> {
         (values, written)
     }
 
-    /// Pays for launching one part, and gives the time of its work. A layout breaks it into so many `runs`.
+    /// Pays for launching one part, and gives the time of its work. A layout may break it into so many further `runs`.
     fn part(&mut self, pass: &Priced<'_, 'p>, (unit, part): (usize, &Range<usize>), runs: usize) -> Busy {
         let launch = pass.launch;
         let threads = launch
@@ -145,7 +146,7 @@ impl<'p> Pricer<'_, 'p> {
                     (true, false) => device.read_back_us,
                     (true, true) => device.queued_us,
                 };
-                (UnitKind::OpenCl, (launches * device.launch_us + waits) * MICRO)
+                (UnitKind::OpenCl, ((launches + runs as f64) * device.launch_us + waits) * MICRO)
             }
         };
         let busy = demand.with_doubt(|demand| match (device, launch.tiles) {

@@ -15,7 +15,7 @@ pub struct Share {
     /// By unit, a run with as many points as it takes.
     pub parts: Vec<Range<usize>>,
     /// The points themselves, if they are spread by a layout.
-    pub spread: Option<Ranges>,
+    pub spread: Option<Vec<Ranges>>,
     /// Then also the ranks whose points lie next to them.
     pub neighbours: Option<usize>,
 }
@@ -24,19 +24,22 @@ impl Share {
     pub fn of(launch: &Launch<Column>, team: &Team, rank: usize) -> Share {
         let mut parts: Vec<_> = (0..team.units.len()).map(|unit| launch.cut.part(team, rank, unit)).collect();
         let Some(spread) = &launch.spread else { return Share { parts, spread: None, neighbours: None } };
-        let points = spread.points(rank);
-        let start = parts[0].start.min(launch.cut.size() - points.count());
-        parts[0] = start..start + points.count();
+        let points: Vec<Ranges> = (0..parts.len()).map(|unit| spread.part(rank, unit)).collect();
+        for (part, points) in parts.iter_mut().zip(&points) {
+            let start = part.start.min(launch.cut.size() - points.count());
+            *part = start..start + points.count();
+        }
         let extents = if launch.extents.is_empty() { &[launch.cut.rows] } else { &launch.extents[..] };
         let others =
             |(own, &extent): (&Ranges, &usize)| (extent - own.count()).div_ceil(own.count().max(1)).min(2);
-        let neighbours = spread.axes(rank).into_iter().zip(extents).map(others).sum();
-        Share { parts, spread: Some(points), neighbours: Some(neighbours) }
+        let holder = (0..parts.len()).find_map(|unit| spread.holder(rank, unit));
+        let neighbours = holder.map(|holder| spread.axes(holder).into_iter().zip(extents).map(others).sum());
+        Share { parts, spread: Some(points), neighbours }
     }
 
     /// The points of a unit.
     pub fn points(&self, unit: usize) -> Ranges {
-        self.spread.clone().filter(|_| unit == 0).unwrap_or_else(|| self.parts[unit].clone().into())
+        self.spread.as_ref().map_or_else(|| self.parts[unit].clone().into(), |points| points[unit].clone())
     }
 }
 
