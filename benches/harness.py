@@ -43,6 +43,7 @@ class Run:
     prepare: float
     run: float
     kernel_bytes: int
+    meetings: int
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ class Spp:
         result = json.loads(output_of([*self._command(), "--repeat", str(repeat)]))
         chosen = next(c for c in result["candidates"] if c["place"] == result["chosen"])
         kernel_bytes = sum(step["bytes"] for step in chosen["steps"] if step["kind"] == "kernel")
-        return Run(result["outputs"], result["wall"], kernel_bytes=kernel_bytes, **chosen["measured"])
+        meetings = max((step["calls"] for step in chosen["steps"] if step["kind"] == "collective"), default=0)
+        times = {"wall": result["wall"], **chosen["measured"]}
+        return Run(result["outputs"], kernel_bytes=kernel_bytes, meetings=meetings, **times)
 
     def peak_memory(self) -> int:
         """The most resident bytes of any one process, in a run that has nothing left to compile."""

@@ -24,6 +24,8 @@ PROGRAMS = harness.BENCHES / "programs"
 # Seconds, and the output called `result`.
 Timing = tuple[float, float]
 Timed = Callable[[], Timing]
+# It says whether the results agreed.
+Benchmark = Callable[[argparse.Namespace], bool]
 
 
 def warm(spp: Spp) -> Timed:
@@ -124,10 +126,9 @@ def ranks(options: argparse.Namespace) -> bool:
     return True
 
 
-def run_chosen(description: str | None, functions: Sequence[Callable[[argparse.Namespace], bool]]) -> bool:
+def run_chosen(parser: argparse.ArgumentParser, functions: Sequence[Benchmark]) -> bool:
     """Runs the benchmarks that the command line names."""
     benchmarks = {function.__name__: function for function in functions}
-    parser = harness.argument_parser(description)
     parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks), help="(all)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the work (%(default)s)")
     options = parser.parse_args()
@@ -136,4 +137,5 @@ def run_chosen(description: str | None, functions: Sequence[Callable[[argparse.N
 
 
 if __name__ == "__main__":
-    harness.exit_with(partial(run_chosen, __doc__, [kernels, updates, products, overhead, ranks]))
+    parser = harness.argument_parser(__doc__)
+    harness.exit_with(partial(run_chosen, parser, [kernels, updates, products, overhead, ranks]))

@@ -29,11 +29,11 @@ def places(options: argparse.Namespace) -> list[str]:
     return [f"cpu:{options.cores}", f"{options.cores}xcpu:1"]
 
 
-def timed(spp: Spp, output: str) -> Timed:
+def timed(spp: Spp, output: str, repeat: int = 1) -> Timed:
     """Compiling counts as start-up, which is not timed, so it needs no run to warm up."""
 
     def once() -> tuple[float, float]:
-        run = spp.run()
+        run = spp.run(repeat)
         return run.run, float(run.outputs[output])
 
     return once
@@ -43,7 +43,7 @@ def agree(results: Sequence[float]) -> bool:
     return all(math.isclose(result, results[0]) for result in results)
 
 
-def gain(options: argparse.Namespace, program: Path, output: str = "result", **inputs: int) -> bool:
+def gain(options: argparse.Namespace, program: Path, output: str = "result", **inputs: object) -> bool:
     contestants = {
         place: timed(Spp(options.spp, program, place, settings(**inputs)), output)
         for place in ["cpu:1", *places(options)]
@@ -110,4 +110,5 @@ def stream(options: argparse.Namespace) -> bool:
 
 
 if __name__ == "__main__":
-    harness.exit_with(partial(run_chosen, __doc__, [farm, pipe, quicksort, dealing, sort, stream]))
+    parser = harness.argument_parser(__doc__)
+    harness.exit_with(partial(run_chosen, parser, [farm, pipe, quicksort, dealing, sort, stream]))

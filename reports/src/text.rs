@@ -60,6 +60,17 @@ pub fn comparison(result: &SavedResult) -> String {
     render(columns, rows)
 }
 
+/// How each loop that assigns elements ran on the chosen placement.
+pub fn branches(result: &SavedResult) -> String {
+    let chosen = result.candidates.iter().filter(|candidate| candidate.place == result.chosen);
+    let loops = chosen.flat_map(|candidate| &candidate.steps).filter(|step| !step.branches.is_empty());
+    let mut lines: Vec<_> = loops
+        .map(|step| format!("The loop at {}:{} ran {}.\n", step.file, step.line, step.branches.join("; ")))
+        .collect();
+    lines.dedup();
+    lines.concat()
+}
+
 /// One line on where a run's time went.
 pub fn summary(place: &str, measured: &Phases) -> String {
     let [total, startup, prepare, run] =

@@ -74,9 +74,10 @@ impl Diagnostic {
         }
         remarks.sort_by_key(|(span, _)| (span.file != self.span.file, *span));
         if remarks.iter().any(|&(span, _)| sources.line(span).len() > LONGEST_SHOWN) {
-            let places = remarks.iter().map(|&(span, remark)| format!("  {}: {remark}\n", sources.position(span)));
+            let places =
+                remarks.iter().map(|&(span, remark)| format!("  {}: {remark}\n", sources.position(span)));
             let help = self.help.iter().map(|help| format!("  Help: {help}\n"));
-            return places.chain(help).fold(format!("{kind}: {}\n", self.message), |text, line| text + &line);
+            return format!("{kind}: {}\n{}", self.message, places.chain(help).collect::<String>());
         }
         let labels = remarks.iter().zip(0..).map(|(&(span, remark), order)| {
             let tint = if span == self.span { tint } else { Color::Blue };

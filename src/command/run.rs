@@ -290,5 +290,6 @@ fn show_run(ranking: &Ranking, options: &Running, started: Instant) -> Result<()
         return Ok(());
     }
     let repricing = ranking.repricing().map(|sentence| sentence + "\n").unwrap_or_default();
-    terminal::show(&format!("\n{}{repricing}", text::comparison(&ranking.result(started, false))))
+    let result = ranking.result(started, false);
+    terminal::show(&format!("\n{}{repricing}{}", text::comparison(&result), text::branches(&result)))
 }

@@ -82,7 +82,7 @@ fn a_wavefront_is_a_pipeline_across_ranks() {
     let result = run(VERDICTS, "3xcpu:1");
     for (line, _) in marked(VERDICTS, "// <- a wavefront") {
         let own = || steps(&result).filter(|step| step["line"] == line);
-        assert_eq!(own().flat_map(branches).collect::<Vec<_>>(), ["parallel: a wavefront of tiles"]);
+        assert_eq!(own().flat_map(branches).collect::<Vec<_>>(), ["in parallel: a wavefront of tiles"]);
         assert!(
             own().any(|step| step["kind"] == "exchange" && step["calls"].as_u64() > Some(10)),
             "line {line}"
@@ -135,6 +135,6 @@ fn random_loops_agree_with_the_reference() {
         }
         fs::remove_file(path).unwrap();
     }
-    let parallel = taken.iter().filter(|branch| branch.starts_with("parallel")).count();
+    let parallel = taken.iter().filter(|branch| branch.starts_with("in parallel")).count();
     assert!(parallel >= 5, "the random loops took too few ways: {taken:#?}");
 }

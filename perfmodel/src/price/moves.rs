@@ -143,8 +143,14 @@ impl<'p> Pricer<'_, 'p> {
         }
     }
 
-    fn needed(&mut self, launch: &Launch<Column<'p>>, read: &Read, (unit, part): (usize, &Range<usize>)) -> Ranges {
-        let spread = launch.spread.as_deref().and_then(|spread| Some((spread, spread.holder(self.rank(), unit)?)));
+    fn needed(
+        &mut self,
+        launch: &Launch<Column<'p>>,
+        read: &Read,
+        (unit, part): (usize, &Range<usize>),
+    ) -> Ranges {
+        let spread =
+            launch.spread.as_deref().and_then(|spread| Some((spread, spread.holder(self.rank(), unit)?)));
         let mut inspector = Inspector { sampler: self.sampler, args: &launch.args, inspected: Vec::new() };
         let points = Points { range: part.clone(), extents: &launch.extents, spread };
         let Ok(needed) = launch.plan.accesses.needed(read, &points, &mut inspector);

@@ -40,11 +40,7 @@ impl<'p> Pricer<'_, 'p> {
         let pass = Priced { launch: &launch, census: &census, written, is_repeated };
         let mut busy = Vec::new();
         for (unit, part) in share.parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
-            busy.push(self.part(
-                &pass,
-                (unit, part),
-                share.points(unit).runs().len() - 1,
-            ));
+            busy.push(self.part(&pass, (unit, part), share.points(unit).runs().len() - 1));
         }
         let seconds = self.units.side_by_side(&busy);
         let slowest = busy.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds));

@@ -106,13 +106,13 @@ pub enum Branch {
 
 impl Branch {
     pub const ALL: [(Branch, &str); 15] = [
-        (Branch::Proven, "parallel: proven independent"),
-        (Branch::Tested, "parallel: a scalar test found it independent"),
-        (Branch::Copies, "parallel: each worker combined into a copy"),
-        (Branch::Wavefront, "parallel: a wavefront of tiles"),
-        (Branch::Inspected, "parallel: an inspection found it independent"),
-        (Branch::Levels, "parallel: in the levels that an inspection found"),
-        (Branch::Speculated, "parallel: speculation succeeded"),
+        (Branch::Proven, "in parallel: proven independent"),
+        (Branch::Tested, "in parallel: a scalar test found it independent"),
+        (Branch::Copies, "in parallel: each worker combined into a copy"),
+        (Branch::Wavefront, "in parallel: a wavefront of tiles"),
+        (Branch::Inspected, "in parallel: an inspection found it independent"),
+        (Branch::Levels, "in parallel: in the levels that an inspection found"),
+        (Branch::Speculated, "in parallel: speculation succeeded"),
         (Branch::Small, "in order: too little work to share"),
         (Branch::OneWorker, "in order: there is one worker"),
         (Branch::OneThread, "in order: its trips can only be shared among threads, and there is one"),
