@@ -64,7 +64,10 @@ pub fn comparison(result: &SavedResult) -> String {
 pub fn branches(result: &SavedResult) -> String {
     let chosen = result.candidates.iter().filter(|candidate| candidate.place == result.chosen);
     let loops = chosen.flat_map(|candidate| &candidate.steps).filter(|step| !step.branches.is_empty());
+    let mut loops: Vec<_> = loops.collect();
+    loops.sort_by_key(|step| (&step.file, step.line));
     let mut lines: Vec<_> = loops
+        .iter()
         .map(|step| format!("The loop at {}:{} ran {}.\n", step.file, step.line, step.branches.join("; ")))
         .collect();
     lines.dedup();

@@ -39,6 +39,11 @@ impl<'a> Emitter<'a> {
                 self.in_braces(&stmt.results, &propagate.alone, &std::mem::take(&mut dying))
             }
             Op::Poke { column, index, value } => self.poke(*column, *index, *value),
+            Op::Prefetch { column, index } => {
+                let index = self.atom(*index);
+                let element = self.element(*column, &index);
+                self.line(format!("__builtin_prefetch(&{element});"));
+            }
             Op::Poll(flag) => {
                 let flag = self.name(*flag);
                 self.define(stmt.results[0], format!("spp_poll({flag})"));

@@ -196,7 +196,7 @@ impl Analysis<'_> {
     fn block(&mut self, block: &Block, repeated: bool) {
         for stmt in &block.stmts {
             match &stmt.op {
-                Op::Poke { .. } => {}
+                Op::Poke { .. } | Op::Prefetch { .. } => {}
                 Op::Load { column, index } => {
                     let index = self.reach(*index);
                     self.read(*column, index, repeated);

@@ -12,6 +12,8 @@ use super::{StepId, StepKind};
 use crate::coder::{Coder, plain_pass};
 
 const IN_ORDER: &str = "its points change shared values, one after another";
+/// The words in a line of the cache.
+const LINE: i64 = 8;
 
 #[derive(Debug)]
 pub struct Frontier {
@@ -49,7 +51,9 @@ impl Builder<'_> {
             [(); 2].map(|()| propagate.values.iter().map(|&column| coder.twin(column)).collect());
         let (size, waiting) = (coder.scalar(ScalarType::Int), coder.column(ScalarType::Bool));
         let names = Names { size, vertices, offers, values, waiting, next, count };
-        let writer = Writer { propagate, names: &names };
+        let mut edge_columns = propagate.send.body.free_vars();
+        edge_columns.retain(|&var| coder.vars.ty(var).is_column() && is_read_by_edge(propagate, var));
+        let writer = Writer { propagate, names: &names, edge_columns: &edge_columns };
         let passes = [
             (writer.relax(coder), Some(IN_ORDER)),
             (writer.offer(coder, true), None),
@@ -58,8 +62,6 @@ impl Builder<'_> {
         ];
         let [relax, offer, accept, every_vertex] =
             passes.map(|(stmt, why)| self.derived_pass(stmt, &[], why));
-        let mut edge_columns = propagate.send.body.free_vars();
-        edge_columns.retain(|&var| self.vars.ty(var).is_column() && is_read_by_edge(propagate, var));
         StepKind::Propagate(Box::new(Frontier { relax, offer, accept, every_vertex, names, edge_columns }))
     }
 }
@@ -78,6 +80,7 @@ fn is_read_by_edge(Propagate { send, merge, offsets, .. }: &Propagate, column: V
 struct Writer<'a> {
     propagate: &'a Propagate,
     names: &'a Names,
+    edge_columns: &'a [Var],
 }
 
 impl Writer<'_> {
@@ -85,7 +88,7 @@ impl Writer<'_> {
         let pass = self.pass(coder, |coder, point| {
             let vertex = coder.load(self.names.vertices, point);
             coder.poke(self.names.waiting, vertex, Atom::bool(false));
-            self.each_offer(coder, vertex, |coder, sent| self.take(coder, sent));
+            self.each_offer(coder, vertex, |coder, sent| self.take(coder, sent, Self::look_ahead));
         });
         coder.statement(Vec::new(), pass)
     }
@@ -109,7 +112,7 @@ impl Writer<'_> {
         let pass = self.pass(coder, |coder, point| {
             let columns = [&self.names.vertices].into_iter().chain(&self.names.offers);
             let sent = columns.map(|&column| coder.load(column, point)).collect();
-            self.take(coder, sent);
+            self.take(coder, sent, |_, _, _| ());
         });
         coder.statement(Vec::new(), pass)
     }
@@ -149,7 +152,23 @@ impl Writer<'_> {
         inline(coder, &self.propagate.merge, [&old, &sent[1..]].concat())
     }
 
-    fn take(&self, coder: &mut Coder, sent: Vec<Atom>) {
+    /// A narrow level waits for one miss of the cache after another, so a vertex that is queued has its edges fetched,
+    /// and what belongs to the vertices with nearby numbers, which are its likely neighbours.
+    fn look_ahead(&self, coder: &mut Coder, vertex: Atom) {
+        let Propagate { offsets, first_row, .. } = *self.propagate;
+        let row = coder.binary(Binary::Add, first_row, vertex);
+        let index = coder.load(offsets, row);
+        self.edge_columns.iter().for_each(|&column| coder.push(Vec::new(), Op::Prefetch { column, index }));
+        for (column, own) in self.names.values.iter().map(|&column| (column, vertex)).chain([(offsets, row)])
+        {
+            for distance in [-LINE, LINE] {
+                let index = coder.binary(Binary::Add, own, Atom::int(distance));
+                coder.push(Vec::new(), Op::Prefetch { column, index });
+            }
+        }
+    }
+
+    fn take(&self, coder: &mut Coder, sent: Vec<Atom>, when_queued: fn(&Self, &mut Coder, Atom)) {
         let (Names { values, waiting, next, count, .. }, target) = (self.names, sent[0]);
         let merged = self.merged(coder, &sent);
         coder.when(merged[0], |coder| {
@@ -162,6 +181,7 @@ impl Writer<'_> {
                 coder.poke(*waiting, target, Atom::bool(true));
                 coder.poke(*next, length, target);
                 coder.poke(*count, Atom::int(0), longer);
+                when_queued(self, coder, target);
             });
         });
     }

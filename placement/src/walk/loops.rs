@@ -219,7 +219,7 @@ impl<D: Driver> Walker<'_, D> {
 
     fn overhead(&self, hybrid: &Hybrid, order: &Order, extent: &Extent) -> f64 {
         let (workers, work) = (self.team.workers() as f64, extent.work as f64);
-        // One worker inspects and merges while the others wait.
+        // One worker merges while the others wait, and every rank inspects all trips.
         let merging = |combined_only: bool| {
             let copied = hybrid.columns.iter().filter(|column| !combined_only || column.combined.is_some());
             let elements = self.elements_of(copied.map(|column| column.init)) as f64;
@@ -229,7 +229,7 @@ impl<D: Driver> Walker<'_, D> {
             (Order::Copies(_), _) => merging(true),
             (Order::Inspected { .. }, Some(inspector)) => {
                 let listing = (INSPECTING * self.point_work(inspector.step, extent)) as f64;
-                listing * workers / self.reuses(inspector) as f64 / work
+                listing * self.team.ranks as f64 / self.reuses(inspector) as f64 / work
             }
             (Order::Speculative, _) => {
                 self.marking(hybrid, extent).unwrap_or(0) as f64 / work + merging(false)

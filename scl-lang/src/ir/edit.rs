@@ -54,7 +54,7 @@ impl Op {
             }
             Op::Select(a, b, c) => [a, b, c].into_iter().for_each(atom),
             Op::Check { holds, values, .. } => values.iter_mut().chain([holds]).for_each(atom),
-            Op::Load { column: source, index } => {
+            Op::Load { column: source, index } | Op::Prefetch { column: source, index } => {
                 column(source);
                 atom(index);
             }

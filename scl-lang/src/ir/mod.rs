@@ -117,6 +117,11 @@ pub enum Op {
     },
     /// In such a pass, the first element of a column of bools that another thread may set at any time.
     Poll(Var),
+    /// In such a pass on a CPU, a hint that an element will soon be read. The index may be out of range.
+    Prefetch {
+        column: Var,
+        index: Atom,
+    },
 
     If {
         condition: Atom,

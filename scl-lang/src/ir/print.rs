@@ -96,6 +96,7 @@ impl Printer<'_> {
             Op::Store { .. } => "store".into(),
             Op::Poke { .. } => "poke".into(),
             Op::Poll(_) => "poll".into(),
+            Op::Prefetch { .. } => "prefetch".into(),
             Op::Propagate(_) => "propagate".into(),
             Op::Paste(paste) => if paste.truncate { "paste_as_end" } else { "paste" }.into(),
             Op::If { condition, .. } => return format!("if {}", self.atom(*condition)),

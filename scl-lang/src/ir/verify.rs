@@ -152,7 +152,9 @@ impl Verifier<'_> {
             Op::Interpret { .. } | Op::Extern { .. } | Op::Collective(_) => {
                 (operands.to_vec(), results.to_vec())
             }
-            Op::Poke { .. } | Op::Poll(_) => return Err("only a plan may use memory in place".into()),
+            Op::Poke { .. } | Op::Poll(_) | Op::Prefetch { .. } => {
+                return Err("only a plan may use memory in place".into());
+            }
             Op::If { .. } | Op::Loop(_) | Op::Pass(_) | Op::Tasks(_) | Op::Propagate(_) => {
                 return Err("it has blocks".into());
             }

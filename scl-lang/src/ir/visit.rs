@@ -12,7 +12,7 @@ impl Op {
             Op::Binary(_, a, b) | Op::SameSize(a, b) | Op::Bounds { index: a, length: b } => vec![*a, *b],
             Op::Select(a, b, c) => vec![*a, *b, *c],
             Op::Check { holds, values, .. } => [&[*holds], &values[..]].concat(),
-            Op::Load { column, index } => vec![(*column).into(), *index],
+            Op::Load { column, index } | Op::Prefetch { column, index } => vec![(*column).into(), *index],
             Op::Store { column, index, value } | Op::Poke { column, index, value } => {
                 vec![(*column).into(), *index, *value]
             }

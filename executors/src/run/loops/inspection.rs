@@ -9,18 +9,24 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
 use spp_placement::loops::{Branch, Inspector};
+use spp_placement::team::GRAIN;
 use spp_placement::walk::Value;
 
 use super::levels::Levels;
 use super::{Ran, Trips};
 use crate::codegen::RECORD_HEAD;
 use crate::native::BoundPass;
+use crate::pool::Pool;
+use crate::run::cpu::cuts;
 use crate::run::executor::{Executor, Stop};
 use crate::run::operands::Operands;
 
 /// The simple operations of the trips that are listed at a time, so that their list stays in the cache.
 const SLAB_WORK: u64 = 1 << 19;
-const LEAST_SLAB: usize = 2048;
+const LEAST_SLAB: u64 = 2048;
+/// Where the grain is lowered, slabs shrink with it, down to this.
+const SLAB_IN_TESTS: u64 = 16;
+const CELLS_PER_WORD: usize = 32;
 /// After this many inspections that should have served again and did not, no more are made.
 const MOST_WASTED: usize = 2;
 
@@ -59,9 +65,9 @@ impl Slab<'_> {
 
 impl Listing<'_> {
     /// `None` if `visit` gives that, or if an index is out of range, which the loop itself will report.
-    pub fn each_slab(&self, mut visit: impl FnMut(Slab) -> Option<()>) -> Option<()> {
-        (0..self.trips).step_by(self.slab).try_for_each(|first| {
-            let trips = first..self.trips.min(first + self.slab);
+    pub fn each_slab(&self, all: Range<usize>, mut visit: impl FnMut(Slab) -> Option<()>) -> Option<()> {
+        all.clone().step_by(self.slab).try_for_each(|first| {
+            let trips = first..all.end.min(first + self.slab);
             let lists = self.bound.run(trips.clone(), None, &mut [0; RECORD_HEAD + 1]).ok()?;
             let (makers, codes) = (lists[0].ints(), lists[1].ints());
             let highest = codes.iter().fold(0, |highest, &code| highest.max(code as u64));
@@ -70,10 +76,20 @@ impl Listing<'_> {
     }
 
     /// If no trip touches a cell that another writes, the cells that the trips `own` write.
-    fn independent(&self, own: Range<usize>) -> Option<Vec<usize>> {
-        // A bit for each code.
-        let (mut seen, mut written) = (vec![0u64; self.cells.div_ceil(32)], Vec::new());
-        self.each_slab(|slab| {
+    fn independent(&self, pool: &Pool, own: Range<usize>) -> Option<Vec<usize>> {
+        // Each thread has marks for all cells, which must not take longer to compare than its trips to list.
+        let threads =
+            pool.threads().min(self.trips / self.slab).min(CELLS_PER_WORD * self.trips / self.cells.max(1));
+        let blocks = cuts(&(0..self.trips), 1, threads.max(1), None);
+        let each = pool.map(blocks.len(), blocks.len(), |k| self.marks(blocks[k].clone(), &own));
+        let all = each.into_iter().reduce(|all, later| all?.with(later?))??;
+        Some(all.written)
+    }
+
+    /// `None` if two of these trips clash.
+    fn marks(&self, trips: Range<usize>, own: &Range<usize>) -> Option<Marks> {
+        let (mut seen, mut written) = (vec![0u64; self.cells.div_ceil(CELLS_PER_WORD)], Vec::new());
+        self.each_slab(trips, |slab| {
             slab.by_trip().try_for_each(|(trip, at)| {
                 let codes = slab.codes[at].iter().map(|&code| code as usize);
                 let clashes = |code: usize| seen[code / 64] >> (code & 62) & (2 | code as u64 & 1);
@@ -85,7 +101,28 @@ impl Listing<'_> {
                 (clashing == 0).then_some(())
             })
         })?;
-        Some(written)
+        Some(Marks { seen, written })
+    }
+}
+
+struct Marks {
+    /// A bit for each code.
+    seen: Vec<u64>,
+    /// The cells that this rank's own trips write.
+    written: Vec<usize>,
+}
+
+impl Marks {
+    /// `None` if one has written a cell that the other has touched.
+    fn with(mut self, other: Marks) -> Option<Marks> {
+        const WRITES: u64 = 0xaaaa_aaaa_aaaa_aaaa;
+        let mut clashing = 0;
+        for (own, other) in self.seen.iter_mut().zip(other.seen) {
+            clashing |= WRITES & (*own & (other | other << 1) | other & *own << 1);
+            *own |= other;
+        }
+        self.written.extend(other.written);
+        (clashing == 0).then_some(self)
     }
 }
 
@@ -144,7 +181,9 @@ impl Executor<'_> {
             bound: operands.bind(&code),
             trips: launch.cut.size(),
             cells: longest * trips.hybrid.columns.len(),
-            slab: LEAST_SLAB.max((SLAB_WORK / launch.work) as usize),
+            slab: (LEAST_SLAB.max(SLAB_WORK / launch.work) * self.team.grain)
+                .div_ceil(GRAIN)
+                .max(SLAB_IN_TESTS) as usize,
         };
         let own = if self.team.ranks > 1 { launch.cut.rank(&self.team, self.transport.rank()) } else { 0..0 };
         // Levels take the trips out of their order.
@@ -152,7 +191,7 @@ impl Executor<'_> {
             (levels && launch.pass.may_interleave()).then(|| Levels::of(&listing, launch.work, &self.team))?
         };
         let found = listing
-            .independent(own)
+            .independent(&self.pool, own)
             .map(Inspection::Independent)
             .or_else(|| schedule().map(Inspection::Levels));
         self.prolong_kernel(UnitKind::Cpu, since);

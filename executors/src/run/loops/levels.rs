@@ -46,7 +46,7 @@ impl Levels {
         let scaled = |overhead: u64| overhead * team.grain / GRAIN;
         let shortest = (scaled(RUN_WORK) / work).max(1) as usize;
         let mut sorter = Sorter { cells: vec![[0; 3]; listing.cells], shortest, levels: Vec::new(), runs: 0 };
-        listing.each_slab(|slab| {
+        listing.each_slab(0..listing.trips, |slab| {
             sorter.add(&slab);
             let is_tried = slab.trips.end >= listing.trips / TRIAL.0 && sorter.runs >= TRIAL.1;
             (!is_tried || (sorter.levels.len() as f64) < WORTHWHILE * sorter.runs as f64).then_some(())
