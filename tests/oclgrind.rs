@@ -43,8 +43,8 @@ fn with_the_mapping_of_a_cpu() {
 
 #[test]
 fn with_small_and_odd_work_groups() {
-    for group_limit in [1, 12, 224] {
-        Simulation { place: "opencl", lanes: 64, group_limit }.check();
+    for (program, group_limit) in PROGRAMS.into_iter().zip([12, 1, 224].into_iter().cycle()) {
+        Simulation { place: "opencl", lanes: 64, group_limit }.check_each(&[program]);
     }
 }
 

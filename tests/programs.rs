@@ -20,33 +20,16 @@ use std::{env, fs};
 
 use compare::same;
 use serde_json::Value;
-use support::{Ended, ROOT, chosen, spp};
+use support::{Ended, ROOT, chosen, side_by_side, spp};
 
-#[test]
-fn on_the_reference() {
-    run_all("reference");
-}
-
-#[test]
-fn on_threads() {
-    run_all("cpu:3");
-}
-
-#[test]
-fn on_a_device() {
-    run_all("opencl");
-}
-
-#[test]
-fn on_threads_and_a_device() {
-    run_all("cpu:2=0.4+opencl=0.6");
-}
-
-#[cfg(feature = "mpi")]
-#[test]
-fn on_ranks_with_devices() {
-    run_all("2xcpu:1+opencl");
-}
+const PLACES: &[&str] = &[
+    "reference",
+    "cpu:3",
+    "opencl",
+    "cpu:2=0.4+opencl=0.6",
+    #[cfg(feature = "mpi")]
+    "2xcpu:1+opencl",
+];
 
 /// Each example with small inputs, and what NumPy and SciPy get for them.
 const EXAMPLES: [(&str, &[&str], &[&str]); 14] = [
@@ -66,7 +49,9 @@ const EXAMPLES: [(&str, &[&str], &[&str]); 14] = [
     ("stream", &["form=3", "items=7", "steps=3"], &["total = 0.9926665255315621"]),
 ];
 
-fn run_all(place: &str) {
+/// A program takes its placements in turn, so that its kernels are compiled once.
+#[test]
+fn every_program_holds_on_every_placement() {
     let folder = tempfile::tempdir().unwrap();
     let wanted = env::var("SPP_PROGRAM").unwrap_or_default();
     let mut cases: Vec<_> = files("tests/programs", "scl").into_iter().map(Case::annotated).collect();
@@ -75,9 +60,12 @@ fn run_all(place: &str) {
     cases.retain(|case| case.path.to_string_lossy().contains(&wanted));
     assert!(!cases.is_empty(), "no program has `{wanted}` in its path");
 
-    let failure = |case: &Case| Some(format!("{}: {}", case.path.display(), case.run(place).err()?));
-    let failures: Vec<_> = cases.iter().filter_map(failure).collect();
-    assert!(failures.is_empty(), "{} failed on {place}:\n{}", failures.len(), failures.join("\n"));
+    let failures = side_by_side(&cases, |case| {
+        let failure = |place| Some(format!("{} on {place}: {}", case.path.display(), case.run(place).err()?));
+        PLACES.iter().copied().filter_map(failure).collect::<Vec<_>>()
+    });
+    let failures = failures.concat();
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
 }
 
 fn files(folder: &str, extension: &str) -> Vec<PathBuf> {

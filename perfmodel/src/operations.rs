@@ -28,7 +28,7 @@ pub enum Class {
     Row,
     /// The start of a run of points that has an interior: finding that, and the ends that fill no vector.
     Edge,
-    /// What a vector takes extra for each further read of a column, as a stencil makes.
+    /// Each further read of a column by a vector, as a stencil makes. It overlaps with the arithmetic.
     Neighbour,
     /// A branch, or the end of a loop, that the processor does not foresee.
     Branch,
@@ -93,7 +93,7 @@ impl Class {
     /// Roughly, the places that one takes among the instructions that a processor looks ahead.
     fn instructions(self) -> f64 {
         match self {
-            Class::Latency | Class::Awaited | Class::Branch | Class::Neighbour | Class::Apart => 0.0,
+            Class::Latency | Class::Awaited | Class::Branch | Class::Apart => 0.0,
             Class::Random => 10.0,
             _ if (Class::Function..=Class::Special).contains(&self) => 50.0,
             _ => 1.0,

@@ -52,6 +52,8 @@ fn watch_signals(announces: bool) -> io::Result<()> {
     fatal.iter().try_for_each(|&signal| flag::register(signal, SIGNALLED.clone()).map(drop))?;
     let watch = move || {
         let Some(signal) = signals.forever().next() else { return };
+        // The handler may have woken this thread before it got as far as the flag.
+        SIGNALLED.store(true, Ordering::SeqCst);
         end_descendants();
         Scratch::remove_all();
         if announces {

@@ -6,12 +6,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Placement, Plan, Runner, cache};
+use crate::{Error, Plan, Runner, cache};
 use spp_executors::mpi_availability;
 use spp_perfmodel::profile::{Host, Origin, today};
 use spp_perfmodel::{Profile, Uncompiled};
-use spp_placement::UnitName;
-use spp_placement::team::Team;
 
 use super::{calibration, terminal};
 
@@ -105,16 +103,6 @@ pub fn uncompiled(runner: &Runner, plan: &Plan, profile: &Profile) -> Uncompiled
     let devices = (0..profile.devices.len())
         .map(|index| [false, true].map(|alone| spp_executors::uncompiled(plan, &home, Some((index, alone)))));
     Uncompiled { cpu: spp_executors::uncompiled(plan, &home, None), devices: devices.collect() }
-}
-
-pub fn is_compiled(runner: &Runner, plan: &Plan, placement: &Placement) -> bool {
-    let alone = Team::new(placement, 1).is_device_alone();
-    let devices = placement.units.iter().filter_map(|choice| match choice.unit {
-        UnitName::OpenCl { index } => Some((index.unwrap_or(0), alone)),
-        UnitName::Cpu { .. } => None,
-    });
-    let mut units = devices.map(Some).chain([None]);
-    runner.home().is_ok_and(|home| units.all(|unit| spp_executors::uncompiled(plan, &home, unit).is_empty()))
 }
 
 pub fn host() -> Host {

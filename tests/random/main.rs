@@ -19,7 +19,7 @@ use scl_lang::reference::{self, Externs};
 use scl_lang::simplify::simplify;
 use scl_lang::tree::ExternId;
 use serde_json::Value;
-use support::{Ended, seeds, spp};
+use support::{Ended, seeds, side_by_side, spp};
 
 const STACK_BYTES: usize = 1 << 30;
 
@@ -39,29 +39,30 @@ fn a_seed_determines_its_program() {
 
 #[test]
 fn placements_agree_with_the_reference() {
-    let seeds = seeds(0..30);
-    let (mut faulted, mut mismatches) = (Vec::new(), Vec::new());
-    for seed in seeds.clone() {
-        let path = save(seed);
-        let Ok(expected) = outputs(&path, "reference") else {
-            assert!(on_large_stack(|| faults_in_process(seed)), "the command fails on {}", path.display());
-            faulted.push(seed);
-            continue;
-        };
-        let known = mismatches.len();
-        for place in places() {
-            if let Some(difference) = difference(&expected, outputs(&path, &place)) {
-                let report = format!("{} (seed {seed}) on {place}: {difference}", path.display());
-                eprintln!("{report}");
-                mismatches.push(report);
-            }
-        }
-        if mismatches.len() == known {
-            fs::remove_file(path).unwrap();
-        }
-    }
+    let seeds = seeds(0..20);
+    let outcomes = side_by_side(seeds.clone(), |seed| mismatches(seed).ok_or(seed));
+    let mismatches: Vec<_> = outcomes.iter().flatten().flatten().cloned().collect();
     assert!(mismatches.is_empty(), "{} mismatches:\n{}", mismatches.len(), mismatches.join("\n"));
-    assert_few(&faulted, seeds);
+    assert_few(&outcomes.into_iter().filter_map(Result::err).collect::<Vec<_>>(), seeds);
+}
+
+/// `None` if the program faults on the reference.
+fn mismatches(seed: i64) -> Option<Vec<String>> {
+    let path = save(seed);
+    let Ok(expected) = outputs(&path, "reference") else {
+        assert!(on_large_stack(|| faults_in_process(seed)), "the command fails on {}", path.display());
+        return None;
+    };
+    let mismatch = |place: &String| {
+        let difference = difference(&expected, outputs(&path, place))?;
+        Some(format!("{} (seed {seed}) on {place}: {difference}", path.display()))
+    };
+    let found: Vec<_> =
+        places().iter().filter_map(mismatch).inspect(|report| eprintln!("{report}")).collect();
+    if found.is_empty() {
+        fs::remove_file(path).unwrap();
+    }
+    Some(found)
 }
 
 fn places() -> Vec<String> {

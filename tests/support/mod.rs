@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::sync::Mutex;
+use std::{env, fs, thread};
 
 use serde_json::Value;
 
@@ -54,6 +55,20 @@ impl Ended {
 /// The candidate that a result names as chosen.
 pub fn chosen(result: &Value) -> Option<&Value> {
     result["candidates"].as_array()?.iter().find(|candidate| candidate["place"] == result["chosen"])
+}
+
+/// `work` of each item, in no order, on as many threads as there are cores.
+#[allow(dead_code, reason = "only the tests of many programs use it")]
+pub fn side_by_side<I: IntoIterator<IntoIter: Send>, T: Send>(
+    items: I,
+    work: impl Fn(I::Item) -> T + Sync,
+) -> Vec<T> {
+    let (items, cores) = (Mutex::new(items.into_iter()), thread::available_parallelism().unwrap().get());
+    let worker = || std::iter::from_fn(|| items.lock().unwrap().next()).map(&work).collect::<Vec<_>>();
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    })
 }
 
 /// Those that `SPP_RANDOM_SEEDS` names, or else `default`.

@@ -86,6 +86,11 @@ impl<'p> Pricer<'_, 'p> {
         count > 0
     }
 
+    /// Those after the first, in the innermost loop.
+    pub fn later_trips(&self) -> usize {
+        self.loops.last().map_or(1, |open| (open.trips - 1).max(1) as usize)
+    }
+
     pub fn end_loop(&mut self) {
         self.weight = self.loops.pop().map_or(1.0, |open| open.outer_weight);
     }

@@ -54,8 +54,8 @@ pub struct Busy {
 
 /// The seconds that a kernel would take if one resource alone held it up.
 struct Limits {
-    /// Issuing operations, the divider, and waiting for results.
-    arithmetic: [f64; 3],
+    /// Issuing operations, the divider, waiting for results, and loading neighbours.
+    arithmetic: [f64; 4],
     streaming: f64,
     /// These stall all the others.
     branching: f64,
@@ -103,8 +103,14 @@ impl Demand {
         let dividing = cost(Class::Divide) + cost(Class::Root) + cost(Class::ScalarRoot);
         let (waiting, branching) = (cost(Class::Latency) + cost(Class::Awaited), cost(Class::Branch));
         let all = self.operations.dot(&rates.operation_ns) * NANO / speed;
+        let loading = cost(Class::Neighbour);
         Limits {
-            arithmetic: [(all - dividing - waiting - branching).max(0.0), dividing, waiting],
+            arithmetic: [
+                (all - dividing - waiting - loading - branching).max(0.0),
+                dividing,
+                waiting,
+                loading,
+            ],
             streaming: 0.0,
             branching: branching * self.unlearnt(rates, cores),
             scattering: stalls(&self.chased, &rates.chased_ns) / speed,

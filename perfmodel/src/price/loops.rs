@@ -4,13 +4,23 @@ use scl_lang::tree::UnitKind;
 use spp_placement::ledger::{Activity, Entry};
 use spp_placement::walk::{Order, Propagation, SharedLoop, Value};
 
+use super::kernel::{Demand, WORD};
 use super::pricer::{Pricer, Values};
 use super::residency::Column;
 use crate::Bound;
+use crate::operations::Class;
 use crate::sample::Summary;
 
 /// The factor by which the time of a `propagate` may be off.
 const PROPAGATION_ERROR: f64 = 3.0;
+
+/// What a vertex takes beside its edges: to be queued, to have the offers of several workers accepted, and to have those
+/// of other ranks sent and taken in.
+const QUEUEING: [(Class, f64); 2] = [(Class::Branch, 1.2), (Class::Scalar, 15.0)];
+const ACCEPTING: [(Class, f64); 2] = [(Class::Branch, 0.5), (Class::Append, 3.0)];
+const OFFERING: [(Class, f64); 2] = [(Class::Branch, 1.0), (Class::Scalar, 120.0)];
+/// What it takes to tell the other ranks of one element that an inspected loop has written.
+const TELLING: [(Class, f64); 2] = [(Class::Append, 4.0), (Class::Scalar, 120.0)];
 
 const INSPECTION: &str = "an inspection is taken to find room for the trips of this loop to run side by side";
 const SPECULATION: &str = "the speculation on this loop is taken to succeed";
@@ -36,10 +46,14 @@ impl<'p> Pricer<'_, 'p> {
             Order::Speculative => (Some(SPECULATION), true),
         };
         assumption.into_iter().for_each(|text| self.assume(site, text.into()));
+        let (trips, is_inspected) = (launch.cut.size(), matches!(order, Order::Inspected { .. }));
         let (totals, seconds) = self.timing(|this| this.price_pass(launch));
         let extra = seconds * ((1.0 + overhead) * if on_each_rank { ranks } else { 1.0 } - 1.0);
         self.spend(Bound::Arithmetic, extra);
         self.prolong(extra);
+        if is_inspected && ranks > 1.0 {
+            self.hand_to_ranks(trips * changed.len(), &TELLING);
+        }
         self.doubt(assumption.map_or(0.0, |_| seconds * (self.units.team.workers() as f64).ln()));
         let renewed = |(var, old): (_, Column<'p>)| {
             let new = self.hold(var, Summary::unknown(old.borrow().summary.length));
@@ -55,7 +69,15 @@ impl<'p> Pricer<'_, 'p> {
     ) -> Values<'p> {
         let (step, vertices) = (args.step, every_vertex.cut.size());
         self.assume(step.site(), ONE_VISIT.into());
-        let seconds = self.timing(|this| this.price_pass(every_vertex)).1;
+        let (ranks, is_shared) =
+            (self.units.team.ranks, self.units.team.threads() > 1 || self.units.team.has_device());
+        let price = |this: &mut Self| {
+            this.price_pass(every_vertex);
+            this.on_one_thread(vertices / ranks, &QUEUEING);
+            this.on_one_thread(if is_shared { vertices / ranks } else { 0 }, &ACCEPTING);
+            this.hand_to_ranks(if ranks > 1 { vertices } else { 0 }, &OFFERING);
+        };
+        let seconds = self.timing(price).1;
         self.doubt(seconds * PROPAGATION_ERROR.ln());
         self.current = Some(step.id);
         self.note(Activity::Kernel, UnitKind::Cpu, 0.0, seconds);
@@ -65,6 +87,21 @@ impl<'p> Pricer<'_, 'p> {
             column.borrow_mut().copies[0].valid = self.own_block(vertices);
         }
         results
+    }
+
+    /// Every rank deals with so many elements, which travel with their indices.
+    fn hand_to_ranks(&mut self, count: usize, each: &[(Class, f64)]) {
+        if count > 0 {
+            let ranks = self.units.team.ranks;
+            self.on_one_thread(count, each);
+            self.exchange(ranks - 1, 2.0 * WORD * (count - count / ranks) as f64);
+        }
+    }
+
+    fn on_one_thread(&mut self, count: usize, each: &[(Class, f64)]) {
+        let mut demand = Demand { points: 1, ..Demand::default() };
+        each.iter().for_each(|&(class, each)| demand.operations[class] = each * count as f64);
+        self.spend(Bound::Arithmetic, self.units.on_cpu(&demand, 1).seconds);
     }
 
     /// Adds to the time of the kernel that the current step has called.

@@ -146,7 +146,7 @@ impl<'p> Pricer<'_, 'p> {
             }
         };
         let busy = demand.with_doubt(|demand| match (device, launch.tiles) {
-            (None, Some(tiles)) => self.units.in_tiles(demand, threads, part, tiles),
+            (None, Some(tiles)) => self.units.in_tiles(demand, threads, part, (tiles, self.later_trips())),
             (None, None) => self.units.on_cpu(demand, threads),
             (Some(device), _) => self.units.on_device(demand, device),
         });

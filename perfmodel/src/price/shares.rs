@@ -57,13 +57,21 @@ pub fn later_stages(tiles: Tiles) -> f64 {
 
 impl Units<'_> {
     /// One sweep of `own` points, on average. Only the first trip of a tile waits for rows that have left the caches.
-    pub fn in_tiles(&self, demand: &Demand, threads: usize, own: &Range<usize>, tiles: Tiles) -> Busy {
+    /// The last tile of the `tiled` trips may be short.
+    pub fn in_tiles(
+        &self,
+        demand: &Demand,
+        threads: usize,
+        own: &Range<usize>,
+        (tiles, tiled): (Tiles, usize),
+    ) -> Busy {
         let Tiles { sweeps, trips, stride } = tiles;
         let in_flight = threads * (stride + (trips * sweeps.passes + 1) * sweeps.halo.rows) * sweeps.width;
         let working_set = demand.working_set * (in_flight as f64 / own.len() as f64).min(1.0);
         let first = self.on_cpu(demand, threads);
         let later = self.on_cpu(&Demand { working_set, ..demand.clone() }, threads);
+        let firsts = tiled.div_ceil(trips) as f64 / tiled as f64;
         let repeated = with_lean(own, tiles, later_stages(tiles) / 2.0).len() as f64 / own.len() as f64;
-        Busy { seconds: repeated * (later.seconds + (first.seconds - later.seconds) / trips as f64), ..later }
+        Busy { seconds: repeated * (later.seconds + (first.seconds - later.seconds) * firsts), ..later }
     }
 }

@@ -21,7 +21,7 @@ const NEW_IN_3: [(Class, f64, Class); 11] = [
     (Class::Masked, 1.0, Class::Scalar),
     (Class::Extreme, 4.0, Class::Vector),
     (Class::Edge, 10.0, Class::Row),
-    (Class::Neighbour, 1.0, Class::Vector),
+    (Class::Neighbour, 2.5, Class::Vector),
     (Class::Awaited, 15.0, Class::Latency),
     (Class::Logarithm, 1.0, Class::Function),
     (Class::FarTrigonometric, 1.0, Class::Trigonometric),

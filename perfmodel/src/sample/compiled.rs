@@ -149,7 +149,10 @@ impl Compiled {
         let operators = || pass.sinks.iter().filter_map(|sink| sink.kind.operator());
         let sums_floats = operators().flat_map(|op| &op.left).any(|&var| vars.ty(var).scalar().is_float());
         let branches = pass.body.any(&mut |stmt| matches!(stmt.op, Op::If { .. }));
-        let waits = operators().map(|op| Recurrence::of(&op.left, &op.body, &op.body.yields, vars));
+        let waits = operators().map(|op| Recurrence::of(None, &op.left, &op.body, &op.body.yields, vars));
+        let along = pass.axes.last().map_or(pass.index, |axis| axis.index);
+        let in_place = pass.body.any(&mut |stmt| matches!(stmt.op, Op::Poke { .. }));
+        let waits = waits.chain(in_place.then(|| Recurrence::of(Some(along), &[], &pass.body, &[], vars)));
         let recurrence =
             waits.max_by(|a, b| a.cycle.length().total_cmp(&b.cycle.length())).unwrap_or_default();
         let cpu = inside.unwrap_or(plain);
@@ -177,7 +180,13 @@ impl Compiled {
         }
         self.body(&repeat.body, &mut motions);
         let class = if is_counted(repeat) { Class::Scalar } else { Class::Chained };
-        let recurrence = Recurrence::of(&repeat.params, &repeat.body, &repeat.body.yields[1..], vars);
+        let recurrence = Recurrence::of(
+            Some(repeat.counter),
+            &repeat.params,
+            &repeat.body,
+            &repeat.body.yields[1..],
+            vars,
+        );
         let (classes, depth) = (Classes::both(class), Chain::through(&[repeat.counter], &repeat.body, vars));
         self.loops.insert(repeat.counter, Looping { classes, recurrence, depth, ..Looping::default() });
     }

@@ -80,9 +80,12 @@ impl Interpreter<'_> {
         classes
     }
 
-    /// What a load that is not the first of its column takes extra on a CPU.
+    /// Gives a load that has been counted, and is not the first of its column, its own class in a CPU's vectors.
     pub fn count_neighbour(&mut self) {
-        self.counts.cpu[Class::Neighbour] += if self.classes.cpu.is_wide() { self.weight } else { 0.0 };
+        if self.classes.cpu.is_wide() {
+            self.counts.cpu[self.classes.cpu] -= self.weight;
+            self.counts.cpu[Class::Neighbour] += self.weight;
+        }
     }
 
     /// Counts the start of so many runs of points: the rows of a grid, or the whole of an inner pass.

@@ -246,7 +246,7 @@ impl<'p> Interpreter<'p> {
         let is =
             |set: fn(&Compiled) -> &FxHashSet<Var>| self.compiled().is_some_and(|c| set(c).contains(&result));
         let (apart, strided) = (is(|compiled| &compiled.apart), is(|compiled| &compiled.strided));
-        if is(|compiled| &compiled.neighbours) {
+        if is(|compiled| &compiled.neighbours) && !self.is_free(result) {
             self.count_neighbour();
         }
         if let Some(locality) = self.localities.get_mut(&column) {

@@ -9,6 +9,7 @@ mod compiled;
 mod counting;
 mod course;
 mod density;
+mod forwarding;
 mod interpreter;
 mod passes;
 mod producer;

@@ -5,6 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Op, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
 
+use super::forwarding::forwarded;
+
 /// The trips that are followed, of which the later half is measured.
 const TRIPS: usize = 4;
 const CYCLE: f64 = 1.0 / 3.0;
@@ -38,13 +40,19 @@ struct Timeline<'a> {
     /// The load that is taken to be [`FAR`].
     slow: Option<Var>,
     call: f64,
+    forwarded: &'a [(Var, Atom)],
 }
 
 impl Recurrence {
-    /// A trip takes `carried` and runs `body`, after which they have the values `next`.
-    pub fn of(carried: &[Var], body: &Block, next: &[Atom], vars: &Vars) -> Recurrence {
+    /// A trip takes `carried` and runs `body`, after which they have the values `next`. With a `counter`, the
+    /// elements that it stores for the next trip count too.
+    pub fn of(counter: Option<Var>, carried: &[Var], body: &Block, next: &[Atom], vars: &Vars) -> Recurrence {
+        let forwarded = counter.map(|counter| forwarded(counter, body)).unwrap_or_default();
+        let stored = forwarded.iter().filter_map(|(_, value)| value.var());
+        let carried: &[Var] = &carried.iter().copied().chain(stored.clone()).collect::<Vec<_>>();
+        let next: &[Atom] = &next.iter().copied().chain(stored.map(Atom::from)).collect::<Vec<_>>();
         let cycle = |slow, call| {
-            let mut timeline = Timeline::new(carried, vars, slow, call);
+            let mut timeline = Timeline { forwarded: &forwarded, ..Timeline::new(carried, vars, slow, call) };
             let ends: Vec<f64> = (0..TRIPS).map(|_| timeline.trip(carried, body, next)).collect();
             (ends[TRIPS - 1] - ends[TRIPS / 2 - 1]).max(0.0) / (TRIPS / 2) as f64
         };
@@ -86,7 +94,7 @@ impl Chain {
 impl<'a> Timeline<'a> {
     fn new(first: &[Var], vars: &'a Vars, slow: Option<Var>, call: f64) -> Timeline<'a> {
         let (ready, (products, sums)) = (first.iter().map(|&var| (var, 0.0)).collect(), Default::default());
-        Timeline { vars, ready, products, sums, slow, call }
+        Timeline { vars, ready, products, sums, slow, call, forwarded: &[] }
     }
 
     /// Gives when the last carried value is ready.
@@ -112,7 +120,11 @@ impl<'a> Timeline<'a> {
                 }
             } else if let Some(ty) = stmt.op.scalar_result(self.vars) {
                 let result = stmt.results[0];
+                let stored =
+                    self.forwarded.iter().filter(|(load, _)| *load == result).map(|&(_, value)| value);
+                let stored: Vec<Atom> = stored.collect();
                 let (operands, takes) = match self.fused(&stmt.op) {
+                    _ if !stored.is_empty() => (stored, latency(&stmt.op, false, self.call)),
                     _ if self.slow == Some(result) => (stmt.op.operands(), FAR),
                     _ if self.wraps(&stmt.op) => (stmt.op.operands(), 2.0 * CYCLE),
                     Some(operands) => (operands, 1.0 + CYCLE),
@@ -146,7 +158,8 @@ fn latency(op: &Op, is_float: bool, call: f64) -> f64 {
     match *op {
         Op::Binary(Add | Sub, ..) if is_float => 1.0,
         Op::Binary(Mul, ..) => 1.0,
-        Op::Binary(Min | Max, ..) if is_float => 1.5,
+        // A NaN must win, which takes a comparison and a choice as well.
+        Op::Binary(Min | Max, ..) if is_float => 2.5,
         Op::Binary(Div | Rem, _, Atom::Const(_)) if !is_float => 2.0,
         Op::Binary(Div | Rem, ..) | Op::Binary(Random, ..) => 4.5,
         Op::Binary(Pow | Atan2, ..) => call,

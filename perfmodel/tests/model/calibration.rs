@@ -169,7 +169,7 @@ fn a_slow_machine_gets_one_round_and_a_broken_device_is_left_out() {
     let mut bench = Synthetic { wall: 10.0, has_broken_device: true, ..Synthetic::new() };
     let profile = bench.survey().fit().unwrap().profile;
     // The few repeats are those that show the noise.
-    assert!(bench.runs as usize <= bench.known.len() + 10);
+    assert!((bench.runs as usize) < 2 * bench.known.len());
     assert!(profile.devices.is_empty() && profile.ranks.is_some());
     assert!(
         profile.missing[0].contains("opencl:0 (GPU) is left out: the driver crashed"),

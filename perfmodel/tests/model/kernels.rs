@@ -91,16 +91,29 @@ fn a_layout_changes_the_halos() {
 }
 
 #[test]
+fn a_trip_that_reads_what_the_last_has_stored_waits_for_it() {
+    let run = |neighbour: &str| {
+        let text = format!(
+            "input xs: [f64] = fill(2000, 1.0); input n: int = 1999;
+             for j in 1..n {{ xs[j] = 0.5 * xs[{neighbour}] / (1.0 + xs[j]); }} output first = xs[0];"
+        );
+        on_one_thread(&text, &Profile::example())
+    };
+    assert!(run("j - 1") > 1.5 * run("j + 1"));
+}
+
+#[test]
 fn few_branches_are_learnt_if_the_data_stay_the_same() {
     let each = |n: usize, value: &str| {
         let text = format!(
-            "input xs: [f64] = tabulate({n}, |i| random(1, i)); let kept = 0;
-             for trip in 0..100 {{ kept += len(filter(xs, |x| {value} < 0.5 + 1e-9 * trip)[1..]); }} output kept;"
+            "input xs: [f64] = tabulate({n}, |i| random(1, i)); let kept = 0.0;
+             for trip in 0..100 {{ kept += filter(xs, |x| {value} < 0.5 + 1e-9 * trip)[trip]; }} output kept;"
         );
         on_one_thread(&text, &Profile::example()) / n as f64
     };
-    assert!(each(4000, "x") < 0.6 * each(400_000, "x"));
-    assert!(each(4000, "random(trip, to_int(1e9 * x))") > each(400_000, "x"));
+    let (few, many, changing) =
+        (each(4000, "x"), each(400_000, "x"), each(4000, "random(trip, to_int(1e9 * x))"));
+    assert!(few < 0.6 * many && changing > many, "{few}, {many} and {changing}");
 }
 
 #[test]

@@ -22,6 +22,8 @@ const WORK_PER_TEST: u64 = 6;
 const MOST_REUSES: u64 = 64;
 /// The simple operations that each element of a worker's own copy takes, to make and to merge.
 const COPYING: u64 = 4;
+/// What a wavefront loses by waiting and by passing rows between caches, as a fraction of its trips.
+const WAVE_FILLING: f64 = 0.2;
 /// The steepest wavefront that is tried.
 const MOST_SKEW: usize = 8;
 
@@ -161,9 +163,9 @@ impl<D: Driver> Walker<'_, D> {
             Some(findings) if findings.rows_apart && self.copies_pay(copied, extent) => {
                 return Ok(Order::Copies(findings));
             }
-            Some(findings) if copied == 0 => {
-                if let Some(order) = self.wavefront(findings, extent) {
-                    return Ok(order);
+            Some(findings) if copied == 0 && extent.trips[1] > 1 => {
+                if let Some(wave) = findings.wave.filter(|wave| wave.skew <= MOST_SKEW) {
+                    return self.wavefront(findings, wave, extent);
                 }
             }
             _ => {}
@@ -174,13 +176,15 @@ impl<D: Driver> Walker<'_, D> {
         })
     }
 
-    fn wavefront(&self, findings: Findings, extent: &Extent) -> Option<Order> {
+    fn wavefront(&self, findings: Findings, wave: Wave, extent: &Extent) -> Result<Order, Branch> {
         let ([rows, width], team) = (extent.trips, self.team);
-        let wave = findings.wave.filter(|wave| wave.skew <= MOST_SKEW)?;
         let least_width = (team.grain / 8 / extent.work).max(1) as usize;
         let across_ranks = team.ranks > 1 && wave.depth <= rows / team.ranks && findings.writes_rows(width);
-        (width >= 4 * least_width && rows > 1 && (across_ranks || team.threads() > 1))
-            .then_some(Order::Wavefront { findings, wave, least_width, across_ranks })
+        match () {
+            () if width < 4 * least_width || rows == 1 => Err(Branch::Small),
+            () if !across_ranks && team.threads() == 1 => Err(Branch::OneThread),
+            () => Ok(Order::Wavefront { findings, wave, least_width, across_ranks }),
+        }
     }
 
     fn dynamic_order(&self, hybrid: &Hybrid, extent: &Extent) -> Result<Order, Branch> {
@@ -234,6 +238,7 @@ impl<D: Driver> Walker<'_, D> {
             (Order::Speculative, _) => {
                 self.marking(hybrid, extent).unwrap_or(0) as f64 / work + merging(false)
             }
+            (Order::Wavefront { .. }, _) => WAVE_FILLING,
             _ => 0.0,
         }
     }

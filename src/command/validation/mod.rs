@@ -99,8 +99,9 @@ fn measure(
             }
             bar.set_message(format!("{} on {}", case.program, case.placement));
             let script = program.script(case.scale, case.trips)?;
-            if round == 0 && !profiles::is_compiled(runner, &*script.plan()?, &case.placement) {
-                time(runner, &program.script(1, 1)?, case)?;
+            // Some kernels are compiled only once a run of its size, on such a team, has reached them.
+            if round == 0 {
+                time(runner, &program.script(case.scale, 2)?, case)?;
             }
             if round < options.rounds {
                 let timing = time(runner, &script, case)?;
