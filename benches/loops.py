@@ -14,7 +14,6 @@ import time
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 from scipy import io, sparse
 from scipy.sparse import csgraph
 

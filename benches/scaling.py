@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """How the time and memory of compiling grow with a program's size: python3 benches/scaling.py target/release/spp"""
 
 import argparse

@@ -86,7 +86,8 @@ fn a_failing_task_ends_those_that_would_never_end() {
     let task = "skeleton task(k: int) -> int { assert(k > 0, \"it gave up\"); spin(k, INT_MAX) }";
     for form in ["farm(iota(9), task)", "partition(|| task(0), || task(1))", "spmd(task)"] {
         for &place in PAIRS {
-            assert!(failure(&format!("output all = {form};\n{task}"), place).contains("it gave up"));
+            let message = failure(&format!("output all = {form};\n{task}"), place);
+            assert!(message.contains("it gave up"), "{form} on {place}: {message}");
         }
     }
 }

@@ -141,7 +141,10 @@ fn run(runner: &Runner, job: Result<Job, Error>) -> Result<Execution, Error> {
 fn watch_lifeline(folder: PathBuf) -> Result<(), Error> {
     let watch = move || {
         if io::stdin().read_to_end(&mut Vec::new()).is_ok_and(|bytes| bytes > 0) {
-            _ = fs::remove_dir_all(folder);
+            // A launcher that ends the ranks closes it too, and then `spp` still waits for the reply.
+            if !folder.join(REPLY).exists() {
+                _ = fs::remove_dir_all(folder);
+            }
             World::end(1, || ());
         }
     };

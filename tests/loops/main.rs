@@ -49,7 +49,7 @@ fn each_loop_gets_its_verdict_and_takes_its_branch() {
         let (verdict, branch) = words.split_once('|').unwrap();
         let mut lines = plan
             .lines()
-            .skip_while(|shown| !(shown.contains(&format!(".scl:{line}:")) && !shown.contains("pass")));
+            .skip_while(|shown| !shown.contains(&format!(".scl:{line}:")) || shown.contains("pass"));
         let said: Vec<_> =
             lines.next().into_iter().chain(lines.take_while(|shown| !shown.contains(".scl:"))).collect();
         assert!(said.concat().contains(verdict.trim()), "line {line}: {said:#?}");

@@ -74,6 +74,7 @@ fn the_model_tiles_what_the_rule_takes_to_be_cached_if_the_caches_are_small() {
         let decided = Predictor::new(&plan, &[], profile).decide("cpu:1".parse().unwrap()).unwrap();
         decided.placement.choices.tuning.tile_trips
     };
+    profile.cpu.rates.stream_gb_per_s = vec![(8192, 80.0), (16384, 5.0)].try_into().unwrap();
     assert_eq!(depth(&profile), None);
     profile.cpu.rates.stream_gb_per_s = vec![(512, 80.0), (1024, 5.0)].try_into().unwrap();
     assert!(depth(&profile) > Some(1));
