@@ -78,14 +78,13 @@ def dealing(options: argparse.Namespace) -> bool:
 
 def sort(options: argparse.Namespace) -> bool:
     manifest = harness.BENCHES / "peers/rayon_sort/Cargo.toml"
-    harness.output_of(
-        ["cargo", "build", "--release", "--manifest-path", manifest, "--target-dir", harness.BUILD]
-    )
+    build = ["cargo", "build", "--release", "--examples"]
+    harness.output_of([*build, "--manifest-path", manifest, "--target-dir", harness.BUILD])
     n = scaled(options, KEYS)
     rayon: list[harness.Word] = [
         "env",
         f"RAYON_NUM_THREADS={options.cores}",
-        harness.BUILD / "release/rayon_sort",
+        harness.BUILD / "release/examples/rayon_sort",
     ]
     contestants: dict[str, Timed] = {
         "par_sort": partial(run_c, [*rayon, str(n), "stable"]),

@@ -224,6 +224,9 @@ impl<'a> Emitter<'a> {
                 });
                 let cursors = shape.cursor.filter(|_| fold.rows.index.is_some()).into_iter().chain(["entry"]);
                 cursors.for_each(|cursor| this.line(format!("{cursor} += {lanes};")));
+                for stream in this.names(&fold.rows.streams).iter().filter(|_| shape.starts.is_none()) {
+                    this.line(format!("__builtin_prefetch({stream}_sliced + entry + SPP_AHEAD);"));
+                }
             });
             this.each_lane(shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
         });

@@ -3,6 +3,8 @@
 
 #define SPP_SLICE 8
 #define SPP_WINDOW 256
+// The entries by which a stream is fetched ahead. A processor alone keeps too few reads of one stream in flight.
+#define SPP_AHEAD 256
 
 typedef struct { uint diagonal; unsigned short width, row; } spp_band;
 typedef struct { int delta; uint mask; } spp_diagonal;
