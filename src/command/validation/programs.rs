@@ -33,6 +33,7 @@ pub const ALL: &[Program] = groups! {
     "stencils": ["heat", "jacobi", "cube", "life", "wave", "strips"],
     "tasks": ["rows", "stages", "signals", "rods", "blocks", "halves", "workers", "ranking"],
     "loops": ["shuffle", "sweep", "tally", "search"],
+    "unseen": ["taps", "drag", "springs"],
 };
 
 /// Those with one of `names`, or in a group with one; all if there are none.
