@@ -12,12 +12,12 @@ use super::{StepId, StepKind};
 use crate::coder::{Coder, plain_pass};
 
 const IN_ORDER: &str = "its points change shared values, one after another";
-/// The words in a line of the cache.
-const LINE: i64 = 8;
 
 #[derive(Debug)]
 pub struct Frontier {
     pub relax: StepId,
+    /// As `relax`, for vertices with few edges. About half their offers change a value, which no branch predicts.
+    pub relax_thin: StepId,
     /// It appends a target and then the scalars of an offer.
     pub offer: StepId,
     pub accept: StepId,
@@ -38,7 +38,7 @@ pub struct Names {
     pub values: Vec<Var>,
     /// Whether each vertex is in this frontier and yet to be relaxed, or in the next.
     pub waiting: Var,
-    /// The next frontier, and a column whose one element is its length.
+    /// The next frontier, with room for one vertex too many, and a column whose one element is its length.
     pub next: Var,
     pub count: Var,
 }
@@ -55,14 +55,16 @@ impl Builder<'_> {
         edge_columns.retain(|&var| coder.vars.ty(var).is_column() && is_read_by_edge(propagate, var));
         let writer = Writer { propagate, names: &names, edge_columns: &edge_columns };
         let passes = [
-            (writer.relax(coder), Some(IN_ORDER)),
+            (writer.relax(coder, Writer::take), Some(IN_ORDER)),
+            (writer.relax(coder, Writer::take_without_branches), Some(IN_ORDER)),
             (writer.offer(coder, true), None),
             (writer.accept(coder), Some(IN_ORDER)),
             (writer.offer(coder, false), None),
         ];
-        let [relax, offer, accept, every_vertex] =
+        let [relax, relax_thin, offer, accept, every_vertex] =
             passes.map(|(stmt, why)| self.derived_pass(stmt, &[], why));
-        StepKind::Propagate(Box::new(Frontier { relax, offer, accept, every_vertex, names, edge_columns }))
+        let frontier = Frontier { relax, relax_thin, offer, accept, every_vertex, names, edge_columns };
+        StepKind::Propagate(Box::new(frontier))
     }
 }
 
@@ -84,11 +86,11 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn relax(&self, coder: &mut Coder) -> Stmt {
+    fn relax(&self, coder: &mut Coder, take: fn(&Self, &mut Coder, Vec<Atom>)) -> Stmt {
         let pass = self.pass(coder, |coder, point| {
             let vertex = coder.load(self.names.vertices, point);
             coder.poke(self.names.waiting, vertex, Atom::bool(false));
-            self.each_offer(coder, vertex, |coder, sent| self.take(coder, sent, Self::look_ahead));
+            self.each_offer(coder, vertex, |coder, sent| take(self, coder, sent));
         });
         coder.statement(Vec::new(), pass)
     }
@@ -112,7 +114,7 @@ impl Writer<'_> {
         let pass = self.pass(coder, |coder, point| {
             let columns = [&self.names.vertices].into_iter().chain(&self.names.offers);
             let sent = columns.map(|&column| coder.load(column, point)).collect();
-            self.take(coder, sent, |_, _, _| ());
+            self.take(coder, sent);
         });
         coder.statement(Vec::new(), pass)
     }
@@ -152,23 +154,7 @@ impl Writer<'_> {
         inline(coder, &self.propagate.merge, [&old, &sent[1..]].concat())
     }
 
-    /// A narrow level waits for one miss of the cache after another, so a vertex that is queued has its edges fetched,
-    /// and what belongs to the vertices with nearby numbers, which are its likely neighbours.
-    fn look_ahead(&self, coder: &mut Coder, vertex: Atom) {
-        let Propagate { offsets, first_row, .. } = *self.propagate;
-        let row = coder.binary(Binary::Add, first_row, vertex);
-        let index = coder.load(offsets, row);
-        self.edge_columns.iter().for_each(|&column| coder.push(Vec::new(), Op::Prefetch { column, index }));
-        for (column, own) in self.names.values.iter().map(|&column| (column, vertex)).chain([(offsets, row)])
-        {
-            for distance in [-LINE, LINE] {
-                let index = coder.binary(Binary::Add, own, Atom::int(distance));
-                coder.push(Vec::new(), Op::Prefetch { column, index });
-            }
-        }
-    }
-
-    fn take(&self, coder: &mut Coder, sent: Vec<Atom>, when_queued: fn(&Self, &mut Coder, Atom)) {
+    fn take(&self, coder: &mut Coder, sent: Vec<Atom>) {
         let (Names { values, waiting, next, count, .. }, target) = (self.names, sent[0]);
         let merged = self.merged(coder, &sent);
         coder.when(merged[0], |coder| {
@@ -181,9 +167,33 @@ impl Writer<'_> {
                 coder.poke(*waiting, target, Atom::bool(true));
                 coder.poke(*next, length, target);
                 coder.poke(*count, Atom::int(0), longer);
-                when_queued(self, coder, target);
             });
         });
+    }
+
+    /// It also fetches the target's edges, since a narrow level would wait for one miss of the cache after another.
+    fn take_without_branches(&self, coder: &mut Coder, sent: Vec<Atom>) {
+        let (Names { values, waiting, next, count, .. }, target) = (self.names, sent[0]);
+        let merged = self.merged(coder, &sent);
+        let changes = merged[0];
+        for ((&column, old), &new) in values.iter().zip(self.value_of(coder, target)).zip(&merged[1..]) {
+            let value = coder.compute(Op::Select(changes, new, old));
+            coder.poke(column, target, value);
+        }
+        let waited = coder.load(*waiting, target);
+        let waits = coder.binary(Binary::Or, waited, changes);
+        coder.poke(*waiting, target, waits);
+
+        let is_new = coder.binary(Binary::Xor, waited, waits);
+        let added = coder.compute(Op::Select(is_new, Atom::int(1), Atom::int(0)));
+        let length = coder.load(*count, Atom::int(0));
+        let longer = coder.binary(Binary::Add, length, added);
+        coder.poke(*next, length, target);
+        coder.poke(*count, Atom::int(0), longer);
+
+        let row = coder.binary(Binary::Add, self.propagate.first_row, target);
+        let index = coder.load(self.propagate.offsets, row);
+        self.edge_columns.iter().for_each(|&column| coder.push(Vec::new(), Op::Prefetch { column, index }));
     }
 }
 

@@ -15,6 +15,8 @@ use crate::run::operands::Operands;
 
 /// A frontier with one in this many of the vertices is put in order, so that its edges are read in order.
 const DENSE: usize = 64;
+/// A frontier is thin if its vertices have at most this many edges on average.
+const THIN: usize = 4;
 /// The vertices from which the edges of a frontier are estimated.
 const SAMPLE: usize = 4;
 /// A device is sent all values for each level that it takes, so that must have an edge for each so many vertices.
@@ -115,7 +117,8 @@ impl Executor<'_> {
         let (frontier, threads) = (graph.frontier, self.team.threads());
         let batch_edges = BATCH_GRAINS * self.team.grain as usize;
         if threads == 1 || edges < 2 * batch_edges {
-            return self.on_frontier(frontier.relax, graph, queue, |run| run(points).map(drop));
+            let relax = if edges <= THIN * points.len() { frontier.relax_thin } else { frontier.relax };
+            return self.on_frontier(relax, graph, queue, |run| run(points).map(drop));
         }
         let batches = graph.with_degrees(|degree| {
             batches(&queue.current.ints()[..points.end], points.start, degree, batch_edges)

@@ -54,7 +54,7 @@ impl Graph<'_> {
 
 impl Queue {
     fn new(vertices: usize) -> Option<Queue> {
-        let [current, next] = [(); 2].map(|()| Memory::new(ScalarType::Int, vertices));
+        let [current, next] = [(); 2].map(|()| Memory::new(ScalarType::Int, vertices + 1));
         let (count, waiting) =
             (Memory::zeros(ScalarType::Int, 1)?, Memory::zeros(ScalarType::Bool, vertices)?);
         Some(Queue { current: current?, next: next?, count, waiting })
@@ -84,7 +84,7 @@ impl Executor<'_> {
         let Cut { rows: vertices, eligible, .. } = every_vertex.cut;
         self.balance(&every_vertex)?;
         drop(every_vertex);
-        self.have_code(&[frontier.relax, frontier.offer, frontier.accept])?;
+        self.have_code(&[frontier.relax, frontier.relax_thin, frontier.offer, frontier.accept])?;
         let own = Cut::of_array(vertices).rank(&self.team, self.transport.rank());
         let (values, reads) = Default::default();
         let mut graph = Graph { args, propagate, frontier, vertices, own, eligible, values, reads };
