@@ -124,7 +124,7 @@ impl Device {
         }
         if steps.iter().any(|step| codegen::has_layout(step)) {
             self.packer =
-                Some(self.entry(program, "spp_pack", &[&[ZERO, ZERO, ZERO, NULL, NULL, ZERO, NULL]], 0)?);
+                Some(self.entry(program, "spp_pack", &[&[ZERO; 4], &[NULL, NULL, ZERO, NULL]], 0)?);
         }
         self.queue.finish()
     }

@@ -180,6 +180,10 @@ impl Device {
             .map_err(Error::driver("copy data on the device"))
     }
 
+    pub fn await_kernels(&self) -> Result<(), Error> {
+        self.stopwatch.borrow().await_launches().map_err(Error::driver("run a kernel"))
+    }
+
     /// Waits for the queue, and gives the seconds in each step's kernels since the last call.
     pub fn finish(&self) -> Result<Vec<(StepId, f64)>, Error> {
         self.queue.finish().map_err(Error::driver("run a kernel"))?;

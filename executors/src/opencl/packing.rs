@@ -53,10 +53,14 @@ impl Device {
         packed: &Buffer,
         unpacks: bool,
     ) -> Result<(), Error> {
-        let at =
-            self.filled(elements.runs().iter().cloned().flatten().flat_map(i64::to_ne_bytes).collect())?;
-        let count = at.window().len();
-        let head = [word(count), word(whole.bytes_of(1)), word(unpacks.into()), pointer(Some(&at))];
+        let (mut starts, mut count) = (Vec::new(), 0);
+        for run in elements.indices() {
+            starts.extend([count, run.start].map(|start| (start as i64).to_ne_bytes()).as_flattened());
+            count += run.len();
+        }
+        let (runs, starts) = (elements.runs().len(), self.filled(starts)?);
+        let head =
+            [word(count), word(whole.bytes_of(1)), word(unpacks.into()), word(runs), pointer(Some(&starts))];
         let parameters = [&head[..], &column(Some(whole)), &[pointer(Some(packed))]].concat();
         let launched = self.queue.launch(&packer.kernel, &parameters, count, packer.group);
         launched.map(drop).map_err(Error::driver("pack scattered elements"))

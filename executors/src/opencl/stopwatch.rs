@@ -43,6 +43,10 @@ impl Stopwatch {
         if self.pending.len() < MOST_PENDING { Ok(()) } else { self.resolve(MOST_PENDING / 2) }
     }
 
+    pub(super) fn await_launches(&self) -> Result<()> {
+        self.pending.last().map_or(Ok(()), |(_, launch)| launch.wait())
+    }
+
     /// The totals since the last call.
     pub(super) fn take(&mut self) -> Result<Vec<(StepId, f64)>> {
         self.resolve(self.pending.len())?;

@@ -32,6 +32,8 @@ impl Executor<'_> {
             if moved.is_empty() {
                 continue;
             }
+            // The transfer would wait for them too, but their time is not its own.
+            self.devices[device].await_kernels()?;
             let started = Instant::now();
             self.devices[device].download_set(buffer, &moved, host)?;
             array.on_host = array.on_host.union(&moved);
