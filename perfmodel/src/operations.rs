@@ -32,9 +32,11 @@ pub enum Class {
     Neighbour,
     /// A branch, or the end of a loop, that the processor does not foresee.
     Branch,
-    /// Waiting for the result of one float addition. It overlaps with all other work.
+    /// Waiting for the result of one float multiplication. It overlaps with all other work.
     Latency,
-    /// The same for the result of a function.
+    /// The same for an addition, for both in one instruction, and for a function.
+    SumLatency,
+    FusedLatency,
     Awaited,
     /// What a read costs extra when the next point does not read the next element.
     Apart,
@@ -71,20 +73,23 @@ pub enum Class {
 }
 
 /// A figure for each class: a count, or a cost. In a profile it is a table, in which a missing class costs nothing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "BTreeMap<Class, f64>", into = "BTreeMap<Class, f64>")]
 pub struct PerClass(pub [f64; Class::ALL.len()]);
 
 impl Class {
     #[rustfmt::skip]
-    pub const ALL: [Class; 32] = {
+    pub const ALL: [Class; 34] = {
         use Class::*;
         [
-            Vector, Converting, Masked, Scalar, Chained, Sliced, Banded, Tiled, Row, Edge, Neighbour, Branch, Latency, Awaited,
-            Apart, Append, Extreme, Divide, Root, ScalarRoot, Function, Logarithm, Trigonometric, FarTrigonometric, Erf, FarErf,
-            Power, Special, Random, Sort, DirectSort, Group,
+            Vector, Converting, Masked, Scalar, Chained, Sliced, Banded, Tiled, Row, Edge, Neighbour, Branch, Latency,
+            SumLatency, FusedLatency, Awaited, Apart, Append, Extreme, Divide, Root, ScalarRoot, Function, Logarithm,
+            Trigonometric, FarTrigonometric, Erf, FarErf, Power, Special, Random, Sort, DirectSort, Group,
         ]
     };
+
+    pub(crate) const WAITS: [Class; 4] =
+        [Class::Latency, Class::SumLatency, Class::FusedLatency, Class::Awaited];
 
     pub(crate) fn is_wide(self) -> bool {
         matches!(self, Class::Vector | Class::Converting | Class::Masked)
@@ -93,7 +98,8 @@ impl Class {
     /// Roughly, the places that one takes among the instructions that a processor looks ahead.
     fn instructions(self) -> f64 {
         match self {
-            Class::Latency | Class::Awaited | Class::Branch | Class::Apart => 0.0,
+            Class::Branch | Class::Apart => 0.0,
+            _ if Class::WAITS.contains(&self) => 0.0,
             Class::Random => 10.0,
             _ if (Class::Function..=Class::Special).contains(&self) => 50.0,
             _ => 1.0,
@@ -126,6 +132,12 @@ impl PerClass {
 
     pub fn add(&mut self, other: PerClass) {
         self.0.iter_mut().zip(other.0).for_each(|(own, more)| *own += more);
+    }
+}
+
+impl Default for PerClass {
+    fn default() -> PerClass {
+        PerClass([0.0; Class::ALL.len()])
     }
 }
 

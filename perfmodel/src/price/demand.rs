@@ -208,7 +208,7 @@ fn each_point(census: &Census, part: &Part) -> PerClass {
             operations.reclassify(class, if is_banded { Class::Banded } else { Class::Sliced });
         }
         // The rows of a slice are equally long, lie side by side, and overlap each other's waiting.
-        for class in [Class::Row, Class::Branch, Class::Latency, Class::Apart] {
+        for class in [Class::Row, Class::Branch, Class::Apart].into_iter().chain(Class::WAITS) {
             operations[class] = 0.0;
         }
     }

@@ -101,7 +101,7 @@ impl Demand {
     fn limits(&self, rates: &Rates, cores: usize, speed: f64) -> Limits {
         let cost = |class| self.operations[class] * rates.operation_ns[class] * NANO / speed;
         let dividing = cost(Class::Divide) + cost(Class::Root) + cost(Class::ScalarRoot);
-        let (waiting, branching) = (cost(Class::Latency) + cost(Class::Awaited), cost(Class::Branch));
+        let (waiting, branching) = (Class::WAITS.map(cost).iter().sum::<f64>(), cost(Class::Branch));
         let all = self.operations.dot(&rates.operation_ns) * NANO / speed;
         let loading = cost(Class::Neighbour);
         Limits {
@@ -168,6 +168,15 @@ impl Cpu {
         };
         busy.seconds += self.enough_for(threads).map_or(0.0, between_threads) * NANO;
         busy
+    }
+
+    /// What so many `writes` at random over `bytes` cost extra on several threads. A line that another core has
+    /// written takes two trips to the cache that they share.
+    pub(crate) fn contention(&self, writes: f64, bytes: f64, threads: usize) -> f64 {
+        let Some(&[own_kib, _]) = self.caches_kib.last_chunk() else { return 0.0 };
+        let (own, threads) = (1024.0 * own_kib as f64, threads.min(self.cores) as f64);
+        let elsewhere = (1.0 - 1.0 / threads) * (threads * own / bytes).min(1.0);
+        2.0 * writes / threads * elsewhere * self.rates.chased_ns.at(2.0 * own) * NANO
     }
 
     /// The seconds of starting and joining `threads` threads that each have a core.

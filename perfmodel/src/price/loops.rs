@@ -1,7 +1,9 @@
 //! The price of a loop whose trips run side by side, and of a `propagate`.
 
+use scl_lang::ir::Var;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::{Activity, Entry};
+use spp_placement::plan::StepId;
 use spp_placement::walk::{Order, Propagation, SharedLoop, Value};
 
 use super::kernel::{Demand, WORD};
@@ -47,10 +49,14 @@ impl<'p> Pricer<'_, 'p> {
         };
         assumption.into_iter().for_each(|text| self.assume(site, text.into()));
         let (trips, is_inspected) = (launch.cut.size(), matches!(order, Order::Inspected { .. }));
+        let (step, threads) = (launch.args.step.id, launch.threads(&self.units.team, &(0..trips)));
         let (totals, seconds) = self.timing(|this| this.price_pass(launch));
         let extra = seconds * ((1.0 + overhead) * if on_each_rank { ranks } else { 1.0 } - 1.0);
         self.spend(Bound::Arithmetic, extra);
         self.prolong(extra);
+        if matches!(order, Order::Inspected { .. } | Order::Speculative) {
+            changed.iter().for_each(|(var, column)| self.contend(step, (*var, column), trips, threads));
+        }
         if is_inspected && ranks > 1.0 {
             self.hand_to_ranks(trips * changed.len(), &TELLING);
         }
@@ -87,6 +93,17 @@ impl<'p> Pricer<'_, 'p> {
             column.borrow_mut().copies[0].valid = self.own_block(vertices);
         }
         results
+    }
+
+    /// Threads that write all over a column take its lines from each other's caches, as far as those hold it.
+    fn contend(&mut self, step: StepId, (var, column): (Var, &Column<'p>), trips: usize, threads: usize) {
+        let Some(traffic) = self.censuses.get(&step).and_then(|census| census.traffic.get(&var)) else {
+            return;
+        };
+        let jumps = (traffic.accesses * traffic.scattered).min(1.0) * (trips / self.units.team.ranks) as f64;
+        let seconds = self.units.profile.cpu.contention(jumps, traffic.span * column.borrow().width, threads);
+        self.spend(Bound::Memory, seconds);
+        self.prolong(seconds);
     }
 
     /// Every rank deals with so many elements, which travel with their indices.

@@ -134,8 +134,9 @@ impl Interpreter<'_> {
         let plain = if depth.length() > cycle.length() { depth } else { cycle }.times(trips);
         let on_cpu = if looping.laned { cycle.times(trips / LANES) } else { plain.times(narrow[0]) };
         let chains = [on_cpu, plain.times(narrow[1])];
-        self.count_apart(Classes::both(Class::Latency), chains.map(|chain| chain.latency));
-        self.count_apart(Classes::both(Class::Awaited), chains.map(|chain| chain.calls));
+        for (k, class) in Class::WAITS.into_iter().enumerate() {
+            self.count_apart(Classes::both(class), chains.map(|chain| chain.0[k]));
+        }
         let trips = self.weight * trips * waiting;
         for column in &recurrence.chased {
             self.localities.get_mut(column).into_iter().for_each(|locality| locality.chased += trips);

@@ -1,17 +1,18 @@
 //! How long each trip of a loop waits for the one before: the longest cycle of operations that each need the result
-//! of the last. Times are in float additions, whose ratios differ little between processors.
+//! of the last. Times are in float multiplications.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Op, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
 
 use super::forwarding::forwarded;
+use crate::operations::Class;
 
 /// The trips that are followed, of which the later half is measured.
 const TRIPS: usize = 4;
 const CYCLE: f64 = 1.0 / 3.0;
-/// What a call is taken to take in finding the longest cycle.
-const CALL: f64 = 15.0;
+/// What each of the waits is taken to take in finding the longest cycle.
+const USUAL: Waits = [1.0, 0.9, 1.0 + CYCLE, 15.0];
 /// Longer than any cycle without a load in it.
 const FAR: f64 = 1e6;
 
@@ -22,13 +23,12 @@ pub struct Recurrence {
     pub chased: Vec<Var>,
 }
 
-/// Operations that each need the result of the last.
+/// A figure for each of [`Class::WAITS`], whose ratios differ between processors and libraries.
+type Waits = [f64; Class::WAITS.len()];
+
+/// Operations that each need the result of the last. Those without a class of their own count as multiplications.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Chain {
-    /// Of all but the calls of functions, whose times differ between libraries.
-    pub latency: f64,
-    pub calls: f64,
-}
+pub struct Chain(pub Waits);
 
 struct Timeline<'a> {
     vars: &'a Vars,
@@ -39,7 +39,7 @@ struct Timeline<'a> {
     sums: FxHashSet<Var>,
     /// The load that is taken to be [`FAR`].
     slow: Option<Var>,
-    call: f64,
+    waits: Waits,
     forwarded: &'a [(Var, Atom)],
 }
 
@@ -51,50 +51,57 @@ impl Recurrence {
         let stored = forwarded.iter().filter_map(|(_, value)| value.var());
         let carried: &[Var] = &carried.iter().copied().chain(stored.clone()).collect::<Vec<_>>();
         let next: &[Atom] = &next.iter().copied().chain(stored.map(Atom::from)).collect::<Vec<_>>();
-        let cycle = |slow, call| {
-            let mut timeline = Timeline { forwarded: &forwarded, ..Timeline::new(carried, vars, slow, call) };
+        let cycle = |slow, waits| {
+            let mut timeline =
+                Timeline { forwarded: &forwarded, ..Timeline::new(carried, vars, slow, waits) };
             let ends: Vec<f64> = (0..TRIPS).map(|_| timeline.trip(carried, body, next)).collect();
             (ends[TRIPS - 1] - ends[TRIPS / 2 - 1]).max(0.0) / (TRIPS / 2) as f64
         };
         let mut chased = Vec::new();
         body.walk(&mut |stmt| match stmt.op {
-            Op::Load { column, .. } if cycle(Some(stmt.results[0]), CALL) > FAR / 4.0 => chased.push(column),
+            Op::Load { column, .. } if cycle(Some(stmt.results[0]), USUAL) > FAR / 4.0 => chased.push(column),
             _ => {}
         });
-        Recurrence { cycle: Chain::timed(|call| cycle(None, call)), chased }
+        Recurrence { cycle: Chain::timed(|waits| cycle(None, waits)), chased }
     }
 }
 
 impl Chain {
     /// The longest within one trip of `body`, which starts from `indices`.
     pub fn through(indices: &[Var], body: &Block, vars: &Vars) -> Chain {
-        Chain::timed(|call| {
-            let mut timeline = Timeline::new(indices, vars, None, call);
+        Chain::timed(|waits| {
+            let mut timeline = Timeline::new(indices, vars, None, waits);
             timeline.block(body);
             timeline.ready.into_values().fold(0.0, f64::max)
         })
     }
 
     pub fn length(self) -> f64 {
-        self.latency + CALL * self.calls
+        self.0.iter().zip(USUAL).map(|(count, each)| count * each).sum()
     }
 
     pub fn times(self, factor: f64) -> Chain {
-        Chain { latency: factor * self.latency, calls: factor * self.calls }
+        Chain(self.0.map(|count| factor * count))
     }
 
-    /// `length` gives its length from that of a call.
-    fn timed(length: impl Fn(f64) -> f64) -> Chain {
-        let whole = length(CALL);
-        let calls = length(CALL + 1.0) - whole;
-        Chain { latency: (whole - CALL * calls).max(0.0), calls }
+    /// `length` gives its length from the time of each wait. How that grows with one of them tells their number.
+    fn timed(length: impl Fn(Waits) -> f64) -> Chain {
+        const NUDGE: f64 = 1.0 / 1024.0;
+        let (whole, mut chain) = (length(USUAL), Chain::default());
+        for k in 1..USUAL.len() {
+            let mut waits = USUAL;
+            waits[k] += NUDGE;
+            chain.0[k] = (length(waits) - whole) / NUDGE;
+        }
+        chain.0[0] = (whole - chain.length()).max(0.0);
+        chain
     }
 }
 
 impl<'a> Timeline<'a> {
-    fn new(first: &[Var], vars: &'a Vars, slow: Option<Var>, call: f64) -> Timeline<'a> {
+    fn new(first: &[Var], vars: &'a Vars, slow: Option<Var>, waits: Waits) -> Timeline<'a> {
         let (ready, (products, sums)) = (first.iter().map(|&var| (var, 0.0)).collect(), Default::default());
-        Timeline { vars, ready, products, sums, slow, call, forwarded: &[] }
+        Timeline { vars, ready, products, sums, slow, waits, forwarded: &[] }
     }
 
     /// Gives when the last carried value is ready.
@@ -110,6 +117,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn block(&mut self, block: &Block) {
+        let [_, _, fused, _] = self.waits;
         for stmt in &block.stmts {
             if let Op::If { then, otherwise, .. } = &stmt.op {
                 // A processor runs ahead of a condition.
@@ -124,11 +132,11 @@ impl<'a> Timeline<'a> {
                     self.forwarded.iter().filter(|(load, _)| *load == result).map(|&(_, value)| value);
                 let stored: Vec<Atom> = stored.collect();
                 let (operands, takes) = match self.fused(&stmt.op) {
-                    _ if !stored.is_empty() => (stored, latency(&stmt.op, false, self.call)),
+                    _ if !stored.is_empty() => (stored, latency(&stmt.op, false, self.waits)),
                     _ if self.slow == Some(result) => (stmt.op.operands(), FAR),
                     _ if self.wraps(&stmt.op) => (stmt.op.operands(), 2.0 * CYCLE),
-                    Some(operands) => (operands, 1.0 + CYCLE),
-                    None => (stmt.op.operands(), latency(&stmt.op, ty.is_float(), self.call)),
+                    Some(operands) => (operands, fused),
+                    None => (stmt.op.operands(), latency(&stmt.op, ty.is_float(), self.waits)),
                 };
                 if let (Op::Binary(Binary::Mul, a, b), true) = (&stmt.op, ty.is_float()) {
                     self.products.insert(result, [*a, *b]);
@@ -153,10 +161,10 @@ impl<'a> Timeline<'a> {
     }
 }
 
-fn latency(op: &Op, is_float: bool, call: f64) -> f64 {
+fn latency(op: &Op, is_float: bool, [_, sum, _, call]: Waits) -> f64 {
     use Binary::*;
     match *op {
-        Op::Binary(Add | Sub, ..) if is_float => 1.0,
+        Op::Binary(Add | Sub, ..) if is_float => sum,
         Op::Binary(Mul, ..) => 1.0,
         // A NaN must win, which takes a comparison and a choice as well.
         Op::Binary(Min | Max, ..) if is_float => 2.5,

@@ -17,6 +17,14 @@ fn sweeps(side: usize, attributes: &str) -> String {
     )
 }
 
+/// A thousand chains of a thousand steps.
+fn chains(step: &str) -> String {
+    format!(
+        "kernel f(x: f64) -> f64 {{ let y = x; for k in 0..1000 {{ y = {step}; }} y }}
+         input n: int = 1000; output s = sum(tabulate(n, |i| f(1e-4 * i)));"
+    )
+}
+
 fn on_one_thread(text: &str, profile: &Profile) -> f64 {
     predict(&plan(text), profile, "cpu:1").phases.run
 }
@@ -33,15 +41,34 @@ fn halos(prediction: &Prediction) -> (f64, f64) {
 fn calls_in_a_chain_wait_for_each_other() {
     let mut profile = Profile::example();
     profile.cpu.rates.operation_ns[Class::Awaited] = 100.0;
-    let run = |step: &str| {
-        let text = format!(
-            "kernel f(x: f64) -> f64 {{ let y = x; for k in 0..1000 {{ y = {step}; }} y }}
-             input n: int = 1000; output s = sum(tabulate(n, |i| f(1e-4 * i)));"
-        );
-        on_one_thread(&text, &profile)
-    };
+    let run = |step: &str| on_one_thread(&chains(step), &profile);
     assert_near(run("exp(-y)"), 1e6 * 100e-9, 0.05);
     assert!(run("y + exp(-x * k)") < 0.5 * run("exp(-y)"));
+}
+
+#[test]
+fn sums_and_products_in_a_chain_each_have_their_own_wait() {
+    let mut profile = Profile::example();
+    for (class, ns) in [(Class::SumLatency, 20.0), (Class::Latency, 50.0), (Class::FusedLatency, 130.0)] {
+        profile.cpu.rates.operation_ns[class] = ns;
+    }
+    for (step, ns) in [("y + x - 0.3", 40.0), ("3.9 * y * (1.0 - y)", 100.0), ("y * y + x", 130.0)] {
+        assert_near(on_one_thread(&chains(step), &profile), 1e6 * ns * 1e-9, 0.2);
+    }
+}
+
+#[test]
+fn cores_that_write_all_over_a_cached_array_take_its_lines_from_each_other() {
+    let gain = |index: &str| {
+        let plan = plan(&format!(
+            "input n: int = 50_000; input at: [int] = tabulate(n, |j| {index}); input a: [f64] = fill(n, 1.0);
+             for trip in 0..100 {{ for j in 0..n {{ a[at[j]] = exp(-a[at[j]]); }} }} output first = a[0];"
+        ));
+        let [one, two] =
+            ["cpu:1", "cpu:2"].map(|place| predict(&plan, &Profile::example(), place).phases.run);
+        one / two
+    };
+    assert!(gain("j") > 1.5 && gain("j * 7919 % n") < 1.3, "{} {}", gain("j"), gain("j * 7919 % n"));
 }
 
 #[test]
