@@ -28,12 +28,12 @@ macro_rules! groups {
 pub const ALL: &[Program] = groups! {
     "core": [
         "cg", "power", "bodies", "options", "escape", "darts", "pagerank", "lookup", "rescale", "records",
-        "clusters", "pendulums", "regression", "routes",
+        "clusters", "pendulums", "regression", "routes", "taps", "drag", "springs",
     ],
     "stencils": ["heat", "jacobi", "cube", "life", "wave", "strips"],
     "tasks": ["rows", "stages", "signals", "rods", "blocks", "halves", "workers", "ranking"],
     "loops": ["shuffle", "sweep", "tally", "search"],
-    "unseen": ["taps", "drag", "springs"],
+    "unseen": ["anomalies", "kepler", "reaction"],
 };
 
 /// Those with one of `names`, or in a group with one; all if there are none.
