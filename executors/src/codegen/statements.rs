@@ -6,7 +6,7 @@ use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var};
 use scl_lang::scalar::Binary;
 use spp_placement::lifetimes::{Lifetimes, initial_moves, moves};
 
-use super::emitter::Emitter;
+use super::emitter::{Dialect, Emitter};
 
 impl<'a> Emitter<'a> {
     /// Emits a block that owns the columns among `owned`, and gives an expression for each yield.
@@ -134,7 +134,11 @@ impl<'a> Emitter<'a> {
         let enter = (repeat.enter != Atom::bool(true)).then(|| self.atom(repeat.enter));
         let below = repeat.limit.map(|limit| format!("{counter} < {}", self.atom(limit)));
         let condition = enter.into_iter().chain(below).collect::<Vec<_>>().join(" && ");
+        let stays_scalar = self.dialect == Dialect::C && self.plan.tree.reproducible && folds_groups(repeat);
         self.braces(format!("for (long {counter} = 0; {condition}; {counter}++)"), |this| {
+            if stays_scalar {
+                this.line("SPP_PLAIN_LOOP");
+            }
             this.define_all(&repeat.params, &state);
             let values = this.block(&repeat.body, &repeat.params);
             this.assign_all(&state, &values[1..]);
@@ -172,4 +176,11 @@ impl<'a> Emitter<'a> {
             this.assign_all(&places, &values);
         });
     }
+}
+
+/// Whether each trip has a loop of a fixed length. Vectors would have to transpose its elements, which takes longer
+/// than combining them.
+fn folds_groups(repeat: &Loop) -> bool {
+    let is_group = |inner: &Loop| matches!(inner.limit, Some(Atom::Const(_)));
+    repeat.body.stmts.iter().any(|stmt| matches!(&stmt.op, Op::Loop(inner) if is_group(inner)))
 }
