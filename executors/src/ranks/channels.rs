@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use super::{Board, Transport};
+use super::{Board, Meanwhile, Transport};
 
 const PEER_GONE: &str = "bug in spp: a rank ended while another was talking to it";
 
@@ -80,12 +80,12 @@ impl Transport for Channels {
         &self,
         sends: &[(usize, &[u8])],
         receives: &mut [(usize, &mut [u8])],
-        meanwhile: &mut dyn FnMut(),
+        meanwhile: Meanwhile,
     ) {
         for &(peer, bytes) in sends.iter().filter(|(_, bytes)| !bytes.is_empty()) {
             self.to[peer].send(bytes.to_vec()).expect(PEER_GONE);
         }
-        meanwhile();
+        meanwhile(&mut || ());
         for (peer, bytes) in receives.iter_mut().filter(|(_, bytes)| !bytes.is_empty()) {
             bytes.copy_from_slice(&self.from[*peer].recv().expect(PEER_GONE));
         }

@@ -6,7 +6,7 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
 
 use super::window::Window;
-use super::{Board, Error, Transport};
+use super::{Board, Error, Meanwhile, Transport};
 
 /// MPI counts with 32-bit ints, so a longer message travels in pieces, which MPI keeps in order.
 const PIECE_BYTES: usize = if cfg!(test) { 1 << 16 } else { 1 << 30 };
@@ -59,7 +59,7 @@ impl Transport for Mpi {
         &self,
         sends: &[(usize, &[u8])],
         receives: &mut [(usize, &mut [u8])],
-        meanwhile: &mut dyn FnMut(),
+        meanwhile: Meanwhile,
     ) {
         request::scope(|scope| {
             let mut requests = Vec::with_capacity(sends.len() + receives.len());
@@ -72,7 +72,9 @@ impl Transport for Mpi {
                 let peer = self.world.process_at_rank(*peer as i32);
                 requests.extend(bytes.chunks(PIECE_BYTES).map(|piece| peer.immediate_send(scope, piece)));
             }
-            meanwhile();
+            meanwhile(&mut || {
+                requests = requests.drain(..).filter_map(|request| request.test().err()).collect();
+            });
             requests.into_iter().for_each(|request| request.wait_without_status());
         });
     }

@@ -57,20 +57,24 @@ pub trait Transport {
     /// Sends and receives at once, so that no order of peers can deadlock. Each list names another rank at
     /// most once. Both ends know a message's length, and either may leave out an empty one.
     fn exchange(&self, sends: &[(usize, &[u8])], receives: &mut [(usize, &mut [u8])]) {
-        self.exchange_during(sends, receives, &mut || ());
+        self.exchange_during(sends, receives, &mut |_| ());
     }
 
-    /// The same, calling `meanwhile` once the messages are on their way. That must not use the transport.
+    /// The same, calling `meanwhile` once the messages are on their way.
     fn exchange_during(
         &self,
         sends: &[(usize, &[u8])],
         receives: &mut [(usize, &mut [u8])],
-        meanwhile: &mut dyn FnMut(),
+        meanwhile: Meanwhile,
     );
 
     /// Ends every rank, without waiting for any.
     fn abort(&self, status: i32) -> !;
 }
+
+/// Work to do while messages travel, which must not use the transport. It should call what it is given now and then:
+/// most MPI libraries move a long message only while they are being called.
+pub type Meanwhile<'a> = &'a mut dyn FnMut(&mut dyn FnMut());
 
 /// Words that every thread of every rank on one node can reach without a message.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::slice;
 
-use super::{Board, Transport};
+use super::{Board, Meanwhile, Transport};
 
 pub struct Subset<'a> {
     whole: &'a dyn Transport,
@@ -55,7 +55,7 @@ impl Transport for Subset<'_> {
         &self,
         sends: &[(usize, &[u8])],
         receives: &mut [(usize, &mut [u8])],
-        meanwhile: &mut dyn FnMut(),
+        meanwhile: Meanwhile,
     ) {
         let first = self.ranks.start;
         let sends: Vec<_> = sends.iter().map(|&(peer, bytes)| (first + peer, bytes)).collect();

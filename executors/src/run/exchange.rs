@@ -15,7 +15,7 @@ use spp_placement::ranges::Ranges;
 use super::Error;
 use super::array::{Array, Column, Home};
 use super::executor::{Executor, Stop};
-use crate::ranks::Transport;
+use crate::ranks::{Meanwhile, Transport};
 
 /// Gaps of at most this many elements are sent along, since copying a run costs about as much.
 const GAP: i64 = 8;
@@ -65,7 +65,7 @@ impl Post {
     }
 
     /// Sends and receives the messages that are not empty.
-    fn swap(&mut self, transport: &dyn Transport, meanwhile: &mut dyn FnMut()) {
+    fn swap(&mut self, transport: &dyn Transport, meanwhile: Meanwhile) {
         let sends = self.outgoing.iter().filter(|(_, bytes)| !bytes.is_empty());
         let receives = self.incoming.iter_mut().filter(|(_, bytes)| !bytes.is_empty());
         let sends: Vec<_> = sends.map(|(rank, bytes)| (*rank, &bytes[..])).collect();
@@ -105,7 +105,7 @@ impl Executor<'_> {
             self.bring_to_host(array, &schedule.sent)?;
             let (started, mut post) = (Instant::now(), Post::default());
             post.pack(array, schedule);
-            post.swap(self.transport, &mut || ());
+            post.swap(self.transport, &mut |_| ());
             self.unpack(&mut post, array, schedule, started)?;
         }
         Ok(())
@@ -116,13 +116,13 @@ impl Executor<'_> {
     pub(super) fn exchange_during(
         &mut self,
         exchanges: &[(Column, Rc<Schedule>)],
-        mut meanwhile: impl FnMut(&Self),
+        mut meanwhile: impl FnMut(&Self, &mut dyn FnMut()),
     ) -> Result<Duration, Stop> {
         let (started, mut post, mut worked) = (Instant::now(), Post::default(), Duration::ZERO);
         exchanges.iter().for_each(|(column, schedule)| post.pack(&column.borrow(), schedule));
-        post.swap(self.transport, &mut || {
+        post.swap(self.transport, &mut |progress| {
             let since = Instant::now();
-            meanwhile(self);
+            meanwhile(self, progress);
             worked = since.elapsed();
         });
         let mut since = started + worked;
@@ -272,7 +272,7 @@ pub(super) fn all_to_all(transport: &dyn Transport, mut outgoing: Vec<Vec<u8>>) 
     let lengths = gather(transport, &outgoing.iter().map(|bytes| bytes.len() as u64).collect::<Vec<_>>());
     let incoming = (0..ranks).map(|rank| (rank, vec![0; lengths[rank * ranks + me] as usize])).collect();
     let mut post = Post { outgoing: outgoing.into_iter().enumerate().collect(), incoming };
-    post.swap(transport, &mut || ());
+    post.swap(transport, &mut |_| ());
     post.incoming.insert(me, own);
     post.incoming.into_values().collect()
 }

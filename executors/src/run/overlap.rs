@@ -17,6 +17,9 @@ use super::executor::{Executor, Stop};
 use super::pass::Output;
 use crate::slices::Slices;
 
+/// The interior is run in up to this many stages, between which the messages are moved on.
+const MOST_STAGES: usize = 8;
+
 /// The exchanges that a pass has put off.
 #[derive(Default)]
 pub(super) struct Ghosts {
@@ -55,9 +58,16 @@ impl Executor<'_> {
         let interior = slices.map_or(ghosts.interior.clone(), |own| own.layout.within(&ghosts.interior));
         let interior = if interior.is_empty() { part.start..part.start } else { interior };
         let mut inner = Ok(Vec::new());
-        let waited = self.exchange_during(&ghosts.exchanges, |this| {
+        let waited = self.exchange_during(&ghosts.exchanges, |this, progress| {
             let _span = (!interior.is_empty()).then(|| this.recorder.span(launch.args.step.id, "interior"));
-            inner = run(this, slice::from_ref(&interior));
+            inner = this.stages(&interior, launch.cut.width, slices).try_fold(
+                Vec::new(),
+                |mut batches, stage| {
+                    batches.extend(run(this, &[stage])?);
+                    progress();
+                    Ok(batches)
+                },
+            );
         })?;
         let all = inner.and_then(|mut batches| {
             batches.extend(run(self, &[part.start..interior.start, interior.end..part.end])?);
@@ -65,5 +75,24 @@ impl Executor<'_> {
             Ok(batches)
         });
         Ok((all, waited))
+    }
+
+    /// Cuts `interior` into whole rows of `width` points, or whole windows of `slices`.
+    fn stages(
+        &self,
+        interior: &Range<usize>,
+        width: usize,
+        slices: Option<&Slices>,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let count = (interior.len() / (self.team.grain as usize * self.team.threads())).clamp(1, MOST_STAGES);
+        let edge = move |k: usize| {
+            let point = interior.start + interior.len() / width * k / count * width;
+            match slices {
+                _ if k == count => interior.end,
+                Some(own) if k > 0 => own.layout.within(&(point..interior.end)).start,
+                _ => point,
+            }
+        };
+        (0..count).map(move |k| edge(k)..edge(k + 1))
     }
 }
