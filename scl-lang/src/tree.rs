@@ -113,8 +113,8 @@ pub struct Kernel {
     pub result: Type,
     /// Its Rhai text, braces included.
     pub body: Span,
-    /// The kernels that it can call, each under its name in this kernel's file.
-    pub visible: Vec<KernelId>,
+    /// The kernels that its file can see and its text names.
+    pub named: Vec<KernelId>,
 }
 
 #[derive(Clone, Debug)]

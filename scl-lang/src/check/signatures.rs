@@ -9,7 +9,8 @@ use super::modules::path_beside;
 use super::names::{RoutineId, all_distinct};
 use super::values::{Callable, Code, Kind};
 use crate::diagnostic::Diagnostic;
-use crate::source::FileId;
+use crate::kernel::words;
+use crate::source::Span;
 use crate::syntax::ast::{self, RoutineBody};
 use crate::tree::{Body, Extern, ExternId, ExternParam, Kernel, KernelId, Language, Local, Mode, Obstacle};
 use crate::types::Type;
@@ -200,16 +201,16 @@ impl<'a> Checker<'a> {
         let result = self.instantiate_as_declared(id, &types)?;
         let names = ast.params.iter().flat_map(|param| param.pattern.names());
         let params = names.zip(types).map(|(name, ty)| Local { name: name.text.clone(), ty }).collect();
-        let visible = self.visible_kernels(body.file);
-        Some(Kernel { name: ast.name.text.clone(), span: ast.name.span, params, result, body, visible })
+        let named = self.kernels_named_in(body);
+        Some(Kernel { name: ast.name.text.clone(), span: ast.name.span, params, result, body, named })
     }
 
-    fn visible_kernels(&self, file: FileId) -> Vec<KernelId> {
-        let kernel = |name| match self.routine_names.meanings(file, name).as_slice() {
+    fn kernels_named_in(&self, body: Span) -> Vec<KernelId> {
+        let kernel = |name| match self.routine_names.meanings(body.file, name).as_slice() {
             [(_, routine)] => self.routines[routine.0].kernel,
             _ => None,
         };
-        let mut kernels: Vec<_> = self.routine_names.visible(file).into_iter().filter_map(kernel).collect();
+        let mut kernels: Vec<_> = words(self.sources.text(body)).filter_map(kernel).collect();
         kernels.sort_by_key(|kernel| kernel.0);
         kernels.dedup();
         kernels

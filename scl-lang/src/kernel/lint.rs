@@ -9,6 +9,7 @@ use super::engine::FORBIDDEN;
 use super::script::{Script, as_call, suggest};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
+use crate::tree::Kernel;
 
 /// Functions that Rhai's evaluator handles itself, so that no engine lists them.
 const INTRINSIC: [&str; 7] = ["Fn", "call", "curry", "type_of", "is_shared", "is_def_var", "is_def_fn"];
@@ -17,7 +18,14 @@ const ARITHMETIC: [&str; 6] = ["+", "-", "*", "/", "%", "**"];
 /// The names and arities of the engine's functions.
 type Library = BTreeSet<(String, usize)>;
 
-pub fn check(script: &Script, library: &Library) -> Vec<Diagnostic> {
+/// What a name may have been meant for.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub library: &'a Library,
+    pub kernels: &'a [Kernel],
+}
+
+pub fn check(script: &Script, known: Known) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
     // A method may be a closure that an object map holds.
     let mut has_closures = false;
@@ -28,11 +36,11 @@ pub fn check(script: &Script, library: &Library) -> Vec<Diagnostic> {
         }
         Some((_, Some((call, position)))) => {
             diagnostics
-                .extend(script.locate(position).and_then(|span| check_call(script, library, call, span)));
+                .extend(script.locate(position).and_then(|span| check_call(script, known, call, span)));
         }
         Some((ASTNode::Expr(Expr::MethodCall(call, position)), _)) if !has_closures => {
             diagnostics
-                .extend(script.locate(*position).and_then(|span| check_method(script, library, call, span)));
+                .extend(script.locate(*position).and_then(|span| check_method(script, known, call, span)));
         }
         _ => {}
     });
@@ -41,16 +49,16 @@ pub fn check(script: &Script, library: &Library) -> Vec<Diagnostic> {
     diagnostics
 }
 
-fn check_call(script: &Script, library: &Library, call: &FnCallExpr, span: Span) -> Option<Diagnostic> {
+fn check_call(script: &Script, known: Known, call: &FnCallExpr, span: Span) -> Option<Diagnostic> {
     match script.callee(&call.name, call.args.len()) {
         Some(_) => None,
-        None => check_name(script, library, &call.name, call.args.len(), span),
+        None => check_name(script, known, &call.name, call.args.len(), span),
     }
 }
 
-fn check_method(script: &Script, library: &Library, call: &FnCallExpr, span: Span) -> Option<Diagnostic> {
+fn check_method(script: &Script, known: Known, call: &FnCallExpr, span: Span) -> Option<Diagnostic> {
     let (name, arity) = (call.name.as_str(), call.args.len() + 1);
-    let problem = check_name(script, library, name, arity, span)?;
+    let problem = check_name(script, known, name, arity, span)?;
     Some(match script.callee(name, arity) {
         Some(_) => Diagnostic::error(span, format!("the kernel `{name}` is not a method"))
             .help(format!("call it as `{name}(…)`")),
@@ -58,27 +66,22 @@ fn check_method(script: &Script, library: &Library, call: &FnCallExpr, span: Spa
     })
 }
 
-fn check_name(
-    script: &Script,
-    library: &Library,
-    name: &str,
-    arity: usize,
-    span: Span,
-) -> Option<Diagnostic> {
+fn check_name(script: &Script, known: Known, name: &str, arity: usize, span: Span) -> Option<Diagnostic> {
     if FORBIDDEN.contains(&name) {
         let message = format!("a kernel cannot call `{name}`");
         return Some(Diagnostic::error(span, message).help("kernels have no side effects"));
     }
-    if INTRINSIC.contains(&name) || library.contains(&(name.to_owned(), arity)) {
+    if INTRINSIC.contains(&name) || known.library.contains(&(name.to_owned(), arity)) {
         return None;
     }
-    let kernels = script.callees.iter().map(|callee| (callee.name.as_str(), callee.arity));
-    let known = kernels.chain(library.iter().map(|(name, arity)| (name.as_str(), *arity)));
-    if let Some((_, expected)) = known.clone().find(|&(other, _)| other == name) {
+    let callees = script.callees.iter().map(|callee| (callee.name.as_str(), callee.arity));
+    let library = known.library.iter().map(|(name, arity)| (name.as_str(), *arity));
+    if let Some((_, expected)) = callees.chain(library.clone()).find(|&(other, _)| other == name) {
         let noun = if expected == 1 { "argument" } else { "arguments" };
         return Some(Diagnostic::error(span, format!("`{name}` takes {expected} {noun}, not {arity}")));
     }
-    let help = suggest(name, known.map(|(name, _)| name)).unwrap_or(
+    let kernels = known.kernels.iter().map(|kernel| kernel.name.as_str()).filter(|&other| other != name);
+    let help = suggest(name, kernels.chain(library.map(|(name, _)| name))).unwrap_or(
         "a kernel can call other kernels, scalar functions and Rhai's library, but no skeleton".into(),
     );
     Some(Diagnostic::error(span, format!("unknown function `{name}`")).help(help))

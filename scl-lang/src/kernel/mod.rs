@@ -20,6 +20,7 @@ use crate::diagnostic::{Diagnostic, Severity};
 use crate::source::Sources;
 use crate::tree::{KernelId, Program};
 use script::Script;
+pub(crate) use script::words;
 
 /// Enough stack to parse, check and translate the most deeply nested body that Rhai is set to accept.
 const PARSER_STACK: usize = 64 << 20;
@@ -36,7 +37,8 @@ pub fn compile(sources: &Sources, program: &mut Program) -> Vec<Diagnostic> {
         for id in (0..program.kernels.len()).map(KernelId) {
             match Script::parse(&engine, sources, &program.kernels, id) {
                 Ok(script) => {
-                    let found = lint::check(&script, &library);
+                    let found =
+                        lint::check(&script, lint::Known { library: &library, kernels: &program.kernels });
                     let sound = found.iter().all(|diagnostic| diagnostic.severity == Severity::Warning);
                     diagnostics.extend(found);
                     if sound {

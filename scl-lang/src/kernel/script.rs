@@ -21,7 +21,7 @@ pub struct Script {
     pub ast: AST,
     /// The block that the author wrote.
     pub body: Stmt,
-    /// The kernels that its file can see.
+    /// The kernels that it names.
     pub callees: Vec<Callee>,
     pub text: String,
 }
@@ -51,7 +51,7 @@ impl Script {
             kernel: kernel.clone(),
             ast: AST::empty(),
             body: Stmt::default(),
-            callees: kernel.visible.iter().map(callee).collect(),
+            callees: kernel.named.iter().map(callee).collect(),
             text: sources.text(kernel.body).to_owned(),
         };
         let source = format!("{}\n{}\n}}", script.preamble(engine), script.text);
@@ -114,16 +114,11 @@ impl Script {
         Some(line_start + column)
     }
 
-    fn words(&self) -> impl Iterator<Item = &str> {
-        self.text.split(|c| !is_word(c)).filter(|word| !word.is_empty())
-    }
-
     /// Only what the body mentions is declared, so that a call pays for nothing else.
     fn preamble(&self, engine: &Engine) -> String {
-        let mentioned = |name: &str| self.words().any(|word| word == name);
+        let mentioned = |name: &str| words(&self.text).any(|word| word == name);
         let params: Vec<_> = self.kernel.params.iter().map(|param| param.name.as_str()).collect();
-        let callees =
-            self.callees.iter().filter(|callee| mentioned(&callee.name) && is_name(engine, &callee.name));
+        let callees = self.callees.iter().filter(|callee| is_name(engine, &callee.name));
         let constants = CONSTANTS.iter().filter(|(name, ..)| mentioned(name) && !params.contains(name));
         let mut parts: Vec<_> = callees.map(Callee::forwarder).collect();
         parts.push(format!("fn {ENTRY}({}) {{", params.join(", ")));
@@ -184,6 +179,10 @@ fn walk_beyond_rhai(path: &[ASTNode], visit: &mut dyn FnMut(&[ASTNode])) {
             true
         });
     }
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c| !is_word(c)).filter(|word| !word.is_empty())
 }
 
 fn is_word(c: char) -> bool {
