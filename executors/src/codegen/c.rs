@@ -94,6 +94,9 @@ impl<'a> Emitter<'a> {
 
     fn step(&mut self, number: usize, step: &'a Step) {
         self.begin(step.site(), std::slice::from_ref(&step.stmt));
+        if sliced_rows(step).is_some() {
+            self.line("SPP_WIDE");
+        }
         let head = format!("static void step_{number}(spp_frame *frame, spp_task *task, ulong *record)");
         self.braces(head, |this| {
             if step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Call { .. })) {

@@ -57,7 +57,7 @@ const BANDS: Shape = Shape {
     row: "group->row + lane",
     index: "window->first + row + piece->diagonals[group->diagonal + step].delta",
     cursor: None,
-    present: Some("SPP_PRESENT(piece->diagonals[group->diagonal + step].mask, lane)"),
+    present: Some("SPP_PRESENT(piece->diagonals[group->diagonal + step], lane)"),
     ..FAR_SLICES
 };
 
@@ -214,6 +214,7 @@ impl<'a> Emitter<'a> {
                     &[chosen(shape.starts, &totals, &in_rows), values].concat(),
                 );
             });
+            this.line("SPP_IN_PAIRS");
             this.braces("for (long step = 0; step < group->width; step++)", |this| {
                 this.line("SPP_PLAIN_LOOP");
                 this.gather(fold, shape);
@@ -222,14 +223,23 @@ impl<'a> Emitter<'a> {
                     this.fold_entry(fold, shape.index, shape.gathers.is_some(), "entry + lane");
                     this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
                 });
-                let cursors = shape.cursor.filter(|_| fold.rows.index.is_some()).into_iter().chain(["entry"]);
-                cursors.for_each(|cursor| this.line(format!("{cursor} += {lanes};")));
-                for stream in this.names(&fold.rows.streams).iter().filter(|_| shape.starts.is_none()) {
-                    this.line(format!("__builtin_prefetch({stream}_sliced + entry + SPP_AHEAD);"));
-                }
+                this.advance(fold, shape);
             });
             this.each_lane(shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
         });
+    }
+
+    /// Moves on to the next step, and fetches ahead in what a band or a slice streams from far away.
+    fn advance(&mut self, fold: Fold, shape: &Shape) {
+        let index = shape.cursor.filter(|_| fold.rows.index.is_some());
+        for cursor in index.into_iter().chain(["entry"]) {
+            self.line(format!("{cursor} += {};", shape.lanes));
+        }
+        let streams = self.suffixed(&fold.rows.streams, "_sliced + entry");
+        let far = index.filter(|_| shape.cursor == FAR_SLICES.cursor).map(String::from);
+        for place in streams.into_iter().chain(far).filter(|_| shape.starts.is_none()) {
+            self.line(format!("__builtin_prefetch({place} + SPP_AHEAD);"));
+        }
     }
 
     /// Loads what the lanes of a step read through their indices, so that the rest of the step is vector code.

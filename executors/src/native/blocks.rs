@@ -14,7 +14,7 @@ use crate::pool::lock;
 
 const LARGE: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 /// Below this size, starting on a cache line is not worth the padding.
 const ALIGNED: usize = 1 << 10;
 /// Mappings start at different multiples of this, so that equal indices of several columns fall into different

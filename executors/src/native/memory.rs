@@ -10,7 +10,7 @@ use scl_lang::data::Column;
 use scl_lang::scalar::Scalar;
 use scl_lang::types::ScalarType;
 
-use super::blocks::{Block, physical_memory};
+use super::blocks::{Block, CACHE_LINE, physical_memory};
 
 /// A column at its full length in virtual memory. Only the pages that are touched take physical memory, so a rank
 /// can use global indices and pay for its own part alone.
@@ -45,11 +45,27 @@ impl RawValue {
         Scalar::from_bits(ty, self.bits)
     }
 
+    /// Asks that this core hold the cache lines of these bytes of a column alone. It is only a hint.
+    pub fn prepare_to_write(self, bytes: Range<usize>) {
+        bytes.step_by(CACHE_LINE).for_each(|offset| prefetch_for_writing(self.bits + offset as u64));
+    }
+
     /// Whether it is a column that holds a reference to a counted block.
     pub(super) fn is_owned(self) -> bool {
         self.owned != 0
     }
 }
+
+#[cfg(target_arch = "x86_64")]
+fn prefetch_for_writing(address: u64) {
+    // SAFETY: a prefetch changes no memory, and never faults.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+    };
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch_for_writing(_address: u64) {}
 
 impl Memory {
     /// With undefined contents. `None` if the address space cannot hold it.

@@ -24,13 +24,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use scl_lang::fault::Fault;
-use spp_placement::balance::ROW_WORK;
 
 use crate::native::{BoundPass, Memory};
 use crate::pool::Pool;
 use piece::{Piece, RawPiece};
 use streams::Streams;
-use window::{Rows, Window};
+use window::{LANES, Rows, Window};
 
 /// A row is long if it has more than this fraction of one thread's entries.
 const LONG_FRACTION: usize = 4;
@@ -41,6 +40,8 @@ pub struct Layout {
     pieces: Vec<Piece>,
     /// The work of all windows before each, and lastly of all.
     work_before: Vec<usize>,
+    /// The least and the greatest index in each window.
+    extremes: Vec<Option<(i64, i64)>>,
     rows: Range<usize>,
     long_rows: Vec<usize>,
     index_range: Range<i64>,
@@ -86,28 +87,26 @@ impl Layout {
         }
         let long_rows =
             rows.clone().filter(|&row| source.entries(row..row + 1).len() > source.longest).collect();
-        let cuts = source.windows(rows.clone());
-        let mut work_before = vec![0];
-        for cut in &cuts {
-            work_before
-                .push(work_before[work_before.len() - 1] + source.stored(cut.clone()) + ROW_WORK * cut.len());
-        }
-        let shares = shares(&work_before, pool.threads());
+        let (cuts, shares) = windows_in_shares(&source, rows.clone(), pool.threads());
         let threads = shares.len();
-        if let Some(index) = index {
-            let extremes = pool.map(threads, threads, |share| {
-                let own = cuts[shares[share].start].start..cuts[shares[share].end - 1].end;
-                index[source.entries(own)].iter().map(|&at| (at, at)).reduce(hull)
-            });
-            let (least, greatest) = extremes.into_iter().flatten().reduce(hull)?;
+        let extremes =
+            |cut: &Range<usize>| index?[source.entries(cut.clone())].iter().map(|&at| (at, at)).reduce(hull);
+        let of_share = |share: usize| cuts[shares[share].clone()].iter().map(extremes).collect::<Vec<_>>();
+        let extremes = pool.map(threads, threads, of_share).concat();
+        if index.is_some() {
+            let (least, greatest) = extremes.iter().flatten().copied().reduce(hull)?;
             source.index_range = (least >= 0 && greatest < i32::MAX.into()).then(|| least..greatest + 1)?;
         }
         let build = |share: usize| Piece::build(share, &source, &cuts, shares[share].clone());
-        let (pieces, windows): (_, Vec<Vec<Window>>) = pool.map(threads, threads, build).into_iter().unzip();
+        let (pieces, windows): (Vec<Piece>, Vec<_>) = pool.map(threads, threads, build).into_iter().unzip();
+        let windows: Vec<Window> = windows.concat();
+        let work_before =
+            running_totals(windows.iter().map(|window| pieces[window.piece].tables.work(window)));
         Some(Layout {
-            windows: windows.concat(),
+            windows,
             pieces,
             work_before,
+            extremes,
             rows,
             long_rows,
             index_range: source.index_range,
@@ -133,6 +132,16 @@ impl Layout {
     /// only those that a row names.
     pub fn index_range(&self) -> Range<i64> {
         self.index_range.clone()
+    }
+
+    /// The same for `rows`, which are whole windows, if they have any indices.
+    pub fn reach(&self, rows: &Range<usize>) -> Option<Range<usize>> {
+        let own = &self.extremes[self.windows_before(rows.start)..self.windows_before(rows.end)];
+        own.iter()
+            .flatten()
+            .copied()
+            .reduce(hull)
+            .map(|(least, greatest)| least as usize..greatest as usize + 1)
     }
 
     /// At most `parts` ranges that a kernel can run, none of them empty, of about equal work. `rows` are whole windows.
@@ -199,7 +208,34 @@ impl Slices {
     }
 }
 
-/// Cuts the windows into at most `parts` runs, each at the edge nearest to an equal share of the work.
+/// The windows of `rows`, and which of them make up each of at most `threads` equal shares. No window crosses from
+/// one share to the next, or a small matrix, which has few of them, could not be shared evenly.
+fn windows_in_shares(
+    source: &Rows,
+    rows: Range<usize>,
+    threads: usize,
+) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
+    let edge = |group: usize| rows.end.min(rows.start + group * LANES);
+    let groups = (0..rows.len().div_ceil(LANES)).map(|group| source.work(edge(group)..edge(group + 1)));
+    let (mut windows, mut runs) = (Vec::new(), Vec::new());
+    for share in shares(&running_totals(groups), threads) {
+        let first = windows.len();
+        windows.extend(source.windows(edge(share.start)..edge(share.end)));
+        runs.push(first..windows.len());
+    }
+    (windows, runs)
+}
+
+/// The work before each of some items, and lastly that of all.
+fn running_totals(work: impl Iterator<Item = usize>) -> Vec<usize> {
+    let after = work.scan(0, |total, work| {
+        *total += work;
+        Some(*total)
+    });
+    [0].into_iter().chain(after).collect()
+}
+
+/// Cuts the items into at most `parts` runs, each at the edge nearest to an equal share of the work.
 fn shares(work_before: &[usize], parts: usize) -> Vec<Range<usize>> {
     let (start, end) = (work_before[0], work_before[work_before.len() - 1]);
     let edge = |part: usize| {

@@ -201,6 +201,20 @@ fn a_split_covers_the_rows_by_work() {
 }
 
 #[test]
+fn threads_share_a_matrix_of_few_windows_evenly() {
+    let pattern: Pattern = (0..600).map(|row| (0..20).map(|k| below(600, row, k) as i64).collect()).collect();
+    assert_eq!(layout(&pattern, 3).unwrap().split(&(0..600), 3), [0..200, 200..400, 400..600]);
+}
+
+#[test]
+fn a_share_reaches_as_far_as_its_indices() {
+    let slices = layout(&stencil(1600, &[-100, 0, 100]), 2).unwrap();
+    let [first, second] = &slices.split(&(0..1600), 2)[..] else { panic!("two shares") };
+    assert_eq!(slices.reach(first), Some(1..first.end + 100));
+    assert_eq!(slices.reach(second), Some(second.start - 100..1600));
+}
+
+#[test]
 fn rows_that_gain_nothing_or_do_not_fit_are_refused() {
     for pattern in [vec![], vec![vec![], vec![]], vec![vec![0, -1]], vec![vec![1 << 31]]] {
         assert!(layout(&pattern, 2).is_none());

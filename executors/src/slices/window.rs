@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use spp_placement::balance::ROW_WORK;
 
 use super::hull;
 
@@ -16,6 +17,8 @@ const FEWEST_ROWS: usize = 64;
 const ENOUGH_ENTRIES: usize = 8192;
 /// The places that a band may take for every two entries. Beyond this a slice reads fewer bytes.
 const PLACES_PER_TWO_ENTRIES: usize = 3;
+const BAND_STEP_WORK: usize = 6;
+const TAIL_ENTRY_WORK: usize = 2;
 
 /// The rows as the program holds them.
 pub(super) struct Rows<'a> {
@@ -94,6 +97,20 @@ pub(super) struct Arranger<'a> {
     pattern: Vec<Diagonal>,
 }
 
+impl Tables {
+    /// What folding `window` takes, in entries of a slice. A place of a band needs no gather, and a tail no vector.
+    pub fn work(&self, window: &Window) -> usize {
+        let Window { bands, slices, tails, .. } = *window;
+        let banded: usize = self.bands[bands[0]..bands[1]].iter().map(|band| usize::from(band.width)).sum();
+        let sliced: usize = self.slices[slices[0]..slices[1]].iter().map(|slice| slice.width).sum();
+        let alone = self.tails[tails[0]..tails[1]].iter().map(|tail| ROW_WORK + TAIL_ENTRY_WORK * tail.width);
+        ROW_WORK * (window.last - window.first)
+            + BAND_STEP_WORK * banded
+            + LANES * sliced
+            + alone.sum::<usize>()
+    }
+}
+
 impl Rows<'_> {
     pub fn entries(&self, rows: Range<usize>) -> Range<usize> {
         self.offsets[rows.start] as usize..self.offsets[rows.end] as usize
@@ -106,6 +123,11 @@ impl Rows<'_> {
     /// The entries of `rows` that go into the layout.
     pub fn stored(&self, rows: Range<usize>) -> usize {
         rows.map(|row| self.row(row).len()).sum()
+    }
+
+    /// The same with the rows themselves, in entries.
+    pub fn work(&self, rows: Range<usize>) -> usize {
+        ROW_WORK * rows.len() + self.stored(rows)
     }
 
     pub fn windows(&self, rows: Range<usize>) -> Vec<Range<usize>> {

@@ -1,9 +1,9 @@
 // SCL's arithmetic, for C and OpenCL C alike. Every operation is total: checks are statements of their own.
 
 #define SPP_WRAP(a, op, b) ((long)((ulong)(a) op (ulong)(b)))
-// A NaN wins.
-#define SPP_FLOAT_MIN(a, b) ((((a) != (a)) | ((a) <= (b))) ? (a) : (b))
-#define SPP_FLOAT_MAX(a, b) ((((a) != (a)) | ((a) >= (b))) ? (a) : (b))
+// A NaN wins, and of equals the first. `best` is one instruction, and all that a chain through `a` waits for.
+#define SPP_EXTREME(name, type, beats) \
+  SPP_INLINE type name(type a, type b) { type best = b beats a ? b : a; return b != b ? b : best; }
 
 SPP_INLINE long spp_min(long a, long b) { return a < b ? a : b; }
 SPP_INLINE long spp_max(long a, long b) { return a < b ? b : a; }
@@ -29,10 +29,14 @@ SPP_INLINE long spp_pow(long base, long exponent) {
   return power;
 }
 
+SPP_EXTREME(spp_min_float, float, <)
+SPP_EXTREME(spp_max_float, float, >)
 SPP_INLINE ulong spp_bits_of_f32(float value) { union { float f; uint u; } x; x.f = value; return x.u; }
 SPP_INLINE float spp_f32_of_bits(ulong bits) { union { float f; uint u; } x; x.u = (uint)bits; return x.f; }
 
 #ifdef SPP_DOUBLES
+SPP_EXTREME(spp_min_double, double, <)
+SPP_EXTREME(spp_max_double, double, >)
 SPP_INLINE ulong spp_bits_of_f64(double value) { union { double f; ulong u; } x; x.f = value; return x.u; }
 SPP_INLINE double spp_f64_of_bits(ulong bits) { union { double f; ulong u; } x; x.u = bits; return x.f; }
 

@@ -7,7 +7,8 @@
 #define SPP_AHEAD 256
 
 typedef struct { uint diagonal; unsigned short width, row; } spp_band;
-typedef struct { int delta; uint mask; } spp_diagonal;
+// A vector unit tests `both` straight from memory.
+typedef union { struct { int delta; uint mask; }; long both; } spp_diagonal;
 typedef struct { long width; uchar rows[SPP_SLICE]; } spp_slice;
 typedef struct { long width; uint row, whole; } spp_tail;
 
@@ -43,15 +44,25 @@ SPP_INLINE const spp_window *spp_window_at(const spp_slices *slices, long row) {
 }
 
 // A table, because a vector unit compares faster than it shifts.
-static const long spp_lane_bits[SPP_SLICE] = {1, 2, 4, 8, 16, 32, 64, 128};
-#define SPP_PRESENT(mask, lane) (((mask) & spp_lane_bits[lane]) != 0)
+static const spp_diagonal spp_lanes[SPP_SLICE] = {
+  {.mask = 1}, {.mask = 2}, {.mask = 4}, {.mask = 8}, {.mask = 16}, {.mask = 32}, {.mask = 64}, {.mask = 128}};
+#define SPP_PRESENT(diagonal, lane) (((diagonal).both & spp_lanes[lane].both) != 0)
 
 #define SPP_UNROLLED _Pragma("GCC unroll 8")
+#define SPP_IN_PAIRS _Pragma("GCC unroll 2")
 
-// to[lane] = from[at[lane]], built four at a time in registers. Compilers make slower code of the plain loop.
-#define SPP_GATHER(to, from, at) { \
-  typedef __typeof__(*to) four __attribute__((vector_size(4 * sizeof(*to)), aligned(1))); \
+// A step with slices takes all lanes in one register, on processors that keep their clock with such wide ones.
+// SPP_GATHER is to[lane] = from[at[lane]], built in registers. Compilers make slower code of the plain loop.
+#if defined(__AVX512VBMI2__) && !defined(__clang__)
+#define SPP_WIDE __attribute__((target("prefer-vector-width=512")))
+#define SPP_GATHER(to, from, at) SPP_FILL(to, from, 8, 0, SPP_FOUR(at, 0), SPP_FOUR(at, 4))
+#else
+#define SPP_WIDE
+#define SPP_GATHER(to, from, at) SPP_FILL(to, from, 4, 0, SPP_FOUR(at, 0)) SPP_FILL(to, from, 4, 1, SPP_FOUR(at, 4))
+#endif
+#define SPP_FOUR(at, k) source[at[k]], source[at[k + 1]], source[at[k + 2]], source[at[k + 3]]
+#define SPP_FILL(to, from, lanes, part, ...) { \
+  typedef __typeof__(*to) vector __attribute__((vector_size(lanes * sizeof(*to)), aligned(1))); \
   const __typeof__(*to) *source = from; \
-  ((four *)to)[0] = (four){source[at[0]], source[at[1]], source[at[2]], source[at[3]]}; \
-  ((four *)to)[1] = (four){source[at[4]], source[at[5]], source[at[6]], source[at[7]]}; \
+  ((vector *)to)[part] = (vector){__VA_ARGS__}; \
 }

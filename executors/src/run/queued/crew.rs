@@ -13,6 +13,7 @@ use spp_placement::ledger::{Activity, Entry, Tally};
 use spp_placement::plan::{Columns, Rotation, Step};
 use spp_placement::walk::Handover;
 
+use super::claims::Claims;
 use super::scalars::{Scalars, Values, operands};
 use super::{Course, Ending, Precedent};
 use crate::codegen::{record_offsets, record_words};
@@ -34,6 +35,7 @@ struct Crew<'a> {
     rotation: &'a Rotation,
     stages: Vec<Stage<'a>>,
     columns: Vec<RawValue>,
+    claims: Claims,
     most: usize,
 }
 
@@ -72,17 +74,23 @@ impl Executor<'_> {
         threads: usize,
     ) -> Result<Ending, Stop> {
         let threads = threads.min(self.pool.side_by_side());
+        let stages: Vec<Stage> =
+            course.precedents.iter().map(|precedent| Stage::new(course, precedent, threads)).collect();
+        let columns: Vec<RawValue> = course.columns.iter().map(raw_on_host).collect();
+        let mut claims = Claims::new(&course.rotation, &columns, threads);
+        for (position, stage) in stages.iter().enumerate() {
+            if let Some(slices) = stage.slices {
+                claims.add_readers(&course.rotation, (position, stage.step), &slices.layout, &stage.cuts);
+            }
+        }
         let crew = Crew {
             plan: course.plan,
             code: &self.code,
             recorder: self.recorder,
             rotation: &course.rotation,
-            stages: course
-                .precedents
-                .iter()
-                .map(|precedent| Stage::new(course, precedent, threads))
-                .collect(),
-            columns: course.columns.iter().map(raw_on_host).collect(),
+            stages,
+            columns,
+            claims,
             most: course.most,
         };
         let words = crew.stages.iter().map(|stage| stage.record_words).max().unwrap_or(0);
@@ -154,6 +162,9 @@ impl<'a> Hand<'a> {
         let (crew, stage) = (self.crew, &self.crew.stages[position]);
         if stage.cuts.is_empty() {
             return Ok(());
+        }
+        if let Some(points) = stage.cuts.get(self.seat.number()) {
+            crew.claims.make(self.seat.number(), &columns.written, points);
         }
         operands(stage.step, columns, values, &crew.columns, &mut self.operands);
         let (args, outputs) = self.operands.split_at(stage.step.captures.len());

@@ -1,6 +1,7 @@
 //! Runs the remaining trips of a loop without the walker: queued on a device, by a crew of threads that each follow
 //! the whole loop, or in tiles.
 
+mod claims;
 mod crew;
 mod device;
 mod scalars;
