@@ -50,16 +50,17 @@ const NEAR_SLICES: Shape = Shape {
     ..FAR_SLICES
 };
 
-const BANDS: Shape = Shape {
+const FULL_BANDS: Shape = Shape {
     table: "bands",
     element: "spp_band",
     gathers: None,
     row: "group->row + lane",
-    index: "window->first + row + piece->diagonals[group->diagonal + step].delta",
+    index: "window_first + row + diagonal[step].delta",
     cursor: None,
-    present: Some("SPP_PRESENT(piece->diagonals[group->diagonal + step], lane)"),
     ..FAR_SLICES
 };
+
+const MASKED_BANDS: Shape = Shape { present: Some("SPP_PRESENT(diagonal[step], lane)"), ..FULL_BANDS };
 
 const TAILS: Shape = Shape {
     table: "tails",
@@ -93,7 +94,7 @@ impl<'a> Emitter<'a> {
         self.braces("for (const spp_window *window = spp_window_at(slices, first);; window++)", |this| {
             this.open_window(fold);
             this.per_row_values(pass, rows);
-            this.fold_groups(fold, &BANDS);
+            this.fold_bands(fold);
             this.line(NEXT_START);
             if rows.index.is_some() {
                 this.braces("if (window->base < 0)", |this| this.fold_groups(fold, &FAR_SLICES));
@@ -103,7 +104,6 @@ impl<'a> Emitter<'a> {
             }
             this.fold_groups(fold, &TAILS);
             this.join_long_rows(fold);
-            this.line("const long window_first = window->first, window_last = window->last;");
             this.folded = Some((fold.pass.index, pass.index));
             this.points(pass, "window_first", "window_last", "1");
             this.folded = None;
@@ -143,8 +143,8 @@ impl<'a> Emitter<'a> {
     /// `other` has the records of all shares, one share after another.
     fn join_long_rows(&mut self, fold: Fold<'a>) {
         self.braces("for (long k = 0; k < slices->long_count; k++)", |this| {
-            this.line("const long row = slices->long_rows[k] - window->first;");
-            this.line("if (spp_outside(row, window->last - window->first)) continue;");
+            this.line("const long row = slices->long_rows[k] - window_first;");
+            this.line("if (spp_outside(row, window_last - window_first)) continue;");
             let values = this.suffixed(&fold.rows.per_row, "_rows[row]");
             this.define_all(&fold.rows.per_row, &values);
             this.open_sinks(fold.stmt, fold.pass, false);
@@ -162,7 +162,9 @@ impl<'a> Emitter<'a> {
     }
 
     fn open_window(&mut self, fold: Fold) {
+        self.line("const long window_first = window->first, window_last = window->last;");
         self.line("const spp_piece *piece = slices->pieces + window->piece;");
+        self.line("const spp_diagonal *diagonals = piece->diagonals;");
         self.line("const unsigned short *near = piece->near + window->near;");
         self.line("const uint *far = piece->far + window->far;");
         self.line("const uint *starts = piece->starts + window->start;");
@@ -179,8 +181,8 @@ impl<'a> Emitter<'a> {
         if rows.per_row.is_empty() {
             return;
         }
-        self.braces("for (long row = 0; row < window->last - window->first; row++)", |this| {
-            this.define(pass.index, "window->first + row");
+        self.braces("for (long row = 0; row < window_last - window_first; row++)", |this| {
+            this.define(pass.index, "window_first + row");
             this.before_fold(pass, rows);
             let (places, values) = (this.suffixed(&rows.per_row, "_rows[row]"), this.names(&rows.per_row));
             this.assign_all(&places, &values);
@@ -192,41 +194,52 @@ impl<'a> Emitter<'a> {
         before.for_each(|stmt| self.stmt(stmt, Vec::new()));
     }
 
+    fn fold_bands(&mut self, fold: Fold<'a>) {
+        self.each_group(&FULL_BANDS, |this| {
+            this.line(NEXT_START);
+            this.line("const spp_diagonal *diagonal = diagonals + group->diagonal;");
+            this.braces("if (group->masked)", |this| this.fold_group(fold, &MASKED_BANDS));
+            this.braces("else", |this| this.fold_group(fold, &FULL_BANDS));
+        });
+    }
+
     fn fold_groups(&mut self, fold: Fold<'a>, shape: &Shape) {
-        let Shape { table, element, lanes, .. } = shape;
+        self.each_group(shape, |this| this.fold_group(fold, shape));
+    }
+
+    fn each_group(&mut self, Shape { table, element, .. }: &Shape, inside: impl FnOnce(&mut Self)) {
+        let [first, end] = [0, 1].map(|side| format!("piece->{table} + window->{table}[{side}]"));
+        self.braces(
+            format!("for (const {element} *group = {first}, *end = {end}; group < end; group++)"),
+            inside,
+        );
+    }
+
+    fn fold_group(&mut self, fold: Fold<'a>, shape: &Shape) {
         let (results, per_row) = (&fold.stmt.results, &fold.rows.per_row);
         let (in_lanes, in_rows) =
             (self.suffixed(results, "_lanes[lane]"), self.suffixed(results, "_rows[row]"));
         let (totals, carried) = (self.names(results), [&results[..], per_row].concat());
         let carried_in_lanes = self.suffixed(&carried, "_lanes[lane]");
-        self.braces(format!("for (long k = window->{table}[0]; k < window->{table}[1]; k++)"), |this| {
-            this.line(format!("const {element} *group = piece->{table} + k;"));
-            if shape.cursor.is_none() {
-                this.line(NEXT_START);
-            }
-            this.arrays(&carried, &format!("_lanes[{lanes}]"));
-            this.each_lane(shape, UNROLLED, |this| {
-                let values = this.suffixed(per_row, "_rows[row]");
-                this.define_all(per_row, &values);
-                this.open_sinks(fold.stmt, fold.pass, false);
-                this.assign_all(
-                    &carried_in_lanes,
-                    &[chosen(shape.starts, &totals, &in_rows), values].concat(),
-                );
-            });
-            this.line("SPP_IN_PAIRS");
-            this.braces("for (long step = 0; step < group->width; step++)", |this| {
-                this.line("SPP_PLAIN_LOOP");
-                this.gather(fold, shape);
-                this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
-                    this.define_all(&carried, &carried_in_lanes);
-                    this.fold_entry(fold, shape.index, shape.gathers.is_some(), "entry + lane");
-                    this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
-                });
-                this.advance(fold, shape);
-            });
-            this.each_lane(shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
+        self.arrays(&carried, &format!("_lanes[{}]", shape.lanes));
+        self.each_lane(shape, UNROLLED, |this| {
+            let values = this.suffixed(per_row, "_rows[row]");
+            this.define_all(per_row, &values);
+            this.open_sinks(fold.stmt, fold.pass, false);
+            this.assign_all(&carried_in_lanes, &[chosen(shape.starts, &totals, &in_rows), values].concat());
         });
+        self.line("SPP_IN_PAIRS");
+        self.braces("for (long step = 0; step < group->width; step++)", |this| {
+            this.line("SPP_PLAIN_LOOP");
+            this.gather(fold, shape);
+            this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
+                this.define_all(&carried, &carried_in_lanes);
+                this.fold_entry(fold, shape.index, shape.gathers.is_some(), "entry + lane");
+                this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
+            });
+            this.advance(fold, shape);
+        });
+        self.each_lane(shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
     }
 
     /// Moves on to the next step, and fetches ahead in what a band or a slice streams from far away.

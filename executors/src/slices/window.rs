@@ -51,7 +51,9 @@ pub(super) struct Window {
 pub(super) struct Band {
     pub diagonal: u32,
     pub width: u16,
-    pub row: u16,
+    pub row: u8,
+    /// Whether some lane lacks an entry.
+    pub masked: bool,
 }
 
 /// One column of a band: the lanes in `mask` have an entry, whose index is their row plus `delta`.
@@ -189,7 +191,8 @@ impl<'a> Arranger<'a> {
             self.patterns.insert(self.pattern.clone(), at);
             at
         });
-        self.tables.bands.push(Band { diagonal, width, row: (start - first) as u16 });
+        let masked = self.pattern.iter().any(|diagonal| diagonal.mask.count_ones() < LANES as u32);
+        self.tables.bands.push(Band { diagonal, width, row: (start - first) as u8, masked });
         true
     }
 

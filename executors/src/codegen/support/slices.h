@@ -6,7 +6,7 @@
 // The entries by which a stream is fetched ahead. A processor alone keeps too few reads of one stream in flight.
 #define SPP_AHEAD 256
 
-typedef struct { uint diagonal; unsigned short width, row; } spp_band;
+typedef struct { uint diagonal; unsigned short width; uchar row, masked; } spp_band;
 // A vector unit tests `both` straight from memory.
 typedef union { struct { int delta; uint mask; }; long both; } spp_diagonal;
 typedef struct { long width; uchar rows[SPP_SLICE]; } spp_slice;
