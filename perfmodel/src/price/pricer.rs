@@ -1,6 +1,7 @@
 //! The pricer's state, and its walk through the phases.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::f64::consts::SQRT_2;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -116,7 +117,8 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let (phases, sources) = (self.account.phases, &self.plan.sources);
         let interval = |seconds: f64, doubt: f64| {
             let model = doubt / seconds.max(f64::MIN_POSITIVE);
-            let spread = model.hypot(DEVIATIONS * self.units.profile.noise).exp();
+            // The noise falls on the calibration, and again on the run.
+            let spread = model.hypot(DEVIATIONS * SQRT_2 * self.units.profile.noise).exp();
             seconds / spread..seconds * spread
         };
         let sentence =

@@ -166,8 +166,7 @@ fn latency(op: &Op, is_float: bool, [_, sum, _, call]: Waits) -> f64 {
     match *op {
         Op::Binary(Add | Sub, ..) if is_float => sum,
         Op::Binary(Mul, ..) => 1.0,
-        // A NaN must win, which takes a comparison and a choice as well.
-        Op::Binary(Min | Max, ..) if is_float => 2.5,
+        Op::Binary(Min | Max, ..) if is_float => 1.0,
         Op::Binary(Div | Rem, _, Atom::Const(_)) if !is_float => 2.0,
         Op::Binary(Div | Rem, ..) | Op::Binary(Random, ..) => 4.5,
         Op::Binary(Pow | Atan2, ..) => call,

@@ -28,12 +28,12 @@ macro_rules! groups {
 pub const ALL: &[Program] = groups! {
     "core": [
         "cg", "power", "bodies", "options", "escape", "darts", "pagerank", "lookup", "rescale", "records",
-        "clusters", "pendulums", "regression", "routes", "taps", "drag", "springs",
+        "clusters", "pendulums", "regression", "routes", "taps", "drag", "springs", "anomalies", "kepler",
     ],
-    "stencils": ["heat", "jacobi", "cube", "life", "wave", "strips"],
+    "stencils": ["heat", "jacobi", "cube", "life", "wave", "strips", "reaction"],
     "tasks": ["rows", "stages", "signals", "rods", "blocks", "halves", "workers", "ranking"],
     "loops": ["shuffle", "sweep", "tally", "search"],
-    "unseen": ["anomalies", "kepler", "reaction"],
+    "unseen": ["neurons", "likelihood", "averaging"],
 };
 
 /// Those with one of `names`, or in a group with one; all if there are none.
