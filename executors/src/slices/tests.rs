@@ -208,10 +208,8 @@ fn threads_share_a_matrix_of_few_windows_evenly() {
 
 #[test]
 fn a_share_reaches_as_far_as_its_indices() {
-    let slices = layout(&stencil(1600, &[-100, 0, 100]), 2).unwrap();
-    let [first, second] = &slices.split(&(0..1600), 2)[..] else { panic!("two shares") };
-    assert_eq!(slices.reach(first), Some(1..first.end + 100));
-    assert_eq!(slices.reach(second), Some(second.start - 100..1600));
+    let slices = layout(&(0..1600).map(|row| vec![row + 7, row + 100]).collect(), 2).unwrap();
+    assert_eq!([0..800, 800..1600].map(|share| slices.reach(&share)), [Some(7..900), Some(807..1700)]);
 }
 
 #[test]

@@ -9,6 +9,9 @@ use spp_placement::plan::{Rotation, Step};
 use crate::native::RawValue;
 use crate::slices::Layout;
 
+/// A longer part would have left the core's own cache again before it is written.
+const MOST_BYTES: usize = 2 << 20;
+
 pub(super) struct Claims {
     /// By slot of the rotation.
     columns: Vec<Shared>,
@@ -17,7 +20,7 @@ pub(super) struct Claims {
 struct Shared {
     column: RawValue,
     element_bytes: usize,
-    /// By thread, the elements that no thread before it reaches, nor any after it. They may be fewer than none.
+    /// By thread, from where those before it stop reading to where those after it start. It may run backwards.
     unshared: Vec<Range<usize>>,
 }
 
@@ -53,9 +56,11 @@ impl Claims {
     /// Before `thread` writes `points` of the columns in the slots `written`.
     pub fn make(&self, thread: usize, written: &[usize], points: &Range<usize>) {
         for Shared { column, element_bytes, unshared } in written.iter().map(|&slot| &self.columns[slot]) {
-            for part in outside(points, &unshared[thread]) {
-                column.prepare_to_write(part.start * element_bytes..part.end * element_bytes);
-            }
+            outside(points, &unshared[thread])
+                .into_iter()
+                .map(|part| part.start * element_bytes..part.end * element_bytes)
+                .filter(|bytes| bytes.len() <= MOST_BYTES)
+                .for_each(|bytes| column.prepare_to_write(bytes));
         }
     }
 }
