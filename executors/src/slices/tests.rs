@@ -11,7 +11,7 @@ use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 
 use super::window::Window;
-use super::{Layout, Slices};
+use super::{Layout, Slices, running_totals};
 use crate::codegen::record_words;
 use crate::native::{Code, Memory, RawValue};
 use crate::pool::Pool;
@@ -41,11 +41,8 @@ fn ints(values: impl IntoIterator<Item = i64>) -> Memory {
 }
 
 fn offsets_and_index(pattern: &Pattern) -> (Memory, Memory) {
-    let ends = pattern.iter().scan(0, |end, row| {
-        *end += row.len() as i64;
-        Some(*end)
-    });
-    (ints([0].into_iter().chain(ends)), ints(pattern.concat()))
+    let offsets = running_totals(pattern.iter().map(Vec::len));
+    (ints(offsets.into_iter().map(|offset| offset as i64)), ints(pattern.concat()))
 }
 
 /// Small whole numbers, whose sums are exact in any order.

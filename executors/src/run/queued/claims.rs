@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use spp_placement::plan::{Rotation, Step};
 
+use crate::codegen::sliced_rows;
 use crate::native::RawValue;
 use crate::slices::Layout;
 
@@ -43,7 +44,7 @@ impl Claims {
         layout: &Layout,
         cuts: &[Range<usize>],
     ) {
-        let Some(rows) = step.pass().and_then(|(_, plan)| plan.rows.as_ref()) else { return };
+        let Some(rows) = sliced_rows(step) else { return };
         let reaches: Vec<_> = cuts.iter().map(|cut| layout.reach(cut)).collect();
         for turn in rotation.turns() {
             for slot in rows.gathered.iter().filter_map(|&var| turn.passes[position].captures[step.slot(var)])
