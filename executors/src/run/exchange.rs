@@ -121,9 +121,14 @@ impl Executor<'_> {
         let (started, mut post, mut worked) = (Instant::now(), Post::default(), Duration::ZERO);
         exchanges.iter().for_each(|(column, schedule)| post.pack(&column.borrow(), schedule));
         post.swap(self.transport, &mut |progress| {
-            let since = Instant::now();
-            meanwhile(self, progress);
-            worked = since.elapsed();
+            let (since, mut polling) = (Instant::now(), Duration::ZERO);
+            // The library copies messages, and may wait for its peer, while it is polled.
+            meanwhile(self, &mut || {
+                let since = Instant::now();
+                progress();
+                polling += since.elapsed();
+            });
+            worked = since.elapsed() - polling;
         });
         let mut since = started + worked;
         for (column, schedule) in exchanges.iter().rev() {

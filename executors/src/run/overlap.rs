@@ -63,8 +63,10 @@ impl Executor<'_> {
             inner = this.stages(&interior, launch.cut.width, slices).try_fold(
                 Vec::new(),
                 |mut batches, stage| {
+                    if stage.start > interior.start {
+                        progress();
+                    }
                     batches.extend(run(this, &[stage])?);
-                    progress();
                     Ok(batches)
                 },
             );
