@@ -131,11 +131,14 @@ fn ranks_on_two_hosts_compute_and_fail_together() {
 }
 
 #[test]
-fn a_calibration_sees_the_link_between_two_hosts() {
+fn a_calibration_sends_its_messages_between_two_hosts() {
     let project = Project::new("");
-    let ended = on_two_hosts(&project, "$0 calibrate --quick --budget 0.1 --out two.toml");
+    let ended =
+        on_two_hosts(&project, "$0 calibrate --quick --budget 0.1 --out two.toml && grep wire /proc/net/dev");
     assert_eq!(ended.status, Some(0), "{ended:?}");
     let ranks = spp_perfmodel::Profile::load(&project.path("two.toml")).unwrap().ranks.unwrap();
-    // The link is limited to 0.25 GB/s, and a busy machine can only slow it further.
-    assert!(ranks.nodes == 2 && ranks.network.as_ref().unwrap().gb_per_s < 0.5, "{ranks:?}");
+    assert!(ranks.nodes == 2 && ranks.network.is_some(), "{ranks:?}");
+    let received = ended.out.split_once("wire:").and_then(|(_, counts)| counts.split_whitespace().next());
+    // The longest message has 16 MiB.
+    assert!(received.unwrap().parse::<u64>().unwrap() > 16 << 20, "{ended:?}");
 }

@@ -29,12 +29,18 @@ impl Survey {
         subjects.dedup();
         let mut drifts = Vec::new();
         for subject in subjects {
+            let mut profile = profile.clone();
+            let messages = if subject == Subject::Network { "messages between nodes" } else { "messages" };
+            if subject == Subject::Ranks {
+                // Its ranks shared a node, whereas the model would spread them.
+                profile.ranks.iter_mut().for_each(|ranks| ranks.nodes = 1);
+            }
             for (role, work) in
-                [(Role::Memory, "memory"), (Role::Arithmetic, "arithmetic"), (Role::Messages, "messages")]
+                [(Role::Memory, "memory"), (Role::Arithmetic, "arithmetic"), (Role::Messages, messages)]
             {
                 let Some(first) = self.of(subject, role).next() else { continue };
                 let slowdowns = self.of(subject, role).map(|series| {
-                    let price = Predictor::new(&series.probe.plan()?, &[], profile)
+                    let price = Predictor::new(&series.probe.plan()?, &[], &profile)
                         .predict(&series.probe.placement, None);
                     Some(series.typical(|timing| timing.phases.run) / price.ok()?.phases.run)
                 });

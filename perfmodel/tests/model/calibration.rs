@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use scl_lang::scalar::random;
 use spp_perfmodel::calibrate::{Bench, DeviceFacts, Effort, Inventory, Probe, Role, Survey, Timing};
-use spp_perfmodel::profile::{Class, Host, Origin};
+use spp_perfmodel::profile::{Class, Host, Link, Origin};
 use spp_perfmodel::{Predictor, Profile, Uncompiled};
 
 /// A calibration in which one run in ten is a spike, and the others vary by up to 3%.
@@ -38,6 +38,8 @@ fn truth() -> Profile {
     let cpu = &mut truth.cpu;
     cpu.rates.stream_gb_per_s = vec![(32, 100.0), (16_384, 35.0), (65_536, 11.0)].try_into().unwrap();
     (cpu.launch_us, cpu.compile_s, cpu.shared[0].speedup, cpu.shared[0].launch_us) = (0.5, 0.11, 6.0, 3.0);
+    let ranks = truth.ranks.as_mut().unwrap();
+    (ranks.nodes, ranks.network) = (2, Some(Link { latency_us: 40.0, gb_per_s: 0.25, efficiency: None }));
     truth
 }
 
@@ -49,7 +51,7 @@ impl Synthetic {
 
     fn survey(&mut self) -> Survey {
         let host = Host {
-            nodes: None,
+            nodes: self.truth.ranks.as_ref().map(|ranks| ranks.nodes),
             processor: "invented".into(),
             cores: 8,
             caches_kib: self.truth.cpu.caches_kib.clone(),
@@ -82,7 +84,9 @@ impl Synthetic {
             Role::Compiling => Uncompiled { cpu: passes, devices: Vec::new() },
             _ => Uncompiled::default(),
         };
-        let mut predictor = Predictor::new(&plan, &[], &self.truth).compiling(uncompiled);
+        let mut truth = self.truth.clone();
+        truth.ranks.iter_mut().filter(|_| !probe.across_nodes).for_each(|ranks| ranks.nodes = 1);
+        let mut predictor = Predictor::new(&plan, &[], &truth).compiling(uncompiled);
         let price = predictor.predict(&probe.placement, None).unwrap();
         Timing { phases: price.phases, tallies: price.ledger.entries.into_iter().collect(), wall: self.wall }
     }
@@ -109,6 +113,10 @@ impl Bench for Synthetic {
     }
 }
 
+fn network(profile: &Profile) -> &Link {
+    profile.ranks.as_ref().unwrap().network.as_ref().unwrap()
+}
+
 /// Each figure with the text that gives it.
 macro_rules! figures {
     ($profile:ident: $($figure:expr),* $(,)?) => {
@@ -131,6 +139,7 @@ fn known_parameters_are_recovered_despite_spikes() {
         p.devices[0].rates.stream_gb_per_s.at(1e9), p.devices[0].rates.operation_ns[Class::Function],
         p.ranks.as_ref().unwrap().startup_s, p.ranks.as_ref().unwrap().collective_us,
         p.ranks.as_ref().unwrap().link.latency_us, p.ranks.as_ref().unwrap().link.gb_per_s,
+        network(p).latency_us, network(p).gb_per_s,
     };
     // These two add too little to any probe on a CPU to show through the jitter.
     let shown = Class::ALL.into_iter().filter(|class| ![Class::Apart, Class::Row].contains(class));
