@@ -30,6 +30,8 @@ pub(super) struct Emitter<'a> {
     pub plan: &'a Plan,
     pub vars: &'a Vars,
     pub dialect: Dialect,
+    /// Whether each worker takes long runs of points, and so gains from their interiors.
+    pub takes_runs: bool,
     pub source: Source,
     /// The program's recursive functions that this source defines, in its own order.
     pub functions: Vec<usize>,
@@ -59,6 +61,7 @@ impl<'a> Emitter<'a> {
             plan,
             vars: &plan.program.vars,
             dialect,
+            takes_runs: dialect == Dialect::C,
             source: Source { text: support.join("\n"), ..Source::default() },
             functions: Vec::new(),
             private: FxHashSet::default(),

@@ -93,9 +93,9 @@ pub fn c_text(plan: &Plan) -> String {
     c_source(plan, &compiled.collect::<Vec<_>>()).text
 }
 
-/// The OpenCL of every pass that a device can run, for people to read.
+/// The OpenCL of every pass that a device can run, as a GPU gets it, for people to read.
 pub fn opencl_text(plan: &Plan) -> String {
     let passes =
         plan.steps.iter().filter(|step| step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none()));
-    opencl_source(plan, &passes.collect::<Vec<_>>(), &plan.queued_loops()).text
+    opencl_source(plan, &passes.collect::<Vec<_>>(), &plan.queued_loops(), false).text
 }

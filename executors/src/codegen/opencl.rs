@@ -34,10 +34,14 @@ pub(super) struct Kernel<'a> {
 }
 
 /// A program in which `steps[k]`, a pass that a device can run, has the kernels numbered `k`, and `loops[k]`, all
-/// of whose passes are among them, has `spp_end_trip_k`.
-pub fn opencl_source(plan: &Plan, steps: &[&Step], loops: &[&Repeat]) -> Source {
+/// of whose passes are among them, has `spp_end_trip_k`. It `takes_runs` if it will be built for one lane.
+pub fn opencl_source(plan: &Plan, steps: &[&Step], loops: &[&Repeat], takes_runs: bool) -> Source {
     let slices = steps.iter().any(|step| sliced_rows(step).is_some());
     let mut emitter = Emitter::new(plan, Dialect::OpenCl, &SUPPORT[..2 + usize::from(slices)]);
+    emitter.takes_runs = takes_runs;
+    if takes_runs {
+        emitter.line(include_str!("support/interior.h"));
+    }
     if steps.iter().any(|step| has_layout(step)) {
         emitter.line(include_str!("support/packing.cl"));
     }

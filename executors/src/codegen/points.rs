@@ -54,7 +54,8 @@ impl<'a> Emitter<'a> {
 
     /// The interior of the pass, if it has one that vectorises.
     fn vector_interior(&mut self, pass: &'a Pass) -> Option<Interior<'a>> {
-        if self.dialect != Dialect::C
+        if !self.takes_runs
+            || self.dialect == Dialect::OpenCl && self.sums_floats(pass)
             || pass.piecewise
             || has_few_points(pass)
             || !pass.may_interleave()
@@ -79,7 +80,8 @@ impl<'a> Emitter<'a> {
             self.braces(format!("if ({end} - {next} >= 2 * SPP_TOTALS)"), |this| {
                 this.in_lanes(pass, &next, end)
             });
-        } else if vectorises {
+        } else if vectorises && (self.dialect == Dialect::C || !self.sums_floats(pass)) {
+            // A device's compiler would also take it as leave to regroup floats.
             self.line("SPP_INDEPENDENT");
         }
         self.braces(format!("for (; {next} < {end}; {next} += {stride})"), |this| {

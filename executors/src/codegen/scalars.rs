@@ -62,6 +62,9 @@ impl Emitter<'_> {
             Unary::Abs if ty == ScalarType::Int => return format!("spp_abs({a})"),
             Unary::Neg => return format!("-{a}"),
             Unary::Not => return format!("!{a}"),
+            Unary::Convert(ScalarType::F64) if ty == ScalarType::Int && self.dialect == Dialect::OpenCl => {
+                return format!("spp_double_of({a})");
+            }
             Unary::Convert(to) => return format!("({}){a}", scalar_type(to)),
             Unary::IsFinite if !ty.is_float() => return "true".into(),
             Unary::IsFinite => return format!("{}({a}) < INFINITY", self.math("fabs", ty)),

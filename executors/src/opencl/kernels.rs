@@ -92,7 +92,7 @@ impl Device {
         if steps.is_empty() {
             return Ok(());
         }
-        let source = codegen::opencl_source(plan, steps, loops);
+        let source = codegen::opencl_source(plan, steps, loops, !self.mapping.is_wide());
         let program = self.compile(&source.text)?;
         self.faults = source.faults;
         self.load(&program, plan, steps, loops).map_err(Error::driver("load a kernel"))
@@ -124,7 +124,7 @@ impl Device {
         }
         if steps.iter().any(|step| codegen::has_layout(step)) {
             self.packer =
-                Some(self.entry(program, "spp_pack", &[&[ZERO; 4], &[NULL, NULL, ZERO, NULL]], 0)?);
+                Some(self.entry(program, "spp_pack", &[&[ZERO; 5], &[NULL, NULL, ZERO, NULL]], 0)?);
         }
         self.queue.finish()
     }

@@ -5,6 +5,7 @@ use spp_placement::ranges::Ranges;
 
 use super::kernels::Entry;
 use super::launch::{column, pointer, word};
+use super::mapping::{Deal, Records, Traits};
 use super::{Buffer, Device, Error};
 use crate::native::Memory;
 
@@ -59,10 +60,12 @@ impl Device {
             count += run.len();
         }
         let (runs, starts) = (elements.runs().len(), self.filled(starts)?);
-        let head =
-            [word(count), word(whole.bytes_of(1)), word(unpacks.into()), word(runs), pointer(Some(&starts))];
-        let parameters = [&head[..], &column(Some(whole)), &[pointer(Some(packed))]].concat();
-        let launched = self.queue.launch(&packer.kernel, &parameters, count, packer.group);
+        let traits = Traits { records: Records::None, interleaves: false, uneven: false };
+        let Deal { chunk, items } = self.mapping.deal(traits, count, 1);
+        let head = [count, chunk, whole.bytes_of(1), unpacks.into(), runs].map(word);
+        let parameters =
+            [&head[..], &[pointer(Some(&starts))], &column(Some(whole)), &[pointer(Some(packed))]].concat();
+        let launched = self.queue.launch(&packer.kernel, &parameters, items, packer.group);
         launched.map(drop).map_err(Error::driver("pack scattered elements"))
     }
 }

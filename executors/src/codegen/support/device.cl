@@ -21,10 +21,31 @@
 
 #define SPP_STORE 1
 #define SPP_INLINE static inline __attribute__((always_inline))
-#define SPP_INDEPENDENT
+#define SPP_PLAIN_LOOP
 #define SPP_UNROLLED _Pragma("unroll")
 #define SPP_FAIL(fault, a, b, c) { record[0] = fault; record[1] = a; record[2] = b; record[3] = c; return; }
 #define SPP_COPY(to, from, words) SPP_UNROLLED for (int w = 0; w < (words); w++) (to)[w] = (from)[w]
+
+// A point may write over what it has read, which a test for overlap would refuse to vectorise. Before version 13,
+// clang took this as leave to load under a false condition too.
+#if SPP_LANES == 1 && __clang_major__ >= 13
+#define SPP_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define SPP_INDEPENDENT
+#endif
+
+#ifdef SPP_DOUBLES
+// As a cast, by the halves of `value`. On x86, LLVM lets a cast wait for whatever last used some register, so that the
+// trips of a loop do not overlap.
+SPP_INLINE double spp_double_of(long value) {
+#if SPP_LANES > 1
+  return (double)value;
+#else
+  const double high = as_double(((ulong)value >> 32) ^ 0x4530000080000000UL) - (0x1p84 + 0x1p63 + 0x1p52);
+  return high + as_double(((ulong)value & 0xffffffffUL) | 0x4330000000000000UL);
+#endif
+}
+#endif
 
 SPP_INLINE long spp_first_point(long first, long chunk, long item, long lanes) {
   return first + item / lanes * lanes * chunk + item % lanes;
