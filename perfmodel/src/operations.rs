@@ -26,18 +26,23 @@ pub enum Class {
     Tiled,
     /// The start of an inner pass or loop.
     Row,
+    /// The same for a row that is stored in slices.
+    SlicedRow,
     /// The start of a run of points that has an interior: finding that, and the ends that fill no vector.
     Edge,
-    /// Each further read of a column by a vector, as a stencil makes. It overlaps with the arithmetic.
+    /// Each further read of a column by a vector, as a stencil makes.
     Neighbour,
     /// A branch, or the end of a loop, that the processor does not foresee.
     Branch,
     /// Waiting for the result of one float multiplication. It overlaps with all other work.
     Latency,
-    /// The same for an addition, for both in one instruction, and for a function.
+    /// The same for an addition, for both in one instruction, for a function, and for a `min` or `max`.
     SumLatency,
     FusedLatency,
     Awaited,
+    ExtremeLatency,
+    /// What an operation waits extra for two results, since those have competed for the same hardware.
+    JoinLatency,
     /// What a read costs extra when the next point does not read the next element.
     Apart,
     /// Appending one value, as a `filter` does.
@@ -79,17 +84,24 @@ pub struct PerClass(pub [f64; Class::ALL.len()]);
 
 impl Class {
     #[rustfmt::skip]
-    pub const ALL: [Class; 34] = {
+    pub const ALL: [Class; 37] = {
         use Class::*;
         [
-            Vector, Converting, Masked, Scalar, Chained, Sliced, Banded, Tiled, Row, Edge, Neighbour, Branch, Latency,
-            SumLatency, FusedLatency, Awaited, Apart, Append, Extreme, Divide, Root, ScalarRoot, Function, Logarithm,
-            Trigonometric, FarTrigonometric, Erf, FarErf, Power, Special, Random, Sort, DirectSort, Group,
+            Vector, Converting, Masked, Scalar, Chained, Sliced, Banded, Tiled, Row, SlicedRow, Edge, Neighbour, Branch,
+            Latency, SumLatency, FusedLatency, Awaited, ExtremeLatency, JoinLatency, Apart, Append, Extreme, Divide,
+            Root, ScalarRoot, Function, Logarithm, Trigonometric, FarTrigonometric, Erf, FarErf, Power, Special,
+            Random, Sort, DirectSort, Group,
         ]
     };
 
-    pub(crate) const WAITS: [Class; 4] =
-        [Class::Latency, Class::SumLatency, Class::FusedLatency, Class::Awaited];
+    pub(crate) const WAITS: [Class; 6] = [
+        Class::Latency,
+        Class::SumLatency,
+        Class::FusedLatency,
+        Class::Awaited,
+        Class::ExtremeLatency,
+        Class::JoinLatency,
+    ];
 
     pub(crate) fn is_wide(self) -> bool {
         matches!(self, Class::Vector | Class::Converting | Class::Masked)

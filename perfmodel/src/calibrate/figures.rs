@@ -200,7 +200,7 @@ fn first_guess(facts: &DeviceFacts, cpu: &Cpu) -> Device {
     if facts.is_cpu {
         (guess.rates, guess.lane_wait_ns) = (cpu.rates.clone(), 0.0);
         guess.rates.operation_ns[Class::Masked] = cpu.rates.operation_ns[Class::Scalar];
-        [Class::Tiled, Class::Edge, Class::Neighbour, Class::Sort, Class::DirectSort, Class::Group]
+        [Class::Tiled, Class::Sort, Class::DirectSort, Class::Group]
             .into_iter()
             .for_each(|class| guess.rates.operation_ns[class] = 0.0);
     }

@@ -1,9 +1,9 @@
-//! Turns noisy timings into figures: a median of the repeats removes most spikes, and a robust fit the rest.
+//! Turns noisy timings into figures: most spikes stand out among the repeats, and a robust fit removes the rest.
 
 use statrs::statistics::{Data, OrderStatistics, Statistics};
 
-/// A run that takes this many times the median of its probe is a spike.
-pub const SPIKE: f64 = 1.8;
+/// A run that takes this many times the median of its probe is a spike. Sharing a core's hardware costs less.
+pub const SPIKE: f64 = 2.5;
 /// Turns a median absolute deviation into the standard deviation of a normal distribution.
 const DEVIATION_PER_MAD: f64 = 1.4826;
 /// A relative error beyond this counts in proportion, not squared, so that a spike pulls no harder than that.
@@ -24,14 +24,12 @@ pub fn typical(samples: impl IntoIterator<Item = f64>) -> f64 {
     if middle == 0 { 0.0 } else { Data::new(samples).order_statistic(middle) }
 }
 
-/// The geometric mean of the middle half, spikes aside. A core that shares its hardware with another runs at one of
-/// two speeds, between which a median would jump, whereas a longer run meets both.
+/// The mean, spikes aside. A core that shares its hardware with another runs at one of two speeds, between which a
+/// median would jump, whereas a longer run meets both.
 pub fn usual(samples: impl IntoIterator<Item = f64>) -> f64 {
-    let mut samples: Vec<f64> = samples.into_iter().collect();
-    samples.sort_by(f64::total_cmp);
-    let (middle, quarter) = (typical(samples.iter().copied()), samples.len() / 4);
-    let half = &samples[quarter..samples.len() - quarter];
-    let mean = half.iter().filter(|&&sample| sample < middle * SPIKE).geometric_mean();
+    let samples: Vec<f64> = samples.into_iter().collect();
+    let middle = typical(samples.iter().copied());
+    let mean = samples.iter().filter(|&&sample| sample < middle * SPIKE).mean();
     if mean.is_finite() { mean } else { middle }
 }
 

@@ -33,7 +33,7 @@ const CORES_PER_UNIT: u64 = 2;
 /// Short and long rows tell the cost of a row from that of its entries.
 const WIDTHS: [u64; 2] = [3, 16];
 /// The same for the rows of a grid. They are no whole number of vectors.
-const GRID_WIDTHS: [u64; 2] = [45, 723];
+const GRID_WIDTHS: [u64; 2] = [45, 251];
 /// The least working set for which each thread has more than a grain of work.
 const SHARED_KIB: u64 = 48;
 /// Assumed where the system does not say.
@@ -228,8 +228,8 @@ fn working_sets(host: &Host) -> (Vec<u64>, Vec<u64>) {
             .chain([last / 8, last, 2 * last, (6 * last).max(96 << 10)])
             .collect(),
     );
-    let edges = caches.iter().flat_map(|&kib| [kib, 2 * kib]);
-    let mut fine = tidy(edges.chain([last / 16, last / 4, 3 * last / 4, 3 * last / 2, 3 * last]).collect());
+    let edges = caches.iter().flat_map(|&kib| [3 * kib / 4, kib, 2 * kib]);
+    let mut fine = tidy(edges.chain([last / 16, last / 4, 3 * last / 2, 3 * last]).collect());
     fine.retain(|kib| !coarse.contains(kib));
     (coarse, fine)
 }
@@ -279,15 +279,20 @@ impl Probe {
     }
 
     fn launches(place: &str, kib: u64) -> Probe {
-        Probe::new(Role::Launches, MEMORY, place, &[("n", 64 * kib), ("launches", 2 * TRIPS.1)])
+        Probe::new(Role::Launches, MEMORY, place, &[("n", 64 * kib), ("launches", 8 * TRIPS.1)])
     }
 
     fn meetings(place: &str, kib: u64) -> Probe {
-        Probe::new(Role::Meetings, MEMORY, place, &[("n", 64 * kib), ("updates", 10 * TRIPS.1)])
+        Probe::new(Role::Meetings, MEMORY, place, &[("n", 64 * kib), ("updates", 50 * TRIPS.1)])
     }
 
     fn reductions(role: Role, place: &str) -> Probe {
-        Probe::new(role, MEMORY, place, &[("n", 128), ("sums", 2 * TRIPS.1)])
+        Probe::new(
+            role,
+            MEMORY,
+            place,
+            &[("n", 128), ("sums", if place.contains("opencl") { 2 } else { 50 } * TRIPS.1)],
+        )
     }
 
     fn fresh(place: &str, cores: u64) -> Probe {

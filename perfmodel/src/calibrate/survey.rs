@@ -13,6 +13,10 @@ use super::{Bench, Effort, Error, Inventory, Probe, Timing};
 use crate::profile::today;
 
 const MOST_ROUNDS: usize = 9;
+/// A probe that takes these seconds has its own number of runs in each later round.
+const USUAL_WALL: f64 = 0.2;
+/// The least and the greatest multiple of that number for any other.
+const SHARES: (f64, f64) = (0.5, 3.0);
 
 /// The raw timings of a calibration, from which a profile can be fitted at any time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,19 +60,22 @@ impl Survey {
         let series = probes.map(|probe| Series { probe, timings: Vec::new() }).collect();
         let mut survey = Survey { inventory, day: today(), series, failures: Vec::new() };
         let mut spent = 0.0;
-        for (k, is_due) in survey.schedule() {
-            let subject = survey.series[k].probe.subject();
-            if !is_due && spent > effort.seconds || survey.failure(subject).is_some() {
-                continue;
-            }
-            progress((spent / effort.seconds).min(1.0));
-            match bench.run(&survey.series[k].probe) {
-                Ok(timing) => {
-                    spent += timing.wall;
-                    survey.series[k].timings.push(timing);
+        for round in 0..MOST_ROUNDS {
+            for k in survey.turns(round) {
+                let (subject, is_due) =
+                    (survey.series[k].probe.subject(), round == 0 && survey.series[k].probe.is_essential);
+                if !is_due && spent > effort.seconds || survey.failure(subject).is_some() {
+                    continue;
                 }
-                Err(why) if matches!(subject, Subject::Threads(_)) => return Err(Error(why)),
-                Err(why) => survey.failures.push((subject, why)),
+                progress((spent / effort.seconds).min(1.0));
+                match bench.run(&survey.series[k].probe) {
+                    Ok(timing) => {
+                        spent += timing.wall;
+                        survey.series[k].timings.push(timing);
+                    }
+                    Err(why) if matches!(subject, Subject::Threads(_)) => return Err(Error(why)),
+                    Err(why) => survey.failures.push((subject, why)),
+                }
             }
         }
         survey.series.retain(|series| !series.timings.is_empty());
@@ -103,25 +110,35 @@ impl Survey {
             .filter(move |series| series.probe.subject() == subject && series.probe.role == role)
     }
 
-    /// The position of the probe for each run, and whether that is made even when the time is up.
-    fn schedule(&self) -> Vec<(usize, bool)> {
+    /// The position of the probe for each run of a round. The first round starts with the essential ones.
+    fn turns(&self, round: usize) -> Vec<usize> {
         let mut runs = Vec::new();
-        for round in 0..MOST_ROUNDS {
-            for (k, Series { probe, .. }) in self.series.iter().enumerate() {
-                // A program is new only once, and is new to the C compiler before it is to a device.
-                let is_novel = probe.role == Role::Compiling;
-                for _ in 0..if is_novel && round > 0 { 0 } else { probe.copies } {
-                    let turn = if is_novel { k as f64 - 1e9 } else { random(1, runs.len() as i64) };
-                    runs.push((2 * round + usize::from(round == 0 && !probe.is_essential), turn, k));
-                }
+        for (k, series) in self.series.iter().enumerate() {
+            let is_later = round == 0 && !series.probe.is_essential;
+            for _ in series.timings.len()..series.runs_after(round) {
+                let is_novel = series.probe.role == Role::Compiling;
+                // A program is new to the C compiler before it is to a device.
+                let turn = if is_novel { k as f64 - 1e9 } else { random(round as i64, runs.len() as i64) };
+                runs.push((is_later, turn, k));
             }
         }
         runs.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        runs.into_iter().map(|(lot, _, k)| (k, lot == 0)).collect()
+        runs.into_iter().map(|(.., k)| k).collect()
     }
 }
 
 impl Series {
+    /// The runs that it is to have had. For the time that they take, the sum of all variances is least if their
+    /// numbers fall with the square root of their cost.
+    fn runs_after(&self, round: usize) -> usize {
+        let share = (USUAL_WALL / self.typical(|timing| timing.wall)).sqrt().clamp(SHARES.0, SHARES.1);
+        match self.probe.role {
+            // A program is new only once.
+            Role::Compiling => 1,
+            _ => (self.probe.copies as f64 * (1.0 + share * round as f64)).round() as usize,
+        }
+    }
+
     pub fn typical(&self, figure: impl Fn(&Timing) -> f64) -> f64 {
         usual(self.timings.iter().map(figure))
     }

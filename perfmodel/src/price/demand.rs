@@ -16,6 +16,8 @@ use crate::sample::{Census, Traffic};
 
 /// Rows are banded if this fraction of their reads follow on from the row before.
 const BANDED: f64 = 0.9;
+/// Fewer rows than fill a slice gain nothing from it.
+const SLICE_ROWS: usize = 8;
 /// Indices that spread over fewer elements than this are stored in two bytes, and others in four.
 const NARROW_SPAN: f64 = 32_768.0;
 /// A point that reads fewer bytes of a column than this finds them in the nearest cache when it reads them again.
@@ -124,6 +126,10 @@ impl<'p> Pricer<'_, 'p> {
             let own_share = length * points / launch.cut.size() as f64;
             let reached =
                 if read.pattern == Pattern::Whole { length } else { own_share.max(traffic.span).min(length) };
+            let jumps = traffic.accesses * traffic.scattered * points;
+            if !column.borrow().is_input && traffic.span > length / 2.0 && jumps * LINE > length * width {
+                demand.shared_anew.push(length * width);
+            }
             match part.rows {
                 Some(rows) if rows.index == Some(read.column) => width = index_bytes(census, rows),
                 Some(rows) if rows.offsets == read.column => width = 0.0,
@@ -154,7 +160,10 @@ impl<'p> Pricer<'_, 'p> {
                 (demand.reread, demand.scattered) = Default::default();
                 operations
             }
-            None => each_point(census, part).times(points * self.imbalance(pass, part)),
+            None => {
+                let is_cpu = part.unit == 0 || self.units.devices[part.unit - 1].is_cpu;
+                each_point(census, part, is_cpu).times(points * self.imbalance(pass, part))
+            }
         };
         demand
     }
@@ -200,15 +209,18 @@ fn halo_rows(launch: &Launch<Column>, read: &Read) -> Option<usize> {
     Some(halo??.rows)
 }
 
-fn each_point(census: &Census, part: &Part) -> PerClass {
-    let mut operations = if part.unit == 0 { census.operations } else { census.on_device };
-    if let Some(rows) = part.rows {
+/// A device that `is_cpu` runs an interior as the CPU does.
+fn each_point(census: &Census, part: &Part, is_cpu: bool) -> PerClass {
+    let is_like_cpu = part.unit == 0 || is_cpu && census.has_plain_interior;
+    let mut operations = if is_like_cpu { census.operations } else { census.on_device };
+    if let Some(rows) = part.rows.filter(|_| part.points.len() >= SLICE_ROWS * part.threads) {
         let is_banded = index_bytes(census, rows) == 0.0;
         for class in [Class::Scalar, Class::Vector, Class::Converting] {
             operations.reclassify(class, if is_banded { Class::Banded } else { Class::Sliced });
         }
         // The rows of a slice are equally long, lie side by side, and overlap each other's waiting.
-        for class in [Class::Row, Class::Branch, Class::Apart].into_iter().chain(Class::WAITS) {
+        operations.reclassify(Class::Row, Class::SlicedRow);
+        for class in [Class::Branch, Class::Apart].into_iter().chain(Class::WAITS) {
             operations[class] = 0.0;
         }
     }

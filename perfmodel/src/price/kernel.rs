@@ -32,6 +32,8 @@ pub struct Demand {
     pub scattered: Vec<(f64, f64)>,
     /// The same for those that each wait for the one before.
     pub chased: Vec<(f64, f64)>,
+    /// The bytes of each column that it reads all over, after all its workers have written their parts of it.
+    pub shared_anew: Vec<f64>,
     /// The words that a sort on several threads deals out to buckets.
     pub bucketed: f64,
     /// Whether the results of its pieces must be combined.
@@ -54,8 +56,8 @@ pub struct Busy {
 
 /// The seconds that a kernel would take if one resource alone held it up.
 struct Limits {
-    /// Issuing operations, the divider, waiting for results, and loading neighbours.
-    arithmetic: [f64; 4],
+    /// Issuing operations, the divider, and waiting for results.
+    arithmetic: [f64; 3],
     streaming: f64,
     /// These stall all the others.
     branching: f64,
@@ -103,14 +105,8 @@ impl Demand {
         let dividing = cost(Class::Divide) + cost(Class::Root) + cost(Class::ScalarRoot);
         let (waiting, branching) = (Class::WAITS.map(cost).iter().sum::<f64>(), cost(Class::Branch));
         let all = self.operations.dot(&rates.operation_ns) * NANO / speed;
-        let loading = cost(Class::Neighbour);
         Limits {
-            arithmetic: [
-                (all - dividing - waiting - loading - branching).max(0.0),
-                dividing,
-                waiting,
-                loading,
-            ],
+            arithmetic: [(all - dividing - waiting - branching).max(0.0), dividing, waiting],
             streaming: 0.0,
             branching: branching * self.unlearnt(rates, cores),
             scattering: stalls(&self.chased, &rates.chased_ns) / speed,
@@ -161,6 +157,7 @@ impl Cpu {
         limits.streaming = overlapped([ranks * self.on_workers(workers, streaming), rereading]);
         limits.scattering +=
             overlapped([ranks * self.on_workers(workers, scattering), demand.sparse_stalls(rates) / speed]);
+        limits.scattering += self.handing_over(demand, threads);
         let mut busy = limits.busy((workers as f64 / self.cores as f64).min(1.0));
         busy.seconds += if demand.reduces { self.reduce_us * MICRO } else { 0.0 };
         let between_threads = |shared: &Shared| {
@@ -168,6 +165,13 @@ impl Cpu {
         };
         busy.seconds += self.enough_for(threads).map_or(0.0, between_threads) * NANO;
         busy
+    }
+
+    /// The seconds in which each of `threads` takes the lines that the others have written.
+    pub(crate) fn handing_over(&self, demand: &Demand, threads: usize) -> f64 {
+        let of_column = |&bytes: &f64| self.contention(threads as f64 * bytes / LINE, bytes, threads);
+        // Unlike a write, a read takes one trip.
+        demand.shared_anew.iter().map(of_column).sum::<f64>() / 2.0
     }
 
     /// What so many `writes` at random over `bytes` cost extra on several threads. A line that another core has

@@ -3,6 +3,7 @@
 use scl_lang::ir::Var;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::{Activity, Entry};
+use spp_placement::loops::Tiling;
 use spp_placement::plan::StepId;
 use spp_placement::walk::{Order, Propagation, SharedLoop, Value};
 
@@ -11,7 +12,8 @@ use super::pricer::{Pricer, Values};
 use super::residency::Column;
 use crate::Bound;
 use crate::operations::Class;
-use crate::sample::Summary;
+use crate::profile::MICRO;
+use crate::sample::{Census, Summary};
 
 /// The factor by which the time of a `propagate` may be off.
 const PROPAGATION_ERROR: f64 = 3.0;
@@ -23,6 +25,13 @@ const ACCEPTING: [(Class, f64); 2] = [(Class::Branch, 0.5), (Class::Append, 3.0)
 const OFFERING: [(Class, f64); 2] = [(Class::Branch, 1.0), (Class::Scalar, 120.0)];
 /// What it takes to tell the other ranks of one element that an inspected loop has written.
 const TELLING: [(Class, f64); 2] = [(Class::Append, 4.0), (Class::Scalar, 120.0)];
+/// The same to start on one row of a tile, whose end is seldom foreseen.
+const TILE_ROW: [(Class, f64); 2] = [(Class::Branch, 1.0), (Class::Scalar, 200.0)];
+/// The collectives with which ranks end a level, and the transfers that a device needs for one.
+const MEETINGS: f64 = 2.0;
+const LEVEL_TRANSFERS: usize = 5;
+/// The most levels that are taken to be wide enough for a device.
+const WIDE_LEVELS: f64 = 4.0;
 
 const INSPECTION: &str = "an inspection is taken to find room for the trips of this loop to run side by side";
 const SPECULATION: &str = "the speculation on this loop is taken to succeed";
@@ -50,7 +59,11 @@ impl<'p> Pricer<'_, 'p> {
         assumption.into_iter().for_each(|text| self.assume(site, text.into()));
         let (trips, is_inspected) = (launch.cut.size(), matches!(order, Order::Inspected { .. }));
         let (step, threads) = (launch.args.step.id, launch.threads(&self.units.team, &(0..trips)));
+        let rows = launch.cut.rows;
         let (totals, seconds) = self.timing(|this| this.price_pass(launch));
+        if let Order::Wavefront { tiling, across_ranks, .. } = order {
+            self.pay_for_tiles(tiling, rows, if across_ranks { self.units.team.ranks } else { 1 });
+        }
         let extra = seconds * ((1.0 + overhead) * if on_each_rank { ranks } else { 1.0 } - 1.0);
         self.spend(Bound::Arithmetic, extra);
         self.prolong(extra);
@@ -78,7 +91,9 @@ impl<'p> Pricer<'_, 'p> {
         let (ranks, is_shared) =
             (self.units.team.ranks, self.units.team.threads() > 1 || self.units.team.has_device());
         let price = |this: &mut Self| {
+            let pass = every_vertex.args.step.id;
             this.price_pass(every_vertex);
+            this.pay_for_levels(pass, vertices);
             this.on_one_thread(vertices / ranks, &QUEUEING);
             this.on_one_thread(if is_shared { vertices / ranks } else { 0 }, &ACCEPTING);
             this.hand_to_ranks(if ranks > 1 { vertices } else { 0 }, &OFFERING);
@@ -93,6 +108,36 @@ impl<'p> Pricer<'_, 'p> {
             column.borrow_mut().copies[0].valid = self.own_block(vertices);
         }
         results
+    }
+
+    /// A wavefront calls its kernel for each row of each tile, and sends an edge on after each stage.
+    fn pay_for_tiles(&mut self, tiling: Tiling, rows: usize, ranks: usize) {
+        let (threads, end) = (self.units.team.threads(), tiling.end(rows));
+        let stage = if ranks > 1 { tiling.stage(ranks) } else { end };
+        let calls = rows * tiling.width.div_ceil(tiling.tile(stage, threads)) / (ranks * threads);
+        self.on_one_thread(calls, &TILE_ROW);
+        if ranks > 1 {
+            let stages = end.div_ceil(stage) as f64;
+            let seconds =
+                self.units.exchange(1, WORD * (stage * tiling.wave.depth) as f64) + self.units.launch(1);
+            self.spend(Bound::Messages, stages * seconds);
+        }
+    }
+
+    /// At each level ranks meet, and a device is sent the values and the frontier and gives back its offers.
+    fn pay_for_levels(&mut self, step: StepId, vertices: usize) {
+        let levels = self.censuses.get(&step).map_or(1.0, |census| levels(census, vertices as f64));
+        if self.units.team.ranks > 1 {
+            self.spend(Bound::Messages, levels * MEETINGS * self.units.collective());
+        }
+        // Only the wide levels go to a device.
+        let wide = levels.min(WIDE_LEVELS);
+        for unit in 1..=self.units.devices.len() {
+            let device = self.units.devices[unit - 1];
+            let moving = self.units.transfer(unit, LEVEL_TRANSFERS, WORD * vertices as f64);
+            self.spend(Bound::Transfers, wide * moving);
+            self.spend(Bound::Launches, wide * (2.0 * device.launch_us + device.read_back_us) * MICRO);
+        }
     }
 
     /// Threads that write all over a column take its lines from each other's caches, as far as those hold it.
@@ -135,4 +180,12 @@ impl<'p> Pricer<'_, 'p> {
         let result = price(self);
         (result, (self.account.phases.total() - before) / self.weight.max(f64::MIN_POSITIVE))
     }
+}
+
+/// The frontier grows by the degree until it fills the stretch that edges reach over, and then moves by half of that.
+fn levels(census: &Census, vertices: f64) -> f64 {
+    let of_edges = census.traffic.values().max_by(|a, b| a.span.total_cmp(&b.span));
+    let (degree, reach) = of_edges.map_or((2.0, vertices), |traffic| (traffic.accesses, traffic.span));
+    let reach = reach.clamp(2.0, vertices.max(2.0));
+    reach.ln() / degree.max(2.0).ln() + 2.0 * vertices / reach
 }

@@ -136,8 +136,10 @@ impl<'p> Pricer<'_, 'p> {
 
     fn transfer(&mut self, unit: usize, elements: &Ranges, bytes: f64) {
         if !elements.is_empty() {
-            let runs = elements.runs().len();
-            let seconds = self.units.transfer(unit, if runs > MOST_TRANSFERS { 1 } else { runs }, bytes);
+            let seconds = match elements.runs().len() {
+                runs @ ..=MOST_TRANSFERS => self.units.transfer(unit, runs, bytes),
+                _ => self.units.packed_transfer(unit, bytes),
+            };
             self.spend(Bound::Transfers, seconds);
             self.note(Activity::Transfer, UnitKind::OpenCl, bytes, seconds);
         }

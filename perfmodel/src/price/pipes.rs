@@ -77,8 +77,9 @@ impl<'p> Pricer<'_, 'p> {
         if level == Level::Ranks {
             let columns = || item.iter().filter_map(Value::column).map(|column| column.borrow());
             let bytes = columns().map(|array| array.bytes(&array.all())).sum();
+            // An exchange both sends and receives, whereas each end here does one.
             let seconds =
-                self.units.exchange(1, bytes) + columns().count() as f64 * self.units.exchange(1, 0.0);
+                self.units.exchange(1, bytes / 2.0) + columns().count() as f64 * self.units.exchange(1, 0.0);
             self.spend(Bound::Messages, seconds);
             self.note(Activity::Exchange, UnitKind::Cpu, bytes, seconds);
         }

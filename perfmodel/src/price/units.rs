@@ -22,7 +22,9 @@ impl Units<'_> {
     }
 
     pub fn on_device(&self, demand: &Demand, device: &Device) -> Busy {
-        device.kernel(demand, self.device_ranks())
+        let mut busy = device.kernel(demand, self.device_ranks());
+        busy.seconds += if device.is_cpu { self.profile.cpu.handing_over(demand, device.lanes) } else { 0.0 };
+        busy
     }
 
     /// The ranks that share each device.
@@ -36,12 +38,18 @@ impl Units<'_> {
         sharing.map(|device| device.sharing_us * MICRO).fold(0.0, f64::max)
     }
 
-    /// The time until all of `parts` are done. Those that run on the same cores add up.
+    /// The time until all of `parts` are done. While they ask for more cores than there are, all slow down alike.
     pub fn side_by_side(&self, parts: &[Busy]) -> f64 {
-        let sharing = self.devices.iter().filter(|device| device.is_cpu && parts.len() > 1);
+        let sharing = self.devices.iter().filter(|device| device.is_cpu);
         let sharing = sharing.map(|device| device.sharing).fold(1.0, f64::max);
-        let on_cores = sharing * parts.iter().map(|part| part.seconds * part.load).sum::<f64>();
-        parts.iter().map(|part| part.seconds).fold(on_cores, f64::max)
+        let mut parts = parts.to_vec();
+        parts.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let until_next_ends = |k: usize| {
+            let (left, done) = (&parts[k..], k.checked_sub(1).map_or(0.0, |k| parts[k].seconds));
+            let load = left.iter().map(|part| part.load).sum::<f64>();
+            (left[0].seconds - done) * if left.len() > 1 { sharing * load } else { load }.max(1.0)
+        };
+        (0..parts.len()).map(until_next_ends).sum()
     }
 
     /// Starting and joining `threads` threads.
@@ -66,6 +74,13 @@ impl Units<'_> {
     /// Between the host and a device, which the ranks of a node share.
     pub fn transfer(&self, unit: usize, pieces: usize, bytes: f64) -> f64 {
         self.devices[unit - 1].link.seconds(pieces as f64, bytes * self.device_ranks() as f64)
+    }
+
+    /// The same for many runs of elements, which each side copies into or out of one piece.
+    pub fn packed_transfer(&self, unit: usize, bytes: f64) -> f64 {
+        let (device, copying) = (self.devices[unit - 1], Demand::copying(bytes));
+        let packing = self.on_device(&copying, device).seconds + self.on_cpu(&copying, 1).seconds;
+        self.transfer(unit, 1, bytes) + device.launch_us * MICRO + packing
     }
 
     pub fn exchange(&self, peers: usize, bytes: f64) -> f64 {

@@ -17,12 +17,15 @@ const NEW_IN_2: [(Class, f64, Class); 8] = [
     (Class::Special, 1.0, Class::Function),
 ];
 /// The same for format 2.
-const NEW_IN_3: [(Class, f64, Class); 13] = [
+const NEW_IN_3: [(Class, f64, Class); 16] = [
     (Class::Masked, 1.0, Class::Scalar),
     (Class::Extreme, 4.0, Class::Vector),
+    (Class::SlicedRow, 0.25, Class::Row),
     (Class::Edge, 10.0, Class::Row),
     (Class::Neighbour, 2.5, Class::Vector),
     (Class::SumLatency, 1.0, Class::Latency),
+    (Class::ExtremeLatency, 1.0, Class::Latency),
+    (Class::JoinLatency, 0.2, Class::Latency),
     (Class::FusedLatency, 4.0 / 3.0, Class::Latency),
     (Class::Awaited, 15.0, Class::Latency),
     (Class::Logarithm, 1.0, Class::Function),

@@ -19,6 +19,8 @@ pub struct Census<'p> {
     pub operations: PerClass,
     /// The same as a device does them.
     pub on_device: PerClass,
+    /// Whether it has an interior, and keeps no totals of floats.
+    pub has_plain_interior: bool,
     pub density: Density,
     /// Whether most of its rows hold the same values as others, like those of a regular mesh.
     pub rows_repeat: bool,

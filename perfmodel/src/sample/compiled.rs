@@ -45,12 +45,14 @@ pub struct Looping {
     /// Whether it vectorises by keeping several totals of floats.
     pub laned: bool,
     pub has_interior: bool,
+    /// The divisions by which each run finds its place in a grid.
+    pub divisions: usize,
     pub recurrence: Recurrence,
     /// The longest within one trip.
     pub depth: Chain,
 }
 
-/// Those of the simple operations of a loop. A device keeps one total for each lane, and has no interiors.
+/// Those of the simple operations of a loop. A device keeps one total for each lane, and a GPU has no interiors.
 #[derive(Clone, Copy, Debug)]
 pub struct Classes {
     pub cpu: Class,
@@ -164,7 +166,9 @@ impl Compiled {
         let (laned, has_interior) = (cpu.is_wide() && sums_floats, inside.is_some());
         let indices: Vec<Var> = pass.axes.iter().map(|axis| axis.index).chain([pass.index]).collect();
         let (classes, depth) = (Classes { cpu, device }, Chain::through(&indices, &pass.body, vars));
-        self.loops.insert(pass.index, Looping { classes, laned, has_interior, recurrence, depth });
+        let divisions = pass.axes.len().saturating_sub(1);
+        let looping = Looping { classes, laned, has_interior, divisions, recurrence, depth };
+        self.loops.insert(pass.index, looping);
     }
 
     fn repeat(&mut self, repeat: &Loop, vars: &Vars) {

@@ -1,5 +1,6 @@
 //! Turns what the interpreter meets into counts of operations, by what the compiler makes of it.
 
+use std::f64::consts::FRAC_PI_2;
 use std::mem;
 
 use scl_lang::ir::{Atom, Op, Stmt, Var};
@@ -19,10 +20,10 @@ const LOOKAHEAD: (f64, f64) = (200.0, 20.0);
 const WAITING: f64 = 120.0;
 /// The simple operations of a `random` that is not vectorised.
 const RANDOM: f64 = 10.0;
-/// A function takes another path in each stretch of this length. `erf` is quick in the first, and `sin` in two.
-const STRETCH: f64 = 1.25;
+/// `erf` takes another path in each stretch of this length, and is quick in the first.
+const ERF_STRETCH: f64 = 1.25;
 /// The simple operations of the edge tests at a point outside the interior.
-const EDGE_TESTS: f64 = 6.0;
+const EDGE_TESTS: f64 = 12.0;
 /// The totals that a sum of floats keeps, and the simple operations that starting and joining them takes.
 const LANES: f64 = 16.0;
 const TOTALS: f64 = 60.0;
@@ -93,6 +94,7 @@ impl Interpreter<'_> {
         let cpu = if looping.has_interior { Class::Edge } else { Class::Row };
         self.count_apart(Classes { cpu, device: Class::Row }, [runs; 2]);
         self.count_apart(Classes::default(), [if looping.laned { TOTALS * runs } else { 0.0 }, 0.0]);
+        self.count(Class::Divide, looping.divisions as f64 * runs);
     }
 
     fn count_apart(&mut self, classes: Classes, [on_cpu, on_device]: [f64; 2]) {
@@ -149,7 +151,7 @@ impl Interpreter<'_> {
             [self.classes.cpu, self.classes.device].map(|class| self.cost_of(&stmt.op, class));
         let is_spared = self.is_inside(|compiled| compiled.free_inside.contains(&result));
         self.count_apart(Classes { cpu, device }, [if is_spared { 0.0 } else { on_cpu }, on_device]);
-        if let Some(stretch) = has_paths(&stmt.op).map(|argument| self.stretch(argument)) {
+        if let Some(stretch) = has_paths(&stmt.op).then(|| self.stretch(&stmt.op)) {
             self.paths.entry(result).or_default().note(stretch, self.weight, self.warm);
         }
     }
@@ -158,8 +160,11 @@ impl Interpreter<'_> {
         self.classes.cpu.is_wide() && self.compiled().is_some_and(holds)
     }
 
-    fn stretch(&self, argument: Atom) -> Option<usize> {
-        self.scalar(argument).map(|argument| (argument.to_f64().abs() / STRETCH) as usize)
+    /// Which path a function takes. `sin` and `cos` have one around each multiple of π/2, and are quick in two.
+    fn stretch(&self, op: &Op) -> Option<usize> {
+        let &Op::Unary(function, argument) = op else { return None };
+        let size = self.scalar(argument)?.to_f64().abs();
+        Some(if function == Unary::Erf { size / ERF_STRETCH } else { (size / FRAC_PI_2).round() } as usize)
     }
 
     /// The class of some arithmetic in a loop of class `simple`, and how many operations of it that takes.
@@ -172,12 +177,17 @@ impl Interpreter<'_> {
             Op::Unary(Sqrt, _) => root,
             Op::Unary(Exp, _) => Class::Function,
             Op::Unary(Ln, _) => Class::Logarithm,
-            Op::Unary(Sin | Cos, x) if self.stretch(x).is_some_and(|stretch| stretch < 2) => {
+            Op::Unary(Sin | Cos, _) if self.stretch(op).is_some_and(|stretch| stretch < 2) => {
                 Class::Trigonometric
             }
             Op::Unary(Sin | Cos, _) => Class::FarTrigonometric,
-            Op::Unary(Erf, x) if self.stretch(x).is_none_or(|stretch| stretch == 0) => Class::Erf,
+            Op::Unary(Erf, _) if self.stretch(op).is_none_or(|stretch| stretch == 0) => Class::Erf,
             Op::Unary(Erf, _) => Class::FarErf,
+            Op::Binary(Binary::Div, a, Atom::Const(b))
+                if is_float(a) && b.to_f64().abs().log2().fract() == 0.0 =>
+            {
+                simple
+            }
             Op::Binary(Binary::Div, a, _) if is_float(a) => root,
             Op::Binary(Binary::Pow, a, _) if is_float(a) => Class::Power,
             Op::Binary(Binary::Rem, a, _) if is_float(a) => Class::Special,
@@ -215,7 +225,7 @@ impl Interpreter<'_> {
     }
 }
 
-/// The argument of `op`, if it is a function whose path depends on the [`STRETCH`] in which that lies.
-pub fn has_paths(op: &Op) -> Option<Atom> {
-    if let Op::Unary(Unary::Sin | Unary::Cos | Unary::Erf, argument) = *op { Some(argument) } else { None }
+/// Whether `op` is a function whose path depends on the stretch in which its argument lies.
+pub fn has_paths(op: &Op) -> bool {
+    matches!(op, Op::Unary(Unary::Sin | Unary::Cos | Unary::Erf, _))
 }

@@ -90,7 +90,7 @@ pub fn inner_sample(size: usize, fuel: i64) -> impl Iterator<Item = (usize, f64)
 
 fn has_control(body: &Block) -> bool {
     body.any(&mut |stmt| {
-        !stmt.op.blocks().is_empty() || matches!(stmt.op, Op::Call { .. }) || has_paths(&stmt.op).is_some()
+        !stmt.op.blocks().is_empty() || matches!(stmt.op, Op::Call { .. }) || has_paths(&stmt.op)
     })
 }
 
@@ -98,7 +98,7 @@ impl<'p> Interpreter<'p> {
     /// `shape` is that of a pass: its size, and then the extents of its axes.
     pub fn census(&mut self, step: &'p Step, shape: &[usize]) -> Census<'p> {
         let (mut advances, mut results, mut points) = (Vec::new(), Vec::new(), 1.0);
-        let mut density = Density::default();
+        let (mut density, mut has_plain_interior) = (Density::default(), false);
         if let Some((pass, plan)) = step.pass() {
             let out_of_order = plan.accesses.reads.iter().any(|read| read.pattern != Pattern::Own);
             let scans = pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_)));
@@ -111,7 +111,7 @@ impl<'p> Interpreter<'p> {
                 false if scans || has_control(&pass.body) => (POINTS.1, 2),
                 false => (1, 1),
             };
-            self.classes = looping.classes;
+            (self.classes, has_plain_interior) = (looping.classes, looping.has_interior && !looping.laned);
             self.open(pass);
             let works = self.sample_points(pass, shape, count, run);
             (points, density) = (works.len().max(1) as f64, Density::of(&works));
@@ -133,6 +133,7 @@ impl<'p> Interpreter<'p> {
         Census {
             operations: self.counts.cpu.times(1.0 / points),
             on_device: self.counts.device.times(1.0 / points),
+            has_plain_interior,
             density,
             rows_repeat: false,
             traffic: self.localities.iter().map(|(&column, seen)| (column, seen.per_point(points))).collect(),

@@ -12,7 +12,7 @@ use crate::operations::Class;
 const TRIPS: usize = 4;
 const CYCLE: f64 = 1.0 / 3.0;
 /// What each of the waits is taken to take in finding the longest cycle.
-const USUAL: Waits = [1.0, 0.9, 1.0 + CYCLE, 15.0];
+const USUAL: Waits = [1.0, 0.9, 1.0 + CYCLE, 15.0, 1.0, 0.2];
 /// Longer than any cycle without a load in it.
 const FAR: f64 = 1e6;
 
@@ -117,7 +117,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn block(&mut self, block: &Block) {
-        let [_, _, fused, _] = self.waits;
+        let [_, _, fused, .., join] = self.waits;
         for stmt in &block.stmts {
             if let Op::If { then, otherwise, .. } = &stmt.op {
                 // A processor runs ahead of a condition.
@@ -142,10 +142,17 @@ impl<'a> Timeline<'a> {
                     self.products.insert(result, [*a, *b]);
                 }
                 self.sums.extend(matches!(stmt.op, Op::Binary(Binary::Add, ..)).then_some(result));
+                let takes = takes + if self.joins(&operands) { join } else { 0.0 };
                 let ready = self.latest(operands);
                 self.ready.extend(ready.map(|time| (result, time + takes)));
             }
         }
+    }
+
+    /// Whether two different ones of `operands` are waited for.
+    fn joins(&self, operands: &[Atom]) -> bool {
+        let mut awaited = operands.iter().filter(|&&atom| self.latest([atom]).is_some());
+        awaited.next().is_some_and(|first| awaited.any(|other| other != first))
     }
 
     /// Whether `op` is the remainder of a sum by a variable, which usually takes a subtraction and no division.
@@ -161,12 +168,12 @@ impl<'a> Timeline<'a> {
     }
 }
 
-fn latency(op: &Op, is_float: bool, [_, sum, _, call]: Waits) -> f64 {
+fn latency(op: &Op, is_float: bool, [_, sum, _, call, extreme, _]: Waits) -> f64 {
     use Binary::*;
     match *op {
         Op::Binary(Add | Sub, ..) if is_float => sum,
         Op::Binary(Mul, ..) => 1.0,
-        Op::Binary(Min | Max, ..) if is_float => 1.0,
+        Op::Binary(Min | Max, ..) if is_float => extreme,
         Op::Binary(Div | Rem, _, Atom::Const(_)) if !is_float => 2.0,
         Op::Binary(Div | Rem, ..) | Op::Binary(Random, ..) => 4.5,
         Op::Binary(Pow | Atan2, ..) => call,

@@ -88,7 +88,9 @@ impl Graph {
                         self.open.push(*index)
                     }
                     Op::Literal(_) => {}
-                    op if op.is_arithmetic() || op.is_check() => self.open.extend(has_paths(op)),
+                    op if op.is_arithmetic() || op.is_check() => {
+                        self.open.extend(if has_paths(op) { op.operands() } else { Vec::new() })
+                    }
                     op => self.open.extend(op.operands()),
                 }
                 stmt.results.iter().for_each(|&result| self.link(result, op.operands()));

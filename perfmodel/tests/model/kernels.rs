@@ -72,6 +72,58 @@ fn cores_that_write_all_over_a_cached_array_take_its_lines_from_each_other() {
 }
 
 #[test]
+fn an_operation_waits_longer_for_two_results_than_for_one() {
+    let mut profile = Profile::example();
+    profile.cpu.rates.operation_ns[Class::JoinLatency] = 200.0;
+    assert_near(on_one_thread(&chains("3.9 * y * (1.0 - y)"), &profile), 1e6 * 200e-9, 0.1);
+    assert!(on_one_thread(&chains("y * y + x"), &profile) < 1e6 * 10e-9);
+}
+
+#[test]
+fn threads_fetch_what_the_others_wrote_before_they_read_all_over_it() {
+    let run = |source: &str| {
+        let text = format!(
+            "input n: int = 30_000; input at: [int] = tabulate(n, |j| to_int(n * random(1, j)));
+             input fixed: [f64] = tabulate(n, |j| random(2, j)); let x = fixed;
+             for trip in 0..100 {{ let y = x; x = map(y, at, |own, j| own + {source}[j]); }} output first = x[0];"
+        );
+        ["cpu:1", "cpu:2"].map(|place| predict(&plan(&text), &Profile::example(), place).phases.run)
+    };
+    let ([one_fixed, two_fixed], [one, two]) = (run("fixed"), run("y"));
+    assert!(two / one > 1.3 * two_fixed / one_fixed, "{one_fixed} {two_fixed} {one} {two}");
+}
+
+#[test]
+fn a_device_that_is_the_cpu_slows_a_thread_only_while_both_work() {
+    let mut profile = Profile::example();
+    let device = &mut profile.devices[0];
+    (device.is_cpu, device.lanes, device.sharing, device.sharing_us) = (true, 8, 1.0, 0.0);
+    device.rates = profile.cpu.rates.clone();
+    device.rates.operation_ns = device.rates.operation_ns.times(1.0 / 8.0);
+    let plan = plan(&chains("exp(-y)"));
+    let run = |place| predict(&plan, &profile, place).phases.run;
+    // Half of the cores are wanted twice over until the device has done its fifth.
+    assert_near(run("cpu:4=0.8+opencl"), 0.8 * run("cpu:4") + 0.5 * 0.2 * run("opencl"), 0.02);
+}
+
+#[test]
+fn a_graph_of_short_edges_has_more_levels_at_which_ranks_meet() {
+    let waiting = |target: &str| {
+        let text = format!(
+            "input n: int = 100_000;
+             input rows: [[{{ col: int }}]] = tabulate(n, |i| tabulate(8, |k| #{{ col: {target} }}));
+             output far = maximum(propagate(rows, tabulate(n, |i| n * min(i, 1)), [0], |level, _| level + 1, min));"
+        );
+        let mut profile = Profile::example();
+        profile.ranks.as_mut().unwrap().collective_us = 1000.0;
+        predict(&plan(&text), &profile, "2xcpu:1").causes[&Bound::Messages]
+    };
+    assert!(
+        waiting("min(i + to_int(400.0 * random(i, k)), n - 1)") > 10.0 * waiting("to_int(n * random(i, k))")
+    );
+}
+
+#[test]
 fn the_interior_of_a_stencil_is_priced_as_vectors() {
     let (text, mut profile) = (sweeps(400, ""), Profile::example());
     let usual = on_one_thread(&text, &profile);

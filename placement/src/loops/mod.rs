@@ -11,6 +11,7 @@ mod proof;
 mod scalars;
 mod shadows;
 mod summary;
+mod tiling;
 mod trips;
 
 use scl_lang::ir::{Atom, Var};
@@ -22,6 +23,7 @@ pub use proof::Proof;
 pub use scalars::neutral;
 pub(crate) use shadows::{inspector, speculator};
 pub use summary::Summary;
+pub use tiling::Tiling;
 pub(crate) use trips::Trips;
 
 use crate::plan::StepId;

@@ -5,7 +5,7 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
 use super::{Driver, FINE_TRIAL, Launch, Value, Values, Walker};
-use crate::loops::{Branch, Findings, Hybrid, Inspector, Proof, Wave};
+use crate::loops::{Branch, Findings, Hybrid, Inspector, Proof, Tiling, Wave};
 use crate::plan::{self, Repeat, Step, StepId};
 use crate::team::{Eligible, GRAIN};
 
@@ -44,11 +44,10 @@ pub enum Order {
     Any(Findings, Branch),
     /// The same on CPUs, where each worker has a copy of the columns that are only combined into.
     Copies(Findings),
-    /// In tiles of at least this many trips across, and with the rows divided among the ranks or not.
+    /// In tiles, and with the rows divided among the ranks or not.
     Wavefront {
         findings: Findings,
-        wave: Wave,
-        least_width: usize,
+        tiling: Tiling,
         across_ranks: bool,
     },
     /// As an inspection allows. `levels`: whether it is worth looking for any. `reused`: whether that is only so
@@ -183,7 +182,9 @@ impl<D: Driver> Walker<'_, D> {
         match () {
             () if width < 4 * least_width || rows == 1 => Err(Branch::Small),
             () if !across_ranks && team.threads() == 1 => Err(Branch::OneThread),
-            () => Ok(Order::Wavefront { findings, wave, least_width, across_ranks }),
+            () => {
+                Ok(Order::Wavefront { findings, tiling: Tiling { wave, width, least_width }, across_ranks })
+            }
         }
     }
 

@@ -88,8 +88,8 @@ impl Executor<'_> {
                 None => self.on_own_threads(&trips, branch)?,
             },
             Order::Copies(findings) => self.with_copies(&trips, &findings)?,
-            Order::Wavefront { findings, wave, least_width, across_ranks } => {
-                self.wavefront(&trips, &findings, (wave, least_width), across_ranks)?
+            Order::Wavefront { findings, tiling, across_ranks } => {
+                self.wavefront(&trips, &findings, tiling, across_ranks)?
             }
             Order::Inspected { levels, reused } => self.inspected(&trips, levels, reused)?,
             Order::Speculative => self.speculate(&trips)?,

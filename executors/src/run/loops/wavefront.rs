@@ -14,7 +14,7 @@ use scl_lang::fault::Fault;
 use scl_lang::ir::Pass;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
-use spp_placement::loops::{Branch, Findings, Wave};
+use spp_placement::loops::{Branch, Findings, Tiling};
 use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
 
@@ -25,19 +25,11 @@ use crate::run::array::Column;
 use crate::run::executor::{Executor, Stop, Values};
 use crate::trace::Recorder;
 
-/// Tiles along a row, and bands at least, for each thread: enough that a thread seldom waits.
-const TILES: usize = 4;
-const MOST_BAND_ROWS: usize = 32;
-/// Stages along a row for each rank. The pipeline loses one for each rank while it fills.
-const STAGES: usize = 16;
-
 /// Some rows of the nest, on the threads of one rank.
 struct Front<'a> {
     bound: &'a BoundPass<'a>,
     step: StepId,
-    width: usize,
-    skew: usize,
-    least_width: usize,
+    tiling: Tiling,
     bands: Vec<Band>,
     fault: OnceLock<Fault>,
 }
@@ -56,36 +48,36 @@ impl Executor<'_> {
         &mut self,
         trips: &Trips,
         findings: &Findings,
-        shape: (Wave, usize),
+        tiling: Tiling,
         across_ranks: bool,
     ) -> Ran {
         let results = match self.writes_of_parts(trips, findings).filter(|_| across_ranks) {
-            Some(writes) => self.in_parts(trips, &writes, |this| this.pipeline(trips, findings, shape))?,
+            Some(writes) => self.in_parts(trips, &writes, |this| this.pipeline(trips, findings, tiling))?,
             None => self.on_each_rank(trips, |this| {
                 let operands = trips.operands();
                 let bound = operands.bind(&this.code);
-                let front = Front::new(&bound, trips, 0..trips.launch.cut.rows, shape, this.team.threads());
-                front.advance(&this.pool, this.recorder, 0..front.end(trips.launch.cut.rows));
+                let front = Front::new(&bound, trips, 0..trips.launch.cut.rows, tiling, this.team.threads());
+                front.advance(&this.pool, this.recorder, 0..tiling.end(trips.launch.cut.rows));
                 front.total(trips.launch.pass)
             })?,
         };
         Ok((Branch::Wavefront, results))
     }
 
-    fn pipeline(&mut self, trips: &Trips, findings: &Findings, shape: (Wave, usize)) -> Values {
+    fn pipeline(&mut self, trips: &Trips, findings: &Findings, tiling: Tiling) -> Values {
         let (cut, rank, ranks) = (trips.launch.cut, self.transport.rank(), self.team.ranks);
         let own = cut.rank(&self.team, rank);
         let rows = own.start / cut.width..own.end / cut.width;
         let (operands, code) = (trips.operands(), self.code.clone());
         let bound = operands.bind(&code);
-        let front = Front::new(&bound, trips, rows.clone(), shape, self.team.threads());
-        let (end, length) = (front.end(cut.rows), shape.1.max(cut.width / (STAGES * ranks)));
+        let front = Front::new(&bound, trips, rows.clone(), tiling, self.team.threads());
+        let (end, length) = (tiling.end(cut.rows), tiling.stage(ranks));
         let (mut since, mut is_stale) = (Instant::now(), false);
         for stage in (0..end).step_by(length).map(|start| start..start + length) {
             let edge = |below: usize| -> Vec<Ranges> {
                 let of_column = |(position, column): (usize, &Column)| {
-                    let of_row = |row| findings.written(position, [row..row + 1, front.across(row, &stage)]);
-                    let written = (below - shape.0.depth..below)
+                    let of_row = |row| findings.written(position, [row..row + 1, tiling.across(row, &stage)]);
+                    let written = (below - tiling.wave.depth..below)
                         .fold(Ranges::default(), |all, row| all.union(&of_row(row)));
                     written.intersection(&column.borrow().all())
                 };
@@ -140,42 +132,30 @@ impl<'a> Front<'a> {
         bound: &'a BoundPass,
         trips: &Trips,
         rows: Range<usize>,
-        (Wave { skew, .. }, least_width): (Wave, usize),
+        tiling: Tiling,
         threads: usize,
     ) -> Front<'a> {
-        let (launch, height) = (&trips.launch, (rows.len() / (TILES * threads)).clamp(1, MOST_BAND_ROWS));
+        let (launch, height) = (&trips.launch, Tiling::band(rows.len(), threads));
         let none = Total::new(bound, launch.pass);
         let band = |first: usize| {
             let rows = first..rows.end.min(first + height);
             Band { totals: Mutex::new(vec![none.clone(); rows.len()]), rows, reached: AtomicUsize::new(0) }
         };
         let (bands, fault) = (rows.clone().step_by(height).map(band).collect(), OnceLock::new());
-        Front { bound, step: launch.args.step.id, width: launch.cut.width, skew, least_width, bands, fault }
-    }
-
-    /// The position after the last of the rows before `row`.
-    fn end(&self, row: usize) -> usize {
-        self.width + self.skew * row
-    }
-
-    /// The inner counters of a row at these positions.
-    fn across(&self, row: usize, positions: &Range<usize>) -> Range<usize> {
-        let counter = |position: usize| position.saturating_sub(self.skew * row).min(self.width);
-        counter(positions.start)..counter(positions.end)
+        Front { bound, step: launch.args.step.id, tiling, bands, fault }
     }
 
     /// Runs the trips at `positions`, all those before which have run.
     fn advance(&self, pool: &Pool, recorder: &Recorder, positions: Range<usize>) {
         let threads = pool.threads().min(self.bands.len());
-        let tiles = if threads > 1 { TILES * threads } else { 1 };
-        let length = self.least_width.max(positions.len().min(self.width).div_ceil(tiles));
+        let length = self.tiling.tile(positions.len(), threads);
         let next = AtomicUsize::new(0);
         pool.run(threads, &|_| {
             while let Some(k) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&k| k < self.bands.len()) {
                 let (band, above) = (&self.bands[k], k.checked_sub(1).map(|k| &self.bands[k]));
                 let _span = (threads > 1).then(|| recorder.span(self.step, "band").item(band.rows.start));
-                let own = positions.start.max(self.skew * band.rows.start)
-                    ..positions.end.min(self.end(band.rows.end));
+                let own = positions.start.max(self.tiling.wave.skew * band.rows.start)
+                    ..positions.end.min(self.tiling.end(band.rows.end));
                 for tile in own.clone().step_by(length).map(|start| start..own.end.min(start + length)) {
                     let is_ready =
                         || above.is_none_or(|above| above.reached.load(Ordering::Acquire) >= tile.end);
@@ -195,8 +175,9 @@ impl<'a> Front<'a> {
 
     fn tile(&self, band: &Band, positions: &Range<usize>) -> Result<(), Fault> {
         band.rows.clone().zip(lock(&band.totals).iter_mut()).try_for_each(|(row, total)| {
-            let Range { start, end } = self.across(row, positions);
-            total.run(self.bound, row * self.width + start..row * self.width + end)
+            let Range { start, end } = self.tiling.across(row, positions);
+            let first = row * self.tiling.width;
+            total.run(self.bound, first + start..first + end)
         })
     }
 
