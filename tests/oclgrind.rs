@@ -9,12 +9,13 @@ use compare::same;
 use serde_json::{Deserializer, Value};
 use support::{Ended, chosen, limited, spp};
 
-/// Files of `tests/programs/`. Between them they reduce, scan, filter, scatter, nest, and read neighbours.
+/// Files of `tests/programs/`, with smaller inputs where simulating them would take long. Between them they reduce,
+/// scan, filter, scatter, nest, and read neighbours.
 const PROGRAMS: [&str; 8] = [
     "fusion",
     "ordered_operators",
     "rearranging",
-    "scatter",
+    "scatter values=3000",
     "ragged_rows",
     "power_iteration",
     "stencils",
@@ -75,40 +76,46 @@ fn on_ranks() {
 impl Simulation {
     fn check(&self) {
         self.check_each(&PROGRAMS);
-        let ended = self.run("tests/programs/fault_in_one_part.scl");
+        let ended = self.run("fault_in_one_part");
         assert!(ended.status == Some(1) && ended.err.contains("index 62 is out of range"), "{ended:?}");
     }
 
     fn check_each(&self, programs: &[&str]) {
-        for name in programs {
-            let path = format!("tests/programs/{name}.scl");
-            let reference = Ended::of(&mut spp(&["run", "--json", "--place", "reference", &path]));
-            let (got, wanted) = (self.result(&path), reference.json().unwrap());
+        for program in programs {
+            let reference = Ended::of(spp(&[]).args(arguments(program, "reference")));
+            let (got, wanted) = (self.result(program), reference.json().unwrap());
             let (got, wanted) = (&got["outputs"], &wanted["outputs"]);
-            assert!(same(got, wanted), "{path} gave {got}, not {wanted}");
+            assert!(same(got, wanted), "{program} gave {got}, not {wanted}");
         }
     }
 
-    fn result(&self, path: &str) -> Value {
-        let ended = self.run(path);
-        assert_eq!(ended.status, Some(0), "{path}: {}", ended.err);
+    fn result(&self, program: &str) -> Value {
+        let ended = self.run(program);
+        assert_eq!(ended.status, Some(0), "{program}: {}", ended.err);
         // Oclgrind's counts stand around the JSON, and have no braces.
         let json = &ended.out[ended.out.find('{').unwrap()..];
         let result: Value = Deserializer::from_str(json).into_iter().next().unwrap().unwrap();
         let steps = chosen(&result).and_then(|candidate| candidate["steps"].as_array()).unwrap();
-        assert!(steps.iter().any(|step| step["unit"] == "opencl"), "{path} left the device idle");
+        assert!(steps.iter().any(|step| step["unit"] == "opencl"), "{program} left the device idle");
         result
     }
 
-    fn run(&self, path: &str) -> Ended {
+    fn run(&self, program: &str) -> Ended {
         let mut command = limited("oclgrind");
         command.args(["--data-races", "--uniform-writes", "--check-api", "--inst-counts"]);
         command.args(["--max-wgsize", &self.group_limit.to_string()]);
-        command.args([env!("CARGO_BIN_EXE_spp"), "run", "--json", "--place", self.place, path]);
+        command.arg(env!("CARGO_BIN_EXE_spp")).args(arguments(program, self.place));
         let ended = Ended::of(command.env("SPP_LANES", self.lanes.to_string()));
-        assert!(!REPORTS.iter().any(|report| ended.err.contains(report)), "{path}: {}", ended.err);
+        assert!(!REPORTS.iter().any(|report| ended.err.contains(report)), "{program}: {}", ended.err);
         // A launch that only warms a kernel up stores nothing.
-        assert!(ended.out.contains("store global"), "no kernel of {path} ran on Oclgrind: {ended:?}");
+        assert!(ended.out.contains("store global"), "no kernel of {program} ran on Oclgrind: {ended:?}");
         ended
     }
+}
+
+fn arguments(program: &str, place: &str) -> Vec<String> {
+    let mut words = program.split(' ');
+    let path = format!("tests/programs/{}.scl", words.next().unwrap());
+    let inputs = words.flat_map(|input| ["--set", input]);
+    ["run", "--json", "--place", place, &path].into_iter().chain(inputs).map(String::from).collect()
 }

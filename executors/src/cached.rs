@@ -21,12 +21,13 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_UNUSED: Duration = DAY.saturating_mul(30);
 const MOST_BYTES: u64 = 256 << 20;
 
-/// For the device with this index, which is alone or beside other units; or else for the CPU.
-pub fn uncompiled(plan: &Plan, home: &Path, device: Option<(usize, bool)>) -> Vec<StepId> {
-    let on_device = |step: &&Step| step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none());
+/// For the device with this index, or else for the CPU.
+pub fn uncompiled(plan: &Plan, home: &Path, device: Option<usize>) -> Vec<StepId> {
     match device {
-        Some(device) if mark(plan, home, device).exists() => Vec::new(),
-        Some(_) => plan.steps.iter().filter(on_device).map(|step| step.id).collect(),
+        Some(device) => {
+            let (text, steps) = codegen::opencl_outline(plan);
+            if mark(&text, home, device).exists() { Vec::new() } else { steps }
+        }
         // A single worker compiles fewer steps, and a run of either kind counts as the first.
         None => [true, false]
             .map(|one_worker| native::Code::lacking(plan, home, &likely(plan, one_worker)))
@@ -80,15 +81,14 @@ pub(crate) fn likely(plan: &Plan, on_one_worker: bool) -> Vec<StepId> {
 }
 
 /// A mark that cannot be written only makes the next prediction too long, so that is no error.
-pub(crate) fn note_built(plan: &Plan, home: &Path, device: (usize, bool)) {
-    let mark = mark(plan, home, device);
+pub(crate) fn note_built(plan: &Plan, home: &Path, device: usize) {
+    let mark = mark(&codegen::opencl_text(plan), home, device);
     let _ = mark.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&mark, []));
 }
 
-fn mark(plan: &Plan, home: &Path, (index, alone): (usize, bool)) -> PathBuf {
-    let kind = if alone && !plan.queued_loops().is_empty() { "queued" } else { "plain" };
-    let hash = blake3::hash(codegen::opencl_text(plan).as_bytes());
-    home.join(OPENCL).join(format!("{index}-{kind}-{:.HASH_DIGITS$}", hash.to_hex().as_str()))
+fn mark(text: &str, home: &Path, device: usize) -> PathBuf {
+    let hash = blake3::hash(text.as_bytes());
+    home.join(OPENCL).join(format!("{device}-{:.HASH_DIGITS$}", hash.to_hex().as_str()))
 }
 
 #[cfg(test)]

@@ -100,8 +100,7 @@ pub fn uncompiled(runner: &Runner, plan: &Plan, profile: &Profile) -> Uncompiled
     let Some(home) = runner.home().ok().filter(|_| profile.fingerprint == fingerprint()) else {
         return Uncompiled::default();
     };
-    let devices = (0..profile.devices.len())
-        .map(|index| [false, true].map(|alone| spp_executors::uncompiled(plan, &home, Some((index, alone)))));
+    let devices = (0..profile.devices.len()).map(|index| spp_executors::uncompiled(plan, &home, Some(index)));
     Uncompiled { cpu: spp_executors::uncompiled(plan, &home, None), devices: devices.collect() }
 }
 

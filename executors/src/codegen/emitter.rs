@@ -32,6 +32,8 @@ pub(super) struct Emitter<'a> {
     pub dialect: Dialect,
     /// Whether each worker takes long runs of points, and so gains from their interiors.
     pub takes_runs: bool,
+    /// Whether it leaves out the user's names and lines, so that steps which do the same have the same text.
+    pub is_anonymous: bool,
     pub source: Source,
     /// The program's recursive functions that this source defines, in its own order.
     pub functions: Vec<usize>,
@@ -62,6 +64,7 @@ impl<'a> Emitter<'a> {
             vars: &plan.program.vars,
             dialect,
             takes_runs: dialect == Dialect::C,
+            is_anonymous: false,
             source: Source { text: support.join("\n"), ..Source::default() },
             functions: Vec::new(),
             private: FxHashSet::default(),
@@ -102,6 +105,9 @@ impl<'a> Emitter<'a> {
 
     /// A comment with the place in the user's text.
     pub fn mark(&mut self, site: Site) {
+        if self.is_anonymous {
+            return;
+        }
         let position = self.plan.sources.position(site.user_span());
         let file = position.file.replace(|c: char| !c.is_ascii_alphanumeric() && !" ./-".contains(c), "_");
         self.line(format!("// {file}:{}", position.line));
@@ -109,7 +115,8 @@ impl<'a> Emitter<'a> {
 
     pub fn name(&mut self, var: Var) -> String {
         let next = self.numbers.len();
-        identifier('v', *self.numbers.entry(var).or_insert(next), self.vars.name(var))
+        let name = self.vars.name(var).filter(|_| !self.is_anonymous);
+        identifier('v', *self.numbers.entry(var).or_insert(next), name)
     }
 
     pub fn names(&mut self, vars: &[Var]) -> Vec<String> {

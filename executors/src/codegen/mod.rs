@@ -27,24 +27,25 @@ use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
 use spp_placement::access::Rows;
-use spp_placement::plan::{Plan, Step, StepKind};
+use spp_placement::plan::{Plan, Step, StepId, StepKind};
 
 pub use c::c_source;
-pub use opencl::opencl_source;
+pub use opencl::{Served, opencl_source};
 pub use queued::Registers;
 pub use sinks::needs_carry;
 
 /// The words of a record that describe its fault.
 pub const RECORD_HEAD: usize = 1 + Fault::MOST_VALUES;
 
-/// A record's first word is one more than a position here. The types are those of the fault's values.
-pub type Faults = Vec<(Site, FaultKind, Vec<ScalarType>)>;
+/// A fault that code may report, with the types of its values.
+pub type Possible = (Site, FaultKind, Vec<ScalarType>);
 
 /// A unit to compile, and the tables that the numbers in it refer to.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     pub text: String,
-    pub faults: Faults,
+    /// A record's first word is one more than a position here.
+    pub faults: Vec<Possible>,
     /// The statements that the code asks the runtime to run.
     pub calls: Vec<Stmt>,
 }
@@ -68,7 +69,7 @@ fn sink_words(kind: &SinkKind) -> usize {
 }
 
 /// The fault that `record` reports, if any. `faults` is the table of the source that wrote it.
-pub fn fault_of(record: &[u64], faults: &Faults) -> Option<Fault> {
+pub fn fault_of(record: &[u64], faults: &[Possible]) -> Option<Fault> {
     let (site, kind, types) = &faults[record[0].checked_sub(1)? as usize];
     let values = types.iter().zip(&record[1..]).map(|(&ty, &bits)| Scalar::from_bits(ty, bits)).collect();
     Some(Fault { site: *site, kind: kind.clone(), values })
@@ -95,7 +96,14 @@ pub fn c_text(plan: &Plan) -> String {
 
 /// The OpenCL of every pass that a device can run, as a GPU gets it, for people to read.
 pub fn opencl_text(plan: &Plan) -> String {
-    let passes =
-        plan.steps.iter().filter(|step| step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none()));
-    opencl_source(plan, &passes.collect::<Vec<_>>(), &plan.queued_loops(), false).text
+    opencl_outline(plan).0
+}
+
+/// That text, and the steps that have kernels of their own in it.
+pub fn opencl_outline(plan: &Plan) -> (String, Vec<StepId>) {
+    let on_device = |step: &&Step| step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none());
+    let passes: Vec<&Step> = plan.steps.iter().filter(on_device).collect();
+    let (source, served) = opencl_source(plan, &passes, &plan.queued_loops(), false);
+    let firsts = passes.iter().zip(served).enumerate().filter(|(own, (_, served))| served.number == *own);
+    (source.text, firsts.map(|(_, (step, _))| step.id).collect())
 }

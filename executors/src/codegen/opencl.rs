@@ -1,6 +1,7 @@
 //! An OpenCL program: for each pass, `spp_step_K` runs its points and `spp_fold_K` combines its records.
 //! `support/device.cl` describes their arguments. No kernel uses atomics.
 
+use rustc_hash::FxHashMap;
 use scl_lang::ir::{Op, Pass, Var};
 use spp_placement::Plan;
 use spp_placement::plan::{Repeat, Step};
@@ -33,9 +34,25 @@ pub(super) struct Kernel<'a> {
     pub captures: Parameters,
 }
 
-/// A program in which `steps[k]`, a pass that a device can run, has the kernels numbered `k`, and `loops[k]`, all
-/// of whose passes are among them, has `spp_end_trip_k`. It `takes_runs` if it will be built for one lane.
-pub fn opencl_source(plan: &Plan, steps: &[&Step], loops: &[&Repeat], takes_runs: bool) -> Source {
+/// The kernels that run a step.
+#[derive(Clone, Copy)]
+pub struct Served {
+    /// The position of the first step that does the same.
+    pub number: usize,
+    /// By how much the step's own faults follow those of that step in the table.
+    pub fault_shift: usize,
+}
+
+/// A program for `steps`, passes that a device can run, with the kernels of each. `loops[k]`, all of whose passes are
+/// among them, has `spp_end_trip_k`. It `takes_runs` if it will be built for one lane.
+///
+/// Steps that do the same share their kernels, since a driver takes about as long to compile each.
+pub fn opencl_source(
+    plan: &Plan,
+    steps: &[&Step],
+    loops: &[&Repeat],
+    takes_runs: bool,
+) -> (Source, Vec<Served>) {
     let slices = steps.iter().any(|step| sliced_rows(step).is_some());
     let mut emitter = Emitter::new(plan, Dialect::OpenCl, &SUPPORT[..2 + usize::from(slices)]);
     emitter.takes_runs = takes_runs;
@@ -49,22 +66,24 @@ pub fn opencl_source(plan: &Plan, steps: &[&Step], loops: &[&Repeat], takes_runs
         emitter.line(include_str!("support/reproducible.cl"));
     }
     loops.iter().enumerate().for_each(|(number, repeat)| emitter.queued_loop(number, repeat));
-    for (number, &step) in steps.iter().enumerate() {
-        let (pass, _) = step.pass().expect("bug in spp: only a pass runs on a device");
-        let holds = |repeat: &&Repeat| repeat.queues(step.id);
-        emitter.begin(step.site(), std::slice::from_ref(&step.stmt));
-        let changes = step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Poke { .. }));
-        let captures = emitter.parameters(&step.captures, if changes { "" } else { "const " });
-        let kernel = Kernel { number, step, pass, queued: loops.iter().position(holds), captures };
-        if step.keeps_record() && !needs_carry(pass) {
-            emitter.fold_kernel(&kernel);
+    let (mut known, mut served) = (FxHashMap::default(), Vec::new());
+    for (own, &step) in steps.iter().enumerate() {
+        let queued = loops.iter().position(|repeat| repeat.queues(step.id));
+        let mut draft = Emitter::new(plan, Dialect::OpenCl, &[]);
+        (draft.takes_runs, draft.is_anonymous) = (takes_runs, true);
+        draft.kernels(0, step, queued);
+        let faults = emitter.source.faults.len();
+        let &mut (number, first_fault) = known.entry(draft.source.text).or_insert((own, faults));
+        if number == own {
+            emitter.kernels(number, step, queued);
+        } else {
+            emitter.begin(step.site(), &[]);
+            emitter.line(format!("// The same as spp_step_{number}."));
+            emitter.source.faults.extend(draft.source.faults);
         }
-        emitter.step_kernel(&kernel);
-        if let Some(rows) = sliced_rows(step) {
-            emitter.long_rows_kernel(&kernel, rows);
-        }
+        served.push(Served { number, fault_shift: faults - first_fault });
     }
-    emitter.source
+    (emitter.source, served)
 }
 
 impl Parameters {
@@ -75,6 +94,21 @@ impl Parameters {
 }
 
 impl<'a> Emitter<'a> {
+    fn kernels(&mut self, number: usize, step: &'a Step, queued: Option<usize>) {
+        let (pass, _) = step.pass().expect("bug in spp: only a pass runs on a device");
+        self.begin(step.site(), std::slice::from_ref(&step.stmt));
+        let changes = step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Poke { .. }));
+        let captures = self.parameters(&step.captures, if changes { "" } else { "const " });
+        let kernel = Kernel { number, step, pass, queued, captures };
+        if step.keeps_record() && !needs_carry(pass) {
+            self.fold_kernel(&kernel);
+        }
+        self.step_kernel(&kernel);
+        if let Some(rows) = sliced_rows(step) {
+            self.long_rows_kernel(&kernel, rows);
+        }
+    }
+
     fn step_kernel(&mut self, kernel: &Kernel<'a>) {
         let &Kernel { number, step, pass, ref captures, .. } = kernel;
         let (outputs, appended) = stored_columns(&step.stmt, pass);

@@ -15,7 +15,7 @@ use spp_placement::plan::{Repeat, Step, StepId};
 use super::driver::Parameter;
 use super::mapping::{Records, Traits};
 use super::{Device, Error, Slices};
-use crate::codegen;
+use crate::codegen::{self, Served};
 
 /// The local memory that a work-group may take for its records: half of the least that OpenCL promises.
 const LOCAL_BYTES: usize = 16 << 10;
@@ -44,6 +44,8 @@ pub(super) struct RowSignature {
 
 pub(super) struct Kernels {
     pub(super) signature: Signature,
+    /// What to add to the numbers of the faults that they report.
+    pub(super) fault_shift: usize,
     pub(super) pass: Entry,
     /// If the device may combine the records.
     pub(super) fold: Option<Entry>,
@@ -92,22 +94,22 @@ impl Device {
         if steps.is_empty() {
             return Ok(());
         }
-        let source = codegen::opencl_source(plan, steps, loops, !self.mapping.is_wide());
+        let (source, served) = codegen::opencl_source(plan, steps, loops, !self.mapping.is_wide());
         let program = self.compile(&source.text)?;
         self.faults = source.faults;
-        self.load(&program, plan, steps, loops).map_err(Error::driver("load a kernel"))
+        self.load(&program, plan, (steps, &served), loops).map_err(Error::driver("load a kernel"))
     }
 
     fn load(
         &mut self,
         program: &Program,
         plan: &Plan,
-        steps: &[&Step],
+        (steps, served): (&[&Step], &[Served]),
         loops: &[&Repeat],
     ) -> Result<(), ClError> {
-        for (number, step) in steps.iter().enumerate() {
+        for (step, &served) in steps.iter().zip(served) {
             let queued = loops.iter().any(|repeat| repeat.queues(step.id));
-            let kernels = self.kernels(program, number, Signature::of(plan, step), queued)?;
+            let kernels = self.kernels(program, served, Signature::of(plan, step), queued)?;
             self.kernels.insert(step.id, kernels);
         }
         for (number, repeat) in loops.iter().enumerate() {
@@ -132,7 +134,7 @@ impl Device {
     fn kernels(
         &self,
         program: &Program,
-        number: usize,
+        Served { number, fault_shift }: Served,
         signature: Signature,
         queued: bool,
     ) -> Result<Kernels, ClError> {
@@ -155,6 +157,7 @@ impl Device {
             fold: fold.transpose()?,
             long_rows: long_rows.transpose()?,
             signature,
+            fault_shift,
         })
     }
 

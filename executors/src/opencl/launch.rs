@@ -82,13 +82,15 @@ impl Device {
     pub fn records(&self, started: &Started) -> Result<Result<Vec<u64>, Fault>, Error> {
         let Some(records) = &started.records else { return Ok(Ok(Vec::new())) };
         let words = self.words(records, records.window())?;
-        let record_words = self.kernels_of(started.share.step).signature.record_words;
-        let fault = words.chunks(record_words).find_map(|record| self.fault_of(record));
+        let Kernels { signature, fault_shift, .. } = self.kernels_of(started.share.step);
+        let faults = &self.faults[*fault_shift..];
+        let fault = words.chunks(signature.record_words).find_map(|record| codegen::fault_of(record, faults));
         Ok(fault.map_or(Ok(words), Err))
     }
 
-    pub fn fault_of(&self, record: &[u64]) -> Option<Fault> {
-        codegen::fault_of(record, &self.faults)
+    /// The fault that ended a queued loop. Its passes share their kernels with no other.
+    pub fn fault_of(&self, registers: &[u64]) -> Option<Fault> {
+        codegen::fault_of(registers, &self.faults)
     }
 
     /// Queues the stores of a pass that scans or appends. `carries` holds, in place of each of its records,

@@ -35,7 +35,7 @@ use kernels::{Entry, Kernels, Slicer};
 use mapping::Mapping;
 use stopwatch::Stopwatch;
 
-use crate::codegen::Faults;
+use crate::codegen::Possible;
 use crate::trace::Recorder;
 
 /// What fills a new buffer if `SPP_POISON` is set, so that reading an element that was never written shows.
@@ -50,7 +50,7 @@ pub struct Device {
     slicer: Option<Slicer>,
     /// If some pass has a layout.
     packer: Option<Entry>,
-    faults: Faults,
+    faults: Vec<Possible>,
     stopwatch: RefCell<Stopwatch>,
     pool: Rc<RefCell<Pool>>,
     poisons: bool,
@@ -108,7 +108,7 @@ impl Device {
             trip_ends: FxHashMap::default(),
             slicer: None,
             packer: None,
-            faults: Faults::new(),
+            faults: Vec::new(),
             stopwatch: RefCell::default(),
             pool: Pool::new(info.memory, info.largest_buffer),
             poisons: std::env::var_os("SPP_POISON").is_some(),

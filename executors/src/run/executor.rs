@@ -335,7 +335,8 @@ fn build(
         step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none() && (doubles || !pass.uses_doubles))
     };
     let passes: Vec<&Step> = plan.steps.iter().filter(runs_on_devices).collect();
-    let loops = if doubles && team.is_device_alone() { plan.queued_loops() } else { Vec::new() };
+    // Only a device that is alone queues them, but then one build serves every placement.
+    let loops = if doubles { plan.queued_loops() } else { Vec::new() };
     devices.iter_mut().try_for_each(|device| device.build(plan, &passes, &loops))?;
 
     let print = job.print;
@@ -348,7 +349,7 @@ fn build(
     code.build(&cached::likely(plan, team.is_one_worker()))?;
     for member in &team.units {
         if let Unit::OpenCl { index } = member.unit {
-            cached::note_built(plan, job.home, (index, team.is_device_alone()));
+            cached::note_built(plan, job.home, index);
         }
     }
     Ok((code, devices))

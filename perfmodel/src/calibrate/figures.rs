@@ -178,7 +178,7 @@ impl Fitter<'_> {
             plan.steps.iter().filter(|step| matches!(step.kind, StepKind::Pass(_))).map(|step| step.id);
         let uncompiled = match subject {
             Subject::Device(index) => {
-                Uncompiled { cpu: Vec::new(), devices: vec![[Vec::new(), compiled.collect()]; index + 1] }
+                Uncompiled { cpu: Vec::new(), devices: vec![compiled.collect(); index + 1] }
             }
             _ => Uncompiled { cpu: compiled.collect(), devices: Vec::new() },
         };

@@ -17,18 +17,17 @@ const MOST_COMPILERS: usize = 8;
 #[derive(Clone, Debug, Default)]
 pub struct Uncompiled {
     pub cpu: Vec<StepId>,
-    /// In the order of `opencl:INDEX`: for a device beside other units, and for one alone, whose kernels may differ.
-    pub devices: Vec<[Vec<StepId>; 2]>,
+    /// In the order of `opencl:INDEX`.
+    pub devices: Vec<Vec<StepId>>,
 }
 
 impl Uncompiled {
     pub(super) fn seconds(&self, plan: &Plan, units: &Units) -> f64 {
         let profile = units.profile;
         let on_devices = units.team.units.iter().filter_map(|member| match member.unit {
-            Unit::OpenCl { index } => Some(
-                profile.devices[index].compile_s
-                    * effort(plan, &self.devices.get(index)?[usize::from(units.team.is_device_alone())], 1),
-            ),
+            Unit::OpenCl { index } => {
+                Some(profile.devices[index].compile_s * effort(plan, self.devices.get(index)?, 1))
+            }
             Unit::Cpu { .. } => None,
         });
         let compilers = profile.cpu.cores.min(MOST_COMPILERS);

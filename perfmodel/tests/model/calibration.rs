@@ -79,7 +79,7 @@ impl Synthetic {
         let passes = plan.steps.iter().filter(|step| step.pass().is_some()).map(|step| step.id).collect();
         let uncompiled = match probe.role {
             Role::Compiling if probe.placement.uses_opencl() => {
-                Uncompiled { cpu: Vec::new(), devices: vec![[Vec::new(), passes]] }
+                Uncompiled { cpu: Vec::new(), devices: vec![passes] }
             }
             Role::Compiling => Uncompiled { cpu: passes, devices: Vec::new() },
             _ => Uncompiled::default(),

@@ -98,7 +98,7 @@ fn compiling_counts_against_the_unit_that_needs_it() {
     let (plan, mut profile) = (cg(200, 500), Profile::example());
     profile.devices[0].compile_s = 10.0;
     let passes: Vec<_> = plan.steps.iter().filter(|step| step.pass().is_some()).map(|step| step.id).collect();
-    let uncompiled = Uncompiled { cpu: Vec::new(), devices: vec![[Vec::clone(&passes), passes]] };
+    let uncompiled = Uncompiled { cpu: Vec::new(), devices: vec![passes] };
     let found = Predictor::new(&plan, &[], &profile).compiling(uncompiled).candidates();
     let device = found.iter().find(|one| one.placement.to_string() == "opencl").unwrap();
     assert!(ranking(&plan, &profile)[0].contains("opencl") && !found[0].placement.uses_opencl());
