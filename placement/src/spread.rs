@@ -61,6 +61,11 @@ impl Spread {
         Some(rank * self.units.len() + self.units.iter().position(|&own| own == unit)?)
     }
 
+    /// Whether any axis but the first is dealt out.
+    pub fn cuts_rows(&self) -> bool {
+        self.indices[1..].iter().any(|parts| parts.len() > 1)
+    }
+
     /// The points of one unit of one rank.
     pub fn part(&self, rank: usize, unit: usize) -> Ranges {
         self.holder(rank, unit).map(|holder| self.points(holder)).unwrap_or_default()

@@ -81,7 +81,7 @@ impl<I: Inspect> Evaluation<'_, I> {
         }
         let Points { range, extents, spread } = self.points;
         let set = match self.formulas[id] {
-            Reach::Arithmetic(Binary::Mul, a, b) if spread.is_some() => {
+            Reach::Arithmetic(Binary::Mul, a, b) if spread.is_some_and(|(spread, _)| spread.cuts_rows()) => {
                 let (a, b) = (self.set(a, wanted)?, self.set(b, wanted)?);
                 multiples(&a, &b)
                     .or_else(|| multiples(&b, &a))
