@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+/// Values that lie further apart than this on average are sorted, and others are marked in a bitmap.
+const SPARSE: u64 = 256;
+
 /// The runs are non-empty, ascending, and never touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Ranges(Vec<Range<i64>>);
@@ -29,19 +32,22 @@ impl Ranges {
             |(low, high, count): (i64, i64, u64), value| (low.min(value), high.max(value), count + 1);
         let (low, high, count) = values.clone().fold((i64::MAX, i64::MIN, 0), extremes);
         let spread = high.abs_diff(low);
-        if count == 0 || high == i64::MAX || spread / 8 > count {
+        if count == 0 || high == i64::MAX || spread / SPARSE > count {
             return Ranges::of(values.map(|value| value..value.saturating_add(1)).collect());
         }
-        let mut marks = vec![false; spread as usize + 1];
-        values.for_each(|value| marks[(value - low) as usize] = true);
-        let mut runs = Vec::new();
-        let mut start = low;
-        for alike in marks.chunk_by(|a, b| a == b) {
-            let end = start + alike.len() as i64;
-            runs.extend(alike[0].then_some(start..end));
-            start = end;
+        // With a clear bit after the last.
+        let mut marks = vec![0u64; (spread as usize + 1) / 64 + 1];
+        values.map(|value| (value - low) as usize).for_each(|at| marks[at / 64] |= 1 << (at % 64));
+        let (mut edges, mut before) = (Vec::new(), 0);
+        for (position, word) in marks.into_iter().enumerate() {
+            let mut changes = word ^ (word << 1 | before);
+            before = word >> 63;
+            while changes != 0 {
+                edges.push(low + 64 * position as i64 + i64::from(changes.trailing_zeros()));
+                changes &= changes - 1;
+            }
         }
-        Ranges(runs)
+        Ranges(edges.as_chunks().0.iter().map(|&[start, end]| start..end).collect())
     }
 
     pub fn runs(&self) -> &[Range<i64>] {
@@ -132,7 +138,7 @@ mod tests {
     #[test]
     fn operations_agree_with_plain_sets() {
         for seed in 0..200 {
-            let spread = if seed % 2 == 0 { 40.0 } else { 4000.0 };
+            let spread = [40.0, 130.0, 40_000.0][seed as usize % 3];
             let draw = |seed: i64| (0..seed % 30).map(move |k| (spread * random(seed, k)) as i64 - 20);
             let (a, b) = (Ranges::of_values(draw(seed)), Ranges::of_values(draw(seed + 1007)));
             let (plain_a, plain_b) = (draw(seed).collect(), draw(seed + 1007).collect());

@@ -2,7 +2,6 @@
 //!
 //! Everything here is collective: whether it is called depends only on what all ranks know alike.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -15,10 +14,11 @@ use spp_placement::ranges::Ranges;
 use super::Error;
 use super::array::{Array, Column, Home};
 use super::executor::{Executor, Stop};
-use crate::ranks::{Meanwhile, Transport};
+use super::post::Post;
+use crate::ranks::Transport;
 
 /// Gaps of at most this many elements are sent along, since copying a run costs about as much.
-const GAP: i64 = 8;
+pub(super) const GAP: i64 = 8;
 /// The schedules that a column remembers having run.
 const REMEMBERED: usize = 16;
 
@@ -31,13 +31,6 @@ pub(super) struct Schedule {
     pub received: Ranges,
 }
 
-/// The bytes for each peer, and the room for those from each.
-#[derive(Default)]
-struct Post {
-    outgoing: BTreeMap<usize, Vec<u8>>,
-    incoming: BTreeMap<usize, Vec<u8>>,
-}
-
 impl Schedule {
     /// Whether it has anything to do for these contents. It counts as done afterwards.
     pub fn is_due(&self, array: &mut Array) -> bool {
@@ -48,29 +41,6 @@ impl Schedule {
         fetched.truncate(REMEMBERED - 1);
         fetched.insert(0, self.id);
         !(self.sends.is_empty() && self.receives.is_empty())
-    }
-}
-
-impl Post {
-    fn pack(&mut self, array: &Array, schedule: &Schedule) {
-        for (rank, set) in &schedule.sends {
-            let message = self.outgoing.entry(*rank).or_default();
-            message.reserve(array.bytes_of(set) as usize);
-            set.indices().for_each(|run| message.extend_from_slice(array.memory().bytes(run)));
-        }
-        for (rank, set) in &schedule.receives {
-            let room = self.incoming.entry(*rank).or_default();
-            room.resize(room.len() + array.bytes_of(set) as usize, 0);
-        }
-    }
-
-    /// Sends and receives the messages that are not empty.
-    fn swap(&mut self, transport: &dyn Transport, meanwhile: Meanwhile) {
-        let sends = self.outgoing.iter().filter(|(_, bytes)| !bytes.is_empty());
-        let receives = self.incoming.iter_mut().filter(|(_, bytes)| !bytes.is_empty());
-        let sends: Vec<_> = sends.map(|(rank, bytes)| (*rank, &bytes[..])).collect();
-        let mut receives: Vec<_> = receives.map(|(rank, bytes)| (*rank, &mut bytes[..])).collect();
-        transport.exchange_during(&sends, &mut receives, meanwhile);
     }
 }
 
@@ -103,10 +73,9 @@ impl Executor<'_> {
     pub(super) fn exchange(&mut self, array: &mut Array, schedule: &Schedule) -> Result<(), Stop> {
         if schedule.is_due(array) {
             self.bring_to_host(array, &schedule.sent)?;
-            let (started, mut post) = (Instant::now(), Post::default());
-            post.pack(array, schedule);
-            post.swap(self.transport, &mut |_| ());
-            self.unpack(&mut post, array, schedule, started)?;
+            let (started, host) = (Instant::now(), self.host_of(array)?);
+            self.post.exchange(self.transport, host, &schedule.sends, &schedule.receives);
+            self.note_arrival(array, schedule, started);
         }
         Ok(())
     }
@@ -118,8 +87,11 @@ impl Executor<'_> {
         exchanges: &[(Column, Rc<Schedule>)],
         mut meanwhile: impl FnMut(&Self, &mut dyn FnMut()),
     ) -> Result<Duration, Stop> {
-        let (started, mut post, mut worked) = (Instant::now(), Post::default(), Duration::ZERO);
-        exchanges.iter().for_each(|(column, schedule)| post.pack(&column.borrow(), schedule));
+        let (started, mut post, mut worked) =
+            (Instant::now(), std::mem::take(&mut self.post), Duration::ZERO);
+        for (column, schedule) in exchanges {
+            post.pack(self.host_of(&mut column.borrow_mut())?, &schedule.sends, &schedule.receives);
+        }
         post.swap(self.transport, &mut |progress| {
             let (since, mut polling) = (Instant::now(), Duration::ZERO);
             // The library copies messages, and may wait for its peer, while it is polled.
@@ -132,33 +104,18 @@ impl Executor<'_> {
         });
         let mut since = started + worked;
         for (column, schedule) in exchanges.iter().rev() {
-            self.unpack(&mut post, &mut column.borrow_mut(), schedule, since)?;
+            let array = &mut *column.borrow_mut();
+            post.unpack(self.host_of(array)?, &schedule.receives);
+            self.note_arrival(array, schedule, since);
             since = Instant::now();
         }
+        self.post = post;
         Ok(started.elapsed() - worked)
     }
 
-    /// Takes in what has come for the column that was packed last.
-    fn unpack(
-        &mut self,
-        post: &mut Post,
-        array: &mut Array,
-        schedule: &Schedule,
-        since: Instant,
-    ) -> Result<(), Stop> {
-        let host = self.host_of(array)?;
-        for (rank, set) in &schedule.receives {
-            let message = post.incoming.entry(*rank).or_default();
-            for run in set.indices().rev() {
-                let target = host.bytes_mut(run);
-                let rest = message.len() - target.len();
-                target.copy_from_slice(&message[rest..]);
-                message.truncate(rest);
-            }
-        }
+    fn note_arrival(&mut self, array: &mut Array, schedule: &Schedule, since: Instant) {
         array.on_host = array.on_host.union(&schedule.received);
         self.charge_move(array, Activity::Exchange, array.bytes_of(&schedule.received), since);
-        Ok(())
     }
 
     /// Brings `needed` to this rank's host, while the other ranks bring what they need.

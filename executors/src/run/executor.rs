@@ -23,6 +23,7 @@ use spp_placement::walk::{Args, Dispatch, Driver, Handover, Launch, Propagation,
 use super::array::{Array, Column, Home};
 use super::loops::History;
 use super::needs::Needs;
+use super::post::Post;
 use super::queued::Precedent;
 use super::seats::Seats;
 use super::tasks::Alarm;
@@ -55,6 +56,8 @@ pub(super) struct Executor<'a> {
     pub outside: Outside,
     /// By step and read.
     pub needs: FxHashMap<(StepId, usize), Needs>,
+    /// Empty between exchanges.
+    pub post: Post,
     /// By device and length: the widest window that a column has needed, which the next one gets at once.
     pub windows: FxHashMap<(usize, usize), Range<usize>>,
     /// For the passes of loops that are about to be queued.
@@ -166,6 +169,7 @@ impl<'a> Executor<'a> {
             recorder,
             outside: Outside::default(),
             needs: FxHashMap::default(),
+            post: Post::default(),
             windows: FxHashMap::default(),
             precedents: FxHashMap::default(),
             loops: FxHashMap::default(),

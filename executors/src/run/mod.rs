@@ -15,6 +15,7 @@ mod needs;
 mod operands;
 mod overlap;
 mod pass;
+mod post;
 mod queued;
 mod records;
 mod seats;

@@ -13,7 +13,7 @@ use spp_placement::walk::{Args, Launch, Value};
 
 use super::array::{Column, Home};
 use super::cpu::cuts;
-use super::exchange::Schedule;
+use super::exchange::{GAP, Schedule};
 use super::executor::{Executor, Stop};
 use super::overlap::Ghosts;
 
@@ -21,6 +21,8 @@ use super::overlap::Ghosts;
 const REMEMBERED: usize = 8;
 /// The stretches of a part, of which the interior is the longest run that reads no ghost.
 const STRETCHES: usize = 32;
+/// The rows of a stretch that are looked at first. Where rows read anywhere, they settle it.
+const GLANCE: usize = 16;
 
 /// What this rank needs for one read of one pass.
 pub(super) struct Needs {
@@ -143,8 +145,17 @@ impl Executor<'_> {
         let mut inspector = Inspector { executor: self, args: &launch.args, is_local: true };
         let (mut longest, mut start) = (0..0, part.start);
         for stretch in cuts(&part, launch.cut.width.max(1), STRETCHES, None) {
-            let points = Points { range: stretch.clone(), extents: &launch.extents, spread: None };
-            if !launch.plan.accesses.needed(read, &points, &mut inspector)?.intersection(ghosts).is_empty() {
+            let mut reads_ghosts = |range| -> Result<bool, Stop> {
+                let points = Points { range, extents: &launch.extents, spread: None };
+                Ok(!launch
+                    .plan
+                    .accesses
+                    .needed(read, &points, &mut inspector)?
+                    .intersection(ghosts)
+                    .is_empty())
+            };
+            let glance = stretch.start..stretch.end.min(stretch.start + GLANCE * launch.cut.width);
+            if reads_ghosts(glance)? || reads_ghosts(stretch.clone())? {
                 start = stretch.end;
             } else if stretch.end - start > longest.len() {
                 longest = start..stretch.end;
@@ -219,7 +230,7 @@ impl Inspect for Inspector<'_, '_> {
         let ints = array.memory().ints();
         let values = at.indices().flat_map(|run| &ints[run]).copied();
         let found = match wanted {
-            Wanted::Values => Ranges::of_values(values),
+            Wanted::Values => Ranges::of_values(values).bridged(GAP),
             Wanted::Hull => Ranges::of_values(values.clone().min().into_iter().chain(values.max())),
         };
         let found = if wanted == Wanted::Hull { Ranges::run(found.hull()) } else { found };

@@ -9,6 +9,7 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
 use spp_placement::loops::{Branch, Inspector};
+use spp_placement::ranges::Ranges;
 use spp_placement::team::GRAIN;
 use spp_placement::walk::Value;
 
@@ -31,8 +32,8 @@ const CELLS_PER_WORD: usize = 32;
 const MOST_WASTED: usize = 2;
 
 pub(super) enum Inspection {
-    /// On ranks, with the cells that this one writes.
-    Independent(Vec<usize>),
+    /// On ranks, with the elements that each rank writes of each changed column, in order.
+    Independent(Vec<Vec<Vec<i64>>>),
     Levels(Levels),
     Dependent,
 }
@@ -143,7 +144,7 @@ impl Executor<'_> {
             Inspection::Independent(_) if self.team.ranks == 1 => {
                 self.on_own_threads(trips, Branch::Inspected)
             }
-            Inspection::Independent(written) => self.across_ranks(trips, written),
+            Inspection::Independent(writers) => self.across_ranks(trips, writers),
             Inspection::Levels(levels) if self.pool.side_by_side() >= levels.threads() => {
                 Ok((Branch::Levels, self.on_each_rank(trips, |this| this.in_levels(trips, levels))?))
             }
@@ -190,32 +191,37 @@ impl Executor<'_> {
         let schedule = || {
             (levels && launch.pass.may_interleave()).then(|| Levels::of(&listing, launch.work, &self.team))?
         };
-        let found = listing
-            .independent(&self.pool, own)
-            .map(Inspection::Independent)
-            .or_else(|| schedule().map(Inspection::Levels));
+        let found = match listing.independent(&self.pool, own) {
+            Some(cells) => Some(Inspection::Independent(self.writers(&cells, trips.hybrid.columns.len()))),
+            None => schedule().map(Inspection::Levels),
+        };
         self.prolong_kernel(UnitKind::Cpu, since);
         Ok(found.unwrap_or(Inspection::Dependent))
     }
 
+    /// For each of so many columns, the elements that each rank writes. This one writes `cells`.
+    fn writers(&self, cells: &[usize], columns: usize) -> Vec<Vec<Vec<i64>>> {
+        let of_column = |position: usize| {
+            let own = cells.iter().filter(|&cell| cell % columns == position);
+            let in_order = Ranges::of_values(own.map(|cell| (cell / columns) as i64));
+            self.tell_all(in_order.runs().iter().cloned().flatten().collect())
+        };
+        (0..columns).map(of_column).collect()
+    }
+
     /// Each rank runs its own trips, and then tells the others what it has written.
-    fn across_ranks(&mut self, trips: &Trips, written: &[usize]) -> Ran {
+    fn across_ranks(&mut self, trips: &Trips, writers: &[Vec<Vec<i64>>]) -> Ran {
         self.gather_operands(trips)?;
         let since = Instant::now();
         let own = self.in_blocks(trips, &trips.launch.cut.rank(&self.team, self.transport.rank()));
         let results = self.join_ranks(trips, own, since)?;
 
-        let (since, count) = (Instant::now(), trips.hybrid.columns.len());
-        let mut arrays: Vec<_> = trips.all_changed().map(|column| column.borrow_mut()).collect();
-        let news =
-            |&cell: &usize| [cell as i64, arrays[cell % count].memory().get(cell / count).to_bits() as i64];
-        for words in self.tell_all(written.iter().flat_map(news).collect()) {
-            for &[cell, bits] in words.as_chunks().0 {
-                let memory = self.host_of(&mut arrays[cell as usize % count])?;
-                memory.set(cell as usize / count, Scalar::from_bits(memory.ty(), bits as u64));
-            }
+        let (since, mut bytes) = (Instant::now(), 0);
+        for (column, written) in trips.all_changed().zip(writers) {
+            let array = &mut *column.borrow_mut();
+            let memory = self.host_of(array)?;
+            bytes += self.post.swap_listed(self.transport, memory, written);
         }
-        let bytes = 16 * written.len() * (self.team.ranks - 1);
         self.charge(Activity::Exchange, UnitKind::Cpu, bytes as u64, since.elapsed().as_secs_f64());
         Ok((Branch::Inspected, results))
     }
