@@ -7,7 +7,7 @@ use crate::Plan;
 use crate::plan::Step;
 
 /// The depths of tiling in time that are worth pricing.
-const TILE_TRIPS: [usize; 4] = [1, 4, 16, 32];
+const TILE_TRIPS: [usize; 5] = [1, 4, 8, 16, 32];
 
 /// Each field overrides a rule, for the whole program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

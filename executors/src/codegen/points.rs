@@ -15,20 +15,35 @@ impl<'a> Emitter<'a> {
     pub(super) fn points(&mut self, pass: &'a Pass, first: &str, last: &str, stride: &str) {
         let index = self.name(pass.index);
         self.line(format!("long {index}_next = {first};"));
-        let Some((across, down)) = pass.axes.split_last() else { return self.stretch(pass, last, stride) };
-        let width = self.atom(across.extent);
-        self.braces(format!("while ({index}_next < {last})"), |this| {
-            this.line(format!("long {index}_row = spp_div({index}_next, {width});"));
+        let Some((across, down)) = pass.used_axes().split_last() else {
+            return self.stretch(pass, last, stride);
+        };
+        let (width, height) = (self.atom(across.extent), down.get(1).map(|rows| self.atom(rows.extent)));
+        let one_row = |this: &mut Self| {
             this.line(format!("long {index}_start = {index}_row * {width};"));
             this.line(format!("long {index}_end = spp_min({last}, {index}_start + {width});"));
-            if let [planes, rows] = down {
-                let height = this.atom(rows.extent);
-                this.define(planes.index, format!("spp_div({index}_row, {height})"));
-                this.define(rows.index, format!("spp_rem({index}_row, {height})"));
-            } else {
-                this.define(down[0].index, format!("{index}_row"));
-            }
+            let places = if height.is_some() { &["plane", "line"][..] } else { &["row"] };
+            down.iter()
+                .zip(places)
+                .for_each(|(axis, place)| this.define(axis.index, format!("{index}_{place}")));
             this.stretch(pass, &format!("{index}_end"), stride);
+        };
+        self.braces(format!("while ({index}_next < {last})"), |this| {
+            this.line(format!("long {index}_row = spp_div({index}_next, {width});"));
+            if let Some(height) = &height {
+                this.line(format!("long {index}_plane = spp_div({index}_row, {height});"));
+                this.line(format!("long {index}_line = spp_rem({index}_row, {height});"));
+            }
+            if stride != "1" && !this.takes_runs {
+                return one_row(this);
+            }
+            // Counting spares a short row the divisions, which take as long as dozens of its points.
+            this.braces(format!("for (; {index}_next < {last}; {index}_row++)"), |this| {
+                one_row(this);
+                if let Some(height) = &height {
+                    this.line(format!("if (++{index}_line == {height}) {index}_line = 0, {index}_plane++;"));
+                }
+            });
         });
     }
 
@@ -101,7 +116,7 @@ impl<'a> Emitter<'a> {
     /// Defines the indices that change along a row.
     pub(super) fn locate(&mut self, pass: &Pass, position: &str) {
         self.define(pass.index, position);
-        if let Some(across) = pass.axes.last() {
+        if let Some(across) = pass.used_axes().last() {
             let index = self.name(pass.index);
             self.define(across.index, format!("{index} - {index}_start"));
         }
@@ -167,5 +182,5 @@ impl<'a> Emitter<'a> {
 }
 
 fn has_few_points(pass: &Pass) -> bool {
-    pass.axes.last().map_or(pass.size, |axis| axis.extent).as_int().is_some_and(|count| count <= FEW)
+    pass.used_axes().last().map_or(pass.size, |axis| axis.extent).as_int().is_some_and(|count| count <= FEW)
 }

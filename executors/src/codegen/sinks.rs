@@ -2,9 +2,10 @@
 
 use std::fmt::Display;
 
-use scl_lang::ir::{Atom, Op, Operator, Pass, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Op, Operator, Pass, SinkKind, Stmt, Var};
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
+use spp_placement::branches::guarded_sink;
 
 use super::RECORD_HEAD;
 use super::emitter::{Dialect, Emitter};
@@ -121,16 +122,37 @@ impl<'a> Emitter<'a> {
                 let next = format!("{} + 1", self.name(sink.index));
                 self.store_each(&sink, sink.results, &next, &sink.state);
             }
-            SinkKind::Append(_) => {
-                let (count, columns) = (&sink.state[0], &sink.results[1..]);
-                if let (Dialect::C, Some(&first)) = (self.dialect, columns.first()) {
-                    let full = format!("if (SPP_RARELY({count} == {}.length))", self.name(first));
-                    self.braces(full, |this| columns.iter().for_each(|&column| this.lengthen(&sink, column)));
+            SinkKind::Append(_) => self.append(&sink, &values, "1"),
+        }
+    }
+
+    /// A device has no room for values that it does not keep.
+    pub(super) fn appends_without_branch(&self, stmt: &Stmt) -> bool {
+        let appends = |sink| matches!(self.sinks[&sink].kind, SinkKind::Append(_));
+        self.dialect == Dialect::C && guarded_sink(stmt).is_some_and(appends)
+    }
+
+    /// `arm` is that of such an `if`.
+    pub(super) fn append_if(&mut self, condition: Atom, arm: &'a Block) {
+        for stmt in &arm.stmts {
+            match &stmt.op {
+                Op::Put { sink, values } => {
+                    let (values, kept) = (self.atoms(values), self.atom(condition));
+                    self.append(&self.sinks[sink].clone(), &values, &kept);
                 }
-                self.store_each(&sink, columns, count, &values);
-                self.line(format!("{count}++;"));
+                _ => self.stmt(stmt, Vec::new()),
             }
         }
+    }
+
+    fn append(&mut self, sink: &OpenSink, values: &[String], kept: &str) {
+        let (count, columns) = (&sink.state[0], &sink.results[1..]);
+        if let (Dialect::C, Some(&first)) = (self.dialect, columns.first()) {
+            let full = format!("if (SPP_RARELY({count} == {}.length))", self.name(first));
+            self.braces(full, |this| columns.iter().for_each(|&column| this.lengthen(sink, column)));
+        }
+        self.store_each(sink, columns, count, values);
+        self.line(format!("{count} += {kept};"));
     }
 
     fn lengthen(&mut self, sink: &OpenSink, column: Var) {

@@ -29,6 +29,9 @@ impl<'a> Emitter<'a> {
             Op::Literal(items) => self.literal_column(stmt, items),
             Op::Store { column, index, value } => self.store(stmt, *column, *index, *value, &mut dying),
             Op::Paste(paste) => self.paste(stmt, paste, &mut dying),
+            Op::If { condition, then, .. } if self.appends_without_branch(stmt) => {
+                self.braces("", |this| this.append_if(*condition, then));
+            }
             Op::If { condition, then, otherwise } => {
                 self.branch(&stmt.results, *condition, [then, otherwise], &std::mem::take(&mut dying));
             }

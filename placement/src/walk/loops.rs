@@ -91,8 +91,8 @@ impl<D: Driver> Walker<'_, D> {
         let is_better = match &step.hybrid {
             _ if whole.holds_passes => is_fine && trips.is_none_or(|trips| trips >= FINE_TRIAL),
             Some(hybrid) => {
-                let order = self.order(hybrid, &self.extent(step, hybrid));
-                is_fine || rows >= self.team.workers() as u64 && order.is_ok()
+                let has_order = || self.order(hybrid, &self.extent(step, hybrid)).is_ok();
+                is_fine || rows >= self.team.workers() as u64 && has_order()
             }
             None => is_fine,
         };
@@ -177,7 +177,7 @@ impl<D: Driver> Walker<'_, D> {
 
     fn wavefront(&self, findings: Findings, wave: Wave, extent: &Extent) -> Result<Order, Branch> {
         let ([rows, width], team) = (extent.trips, self.team);
-        let least_width = (team.grain / 8 / extent.work).max(1) as usize;
+        let least_width = (team.grain / 4 / extent.work).max(1) as usize;
         let across_ranks = team.ranks > 1 && wave.depth <= rows / team.ranks && findings.writes_rows(width);
         match () {
             () if width < 4 * least_width || rows == 1 => Err(Branch::Small),

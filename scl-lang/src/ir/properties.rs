@@ -1,6 +1,6 @@
 //! What an operation gives and does, as far as moving or removing it is concerned.
 
-use super::{Atom, Op, Operator, Pass, Program, SinkKind, Var, Vars};
+use super::{Atom, Axis, Op, Operator, Pass, Program, SinkKind, Var, Vars};
 use crate::fault::FaultKind;
 use crate::scalar::Scalar;
 use crate::types::ScalarType;
@@ -25,6 +25,12 @@ impl Pass {
             SinkKind::Reduce(operator) => operator.commutes(),
             SinkKind::Scan(_) | SinkKind::Append(_) => false,
         })
+    }
+
+    /// Its axes, or none if no point asks where it lies, so that rows do not matter.
+    pub fn used_axes(&self) -> &[Axis] {
+        let is_index = |var: &Var| self.axes.iter().any(|axis| axis.index == *var);
+        if !self.axes.is_empty() && self.body.free_vars().iter().any(is_index) { &self.axes } else { &[] }
     }
 
     /// What each point gives to a `Write` sink.
