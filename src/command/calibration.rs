@@ -54,11 +54,12 @@ pub fn calibrate(runner: &Runner, options: &Calibrate) -> Result<(), Error> {
     let [usual, worst, misfit] = [noise.usual, noise.worst, fitted.misfit].map(|fraction| 100.0 * fraction);
     terminal::show(&format!(
         "Wrote {}.\nRepeated timings varied by {usual:.1}%, and by {worst:.0}% for the least steady probe. \
-         {} of {} runs were spikes.\nThe profile gives the times of the probes' kernels with a median error of \
+         Of {} runs, {} were spikes, and {} were set aside because other machines took the cores.\nThe profile gives the times of the probes' kernels with a median error of \
          {misfit:.1}%.\n",
         path.display(),
-        noise.spikes,
         noise.runs,
+        noise.spikes,
+        noise.disturbed,
     ))
 }
 

@@ -9,7 +9,7 @@ use super::probes::{Role, Subject};
 use super::survey::{Series, Survey};
 use super::{Calibration, DeviceFacts, Error};
 use crate::operations::Class;
-use crate::profile::{Cpu, Curve, Device, GIGA, Link, MICRO, Origin, Profile, Ranks};
+use crate::profile::{Cpu, Curve, Device, GIGA, Link, MICRO, Origin, Profile, Ranks, Rates};
 use crate::{Phases, Predictor, Uncompiled};
 
 /// The work-items that keep one compute unit of a GPU busy, as a first guess.
@@ -118,8 +118,12 @@ impl Fitter<'_> {
             nodes: nodes.unwrap_or(1),
             startup_s: rounded((self.startup(farthest) - self.profile.cpu.startup_s).max(0.0)),
             collective_us: rounded(typical(often.map(|(_, [.., seconds])| seconds)) / MICRO),
+            slowdown: 1.0,
             link: link(series(), Activity::Exchange, 2.0),
             network: nodes.map(|_| link(across(), Activity::Exchange, 2.0)),
+        });
+        self.solve(farthest, Role::Lockstep, |profile, factor| {
+            profile.ranks.iter_mut().for_each(|ranks| ranks.slowdown = factor.max(1.0))
         });
     }
 
@@ -198,8 +202,8 @@ impl Fitter<'_> {
 fn first_guess(facts: &DeviceFacts, cpu: &Cpu) -> Device {
     let (mut guess, units) = (Profile::example().devices.swap_remove(0), facts.compute_units.max(1));
     if facts.is_cpu {
-        (guess.rates, guess.lane_wait_ns) = (cpu.rates.clone(), 0.0);
-        guess.rates.operation_ns[Class::Masked] = cpu.rates.operation_ns[Class::Scalar];
+        (guess.rates, guess.lane_wait_ns) = (on_all_cores(cpu), 0.0);
+        guess.rates.operation_ns[Class::Masked] = guess.rates.operation_ns[Class::Scalar];
         [Class::Tiled, Class::Sort, Class::DirectSort, Class::Group]
             .into_iter()
             .for_each(|class| guess.rates.operation_ns[class] = 0.0);
@@ -212,6 +216,22 @@ fn first_guess(facts: &DeviceFacts, cpu: &Cpu) -> Device {
         memory_gb: rounded(facts.memory.max(1) as f64 / GIGA),
         largest_buffer_gb: rounded(facts.largest_buffer.max(1) as f64 / GIGA),
         ..guess
+    }
+}
+
+/// The rates of the most threads that were measured, as those of one unit.
+fn on_all_cores(cpu: &Cpu) -> Rates {
+    let (one, Some(shared)) = (cpu.rates.clone(), cpu.shared.last().cloned()) else {
+        return cpu.rates.clone();
+    };
+    let divided = |curve: &Curve| curve.map(|ns| rounded(ns / shared.speedup));
+    Rates {
+        stream_gb_per_s: shared.stream_gb_per_s,
+        writes: shared.writes.unwrap_or(one.writes),
+        scattered_ns: shared.scattered_ns.unwrap_or_else(|| divided(&one.scattered_ns)),
+        chased_ns: divided(&one.chased_ns),
+        operation_ns: one.operation_ns.times(1.0 / shared.speedup),
+        ..one
     }
 }
 

@@ -9,7 +9,7 @@ const DEVIATION_PER_MAD: f64 = 1.4826;
 /// A relative error beyond this counts in proportion, not squared, so that a spike pulls no harder than that.
 const OUTLIER: f64 = 0.08;
 /// How hard a figure is held to its first guess, beside one timing. It settles those that no timing shows.
-const PRIOR: f64 = 0.015;
+const PRIOR: f64 = 0.03;
 const MOST_STEPS: usize = 40;
 /// No step changes the logarithm of a figure by more.
 const LONGEST_STEP: f64 = 1.0;

@@ -125,8 +125,10 @@ impl Evidence {
     }
 
     pub fn fit_device(&self, device: &mut Device) {
-        self.resample(&mut device.rates);
-        scale_first(device, |device| &mut device.rates, |device| self.errors_on_device(device));
+        if !device.is_cpu {
+            self.resample(&mut device.rates);
+            scale_first(device, |device| &mut device.rates, |device| self.errors_on_device(device));
+        }
         let with_lanes = |(device, lanes): &(Device, f64)| Device {
             lanes: (lanes.round() as usize).max(1),
             ..device.clone()
@@ -151,6 +153,7 @@ impl Evidence {
     fn resample(&self, rates: &mut Rates) {
         rates.stream_gb_per_s = rates.stream_gb_per_s.resampled(self.working_sets());
         rates.writes = self.resampled(&rates.writes);
+        rates.lone_stream = rates.lone_stream.resampled(self.sizes.iter().copied());
         for curve in [&mut rates.scattered_ns, &mut rates.chased_ns] {
             *curve = curve.resampled(self.sizes.iter().copied());
         }
@@ -190,7 +193,8 @@ fn scale_first<M: Clone>(model: &mut M, rates: fn(&mut M) -> &mut Rates, errors:
 }
 
 fn rate_figures(rates: &mut Rates) -> impl Iterator<Item = &mut f64> {
-    let curves = [&mut rates.stream_gb_per_s, &mut rates.scattered_ns, &mut rates.chased_ns];
+    let curves =
+        [&mut rates.stream_gb_per_s, &mut rates.lone_stream, &mut rates.scattered_ns, &mut rates.chased_ns];
     curves
         .into_iter()
         .flat_map(Curve::figures_mut)
@@ -217,10 +221,14 @@ fn shared_figures(shared: &mut Shared) -> Vec<&mut f64> {
         .collect()
 }
 
-/// The lanes of a device that is the CPU are its cores, and need no fitting.
+/// A device that is the CPU has its cores for lanes, and its memory, which the CPU's own probes show better.
 fn device_figures((device, lanes): &mut (Device, f64)) -> Vec<&mut f64> {
-    let own = [&mut device.launch_us, &mut device.reduce_us, &mut device.lane_wait_ns];
-    rate_figures(&mut device.rates).chain(own).chain((!device.is_cpu).then_some(lanes)).collect()
+    let own = [&mut device.launch_us, &mut device.reduce_us, &mut device.lane_wait_ns].into_iter();
+    let rates = &mut device.rates;
+    match device.is_cpu {
+        true => own.chain(&mut rates.operation_ns.0).chain([&mut rates.branches_learnt]).collect(),
+        false => own.chain(rate_figures(rates)).chain([lanes]).collect(),
+    }
 }
 
 fn write_figures(writes: &mut Writes) -> impl Iterator<Item = &mut f64> {
@@ -230,7 +238,8 @@ fn write_figures(writes: &mut Writes) -> impl Iterator<Item = &mut f64> {
 /// Errors for the steps that its curves should not have.
 fn roughness(rates: &Rates) -> Vec<f64> {
     let stalls = [&rates.scattered_ns, &rates.chased_ns].into_iter().flat_map(|ns| gains(ns, -1.0));
-    gains(&rates.stream_gb_per_s, 1.0).chain(stalls).chain(unevenness(&rates.writes)).collect()
+    let weights = unevenness(&rates.writes).chain(rises(&rates.lone_stream).map(|rise| UNEVEN * rise));
+    gains(&rates.stream_gb_per_s, 1.0).chain(stalls).chain(weights).collect()
 }
 
 fn shared_roughness(shared: &Shared) -> impl Iterator<Item = f64> {

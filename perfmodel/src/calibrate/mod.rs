@@ -55,6 +55,9 @@ pub struct Timing {
     pub tallies: Vec<(Entry, Tally)>,
     /// All the seconds that the run cost, which count against a budget.
     pub wall: f64,
+    /// The fraction of its processor time that a hypervisor gave to other machines.
+    #[serde(default)]
+    pub stolen: f64,
 }
 
 pub trait Bench {
@@ -74,6 +77,20 @@ pub struct Calibration {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot calibrate: {0}")]
 pub struct Error(String);
+
+impl Timing {
+    /// Whether something else ran on its cores.
+    pub fn is_disturbed(&self) -> bool {
+        const MOST_STOLEN: f64 = 0.1;
+        self.stolen > MOST_STOLEN
+    }
+
+    /// Those that were not disturbed, or all if there are none.
+    pub fn calmest(timings: &[Timing]) -> impl Iterator<Item = &Timing> + Clone {
+        let has_no_choice = timings.iter().all(Timing::is_disturbed);
+        timings.iter().filter(move |timing| has_no_choice || !timing.is_disturbed())
+    }
+}
 
 impl Effort {
     pub const QUICK: Effort = Effort { is_full: false, seconds: 16.0 };

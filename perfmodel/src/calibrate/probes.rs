@@ -18,6 +18,7 @@ macro_rules! program {
 }
 
 const MEMORY: (&str, &str) = program!("memory.scl");
+const FUNCTIONS: (&str, &str) = program!("functions.scl");
 /// The constant in `novel.scl` that each calibration replaces.
 const PLACEHOLDER: &str = "0.123456789";
 
@@ -92,6 +93,8 @@ pub enum Role {
     Fresh,
     Transfers,
     Messages,
+    /// Ranks that work at once, and meet after each pass.
+    Lockstep,
     /// Its kernels have never been compiled.
     Compiling,
 }
@@ -109,10 +112,12 @@ pub enum Subject {
 pub fn for_machine(inventory: &Inventory, novelty: u64) -> Vec<Probe> {
     let mut probes = on_threads(&inventory.host, novelty);
     if inventory.ranks.is_ok() {
-        let messages = in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {
+        let mut messages = in_two_lots(&MESSAGE_KIB.0, &MESSAGE_KIB.1, |kib| {
             let inputs = [("n", 256 * kib), ("trips", trips(8 * kib, 1))];
             Probe::new(Role::Messages, program!("messages.scl"), "2xcpu:1", &inputs).once_beyond(8 * kib)
         });
+        let functions = Probe::new(Role::Lockstep, FUNCTIONS, "2xcpu:1", &[("n", POINTS)]);
+        messages.push(Probe { repeat: 1, copies: 2, ..functions });
         let across = messages.iter().filter(|_| inventory.host.nodes > Some(1));
         probes.extend(across.map(|probe| Probe { across_nodes: true, ..probe.clone() }));
         probes.extend(messages);
@@ -165,11 +170,7 @@ fn on_device(host: &Host, index: usize, facts: &DeviceFacts, novelty: u64) -> Ve
     let (place, units) = (format!("opencl:{index}"), facts.compute_units.max(1) as u64);
     let cores = if facts.is_cpu { units } else { CORES_PER_UNIT * units };
     let (coarse, fine) = match facts.is_cpu {
-        true => {
-            let sizes = working_sets(host).0;
-            let (coarse, fine) = (sizes.iter().rev().step_by(2), sizes.iter().rev().skip(1).step_by(2));
-            (coarse.take(3).copied().collect(), fine.take(3).copied().collect())
-        }
+        true => (working_sets(host).0.into_iter().skip(1).take(2).collect(), Vec::new()),
         false => (GPU_KIB.0.to_vec(), GPU_KIB.1.to_vec()),
     };
     let fitting = |kib: u64| kib.min(facts.largest_buffer >> 10).min(facts.memory >> 13).max(8);
@@ -269,12 +270,13 @@ impl Probe {
     fn memory(place: &str, kib: u64, cores: u64) -> Probe {
         let (n, trips) = (64 * kib, trips(kib, cores));
         let picks = n.clamp(PICKS.0 * cores, PICKS.1 * cores.min(32));
-        let streams = [("n", n), ("sums", trips), ("updates", trips), ("copies", trips)];
+        let streams =
+            [("n", n), ("sums", trips), ("lone_sums", trips), ("updates", trips), ("copies", trips)];
         let gathers = (PICKS.1 * cores / picks).clamp(5, 24);
         // They must go over an array that fits in a cache often enough to find it there.
         let chasers = cores * if kib > SHORT_KIB { 64 } else { (kib / 4).clamp(64, 512) };
         let scattered = [("gathers", gathers), ("picks", picks), ("chases", 3), ("chasers", chasers)];
-        Probe::new(Role::Memory, MEMORY, place, &[streams, scattered].concat())
+        Probe::new(Role::Memory, MEMORY, place, &[&streams[..], &scattered].concat())
             .once_beyond(kib / cores.div_ceil(4))
     }
 
@@ -312,7 +314,7 @@ impl Probe {
         let grid = |width| {
             Probe::new(Role::Arithmetic, program!("grids.scl"), place, &[("n", points / 2), ("width", width)])
         };
-        let functions = Probe::new(Role::Arithmetic, program!("functions.scl"), place, &[("n", points / 8)]);
+        let functions = Probe::new(Role::Arithmetic, FUNCTIONS, place, &[("n", points / 8)]);
         [functions, grid(GRID_WIDTHS[0]), grid(GRID_WIDTHS[1])].map(|probe| Probe { copies, ..probe })
     }
 

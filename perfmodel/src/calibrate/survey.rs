@@ -39,7 +39,9 @@ pub struct Series {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Noise {
     pub runs: usize,
-    /// The runs that took far longer than others of their probe.
+    /// The runs whose cores a hypervisor gave to other machines.
+    pub disturbed: usize,
+    /// The others that took far longer than the rest of their probe.
     pub spikes: usize,
     /// The relative standard deviation of a probe's repeats, spikes aside: of the median probe, and of the worst.
     pub usual: f64,
@@ -83,8 +85,9 @@ impl Survey {
     }
 
     pub fn noise(&self) -> Noise {
-        let runs =
-            |series: &Series| series.timings.iter().map(|timing| timing.phases.run).collect::<Vec<_>>();
+        let runs = |series: &Series| {
+            Timing::calmest(&series.timings).map(|timing| timing.phases.run).collect::<Vec<_>>()
+        };
         let long_enough = |series: &&Series| matches!(series.probe.role, Role::Memory | Role::Arithmetic);
         let spreads: Vec<f64> =
             self.series.iter().filter(long_enough).filter_map(|s| spread(&runs(s))).collect();
@@ -94,6 +97,7 @@ impl Survey {
         };
         Noise {
             runs: self.series.iter().map(|series| series.timings.len()).sum(),
+            disturbed: self.series.iter().flat_map(|s| &s.timings).filter(|t| t.is_disturbed()).count(),
             spikes: self.series.iter().map(spikes).sum(),
             usual: typical(spreads.iter().copied()),
             worst: spreads.into_iter().fold(0.0, f64::max),
@@ -129,18 +133,19 @@ impl Survey {
 
 impl Series {
     /// The runs that it is to have had. For the time that they take, the sum of all variances is least if their
-    /// numbers fall with the square root of their cost.
+    /// numbers fall with the square root of their cost. Those that were disturbed do not count.
     fn runs_after(&self, round: usize) -> usize {
+        let retakes = self.timings.iter().filter(|timing| timing.is_disturbed()).count();
         let share = (USUAL_WALL / self.typical(|timing| timing.wall)).sqrt().clamp(SHARES.0, SHARES.1);
         match self.probe.role {
             // A program is new only once.
             Role::Compiling => 1,
-            _ => (self.probe.copies as f64 * (1.0 + share * round as f64)).round() as usize,
+            _ => (self.probe.copies as f64 * (1.0 + share * round as f64)).round() as usize + retakes,
         }
     }
 
     pub fn typical(&self, figure: impl Fn(&Timing) -> f64) -> f64 {
-        usual(self.timings.iter().map(figure))
+        usual(Timing::calmest(&self.timings).map(figure))
     }
 
     /// Each entry of the ledger for `activity`, with its calls, and the bytes and typical seconds of one call.

@@ -16,6 +16,8 @@ use crate::sample::{Census, Traffic};
 
 /// Rows are banded if this fraction of their reads follow on from the row before.
 const BANDED: f64 = 0.9;
+/// A stream is alone if it has this fraction of the bytes.
+const LONE: f64 = 0.8;
 /// Fewer rows than fill a slice gain nothing from it.
 const SLICE_ROWS: usize = 8;
 /// Indices that spread over fewer elements than this are stored in two bytes, and others in four.
@@ -113,7 +115,7 @@ impl<'p> Pricer<'_, 'p> {
             is_repeated: pass.is_repeated,
             ..Demand::default()
         };
-        let (mut touched, mut layers) = (Vec::new(), 0.0);
+        let (mut touched, mut layers, mut longest) = (Vec::new(), 0.0, 0.0f64);
         for read in &launch.plan.accesses.reads {
             let column = launch.args.column(read.column);
             let (length, mut width) = (column.borrow().summary.length as f64, column.borrow().width);
@@ -142,7 +144,9 @@ impl<'p> Pricer<'_, 'p> {
                 }
                 _ => {}
             }
+            let before = demand.streamed;
             touched.push((column.clone(), demand.read(&traffic, points, reached * width, width)));
+            longest = longest.max(demand.streamed - before);
         }
         for (column, writing) in &pass.written {
             let bytes = column.borrow().bytes(&column.borrow().copies[part.unit].valid);
@@ -154,6 +158,8 @@ impl<'p> Pricer<'_, 'p> {
             touched.iter().map(|(_, bytes)| bytes).sum(),
             points / launch.cut.width as f64,
         );
+        let all = demand.streamed + demand.rewritten + demand.written;
+        demand.is_lone = longest > LONE * all;
         demand.set_working_set(self.memories.touch(part.unit, &touched));
         demand.operations = match self.tiled(launch, part) {
             Some(operations) => {

@@ -1,7 +1,7 @@
 //! The time of one kernel on one unit. Calibration fits a profile through these same formulas.
 
 use crate::operations::{Class, PerClass};
-use crate::profile::{Cpu, Curve, Device, GIGA, MICRO, NANO, Rates, Shared, Writes};
+use crate::profile::{Cpu, Curve, Device, GIGA, MICRO, NANO, Rates, Shared};
 
 /// The bytes of most elements.
 pub const WORD: f64 = 8.0;
@@ -24,6 +24,8 @@ pub struct Demand {
     pub streamed: f64,
     pub rewritten: f64,
     pub written: f64,
+    /// Whether nearly all of those are of one column that it reads.
+    pub is_lone: bool,
     /// The bytes that the unit has touched since it last touched these.
     pub working_set: f64,
     /// The bytes that it reads again, and how many it goes through before it comes back to one.
@@ -80,10 +82,17 @@ impl Demand {
         Busy { doubt: (most - least).abs() / 2.0, ..price(self) }
     }
 
-    fn streaming(&self, gb_per_s: &Curve, writes: &Writes, ranks: f64) -> f64 {
-        let [gb_per_s, in_place, elsewhere] =
-            [gb_per_s, &writes.in_place, &writes.elsewhere].map(|curve| curve.at(self.working_set * ranks));
-        (self.streamed + in_place * self.rewritten + elsewhere * self.written) / (gb_per_s * GIGA)
+    /// `shared` holds what several threads do otherwise.
+    fn streaming(&self, rates: &Rates, shared: Option<&Shared>, ranks: f64) -> f64 {
+        let gb_per_s = shared.map_or(&rates.stream_gb_per_s, |shared| &shared.stream_gb_per_s);
+        let writes = shared.and_then(|shared| shared.writes.as_ref()).unwrap_or(&rates.writes);
+        let [gb_per_s, lone, in_place, elsewhere] =
+            [gb_per_s, &rates.lone_stream, &writes.in_place, &writes.elsewhere]
+                .map(|curve| curve.at(self.working_set * ranks));
+        (self.streamed * if self.is_lone { lone } else { 1.0 }
+            + in_place * self.rewritten
+            + elsewhere * self.written)
+            / (gb_per_s * GIGA)
     }
 
     /// The seconds of its scattered reads on one worker, if they waited only because few of them are in view at once.
@@ -133,14 +142,7 @@ impl Cpu {
         let points = demand.points.max(1);
         let balance = points as f64 / (points.div_ceil(threads) * threads) as f64;
         let speed = self.speedup(workers) * balance / ranks;
-        let streaming = |shared: Option<&Shared>| {
-            let gb_per_s = shared.map_or(&rates.stream_gb_per_s, |shared| &shared.stream_gb_per_s);
-            demand.streaming(
-                gb_per_s,
-                shared.and_then(|shared| shared.writes.as_ref()).unwrap_or(&rates.writes),
-                ranks,
-            )
-        };
+        let streaming = |shared: Option<&Shared>| demand.streaming(rates, shared, ranks);
         let scattering = |shared: Option<&Shared>| match shared
             .and_then(|shared| shared.scattered_ns.as_ref())
         {
@@ -154,7 +156,7 @@ impl Cpu {
         limits.arithmetic[2] *= self.speedup(workers) / workers.min(self.cores) as f64;
         // Each thread reads again from its own caches.
         let rereading = demand.reread.0 / (rates.stream_gb_per_s.at(demand.reread.1) * GIGA * speed);
-        limits.streaming = overlapped([ranks * self.on_workers(workers, streaming), rereading]);
+        limits.streaming = ranks * self.on_workers(workers, streaming) + rereading;
         limits.scattering +=
             overlapped([ranks * self.on_workers(workers, scattering), demand.sparse_stalls(rates) / speed]);
         limits.scattering += self.handing_over(demand, threads);
@@ -239,8 +241,7 @@ impl Device {
         let mut limits = demand.limits(rates, self.lanes, filled / ranks);
         let sparse = if self.is_cpu { demand.sparse_stalls(rates) } else { 0.0 };
         let one_lane = demand.streamed / WORD / points * self.lane_wait_ns * NANO;
-        limits.streaming =
-            (ranks * demand.streaming(&rates.stream_gb_per_s, &rates.writes, ranks)).max(one_lane);
+        limits.streaming = (ranks * demand.streaming(rates, None, ranks)).max(one_lane);
         limits.scattering +=
             overlapped([stalls(&demand.scattered, &rates.scattered_ns), sparse]) * ranks / filled;
         let mut busy = limits.busy(if self.is_cpu { filled } else { 0.0 });
@@ -255,5 +256,5 @@ fn stalls(accesses: &[(f64, f64)], ns: &Curve) -> f64 {
 
 /// Resources work side by side, so the slowest sets the time; but they hold each other up when they are about as slow.
 fn overlapped<const N: usize>(seconds: [f64; N]) -> f64 {
-    seconds.iter().map(|time| time.powi(3)).sum::<f64>().cbrt()
+    seconds.iter().map(|time| time * time).sum::<f64>().sqrt()
 }

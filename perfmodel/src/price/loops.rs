@@ -21,10 +21,10 @@ const PROPAGATION_ERROR: f64 = 3.0;
 /// What a vertex takes beside its edges: to be queued, to have the offers of several workers accepted, and to have those
 /// of other ranks sent and taken in.
 const QUEUEING: [(Class, f64); 2] = [(Class::Branch, 1.2), (Class::Scalar, 15.0)];
-const ACCEPTING: [(Class, f64); 2] = [(Class::Branch, 0.5), (Class::Append, 3.0)];
-const OFFERING: [(Class, f64); 2] = [(Class::Branch, 1.0), (Class::Scalar, 120.0)];
+const ACCEPTING: [(Class, f64); 2] = [(Class::Branch, 2.0), (Class::Append, 6.0)];
+const OFFERING: [(Class, f64); 2] = [(Class::Branch, 2.0), (Class::Scalar, 150.0)];
 /// What it takes to tell the other ranks of one element that an inspected loop has written.
-const TELLING: [(Class, f64); 2] = [(Class::Append, 4.0), (Class::Scalar, 120.0)];
+const TELLING: [(Class, f64); 2] = [(Class::Apart, 2.0), (Class::Scalar, 16.0)];
 /// The same to start on one row of a tile, whose end is seldom foreseen.
 const TILE_ROW: [(Class, f64); 2] = [(Class::Branch, 1.0), (Class::Scalar, 200.0)];
 /// The collectives with which ranks end a level, and the transfers that a device needs for one.
@@ -71,7 +71,7 @@ impl<'p> Pricer<'_, 'p> {
             changed.iter().for_each(|(var, column)| self.contend(step, (*var, column), trips, threads));
         }
         if is_inspected && ranks > 1.0 {
-            self.hand_to_ranks(trips * changed.len(), &TELLING);
+            self.hand_to_ranks(trips * changed.len(), &TELLING, 1.0);
         }
         self.doubt(assumption.map_or(0.0, |_| seconds * (self.units.team.workers() as f64).ln()));
         let renewed = |(var, old): (_, Column<'p>)| {
@@ -96,7 +96,7 @@ impl<'p> Pricer<'_, 'p> {
             this.pay_for_levels(pass, vertices);
             this.on_one_thread(vertices / ranks, &QUEUEING);
             this.on_one_thread(if is_shared { vertices / ranks } else { 0 }, &ACCEPTING);
-            this.hand_to_ranks(if ranks > 1 { vertices } else { 0 }, &OFFERING);
+            this.hand_to_ranks(if ranks > 1 { vertices } else { 0 }, &OFFERING, 2.0);
         };
         let seconds = self.timing(price).1;
         self.doubt(seconds * PROPAGATION_ERROR.ln());
@@ -151,12 +151,12 @@ impl<'p> Pricer<'_, 'p> {
         self.prolong(seconds);
     }
 
-    /// Every rank deals with so many elements, which travel with their indices.
-    fn hand_to_ranks(&mut self, count: usize, each: &[(Class, f64)]) {
+    /// Every rank deals with so many elements, each of which travels as so many `words`.
+    fn hand_to_ranks(&mut self, count: usize, each: &[(Class, f64)], words: f64) {
         if count > 0 {
             let ranks = self.units.team.ranks;
             self.on_one_thread(count, each);
-            self.exchange(ranks - 1, 2.0 * WORD * (count - count / ranks) as f64);
+            self.exchange(ranks - 1, words * WORD * (count - count / ranks) as f64);
         }
     }
 

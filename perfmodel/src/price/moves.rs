@@ -16,7 +16,7 @@ use super::shares::{Share, later_stages, with_lean};
 use crate::Bound;
 use crate::operations::Class;
 use crate::profile::NANO;
-use crate::sample::{Census, Sampler};
+use crate::sample::{Census, Sampler, Traffic};
 
 /// Elements in more runs than this travel as one.
 const MOST_TRANSFERS: usize = 4;
@@ -50,21 +50,19 @@ impl<'p> Pricer<'_, 'p> {
         let undivided = self.units.team.ranks == 1 && busy().count() <= 1;
         for read in &launch.plan.accesses.reads {
             let column = launch.args.column(read.column);
-            let accesses = census.traffic.get(&read.column).map(|traffic| traffic.accesses);
+            let traffic = census.traffic.get(&read.column).filter(|_| read.pattern == Pattern::Indirect);
             for (unit, part) in busy() {
                 let needed = match read.pattern {
                     Pattern::Own => column.borrow().all().intersection(&share.points(unit)),
                     _ if undivided => column.borrow().all(),
                     _ => self.needed(launch, read, (unit, part)),
                 };
-                // The estimate of a ghost list is its hull, which may hold more than the part ever reads.
-                let listed = accesses.filter(|_| read.pattern == Pattern::Indirect);
-                let waits = self.bring(
-                    column,
-                    unit,
-                    &needed,
-                    listed.map_or(f64::INFINITY, |each| each * part.len() as f64),
-                );
+                // The estimate of a ghost list is its hull, which may hold more than the part ever reads. It is most of the
+                // column even for near reads, if some of them wrap around its end.
+                let wraps = needed.count() as f64 > 0.9 * column.borrow().summary.length as f64;
+                let reach = |traffic: &Traffic| if wraps { 2.0 * traffic.span } else { f64::INFINITY };
+                let most = |traffic: &Traffic| (traffic.accesses * part.len() as f64).min(reach(traffic));
+                let waits = self.bring(column, unit, &needed, traffic.map_or(f64::INFINITY, most));
                 waiting += if launch.may_overlap(&self.units.team, read) { waits } else { 0.0 };
             }
         }

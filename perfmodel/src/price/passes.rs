@@ -49,6 +49,7 @@ impl<'p> Pricer<'_, 'p> {
             seconds,
         );
         self.spend(Bound::Launches, self.units.jostling(busy.len()));
+        self.spend(Bound::Messages, self.units.straggling(seconds));
         self.doubt(busy.iter().map(|part| part.doubt).fold(0.0, f64::max));
         self.hide(waiting.min(seconds));
         self.admit(&census, seconds);

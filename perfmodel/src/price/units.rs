@@ -38,6 +38,12 @@ impl Units<'_> {
         sharing.map(|device| device.sharing_us * MICRO).fold(0.0, f64::max)
     }
 
+    /// What a rank waits for the slowest, after a pass of so many `seconds`.
+    pub fn straggling(&self, seconds: f64) -> f64 {
+        let ranks = self.profile.ranks.as_ref().filter(|_| self.team.ranks > 1);
+        ranks.map_or(0.0, |ranks| seconds * (ranks.slowdown - 1.0))
+    }
+
     /// The time until all of `parts` are done. While they ask for more cores than there are, all slow down alike.
     pub fn side_by_side(&self, parts: &[Busy]) -> f64 {
         let sharing = self.devices.iter().filter(|device| device.is_cpu);

@@ -100,6 +100,7 @@ impl Profile {
         let Some(ranks) = &self.ranks else { return Ok(()) };
         counted("ranks.nodes", ranks.nodes)?;
         not_negative("each time in ranks", [ranks.startup_s, ranks.collective_us])?;
+        positive("ranks.slowdown", [ranks.slowdown])?;
         ranks.link.check("ranks.link")?;
         ranks.network.as_ref().map_or(Ok(()), |network| network.check("ranks.network"))
     }
@@ -108,6 +109,7 @@ impl Profile {
 impl Rates {
     fn check(&self, key: &str) -> Result<(), String> {
         positive(&format!("{key}.stream_gb_per_s"), self.stream_gb_per_s.figures())?;
+        positive(&format!("{key}.lone_stream"), self.lone_stream.figures())?;
         positive(&format!("{key}.fresh_gb_per_s"), iter::once(self.fresh_gb_per_s))?;
         not_negative(&format!("{key}.scattered_ns"), self.scattered_ns.figures())?;
         not_negative(&format!("{key}.chased_ns"), self.chased_ns.figures())?;

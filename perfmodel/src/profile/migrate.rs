@@ -185,6 +185,7 @@ impl Rates1 {
         let mut operation_ns = self.operation_ns;
         derive(&mut operation_ns, &NEW_IN_2);
         Rates {
+            lone_stream: 1.0.into(),
             stream_gb_per_s: self.stream_gb_per_s,
             // A line is read before it is written.
             writes: Writes { in_place: 1.0.into(), elsewhere: 2.0.into() },

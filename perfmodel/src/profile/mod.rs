@@ -147,6 +147,10 @@ pub struct Device {
 pub struct Rates {
     /// Reading in order, against the working set.
     pub stream_gb_per_s: Curve,
+    /// What a byte costs in a pass that streams nothing else, as a multiple of that. A core fetches only so far
+    /// ahead in each stream.
+    #[serde(default = "one")]
+    pub lone_stream: Curve,
     pub writes: Writes,
     /// What a read costs extra for being out of order, against the stretch that such reads cover.
     pub scattered_ns: Curve,
@@ -177,6 +181,9 @@ pub struct Ranks {
     pub startup_s: f64,
     /// Combining a few scalars between two ranks of one node.
     pub collective_us: f64,
+    /// The factor by which a pass takes longer than on threads, since ranks wait for the slowest of them.
+    #[serde(default = "one")]
+    pub slowdown: f64,
     /// Between ranks of one node.
     pub link: Link,
     /// Between nodes; without it, `link` serves there too.
@@ -190,6 +197,10 @@ pub struct Link {
     pub gb_per_s: f64,
     /// The multiple of `gb_per_s` that a message reaches, against its size; without it, 1.
     pub efficiency: Option<Curve>,
+}
+
+fn one<T: From<f64>>() -> T {
+    1.0.into()
 }
 
 impl Profile {

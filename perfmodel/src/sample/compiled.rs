@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Loop, Op, Operator, Pass, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
 use spp_placement::Plan;
+use spp_placement::branches::{guarded_sink, is_selection};
 use spp_placement::interior::Interior;
 use spp_placement::plan::Step;
 
@@ -26,6 +27,9 @@ pub struct Compiled {
     pub neighbours: FxHashSet<Var>,
     /// The results that come from loaded or random data, so that a branch on them may be hard to foresee.
     pub erratic: FxHashSet<Var>,
+    /// The conditions of branches between ints that become selections, and of the appends that a CPU always makes.
+    pub selected: FxHashSet<Var>,
+    pub counted: FxHashSet<Var>,
     /// The sums, whose remainder usually needs no division.
     pub sums: FxHashSet<Var>,
     /// The loads that jump by a stride from one trip of their loop to the next.
@@ -45,8 +49,6 @@ pub struct Looping {
     /// Whether it vectorises by keeping several totals of floats.
     pub laned: bool,
     pub has_interior: bool,
-    /// The divisions by which each run finds its place in a grid.
-    pub divisions: usize,
     pub recurrence: Recurrence,
     /// The longest within one trip.
     pub depth: Chain,
@@ -129,6 +131,10 @@ impl Compiled {
                 self.products.extend(&stmt.results)
             }
             Op::Binary(Binary::Add, ..) => self.sums.extend(&stmt.results),
+            Op::If { condition, then, otherwise } if is_selection([then, otherwise]) => {
+                let gives_floats = stmt.results.iter().any(|&result| vars.ty(result).scalar().is_float());
+                self.selected.extend(condition.var().filter(|_| !gives_floats));
+            }
             Op::Pass(pass) => self.pass(pass, vars),
             Op::Loop(repeat) => self.repeat(repeat, vars),
             _ => {}
@@ -136,6 +142,14 @@ impl Compiled {
     }
 
     fn pass(&mut self, pass: &Pass, vars: &Vars) {
+        let appends =
+            |name| pass.sinks.iter().any(|s| s.name == name && matches!(s.kind, SinkKind::Append(_)));
+        pass.body.walk(&mut |stmt| match stmt.op {
+            Op::If { condition, .. } if guarded_sink(stmt).is_some_and(appends) => {
+                self.counted.extend(condition.var())
+            }
+            _ => {}
+        });
         let in_any_order = pass.sinks.iter().all(|sink| match &sink.kind {
             SinkKind::Write => true,
             SinkKind::Reduce(operator) => is_componentwise(operator),
@@ -166,8 +180,7 @@ impl Compiled {
         let (laned, has_interior) = (cpu.is_wide() && sums_floats, inside.is_some());
         let indices: Vec<Var> = pass.axes.iter().map(|axis| axis.index).chain([pass.index]).collect();
         let (classes, depth) = (Classes { cpu, device }, Chain::through(&indices, &pass.body, vars));
-        let divisions = pass.axes.len().saturating_sub(1);
-        let looping = Looping { classes, laned, has_interior, divisions, recurrence, depth };
+        let looping = Looping { classes, laned, has_interior, recurrence, depth };
         self.loops.insert(pass.index, looping);
     }
 

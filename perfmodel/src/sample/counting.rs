@@ -3,16 +3,19 @@
 use std::f64::consts::FRAC_PI_2;
 use std::mem;
 
-use scl_lang::ir::{Atom, Op, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Unary};
 use spp_placement::interior::SHORTEST_RUN;
 
+use super::branches::Outcomes;
 use super::compiled::{Classes, Compiled, Looping};
 use super::interpreter::Interpreter;
 use crate::operations::{Class, PerClass};
 
 /// The simple operations of a division by a constant, which the compiler turns into a multiplication and shifts.
 const CONSTANT_DIVISION: f64 = 4.0;
+/// The same for a power of two.
+const SHIFTING: f64 = 2.0;
 /// The operations that a processor looks ahead, and so overlaps with the waiting of a short loop.
 /// It sees less far past the end of a `while`, which it seldom foresees.
 const LOOKAHEAD: (f64, f64) = (200.0, 20.0);
@@ -24,6 +27,8 @@ const RANDOM: f64 = 10.0;
 const ERF_STRETCH: f64 = 1.25;
 /// The simple operations of the edge tests at a point outside the interior.
 const EDGE_TESTS: f64 = 12.0;
+/// The same for finding room for a value, and adding its condition to the count.
+const COUNTING: f64 = 2.0;
 /// The totals that a sum of floats keeps, and the simple operations that starting and joining them takes.
 const LANES: f64 = 16.0;
 const TOTALS: f64 = 60.0;
@@ -81,6 +86,32 @@ impl Interpreter<'_> {
         classes
     }
 
+    /// Notes the outcome of a branch that may be hard to foresee. Where there is no jump, the other arm counts too.
+    pub fn count_branch(&mut self, condition: Var, outcome: Option<bool>, [then, otherwise]: [&Block; 2]) {
+        let Some(compiled) = self.compiled() else { return };
+        let [is_selected, is_counted, is_erratic] =
+            [&compiled.selected, &compiled.counted, &compiled.erratic].map(|set| set.contains(&condition));
+        let taken = outcome.map_or(0.5, f64::from);
+        let wasted = (1.0 - taken) * then.stmts.len() as f64 + taken * otherwise.stmts.len() as f64;
+        if is_selected {
+            return self.count_simple(wasted);
+        } else if is_counted {
+            self.count_apart(self.classes, [wasted + COUNTING, 0.0]);
+        }
+        if is_erratic {
+            self.outcome(condition, outcome.map(usize::from));
+        }
+    }
+
+    /// Counts the branches that were not foreseen, once all points are done.
+    pub fn count_misses(&mut self) {
+        let jumps_on_cpu = |key: &Var| self.compiled().is_none_or(|compiled| !compiled.counted.contains(key));
+        let on_cpu = self.outcomes.iter().filter(|(key, _)| jumps_on_cpu(key)).chain(&self.paths);
+        let on_cpu = on_cpu.map(|(_, outcomes)| outcomes.misses()).sum();
+        let on_device = self.outcomes.values().map(Outcomes::misses).sum();
+        self.count_apart(Classes::both(Class::Branch), [on_cpu, on_device]);
+    }
+
     /// Gives a load that has been counted, and is not the first of its column, its own class in a CPU's vectors.
     pub fn count_neighbour(&mut self) {
         if self.classes.cpu.is_wide() {
@@ -94,7 +125,6 @@ impl Interpreter<'_> {
         let cpu = if looping.has_interior { Class::Edge } else { Class::Row };
         self.count_apart(Classes { cpu, device: Class::Row }, [runs; 2]);
         self.count_apart(Classes::default(), [if looping.laned { TOTALS * runs } else { 0.0 }, 0.0]);
-        self.count(Class::Divide, looping.divisions as f64 * runs);
     }
 
     fn count_apart(&mut self, classes: Classes, [on_cpu, on_device]: [f64; 2]) {
@@ -191,8 +221,8 @@ impl Interpreter<'_> {
             Op::Binary(Binary::Div, a, _) if is_float(a) => root,
             Op::Binary(Binary::Pow, a, _) if is_float(a) => Class::Power,
             Op::Binary(Binary::Rem, a, _) if is_float(a) => Class::Special,
-            Op::Binary(Binary::Div | Binary::Rem, _, Atom::Const(_)) => {
-                return (simple, CONSTANT_DIVISION);
+            Op::Binary(Binary::Div | Binary::Rem, _, Atom::Const(by)) => {
+                return (simple, if by.to_int().count_ones() == 1 { SHIFTING } else { CONSTANT_DIVISION });
             }
             Op::Binary(Binary::Rem, a, b) if self.wraps_once(a, b) => return (simple, CONSTANT_DIVISION),
             Op::Binary(Binary::Div | Binary::Rem | Binary::Pow, ..) => Class::Divide,

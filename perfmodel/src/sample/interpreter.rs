@@ -282,9 +282,8 @@ impl<'p> Interpreter<'p> {
     fn branch(&mut self, condition: Atom, then: &'p Block, otherwise: &'p Block) -> Vec<Sampled<'p>> {
         let outcome = self.scalar(condition).map(Scalar::is_true);
         let classes = self.count_test(condition, outcome);
-        let is_erratic = |var: &Var| self.compiled().is_some_and(|compiled| compiled.erratic.contains(var));
-        if let Some(key) = condition.var().filter(|var| !self.classes.cpu.is_wide() && is_erratic(var)) {
-            self.outcome(key, outcome.map(usize::from));
+        if let Some(condition) = condition.var().filter(|_| !self.classes.cpu.is_wide()) {
+            self.count_branch(condition, outcome, [then, otherwise]);
         }
         if let Some(outcome) = outcome {
             let outer = mem::replace(&mut self.classes, classes);

@@ -9,7 +9,6 @@ use spp_placement::access::Pattern;
 use spp_placement::plan::Step;
 use spp_placement::walk::Value;
 
-use super::branches::Outcomes;
 use super::census::{Census, Guess, Locality};
 use super::counting::has_paths;
 use super::density::Density;
@@ -102,7 +101,7 @@ impl<'p> Interpreter<'p> {
         if let Some((pass, plan)) = step.pass() {
             let out_of_order = plan.accesses.reads.iter().any(|read| read.pattern != Pattern::Own);
             let scans = pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_)));
-            let row = shape[shape.len() - 1];
+            let row = shape[pass.used_axes().len()];
             let looping = self.looping(pass.index).on_runs_of(row, 0);
             let (count, run) = match out_of_order {
                 // Few points lie at an edge, but they take long.
@@ -128,8 +127,7 @@ impl<'p> Interpreter<'p> {
             self.localities.values_mut().for_each(Locality::end_run);
             results = step.stmt.results.iter().map(|&var| self.value(var.into())).collect();
         }
-        self.count(Class::Branch, self.outcomes.values().map(Outcomes::misses).sum());
-        self.counts.cpu[Class::Branch] += self.paths.values().map(Outcomes::misses).sum::<f64>();
+        self.count_misses();
         Census {
             operations: self.counts.cpu.times(1.0 / points),
             on_device: self.counts.device.times(1.0 / points),
@@ -167,7 +165,8 @@ impl<'p> Interpreter<'p> {
         self.guesses.extend(known.is_none().then_some((site, Guess::Trips)));
         let size = known.unwrap_or(USUAL_ROW);
         let extents: Vec<_> = pass.axes.iter().map(|axis| self.size(axis.extent).unwrap_or(1)).collect();
-        let (looping, row) = (self.looping(pass.index), extents.last().copied().unwrap_or(size));
+        let row = extents[..pass.used_axes().len()].last().copied().unwrap_or(size);
+        let looping = self.looping(pass.index);
         let shortest = if looping.laned { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 };
         let looping = looping.on_runs_of(row, shortest);
         // The compiler unrolls a short pass of a fixed size.

@@ -7,9 +7,9 @@ use spp_perfmodel::calibrate::{Bench, DeviceFacts, Effort, Inventory, Probe, Rol
 use spp_perfmodel::profile::{Class, Host, Link, Origin};
 use spp_perfmodel::{Predictor, Profile, Uncompiled};
 
-/// A calibration in which one run in ten is a spike, and the others vary by up to 3%.
+/// A calibration in which one run in ten is a spike, one in three is disturbed, and all vary by up to 3%.
 static NOISY: LazyLock<Survey> =
-    LazyLock::new(|| Synthetic { spikes: 0.1, jitter: 0.03, ..Synthetic::new() }.survey());
+    LazyLock::new(|| Synthetic { spikes: 0.1, jitter: 0.03, disturbed: 0.33, ..Synthetic::new() }.survey());
 
 struct Synthetic {
     truth: Profile,
@@ -18,6 +18,8 @@ struct Synthetic {
     /// The fraction of runs that are 50 times too slow.
     spikes: f64,
     jitter: f64,
+    /// The fraction that are twice too slow, because half of their time is stolen.
+    disturbed: f64,
     /// The seconds that each run counts against the budget.
     wall: f64,
     has_broken_device: bool,
@@ -37,8 +39,10 @@ fn truth() -> Profile {
     (device.launch_us, device.read_back_us, device.queued_us, device.compile_s) = (11.0, 24.0, 7.0, 0.3);
     let cpu = &mut truth.cpu;
     cpu.rates.stream_gb_per_s = vec![(32, 100.0), (16_384, 35.0), (65_536, 11.0)].try_into().unwrap();
+    cpu.rates.lone_stream = 1.3.into();
     (cpu.launch_us, cpu.compile_s, cpu.shared[0].speedup, cpu.shared[0].launch_us) = (0.5, 0.11, 6.0, 3.0);
     let ranks = truth.ranks.as_mut().unwrap();
+    ranks.slowdown = 1.4;
     (ranks.nodes, ranks.network) = (2, Some(Link { latency_us: 40.0, gb_per_s: 0.25, efficiency: None }));
     truth
 }
@@ -46,7 +50,16 @@ fn truth() -> Profile {
 impl Synthetic {
     fn new() -> Synthetic {
         let (truth, known) = (truth(), Vec::new());
-        Synthetic { truth, known, runs: 0, spikes: 0.0, jitter: 0.0, wall: 0.01, has_broken_device: false }
+        Synthetic {
+            truth,
+            known,
+            runs: 0,
+            spikes: 0.0,
+            jitter: 0.0,
+            disturbed: 0.0,
+            wall: 0.01,
+            has_broken_device: false,
+        }
     }
 
     fn survey(&mut self) -> Survey {
@@ -88,7 +101,8 @@ impl Synthetic {
         truth.ranks.iter_mut().filter(|_| !probe.across_nodes).for_each(|ranks| ranks.nodes = 1);
         let mut predictor = Predictor::new(&plan, &[], &truth).compiling(uncompiled);
         let price = predictor.predict(&probe.placement, None).unwrap();
-        Timing { phases: price.phases, tallies: price.ledger.entries.into_iter().collect(), wall: self.wall }
+        let tallies = price.ledger.entries.into_iter().collect();
+        Timing { phases: price.phases, tallies, wall: self.wall, stolen: 0.0 }
     }
 }
 
@@ -102,9 +116,12 @@ impl Bench for Synthetic {
         }
         let mut timing = self.known.iter().find(|(known, _)| known == probe).unwrap().1.clone();
         self.runs += 1;
-        let is_spike = random(5, self.runs) < self.spikes && probe.role != Role::Compiling;
+        // A program is new only once, so nothing can make up for a bad timing of that.
+        let befalls = |seed, odds| random(seed, self.runs) < odds && probe.role != Role::Compiling;
+        let is_spike = befalls(5, self.spikes);
         let factor = if is_spike { 50.0 } else { 1.0 + self.jitter * (2.0 * random(6, self.runs) - 1.0) };
-        let phases = &mut timing.phases;
+        timing.stolen = if befalls(7, self.disturbed) { 0.5 } else { 0.0 };
+        let (factor, phases) = (factor / (1.0 - timing.stolen), &mut timing.phases);
         let steps = timing.tallies.iter_mut().map(|(_, tally)| &mut tally.seconds);
         steps
             .chain([&mut phases.startup, &mut phases.prepare, &mut phases.run])
@@ -139,6 +156,7 @@ fn known_parameters_are_recovered_despite_spikes() {
         p.devices[0].rates.stream_gb_per_s.at(1e9), p.devices[0].rates.operation_ns[Class::Function],
         p.ranks.as_ref().unwrap().startup_s, p.ranks.as_ref().unwrap().collective_us,
         p.ranks.as_ref().unwrap().link.latency_us, p.ranks.as_ref().unwrap().link.gb_per_s,
+        p.ranks.as_ref().unwrap().slowdown, p.cpu.rates.lone_stream.at(1e9),
         network(p).latency_us, network(p).gb_per_s,
     };
     // These two add too little to any probe on a CPU to show through the jitter.
@@ -156,7 +174,11 @@ fn known_parameters_are_recovered_despite_spikes() {
 fn the_noise_and_the_spikes_are_reported() {
     let noise = NOISY.noise();
     assert!((0.01..0.04).contains(&noise.usual), "{noise:?}");
-    assert!((0.06..0.14).contains(&(noise.spikes as f64 / noise.runs as f64)), "{noise:?}");
+    assert!(
+        (0.06..0.14).contains(&(noise.spikes as f64 / (noise.runs - noise.disturbed) as f64)),
+        "{noise:?}"
+    );
+    assert!((0.28..0.38).contains(&(noise.disturbed as f64 / noise.runs as f64)), "{noise:?}");
 }
 
 #[test]

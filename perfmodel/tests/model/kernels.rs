@@ -107,6 +107,51 @@ fn a_device_that_is_the_cpu_slows_a_thread_only_while_both_work() {
 }
 
 #[test]
+fn only_a_branch_that_stays_a_jump_is_missed() {
+    let mut profile = Profile::example();
+    profile.cpu.rates.operation_ns[Class::Branch] = 1000.0;
+    let each_point = |pass: &str| {
+        let text = format!("input xs: [f64] = tabulate(100_000, |i| random(1, i)); output y = {pass};");
+        on_one_thread(&text, &profile) / 100_000.0 / 1e-9
+    };
+    assert_near(each_point("sum(map(xs, |x| if x < 0.5 { exp(x) } else { x }))"), 500.0, 0.15);
+    assert!(each_point("filter(xs, |x| x < 0.5)") < 20.0);
+    assert!(
+        each_point(
+            "sum(map(xs, |x| { let k = to_int(exp(9.0 * x)); if k % 2 == 0 { k / 2 } else { 3 * k } }))"
+        ) < 50.0
+    );
+}
+
+#[test]
+fn a_stream_is_slower_alone_than_beside_another() {
+    let slowed = |pass: &str| {
+        let text = format!(
+            "input xs: [f64] = fill(30_000_000, 1.0); input ys: [f64] = fill(30_000_000, 2.0); output y = {pass};"
+        );
+        let mut profile = Profile::example();
+        let usual = on_one_thread(&text, &profile);
+        profile.cpu.rates.lone_stream = 2.0.into();
+        on_one_thread(&text, &profile) / usual
+    };
+    assert_near(slowed("sum(xs)"), 2.0, 0.05);
+    assert_near(slowed("sum(xs * ys)"), 1.0, 0.01);
+}
+
+#[test]
+fn near_reads_that_wrap_around_need_few_ghosts() {
+    let bytes = |index: &str| {
+        let text = format!(
+            "input n: int = 1_000_000; input at: [int] = tabulate(n, |i| {index}); let x = tabulate(n, |i| 1.0 * i);
+             output y = sum(map(at, |j| x[j]));"
+        );
+        halos(&predict(&plan(&text), &Profile::example(), "2xcpu:1")).1
+    };
+    assert!(bytes("(i + to_int(2000.0 * random(1, i))) % n") < 1e5);
+    assert_near(bytes("n - 1 - i"), 8e6, 0.05);
+}
+
+#[test]
 fn a_graph_of_short_edges_has_more_levels_at_which_ranks_meet() {
     let waiting = |target: &str| {
         let text = format!(
@@ -187,7 +232,9 @@ fn few_branches_are_learnt_if_the_data_stay_the_same() {
     let each = |n: usize, value: &str| {
         let text = format!(
             "input xs: [f64] = tabulate({n}, |i| random(1, i)); let kept = 0.0;
-             for trip in 0..100 {{ kept += filter(xs, |x| {value} < 0.5 + 1e-9 * trip)[trip]; }} output kept;"
+             for trip in 0..100 {{
+                 kept += sum(map(xs, |x| if {value} < 0.5 + 1e-9 * trip {{ xs[to_int(8.0 * x)] }} else {{ x }}));
+             }} output kept;"
         );
         on_one_thread(&text, &Profile::example()) / n as f64
     };

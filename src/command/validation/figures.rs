@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde::Serialize;
-use spp_perfmodel::calibrate::spread;
+use spp_perfmodel::calibrate::{Timing, spread};
 use spp_perfmodel::{Phases, Prediction};
 use statrs::statistics::{Data, OrderStatistics};
 
@@ -15,7 +15,7 @@ pub const SHORTEST: f64 = 0.05;
 #[derive(Serialize)]
 pub struct Report {
     pub cases: Vec<Comparison>,
-    /// Of each group, of each placement, and of all.
+    /// Of each group, of each placement, and of all; and of the unsifted timings, if those are others.
     pub figures: Vec<Figures>,
     /// From the text of a program to its ranking: for the slowest of these, and for `poisson3d(2000)` on the cluster.
     pub slowest_prediction: f64,
@@ -32,7 +32,10 @@ pub struct Comparison {
     pub predicted: Phases,
     pub run_interval: Range<f64>,
     pub interval: Range<f64>,
+    /// Without the timings that were disturbed.
     pub measured: Vec<Phases>,
+    /// As many, as they came.
+    pub unsifted: Vec<Phases>,
 }
 
 /// A figure is `None` if no case gives it.
@@ -59,6 +62,7 @@ pub struct Figures {
 
 impl Comparison {
     pub fn new(group: &'static str, case: &Case, price: &Prediction) -> Comparison {
+        let measured: Vec<_> = Timing::calmest(&case.timings).map(|timing| timing.phases).collect();
         Comparison {
             group,
             program: case.program.clone(),
@@ -68,7 +72,8 @@ impl Comparison {
             predicted: price.phases,
             run_interval: price.run_interval.clone(),
             interval: price.interval.clone(),
-            measured: case.timings.iter().map(|timing| timing.phases).collect(),
+            unsifted: case.timings.iter().take(measured.len()).map(|timing| timing.phases).collect(),
+            measured,
         }
     }
 
@@ -102,6 +107,11 @@ impl Report {
                     &cases.iter().filter(|case| key(case) == name).collect::<Vec<_>>(),
                 ));
             }
+        }
+        if cases.iter().any(|case| case.unsifted != case.measured) {
+            let unsifted = |case: &Comparison| Comparison { measured: case.unsifted.clone(), ..case.clone() };
+            let unsifted: Vec<_> = cases.iter().map(unsifted).collect();
+            figures.push(Figures::of("all, disturbed or not", &unsifted.iter().collect::<Vec<_>>()));
         }
         Report { cases, figures, slowest_prediction, what_if_prediction }
     }
@@ -172,6 +182,7 @@ mod tests {
             run_interval: interval.clone(),
             interval,
             measured: measured.map(phases).into(),
+            unsifted: measured.map(phases).into(),
         }
     }
 
@@ -188,6 +199,14 @@ mod tests {
         let all = &report.figures[4];
         let found = [all.median_error, all.error_at_90, all.run_covered, all.run_half_width, all.choice_loss];
         assert_eq!(found.map(|figure| (100.0 * figure.unwrap()).round()), [10.0, 50.0, 67.0, 20.0, 100.0]);
+    }
+
+    #[test]
+    fn what_disturbed_timings_would_have_given_is_shown_too() {
+        let unsifted = case("cpu:1", 1.0, [2.0, 2.0, 1.0]).measured;
+        let report = Report::new(vec![Comparison { unsifted, ..case("cpu:1", 1.0, [1.0; 3]) }], 0.0, 0.0);
+        let errors: Vec<_> = report.figures[2..].iter().map(|row| (&row.of[..], row.median_error)).collect();
+        assert_eq!(errors, [("all", Some(0.0)), ("all, disturbed or not", Some(0.5))]);
     }
 
     #[test]

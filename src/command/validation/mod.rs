@@ -79,7 +79,8 @@ pub fn validate(runner: &Runner, options: &Validate, started: Instant) -> Result
     })
 }
 
-/// Goes over all cases in each round, so that a disturbance falls on one timing of many cases.
+/// Goes over all cases in each round, so that a disturbance falls on one timing of many cases. Timings that are known
+/// to be disturbed are taken again, in up to as many further rounds.
 fn measure(
     runner: &Runner,
     record: &mut Record,
@@ -89,11 +90,13 @@ fn measure(
 ) -> Result<(), Error> {
     let bar =
         terminal::progress_bar((record.cases.len() as u64).saturating_mul(options.rounds.max(1) as u64));
-    for round in 0..options.rounds.max(1) {
+    for round in 0..options.rounds.saturating_mul(2).max(1) {
         for case in &mut record.cases {
-            bar.inc(1);
+            bar.inc((round < options.rounds.max(1)).into());
+            let calm = case.timings.iter().filter(|timing| !timing.is_disturbed()).count();
+            let is_due = case.timings.len() <= round && calm < options.rounds.max(1);
             let program = programs.iter().find(|program| program.name == case.program);
-            let Some(program) = program.filter(|_| case.timings.len() <= round) else { continue };
+            let Some(program) = program.filter(|_| is_due) else { continue };
             if options.budget.is_some_and(|budget| started.elapsed().as_secs_f64() > budget) {
                 return Ok(());
             }
@@ -103,7 +106,7 @@ fn measure(
             if round == 0 {
                 time(runner, &program.script(case.scale, 2)?, case)?;
             }
-            if round < options.rounds {
+            if options.rounds > 0 {
                 let timing = time(runner, &script, case)?;
                 case.timings.push(timing);
             }
