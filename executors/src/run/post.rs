@@ -160,9 +160,9 @@ mod tests {
     use crate::ranks::in_process;
 
     fn on_ranks<T: Send>(ranks: usize, work: impl Fn(&dyn Transport) -> T + Sync) -> Vec<T> {
+        let (ends, work) = (in_process(ranks).into_iter(), &work);
         thread::scope(|scope| {
-            let start = |end| scope.spawn(|| work(&{ end }));
-            let threads: Vec<_> = in_process(ranks).into_iter().map(start).collect();
+            let threads: Vec<_> = ends.map(|end| scope.spawn(move || work(&end))).collect();
             threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         })
     }
