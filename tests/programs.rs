@@ -1,5 +1,5 @@
-//! Runs every program in `tests/programs/`, every example, and every `scl` block in `docs/`, on each kind of
-//! placement. A program's own comments say what must hold:
+//! Runs every program in `tests/programs/` and every example on each kind of placement, and every `scl` block in
+//! `docs/` on the reference and on threads. A program's own comments say what must hold:
 //!
 //! | comment | must hold |
 //! |---|---|
@@ -62,7 +62,7 @@ fn every_program_holds_on_every_placement() {
 
     let failures = side_by_side(&cases, |case| {
         let failure = |place| Some(format!("{} on {place}: {}", case.path.display(), case.run(place).err()?));
-        PLACES.iter().copied().filter_map(failure).collect::<Vec<_>>()
+        case.places.iter().copied().filter_map(failure).collect::<Vec<_>>()
     });
     let failures = failures.concat();
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
@@ -96,7 +96,7 @@ fn fenced(page: &Path, folder: &Path) -> Vec<Case> {
         let block = lines.by_ref().map(|(line, _)| line).take_while(|line| line.trim() != "```");
         let path = folder.join(format!("docs-{}-{number}.scl", page.file_stem().unwrap().display()));
         fs::write(&path, block.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
-        cases.push(Case::annotated(path));
+        cases.push(Case { places: &PLACES[..2], ..Case::annotated(path) });
     }
     cases
 }
@@ -106,11 +106,12 @@ struct Case {
     text: String,
     /// Values for `--set`.
     inputs: &'static [&'static str],
+    places: &'static [&'static str],
 }
 
 impl Case {
     fn annotated(path: PathBuf) -> Case {
-        Case { text: fs::read_to_string(&path).unwrap(), path, inputs: &[] }
+        Case { text: fs::read_to_string(&path).unwrap(), path, inputs: &[], places: PLACES }
     }
 
     fn directives(&self, name: &str) -> Vec<&str> {

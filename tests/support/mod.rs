@@ -57,7 +57,7 @@ pub fn chosen(result: &Value) -> Option<&Value> {
     result["candidates"].as_array()?.iter().find(|candidate| candidate["place"] == result["chosen"])
 }
 
-/// `work` of each item, in no order, on as many threads as there are cores.
+/// `work` of each item, in no order, on one thread more than there are cores, since ranks start with a wait.
 #[allow(dead_code, reason = "only the tests of many programs use it")]
 pub fn side_by_side<I: IntoIterator<IntoIter: Send>, T: Send>(
     items: I,
@@ -66,7 +66,7 @@ pub fn side_by_side<I: IntoIterator<IntoIter: Send>, T: Send>(
     let (items, cores) = (Mutex::new(items.into_iter()), thread::available_parallelism().unwrap().get());
     let worker = || std::iter::from_fn(|| items.lock().unwrap().next()).map(&work).collect::<Vec<_>>();
     thread::scope(|scope| {
-        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
+        let workers: Vec<_> = (0..=cores).map(|_| scope.spawn(worker)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     })
 }
