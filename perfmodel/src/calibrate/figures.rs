@@ -157,10 +157,13 @@ impl Fitter<'_> {
         self.errors.extend(evidence.errors_on_device(&self.profile.devices[index]));
         self.solve(subject, Role::ReadBacks, |profile, us| profile.devices[index].read_back_us = us);
         self.solve(subject, Role::Reductions, |profile, us| profile.devices[index].queued_us = us);
-        self.solve(subject, Role::Jostling, |profile, us| profile.devices[index].sharing_us = us);
-        self.solve(subject, Role::Sharing, |profile, factor| {
-            profile.devices[index].sharing = factor.max(1.0)
-        });
+        // Each of these two adds to the time of the other's probe.
+        for _ in 0..3 {
+            self.solve(subject, Role::Sharing, |profile, factor| {
+                profile.devices[index].sharing = factor.max(1.0)
+            });
+            self.solve(subject, Role::Jostling, |profile, us| profile.devices[index].sharing_us = us);
+        }
         self.solve(subject, Role::Compiling, |profile, seconds| profile.devices[index].compile_s = seconds);
         self.solve(subject, Role::Fresh, |profile, ns| {
             profile.devices[index].rates.fresh_gb_per_s = rounded(1.0 / ns)

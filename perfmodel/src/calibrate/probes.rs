@@ -18,7 +18,7 @@ macro_rules! program {
 }
 
 const MEMORY: (&str, &str) = program!("memory.scl");
-const FUNCTIONS: (&str, &str) = program!("functions.scl");
+const SHARING: (&str, &str) = program!("sharing.scl");
 /// The constant in `novel.scl` that each calibration replaces.
 const PLACEHOLDER: &str = "0.123456789";
 
@@ -116,8 +116,8 @@ pub fn for_machine(inventory: &Inventory, novelty: u64) -> Vec<Probe> {
             let inputs = [("n", 256 * kib), ("trips", trips(8 * kib, 1))];
             Probe::new(Role::Messages, program!("messages.scl"), "2xcpu:1", &inputs).once_beyond(8 * kib)
         });
-        let functions = Probe::new(Role::Lockstep, FUNCTIONS, "2xcpu:1", &[("n", POINTS)]);
-        messages.push(Probe { repeat: 1, copies: 2, ..functions });
+        let lockstep = Probe::new(Role::Lockstep, SHARING, "2xcpu:1", &[("n", 4096), ("trips", 48)]);
+        messages.push(Probe { repeat: 1, copies: 2, ..lockstep });
         let across = messages.iter().filter(|_| inventory.host.nodes > Some(1));
         probes.extend(across.map(|probe| Probe { across_nodes: true, ..probe.clone() }));
         probes.extend(messages);
@@ -177,9 +177,9 @@ fn on_device(host: &Host, index: usize, facts: &DeviceFacts, novelty: u64) -> Ve
     let mut probes = on_any_unit(&place, cores, novelty);
     probes.extend(in_two_lots(&coarse, &fine, |kib| Probe::memory(&place, fitting(kib), cores)));
     let mixed = format!("cpu:{}=0.5+{place}", host.cores.div_ceil(2));
-    for (role, chases, chasers) in [(Role::Jostling, 150, 128), (Role::Sharing, 16, 4096)] {
-        let inputs = [("n", 1024), ("chases", chases), ("chasers", chasers * cores)];
-        probes.extend(facts.is_cpu.then(|| Probe { repeat: 1, ..Probe::new(role, MEMORY, &mixed, &inputs) }));
+    for (role, trips, points) in [(Role::Jostling, 400, 96), (Role::Sharing, 32, 2048)] {
+        let probe = Probe::new(role, SHARING, &mixed, &[("n", points * cores), ("trips", trips)]);
+        probes.extend(facts.is_cpu.then_some(Probe { repeat: 1, copies: 2, ..probe }));
     }
     // The CPU's share comes to no point.
     probes.push(Probe::reductions(Role::ReadBacks, &format!("cpu:1=0.001+{place}")));
@@ -268,7 +268,9 @@ impl Probe {
 
     /// Two arrays that take `kib` together, on a unit as fast as `cores`.
     fn memory(place: &str, kib: u64, cores: u64) -> Probe {
-        let (n, trips) = (64 * kib, trips(kib, cores));
+        // One run makes the trips of all, since the first few of a stream find its arrays in no cache.
+        let is_once = kib / cores.div_ceil(4) > SHORT_KIB / 4;
+        let (n, trips) = (64 * kib, trips(kib, cores * if is_once { REPEAT as u64 } else { 1 }));
         let picks = n.clamp(PICKS.0 * cores, PICKS.1 * cores.min(32));
         let streams =
             [("n", n), ("sums", trips), ("lone_sums", trips), ("updates", trips), ("copies", trips)];
@@ -276,8 +278,8 @@ impl Probe {
         // They must go over an array that fits in a cache often enough to find it there.
         let chasers = cores * if kib > SHORT_KIB { 64 } else { (kib / 4).clamp(64, 512) };
         let scattered = [("gathers", gathers), ("picks", picks), ("chases", 3), ("chasers", chasers)];
-        Probe::new(Role::Memory, MEMORY, place, &[&streams[..], &scattered].concat())
-            .once_beyond(kib / cores.div_ceil(4))
+        let probe = Probe::new(Role::Memory, MEMORY, place, &[&streams[..], &scattered].concat());
+        Probe { repeat: if is_once { 1 } else { REPEAT }, ..probe }
     }
 
     fn launches(place: &str, kib: u64) -> Probe {
@@ -314,7 +316,7 @@ impl Probe {
         let grid = |width| {
             Probe::new(Role::Arithmetic, program!("grids.scl"), place, &[("n", points / 2), ("width", width)])
         };
-        let functions = Probe::new(Role::Arithmetic, FUNCTIONS, place, &[("n", points / 8)]);
+        let functions = Probe::new(Role::Arithmetic, program!("functions.scl"), place, &[("n", points / 8)]);
         [functions, grid(GRID_WIDTHS[0]), grid(GRID_WIDTHS[1])].map(|probe| Probe { copies, ..probe })
     }
 

@@ -142,7 +142,7 @@ impl<'a> Timeline<'a> {
                     self.products.insert(result, [*a, *b]);
                 }
                 self.sums.extend(matches!(stmt.op, Op::Binary(Binary::Add, ..)).then_some(result));
-                let takes = takes + if self.joins(&operands) { join } else { 0.0 };
+                let takes = takes + if ty.is_float() && self.joins(&operands) { join } else { 0.0 };
                 let ready = self.latest(operands);
                 self.ready.extend(ready.map(|time| (result, time + takes)));
             }
@@ -174,6 +174,7 @@ fn latency(op: &Op, is_float: bool, [_, sum, _, call, extreme, _]: Waits) -> f64
         Op::Binary(Add | Sub, ..) if is_float => sum,
         Op::Binary(Mul, ..) => 1.0,
         Op::Binary(Min | Max, ..) if is_float => extreme,
+        Op::Binary(Div | Rem, _, Atom::Const(by)) if !is_float && by.to_int().count_ones() == 1 => 1.0,
         Op::Binary(Div | Rem, _, Atom::Const(_)) if !is_float => 2.0,
         Op::Binary(Div | Rem, ..) | Op::Binary(Random, ..) => 4.5,
         Op::Binary(Pow | Atan2, ..) => call,

@@ -7,6 +7,8 @@ use spp_perfmodel::calibrate::{Bench, DeviceFacts, Effort, Inventory, Probe, Rol
 use spp_perfmodel::profile::{Class, Host, Link, Origin};
 use spp_perfmodel::{Predictor, Profile, Uncompiled};
 
+use crate::assert_near;
+
 /// A calibration in which one run in ten is a spike, one in three is disturbed, and all vary by up to 3%.
 static NOISY: LazyLock<Survey> =
     LazyLock::new(|| Synthetic { spikes: 0.1, jitter: 0.03, disturbed: 0.33, ..Synthetic::new() }.survey());
@@ -73,9 +75,9 @@ impl Synthetic {
         };
         let device = DeviceFacts {
             name: "GPU".into(),
-            is_cpu: false,
+            is_cpu: self.truth.devices[0].is_cpu,
             doubles: true,
-            compute_units: 64,
+            compute_units: if self.truth.devices[0].is_cpu { 8 } else { 64 },
             memory: 16 << 30,
             largest_buffer: 4 << 30,
         };
@@ -168,6 +170,18 @@ fn known_parameters_are_recovered_despite_spikes() {
     let off: Vec<_> =
         found.iter().zip(&wanted).filter(|(found, wanted)| (found.1 / wanted.1 - 1.0).abs() > 0.15).collect();
     assert!(off.is_empty(), "{off:?}");
+}
+
+#[test]
+fn what_a_device_and_a_thread_lose_to_each_other_is_told_apart() {
+    let mut bench = Synthetic::new();
+    let (cpu, device) = (&bench.truth.cpu, &mut bench.truth.devices[0]);
+    (device.is_cpu, device.lanes, device.lane_wait_ns, device.rates) = (true, 8, 0.0, cpu.rates.clone());
+    device.rates.operation_ns = cpu.rates.operation_ns.times(1.0 / 6.0);
+    (device.sharing, device.sharing_us) = (1.4, 30.0);
+    let found = bench.survey().fit().unwrap().profile.devices.remove(0);
+    assert_near(found.sharing, 1.4, 0.05);
+    assert_near(found.sharing_us, 30.0, 0.15);
 }
 
 #[test]

@@ -80,6 +80,22 @@ fn an_operation_waits_longer_for_two_results_than_for_one() {
 }
 
 #[test]
+fn ints_wait_less_for_a_power_of_two_and_not_for_each_other() {
+    let mut profile = Profile::example();
+    profile.cpu.rates.operation_ns[Class::Latency] = 30.0;
+    profile.cpu.rates.operation_ns[Class::JoinLatency] = 200.0;
+    let ns_each_step = |step: &str| {
+        let text = format!(
+            "kernel f(x: int) -> int {{ let y = x; for k in 0..1000 {{ y = {step}; }} y }}
+             input n: int = 1000; output s = sum(tabulate(n, |i| f(i)));"
+        );
+        1e3 * on_one_thread(&text, &profile)
+    };
+    assert_near(ns_each_step("y / 2 + y % 4"), 40.0, 0.1);
+    assert_near(ns_each_step("y / 3 + y % 5"), 70.0, 0.1);
+}
+
+#[test]
 fn threads_fetch_what_the_others_wrote_before_they_read_all_over_it() {
     let run = |source: &str| {
         let text = format!(
