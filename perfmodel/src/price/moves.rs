@@ -116,7 +116,7 @@ impl<'p> Pricer<'_, 'p> {
             // This rank sends as much as it receives.
             holder.into_iter().for_each(|device| self.transfer(device, &remote, bytes));
             self.exchange(peers, bytes);
-            waiting = (self.units.exchange(peers, bytes) - self.units.copying(bytes)).max(0.0);
+            waiting = (self.units.exchange(peers, bytes) - self.units.posting(peers, bytes)).max(0.0);
         }
         if unit > 0 {
             self.transfer(unit, missing, array.bytes(missing));

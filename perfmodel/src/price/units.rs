@@ -96,9 +96,10 @@ impl Units<'_> {
         self.network().unwrap_or(&ranks.link).seconds(peers as f64, bytes * sharers as f64) + self.turn()
     }
 
-    /// What a rank does itself of an exchange, and so cannot overlap with other work: it copies the bytes.
-    pub fn copying(&self, bytes: f64) -> f64 {
-        self.profile.ranks.as_ref().map_or(0.0, |ranks| ranks.link.seconds(0.0, bytes))
+    /// What a rank does itself of an exchange, and so cannot overlap with other work: it posts the messages and
+    /// copies their bytes, as within a node.
+    pub fn posting(&self, peers: usize, bytes: f64) -> f64 {
+        self.profile.ranks.as_ref().map_or(0.0, |ranks| ranks.link.seconds(peers as f64, bytes))
     }
 
     /// A tree within each node, and then one across the nodes.
