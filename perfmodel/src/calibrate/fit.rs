@@ -2,6 +2,8 @@
 
 use statrs::statistics::{Data, OrderStatistics, Statistics};
 
+/// A run that takes this many times the median of its probe is a spike. Sharing a core's hardware costs less.
+pub const SPIKE: f64 = 2.5;
 /// Turns a median absolute deviation into the standard deviation of a normal distribution.
 const DEVIATION_PER_MAD: f64 = 1.4826;
 /// A relative error beyond this counts in proportion, not squared, so that a spike pulls no harder than that.
@@ -22,12 +24,14 @@ pub fn typical(samples: impl IntoIterator<Item = f64>) -> f64 {
     if middle == 0 { 0.0 } else { Data::new(samples).order_statistic(middle) }
 }
 
-/// The mean of the faster half. A disturbance only ever slows a run down, and a short probe feels it more than a long
+/// The mean, without the spikes and the slowest quarter of the rest: a short probe feels a disturbance more than a long
 /// program does. A median would jump between the two speeds of a core that at times shares its hardware.
 pub fn usual(samples: impl IntoIterator<Item = f64>) -> f64 {
-    let samples: Vec<f64> = samples.into_iter().collect();
+    let mut samples: Vec<f64> = samples.into_iter().collect();
     let middle = typical(samples.iter().copied());
-    let mean = samples.iter().filter(|&&sample| sample <= middle).mean();
+    samples.retain(|&sample| sample < middle * SPIKE);
+    samples.sort_by(f64::total_cmp);
+    let mean = samples.iter().take((3 * samples.len() + 2) / 4).mean();
     if mean.is_finite() { mean } else { middle }
 }
 
@@ -144,9 +148,9 @@ mod tests {
     }
 
     #[test]
-    fn the_slower_half_of_the_runs_does_not_count() {
-        assert_eq!(usual([1.7, 1.0, 50.0, 1.25, 0.75, 1.6]), 1.0);
-        assert_eq!([usual([2.0, 1.0]), usual([])], [1.0, 0.0]);
+    fn the_slowest_quarter_of_the_runs_does_not_count() {
+        assert_eq!(usual([1.7, 1.0, 50.0, 1.25, 0.75]), 1.0);
+        assert_eq!([usual([50.0, 1.0]), usual([])], [1.0, 0.0]);
     }
 
     #[test]

@@ -7,14 +7,12 @@ use scl_lang::scalar::random;
 use serde::{Deserialize, Serialize};
 use spp_placement::ledger::{Activity, Entry};
 
-use super::fit::{spread, typical, usual};
+use super::fit::{SPIKE, spread, typical, usual};
 use super::probes::{self, Role, Subject};
 use super::{Bench, Effort, Error, Inventory, Probe, Timing};
 use crate::profile::today;
 
 const MOST_ROUNDS: usize = 9;
-/// A run that takes this many times the usual time of its probe is a spike. Sharing a core's hardware costs less.
-const SPIKE: f64 = 2.5;
 /// A probe that takes these seconds has its own number of runs in each later round.
 const USUAL_WALL: f64 = 0.2;
 /// The least and the greatest multiple of that number for any other.

@@ -62,15 +62,15 @@ fn mixing_pays_where_the_units_are_comparable_but_not_where_they_are_the_same_co
 #[test]
 fn doubling_a_latency_adds_it_once_for_each_use() {
     let (plan, mut profile) = (cg(16, 100), workstation());
-    // The interior of a pass would hide a shorter one.
-    profile.ranks.as_mut().unwrap().link.latency_us = 1000.0;
+    // Within a node it is the rank's own work, so the interior of a pass hides none of it.
+    profile.ranks.as_mut().unwrap().link.latency_us = 1.0;
     let mut slower = profile.clone();
     slower.devices[0].launch_us *= 2.0;
     slower.ranks.as_mut().unwrap().link.latency_us *= 2.0;
     let added =
         |place| predict(&plan, &slower, place).phases.run - predict(&plan, &profile, place).phases.run;
     assert_near(added("opencl"), 302.0 * 6e-6, 0.01);
-    assert_near(added("2xcpu:1"), 102.0 * 1e-3, 0.02);
+    assert_near(added("2xcpu:1"), 102.0 * 1e-6, 0.02);
     assert_eq!(added("cpu:2"), 0.0);
 }
 
