@@ -14,6 +14,9 @@ ATTRIBUTES let total = sweep(n, trips);
 output total;
 ";
 
+/// The model chooses the depth of the tiles, so it gets a profile that no timing changes.
+const TILED: &str = "--set n=200 --set trips=33 --machine workstation";
+
 /// The calls and the bytes of the exchanges.
 #[cfg(feature = "mpi")]
 fn exchanges(attributes: &str, options: &str) -> (u64, u64) {
@@ -36,7 +39,7 @@ fn nine_ranks_exchange_less_as_a_mesh_than_in_a_line() {
 #[cfg(feature = "mpi")]
 #[test]
 fn a_counted_loop_exchanges_once_for_several_sweeps() {
-    let (calls, _) = exchanges("", "--place 2xcpu:1 --set n=200 --set trips=33");
+    let (calls, _) = exchanges("", &format!("--place 2xcpu:1 {TILED}"));
     assert!((1..8).contains(&calls), "{calls}");
 }
 
@@ -62,7 +65,7 @@ fn a_layout_deals_rows_to_the_cpu_and_a_device() {
 #[test]
 fn sweeps_in_tiles_are_on_the_track_of_the_cpu() {
     let project = Project::new(&SWEEPS.replace("ATTRIBUTES", ""));
-    project.json("run main.scl --place cpu:2 --set n=200 --set trips=33 --trace trace.json");
+    project.json(&format!("run main.scl --place cpu:2 {TILED} --trace trace.json"));
     let trace: Value =
         serde_json::from_slice(&fs::read(project.0.path().join("trace.json")).unwrap()).unwrap();
     let named = |name: &'static str| {
