@@ -49,6 +49,8 @@ pub struct Looping {
     /// Whether it vectorises by keeping several totals of floats.
     pub laned: bool,
     pub has_interior: bool,
+    /// The number of its [`Pass::used_axes`].
+    pub axes: usize,
     pub recurrence: Recurrence,
     /// The longest within one trip.
     pub depth: Chain,
@@ -180,7 +182,8 @@ impl Compiled {
         let (laned, has_interior) = (cpu.is_wide() && sums_floats, inside.is_some());
         let indices: Vec<Var> = pass.axes.iter().map(|axis| axis.index).chain([pass.index]).collect();
         let (classes, depth) = (Classes { cpu, device }, Chain::through(&indices, &pass.body, vars));
-        let looping = Looping { classes, laned, has_interior, recurrence, depth };
+        let axes = pass.used_axes().len();
+        let looping = Looping { classes, laned, has_interior, axes, recurrence, depth };
         self.loops.insert(pass.index, looping);
     }
 

@@ -101,8 +101,9 @@ impl<'p> Interpreter<'p> {
         if let Some((pass, plan)) = step.pass() {
             let out_of_order = plan.accesses.reads.iter().any(|read| read.pattern != Pattern::Own);
             let scans = pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_)));
-            let row = shape[pass.used_axes().len()];
-            let looping = self.looping(pass.index).on_runs_of(row, 0);
+            let looping = self.looping(pass.index);
+            let row = shape[looping.axes];
+            let looping = looping.on_runs_of(row, 0);
             let (count, run) = match out_of_order {
                 // Few points lie at an edge, but they take long.
                 true if looping.has_interior => (POINTS.1, RUN),
@@ -165,8 +166,8 @@ impl<'p> Interpreter<'p> {
         self.guesses.extend(known.is_none().then_some((site, Guess::Trips)));
         let size = known.unwrap_or(USUAL_ROW);
         let extents: Vec<_> = pass.axes.iter().map(|axis| self.size(axis.extent).unwrap_or(1)).collect();
-        let row = extents[..pass.used_axes().len()].last().copied().unwrap_or(size);
         let looping = self.looping(pass.index);
+        let row = extents[..looping.axes].last().copied().unwrap_or(size);
         let shortest = if looping.laned { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 };
         let looping = looping.on_runs_of(row, shortest);
         // The compiler unrolls a short pass of a fixed size.
