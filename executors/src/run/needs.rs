@@ -147,15 +147,11 @@ impl Executor<'_> {
         for stretch in cuts(&part, launch.cut.width.max(1), STRETCHES, None) {
             let mut reads_ghosts = |range| -> Result<bool, Stop> {
                 let points = Points { range, extents: &launch.extents, spread: None };
-                Ok(!launch
-                    .plan
-                    .accesses
-                    .needed(read, &points, &mut inspector)?
-                    .intersection(ghosts)
-                    .is_empty())
+                let needed = launch.plan.accesses.needed(read, &points, &mut inspector)?;
+                Ok(!needed.intersection(ghosts).is_empty())
             };
             let glance = stretch.start..stretch.end.min(stretch.start + GLANCE * launch.cut.width);
-            if reads_ghosts(glance)? || reads_ghosts(stretch.clone())? {
+            if (glance != stretch && reads_ghosts(glance)?) || reads_ghosts(stretch.clone())? {
                 start = stretch.end;
             } else if stretch.end - start > longest.len() {
                 longest = start..stretch.end;
