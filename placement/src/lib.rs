@@ -6,6 +6,7 @@ pub mod balance;
 pub mod branches;
 pub mod choices;
 mod coder;
+pub mod forwarding;
 pub mod fusion;
 pub mod interior;
 pub mod ledger;

@@ -85,6 +85,7 @@ impl Emitter<'_> {
         let (index, value) = (self.atom(index), self.atom(value));
         let place = self.element(column, &index);
         self.line(format!("{place} = {value};"));
+        self.keep(&place);
     }
 
     pub(super) fn paste(&mut self, stmt: &Stmt, paste: &Paste, dying: &mut Vec<Var>) {

@@ -52,6 +52,8 @@ pub(super) struct Emitter<'a> {
     pub device_rows: Option<(&'a Pass, &'a Rows)>,
     /// While the interior of a pass is emitted, the pass's index and what holds there.
     pub interior: Option<(Var, Interior<'a>)>,
+    /// While a loop is emitted that keeps what it has stored last, the load that takes that.
+    pub kept: Option<Var>,
     numbers: FxHashMap<Var, usize>,
     depth: usize,
 }
@@ -75,6 +77,7 @@ impl<'a> Emitter<'a> {
             tiled: FxHashMap::default(),
             device_rows: None,
             interior: None,
+            kept: None,
             numbers: FxHashMap::default(),
             depth: 0,
         }

@@ -11,6 +11,7 @@ mod columns;
 mod device_rows;
 mod emitter;
 mod interior;
+mod kept;
 mod opencl;
 mod points;
 mod queued;

@@ -99,11 +99,14 @@ impl<'a> Emitter<'a> {
             // A device's compiler would also take it as leave to regroup floats.
             self.line("SPP_INDEPENDENT");
         }
-        self.braces(format!("for (; {next} < {end}; {next} += {stride})"), |this| {
-            if laned || stays_scalar {
-                this.line("SPP_PLAIN_LOOP");
-            }
-            this.point(pass, &next);
+        let along = pass.axes.last().map_or(pass.index, |axis| axis.index);
+        self.keeping(along, &pass.body, |this| {
+            this.braces(format!("for (; {next} < {end}; {next} += {stride})"), |this| {
+                if laned || stays_scalar {
+                    this.line("SPP_PLAIN_LOOP");
+                }
+                this.point(pass, &next);
+            })
         });
     }
 

@@ -35,7 +35,9 @@ impl<'a> Emitter<'a> {
             Op::If { condition, then, otherwise } => {
                 self.branch(&stmt.results, *condition, [then, otherwise], &std::mem::take(&mut dying));
             }
-            Op::Loop(repeat) => self.repeat(stmt, repeat, &mut dying),
+            Op::Loop(repeat) => {
+                self.keeping(repeat.counter, &repeat.body, |this| this.repeat(stmt, repeat, &mut dying))
+            }
             Op::Pass(pass) => self.nested_pass(stmt, pass),
             Op::Tasks(tasks) => self.in_braces(&stmt.results, &tasks.alone, &std::mem::take(&mut dying)),
             Op::Propagate(propagate) => {
@@ -69,6 +71,7 @@ impl<'a> Emitter<'a> {
                     self.sums.insert(stmt.results[0]);
                 }
                 let value = self.expression(&stmt.op);
+                let value = self.read(stmt.results[0], value);
                 self.define(stmt.results[0], value);
             }
         }

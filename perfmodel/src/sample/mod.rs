@@ -9,7 +9,6 @@ mod compiled;
 mod counting;
 mod course;
 mod density;
-mod forwarding;
 mod interpreter;
 mod passes;
 mod producer;

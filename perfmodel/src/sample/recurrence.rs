@@ -4,8 +4,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Op, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
+use spp_placement::forwarding::{forwarded, kept};
 
-use super::forwarding::forwarded;
 use crate::operations::Class;
 
 /// The trips that are followed, of which the later half is measured.
@@ -41,6 +41,7 @@ struct Timeline<'a> {
     slow: Option<Var>,
     waits: Waits,
     forwarded: &'a [(Var, Atom)],
+    kept: Option<Var>,
 }
 
 impl Recurrence {
@@ -51,9 +52,10 @@ impl Recurrence {
         let stored = forwarded.iter().filter_map(|(_, value)| value.var());
         let carried: &[Var] = &carried.iter().copied().chain(stored.clone()).collect::<Vec<_>>();
         let next: &[Atom] = &next.iter().copied().chain(stored.map(Atom::from)).collect::<Vec<_>>();
+        let kept = counter.and_then(|counter| kept(counter, body, vars));
         let cycle = |slow, waits| {
             let mut timeline =
-                Timeline { forwarded: &forwarded, ..Timeline::new(carried, vars, slow, waits) };
+                Timeline { forwarded: &forwarded, kept, ..Timeline::new(carried, vars, slow, waits) };
             let ends: Vec<f64> = (0..TRIPS).map(|_| timeline.trip(carried, body, next)).collect();
             (ends[TRIPS - 1] - ends[TRIPS / 2 - 1]).max(0.0) / (TRIPS / 2) as f64
         };
@@ -101,7 +103,7 @@ impl Chain {
 impl<'a> Timeline<'a> {
     fn new(first: &[Var], vars: &'a Vars, slow: Option<Var>, waits: Waits) -> Timeline<'a> {
         let (ready, (products, sums)) = (first.iter().map(|&var| (var, 0.0)).collect(), Default::default());
-        Timeline { vars, ready, products, sums, slow, waits, forwarded: &[] }
+        Timeline { vars, ready, products, sums, slow, waits, forwarded: &[], kept: None }
     }
 
     /// Gives when the last carried value is ready.
@@ -132,6 +134,7 @@ impl<'a> Timeline<'a> {
                     self.forwarded.iter().filter(|(load, _)| *load == result).map(|&(_, value)| value);
                 let stored: Vec<Atom> = stored.collect();
                 let (operands, takes) = match self.fused(&stmt.op) {
+                    _ if self.kept == Some(result) => (stored, 0.0),
                     _ if !stored.is_empty() => (stored, latency(&stmt.op, false, self.waits)),
                     _ if self.slow == Some(result) => (stmt.op.operands(), FAR),
                     _ if self.wraps(&stmt.op) => (stmt.op.operands(), 2.0 * CYCLE),
@@ -178,6 +181,7 @@ fn latency(op: &Op, is_float: bool, [_, sum, _, call, extreme, _]: Waits) -> f64
         Op::Binary(Div | Rem, _, Atom::Const(_)) if !is_float => 2.0,
         Op::Binary(Div | Rem, ..) | Op::Binary(Random, ..) => 4.5,
         Op::Binary(Pow | Atan2, ..) => call,
+        Op::Unary(Unary::Convert(_), _) if !is_float => 3.0,
         Op::Load { .. } | Op::Unary(Unary::Convert(_) | Unary::Floor | Unary::Ceil, _) => 1.5,
         Op::Unary(Unary::Sqrt, _) => 6.5,
         Op::Unary(Unary::Neg | Unary::Not | Unary::Abs | Unary::IsFinite, _) => CYCLE,

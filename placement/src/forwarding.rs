@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use scl_lang::ir::{Atom, Block, Op, Var};
+use scl_lang::ir::{Atom, Block, Op, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 
 /// A sum of multiples of variables. The constant is under `None`.
@@ -34,6 +34,17 @@ pub fn forwarded(counter: Var, body: &Block) -> Vec<(Var, Atom)> {
         stores.iter().find(|store| store.0 == column && store.1 == next).map(|store| (result, store.2))
     };
     loads.into_iter().filter_map(source).collect()
+}
+
+/// The one such load that takes its value from a register: that of a float, where nothing else changes memory.
+pub fn kept(counter: Var, body: &Block, vars: &Vars) -> Option<Var> {
+    let is_harmless = |op: &Op| {
+        op.is_arithmetic() || op.is_check() || matches!(op, Op::Load { .. } | Op::If { .. } | Op::Put { .. })
+    };
+    let mut changes = 0;
+    body.walk(&mut |stmt: &Stmt| changes += usize::from(!is_harmless(&stmt.op)));
+    let &(load, _) = (changes == 1).then(|| forwarded(counter, body))?.first()?;
+    vars.ty(load).scalar().is_float().then_some(load)
 }
 
 fn added(mut sum: Sum, more: &Sum, times: i64) -> Sum {
