@@ -24,6 +24,10 @@ pub enum Class {
     Banded,
     /// The same in a matrix product that runs in tiles.
     Tiled,
+    /// The time for which a product of floats holds a multiplier, in a pass that vectorises and in any other. It is
+    /// also a simple operation.
+    Product,
+    ScalarProduct,
     /// The start of an inner pass or loop.
     Row,
     /// The same for a row that is stored in slices.
@@ -84,13 +88,13 @@ pub struct PerClass(pub [f64; Class::ALL.len()]);
 
 impl Class {
     #[rustfmt::skip]
-    pub const ALL: [Class; 37] = {
+    pub const ALL: [Class; 39] = {
         use Class::*;
         [
-            Vector, Converting, Masked, Scalar, Chained, Sliced, Banded, Tiled, Row, SlicedRow, Edge, Neighbour, Branch,
-            Latency, SumLatency, FusedLatency, Awaited, ExtremeLatency, JoinLatency, Apart, Append, Extreme, Divide,
-            Root, ScalarRoot, Function, Logarithm, Trigonometric, FarTrigonometric, Erf, FarErf, Power, Special,
-            Random, Sort, DirectSort, Group,
+            Vector, Converting, Masked, Scalar, Chained, Sliced, Banded, Tiled, Product, ScalarProduct, Row,
+            SlicedRow, Edge, Neighbour, Branch, Latency, SumLatency, FusedLatency, Awaited, ExtremeLatency,
+            JoinLatency, Apart, Append, Extreme, Divide, Root, ScalarRoot, Function, Logarithm, Trigonometric,
+            FarTrigonometric, Erf, FarErf, Power, Special, Random, Sort, DirectSort, Group,
         ]
     };
 
@@ -110,7 +114,7 @@ impl Class {
     /// Roughly, the places that one takes among the instructions that a processor looks ahead.
     fn instructions(self) -> f64 {
         match self {
-            Class::Branch | Class::Apart => 0.0,
+            Class::Branch | Class::Apart | Class::Product | Class::ScalarProduct => 0.0,
             _ if Class::WAITS.contains(&self) => 0.0,
             Class::Random => 10.0,
             _ if (Class::Function..=Class::Special).contains(&self) => 50.0,

@@ -3,11 +3,11 @@
 use spp_placement::ledger::Activity;
 use spp_placement::plan::StepKind;
 
-use super::fit::{rounded, typical};
+use super::fit::{rounded, typical, usual, usual_with_new_pages};
 use super::kernels::Evidence;
 use super::probes::{Role, Subject};
 use super::survey::{Series, Survey};
-use super::{Calibration, DeviceFacts, Error};
+use super::{Calibration, DeviceFacts, Error, Timing};
 use crate::operations::Class;
 use crate::profile::{Cpu, Curve, Device, GIGA, Link, MICRO, Origin, Profile, Ranks, Rates};
 use crate::{Phases, Predictor, Uncompiled};
@@ -195,7 +195,9 @@ impl Fitter<'_> {
             let mut predictor = Predictor::new(&plan, &[], &profile).compiling(uncompiled.clone());
             predictor.predict(&series.probe.placement, None).map_or(0.0, |price| phase(&price.phases))
         });
-        let (slope, measured) = (at_two - at_one, series.typical(|timing| phase(&timing.phases)));
+        let times = Timing::calmest(&series.timings).map(|timing| phase(&timing.phases));
+        let measured = if role == Role::Fresh { usual_with_new_pages(times) } else { usual(times) };
+        let slope = at_two - at_one;
         if slope > 0.0 && measured > 0.0 {
             set(&mut self.profile, rounded((measured - (at_one - slope)).max(LEAST_PART * measured) / slope));
         }

@@ -35,6 +35,16 @@ pub fn usual(samples: impl IntoIterator<Item = f64>) -> f64 {
     if mean.is_finite() { mean } else { middle }
 }
 
+/// For touching new memory, the geometric mean. Its slow runs are no accidents: a virtual machine gives back the pages
+/// that have been free for some seconds, and takes many times as long to get them again.
+pub fn usual_with_new_pages(samples: impl IntoIterator<Item = f64>) -> f64 {
+    const SLOWEST: f64 = 25.0;
+    let samples: Vec<f64> = samples.into_iter().collect();
+    let middle = typical(samples.iter().copied());
+    let mean = samples.iter().filter(|&&sample| sample < middle * SLOWEST).geometric_mean();
+    if mean.is_finite() { mean } else { middle }
+}
+
 /// The relative standard deviation of `samples`, spikes aside. It takes three to tell.
 pub fn spread(samples: &[f64]) -> Option<f64> {
     let centre = typical(samples.iter().copied()).max(f64::MIN_POSITIVE);
@@ -151,6 +161,11 @@ mod tests {
     fn the_slowest_quarter_of_the_runs_does_not_count() {
         assert_eq!(usual([1.7, 1.0, 50.0, 1.25, 0.75]), 1.0);
         assert_eq!([usual([50.0, 1.0]), usual([])], [1.0, 0.0]);
+    }
+
+    #[test]
+    fn slow_pages_count_and_a_spike_does_not() {
+        assert_eq!(rounded(usual_with_new_pages([1.0, 16.0, 1.0, 1.0, 50.0])), 2.0);
     }
 
     #[test]

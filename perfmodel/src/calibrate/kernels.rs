@@ -49,8 +49,11 @@ impl Evidence {
                 let whole_steps = [Class::Sort, Class::DirectSort, Class::Group];
                 let is_probed =
                     calls > 1.0 || whole_steps.iter().any(|&class| demand.operations[class] > 0.0);
-                let is_shared_so = !matches!(subject, Subject::Threads(wanted) if wanted != threads);
-                if is_probed && is_shared_so && seconds > 0.0 {
+                let is_on_subject = match subject {
+                    Subject::Threads(wanted) => wanted == threads,
+                    _ => entry.unit == UnitKind::OpenCl,
+                };
+                if is_probed && is_on_subject && seconds > 0.0 {
                     // Threads that follow a loop time all of each pass.
                     let is_whole = demand.is_queued && entry.unit == UnitKind::Cpu;
                     kernels.push(Kernel {

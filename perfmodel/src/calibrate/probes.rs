@@ -25,6 +25,10 @@ const PLACEHOLDER: &str = "0.123456789";
 /// The bytes that the trips of a stream move together on one core, within [`TRIPS`].
 const STREAMED: u64 = 100 << 20;
 const TRIPS: (u64, u64) = (4, 200);
+/// The bytes that pass before them, so that the arrays settle in a shared cache.
+const WARMING: u64 = 2 << 30;
+/// Larger arrays are not warmed, as that would take too few trips.
+const WARMED_KIB: u64 = 32 << 10;
 /// The reads of one gather on one core: enough to outweigh a launch, and to touch more lines than a cache holds.
 const PICKS: (u64, u64) = (1 << 15, 1 << 20);
 /// The points of the arithmetic probe for one core.
@@ -269,11 +273,18 @@ impl Probe {
     /// Two arrays that take `kib` together, on a unit as fast as `cores`.
     fn memory(place: &str, kib: u64, cores: u64) -> Probe {
         // One run makes the trips of all, since the first few of a stream find its arrays in no cache.
-        let is_once = kib / cores.div_ceil(4) > SHORT_KIB / 4;
+        let is_once = kib / cores.div_ceil(4) > SHORT_KIB / 8;
         let (n, trips) = (64 * kib, trips(kib, cores * if is_once { REPEAT as u64 } else { 1 }));
+        let warm_ups = if is_once && kib <= WARMED_KIB { WARMING * cores.min(2) / (kib << 10) } else { 0 };
         let picks = n.clamp(PICKS.0 * cores, PICKS.1 * cores.min(32));
-        let streams =
-            [("n", n), ("sums", trips), ("lone_sums", trips), ("updates", trips), ("copies", trips)];
+        let streams = [
+            ("n", n),
+            ("sums", trips),
+            ("lone_sums", trips),
+            ("updates", trips),
+            ("copies", trips),
+            ("warm_ups", warm_ups),
+        ];
         let gathers = (PICKS.1 * cores / picks).clamp(5, 24);
         // They must go over an array that fits in a cache often enough to find it there.
         let chasers = cores * if kib > SHORT_KIB { 64 } else { (kib / 4).clamp(64, 512) };

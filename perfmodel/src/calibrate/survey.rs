@@ -17,6 +17,9 @@ const MOST_ROUNDS: usize = 9;
 const USUAL_WALL: f64 = 0.2;
 /// The least and the greatest multiple of that number for any other.
 const SHARES: (f64, f64) = (0.5, 3.0);
+/// A process finds the caches slow for its first milliseconds. So a short probe is repeated in it for these seconds,
+/// but for no more than this fraction of what its first run cost, and no more than so many times.
+const SETTLING: (f64, f64, usize) = (0.06, 0.8, 25);
 
 /// The raw timings of a calibration, from which a profile can be fitted at any time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,7 +73,7 @@ impl Survey {
                     continue;
                 }
                 progress((spent / effort.seconds).min(1.0));
-                match bench.run(&survey.series[k].probe) {
+                match bench.run(&survey.series[k].next_probe()) {
                     Ok(timing) => {
                         spent += timing.wall;
                         survey.series[k].timings.push(timing);
@@ -142,6 +145,16 @@ impl Series {
             Role::Compiling => 1,
             _ => (self.probe.copies as f64 * (1.0 + share * round as f64)).round() as usize + retakes,
         }
+    }
+
+    /// Its probe, with as many repeats as its first run shows it to need.
+    fn next_probe(&self) -> Probe {
+        let mut probe = self.probe.clone();
+        if let Some(first) = self.timings.first().filter(|_| probe.repeat > 1) {
+            let seconds = SETTLING.0.min(SETTLING.1 * first.wall);
+            probe.repeat = probe.repeat.max(((seconds / first.phases.run) as usize).min(SETTLING.2) | 1);
+        }
+        probe
     }
 
     pub fn typical(&self, figure: impl Fn(&Timing) -> f64) -> f64 {

@@ -24,6 +24,8 @@ const SLICE_ROWS: usize = 8;
 const NARROW_SPAN: f64 = 32_768.0;
 /// A point that reads fewer bytes of a column than this finds them in the nearest cache when it reads them again.
 const NEAR_BYTES: f64 = 1024.0;
+/// A stretch of so many bytes is too long for a processor to see that reads within it move along.
+const FETCHED_AHEAD: f64 = 32_768.0;
 /// The rows of a matrix product that share one packed copy of its columns, and the fewest that are tiled.
 const TILED_ROWS: (f64, usize) = (512.0, 4);
 
@@ -72,8 +74,9 @@ impl Demand {
         let in_order = reached.min(all * width) * (1.0 - sharing);
         self.streamed += in_order;
         if sharing == 0.0 && jumps > all / 4.0 {
-            // But they come to its new lines in no order, so none is fetched ahead.
-            self.scattered.push((jumps.min(in_order / LINE), reached));
+            // But they come to its new lines in no order, so few are fetched ahead, unless it is short.
+            let unforeseen = (span / FETCHED_AHEAD).powi(2).min(1.0);
+            self.scattered.push((unforeseen * jumps.min(in_order / LINE), reached));
         }
         // A stride leaves most of each line for later points.
         let each_point = traffic.strided * LINE + (traffic.accesses - traffic.strided) * width;
@@ -160,7 +163,12 @@ impl<'p> Pricer<'_, 'p> {
         );
         let all = demand.streamed + demand.rewritten + demand.written;
         demand.is_lone = longest > LONE * all;
-        demand.set_working_set(self.memories.touch(part.unit, &touched));
+        let own = self.memories.touch(part.unit, &touched);
+        // A device that is the CPU itself fills the same caches as the threads beside it.
+        let shares_caches = self.units.devices.iter().any(|device| device.is_cpu);
+        let parts =
+            if shares_caches { (launch.cut.size() / self.units.team.ranks) as f64 / points } else { 1.0 };
+        demand.set_working_set(own * parts.max(1.0));
         demand.operations = match self.tiled(launch, part) {
             Some(operations) => {
                 (demand.reread, demand.scattered) = Default::default();
@@ -226,7 +234,7 @@ fn each_point(census: &Census, part: &Part, is_cpu: bool) -> PerClass {
         }
         // The rows of a slice are equally long, lie side by side, and overlap each other's waiting.
         operations.reclassify(Class::Row, Class::SlicedRow);
-        for class in [Class::Branch, Class::Apart].into_iter().chain(Class::WAITS) {
+        for class in [Class::Branch, Class::Apart, Class::ScalarProduct].into_iter().chain(Class::WAITS) {
             operations[class] = 0.0;
         }
     }

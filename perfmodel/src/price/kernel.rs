@@ -58,8 +58,8 @@ pub struct Busy {
 
 /// The seconds that a kernel would take if one resource alone held it up.
 struct Limits {
-    /// Issuing operations, the divider, and waiting for results.
-    arithmetic: [f64; 3],
+    /// Issuing operations, the divider, waiting for results, and the multipliers.
+    arithmetic: [f64; 4],
     streaming: f64,
     /// These stall all the others.
     branching: f64,
@@ -113,9 +113,15 @@ impl Demand {
         let cost = |class| self.operations[class] * rates.operation_ns[class] * NANO / speed;
         let dividing = cost(Class::Divide) + cost(Class::Root) + cost(Class::ScalarRoot);
         let (waiting, branching) = (Class::WAITS.map(cost).iter().sum::<f64>(), cost(Class::Branch));
+        let multiplying = cost(Class::Product) + cost(Class::ScalarProduct);
         let all = self.operations.dot(&rates.operation_ns) * NANO / speed;
         Limits {
-            arithmetic: [(all - dividing - waiting - branching).max(0.0), dividing, waiting],
+            arithmetic: [
+                (all - dividing - waiting - multiplying - branching).max(0.0),
+                dividing,
+                waiting,
+                multiplying,
+            ],
             streaming: 0.0,
             branching: branching * self.unlearnt(rates, cores),
             scattering: stalls(&self.chased, &rates.chased_ns) / speed,
@@ -154,8 +160,9 @@ impl Cpu {
         let mut limits = demand.limits(rates, threads, speed);
         // Threads that share a core's hardware do not slow each other's waiting.
         limits.arithmetic[2] *= self.speedup(workers) / workers.min(self.cores) as f64;
-        // Each thread reads again from its own caches.
-        let rereading = demand.reread.0 / (rates.stream_gb_per_s.at(demand.reread.1) * GIGA * speed);
+        // Each thread reads again from its own caches. What the nearest one takes is in the cost of a load.
+        let [own, nearest] = [demand.reread.1, LINE].map(|bytes| 1.0 / rates.stream_gb_per_s.at(bytes));
+        let rereading = demand.reread.0 * (own - nearest).max(0.0) / (GIGA * speed);
         limits.streaming = ranks * self.on_workers(workers, streaming) + rereading;
         limits.scattering +=
             overlapped([ranks * self.on_workers(workers, scattering), demand.sparse_stalls(rates) / speed]);

@@ -22,7 +22,7 @@ const PROPAGATION_ERROR: f64 = 3.0;
 /// of other ranks sent and taken in.
 const QUEUEING: [(Class, f64); 2] = [(Class::Branch, 1.2), (Class::Scalar, 15.0)];
 const ACCEPTING: [(Class, f64); 2] = [(Class::Branch, 2.0), (Class::Append, 6.0)];
-const OFFERING: [(Class, f64); 2] = [(Class::Branch, 2.0), (Class::Scalar, 150.0)];
+const OFFERING: [(Class, f64); 2] = [(Class::Branch, 3.0), (Class::Scalar, 300.0)];
 /// What it takes to tell the other ranks of one element that an inspected loop has written.
 const TELLING: [(Class, f64); 2] = [(Class::Apart, 2.0), (Class::Scalar, 16.0)];
 /// The same to start on one row of a tile, whose end is seldom foreseen.

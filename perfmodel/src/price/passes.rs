@@ -133,8 +133,9 @@ impl<'p> Pricer<'_, 'p> {
             (None, None) if demand.is_queued => (UnitKind::Cpu, launches * self.units.meeting(threads)),
             (None, None) => (UnitKind::Cpu, launches * self.units.launch(threads)),
             (Some(device), _) => {
-                // A device counts first, and does it all again to store.
+                // A device counts first, which takes no branch, and does it all again to store.
                 demand.operations = demand.operations.times(launches);
+                demand.operations[Class::Branch] /= launches;
                 demand.streamed *= launches;
                 let waits = match (agrees(launch), demand.is_queued) {
                     (false, _) => 0.0,

@@ -1,7 +1,6 @@
 //! The pricer's state, and its walk through the phases.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::f64::consts::SQRT_2;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -117,9 +116,10 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let (phases, sources) = (self.account.phases, &self.plan.sources);
         let interval = |seconds: f64, doubt: f64| {
             let model = doubt / seconds.max(f64::MIN_POSITIVE);
-            // The noise falls on the calibration, and again on the run.
-            let spread = model.hypot(DEVIATIONS * SQRT_2 * self.units.profile.noise).exp();
-            seconds / spread..seconds * spread
+            let spread =
+                |noises: f64| model.hypot(DEVIATIONS * noises.sqrt() * self.units.profile.noise).exp();
+            // A run is quicker if the calibration was disturbed. It is slower by its own noise too.
+            seconds / spread(1.0)..seconds * spread(2.0)
         };
         let sentence =
             |(site, text): &(Site, String)| format!("{}: {text}", sources.position(site.user_span()));

@@ -30,6 +30,11 @@ pub struct Compiled {
     /// The conditions of branches between ints that become selections, and of the appends that a CPU always makes.
     pub selected: FxHashSet<Var>,
     pub counted: FxHashSet<Var>,
+    /// The results that take a multiplier of floats.
+    pub multiplied: FxHashSet<Var>,
+    /// Each `sin` or `cos` that comes after the other of the same angle. A C compiler makes one call of the two.
+    pub paired: FxHashSet<Var>,
+    angles: FxHashSet<Var>,
     /// The sums, whose remainder usually needs no division.
     pub sums: FxHashSet<Var>,
     /// The loads that jump by a stride from one trip of their loop to the next.
@@ -126,13 +131,20 @@ impl Compiled {
         }
         if let Op::Binary(Binary::Add | Binary::Sub, a, b) = stmt.op {
             let mut terms = [a, b].into_iter().filter_map(Atom::var);
-            self.fused.extend(terms.find(|term| self.products.remove(term)));
+            if let Some(product) = terms.find(|term| self.products.remove(term)) {
+                self.fused.insert(product);
+                self.multiplied.extend(&stmt.results);
+            }
         }
         match &stmt.op {
             Op::Binary(Binary::Mul, a, _) if vars.type_of(*a).scalar().is_float() => {
+                self.multiplied.extend(&stmt.results);
                 self.products.extend(&stmt.results)
             }
             Op::Binary(Binary::Add, ..) => self.sums.extend(&stmt.results),
+            &Op::Unary(Unary::Sin | Unary::Cos, Atom::Var(angle)) if !self.angles.insert(angle) => {
+                self.paired.extend(&stmt.results)
+            }
             Op::If { condition, then, otherwise } if is_selection([then, otherwise]) => {
                 let gives_floats = stmt.results.iter().any(|&result| vars.ty(result).scalar().is_float());
                 self.selected.extend(condition.var().filter(|_| !gives_floats));

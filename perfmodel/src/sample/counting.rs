@@ -16,13 +16,16 @@ use crate::operations::{Class, PerClass};
 const CONSTANT_DIVISION: f64 = 4.0;
 /// The same for a power of two.
 const SHIFTING: f64 = 2.0;
-/// The operations that a processor looks ahead, and so overlaps with the waiting of a short loop.
-/// It sees less far past the end of a `while`, which it seldom foresees.
-const LOOKAHEAD: (f64, f64) = (200.0, 20.0);
-/// Those among them that can be waiting for their operands at one time.
+/// The operations that a processor looks ahead past the end of a `while`, which it seldom foresees.
+const LOOKAHEAD: f64 = 20.0;
+/// The length of the chain of a counted loop, in multiplications, at which the loops after it hide half of that.
+const HALF_HIDDEN: f64 = 90.0;
+/// The operations that can be waiting for their operands at one time.
 const WAITING: f64 = 120.0;
 /// The simple operations of a `random` that is not vectorised.
 const RANDOM: f64 = 10.0;
+/// What a `sin` or `cos` takes of its usual time if one call gives both.
+const PAIRED: f64 = 0.5;
 /// `erf` takes another path in each stretch of this length, and is quick in the first.
 const ERF_STRETCH: f64 = 1.25;
 /// The simple operations of the edge tests at a point outside the interior.
@@ -148,8 +151,11 @@ impl Interpreter<'_> {
             (mem::replace(&mut self.classes, looping.classes), self.counts.cpu.instructions());
         let (trips, result) = run(self);
         let length = (self.counts.cpu.instructions() - before) / self.weight.max(f64::MIN_POSITIVE);
-        let lookahead = if looping.classes.cpu == Class::Chained { LOOKAHEAD.1 } else { LOOKAHEAD.0 };
-        self.count_trips(looping, (trips as f64, length), length / (length + lookahead));
+        let (long, hidden) = match looping.classes.cpu {
+            Class::Chained => (length, LOOKAHEAD),
+            _ => (trips as f64 * looping.recurrence.cycle.length().max(1.0), HALF_HIDDEN),
+        };
+        self.count_trips(looping, (trips as f64, length), long / (long + hidden));
         self.classes = outer;
         // The outcomes 0 and 1 are those of a branch.
         self.outcome(index, Some(trips.saturating_add(2)));
@@ -180,8 +186,15 @@ impl Interpreter<'_> {
         let [(cpu, on_cpu), (device, on_device)] =
             [self.classes.cpu, self.classes.device].map(|class| self.cost_of(&stmt.op, class));
         let is_spared = self.is_inside(|compiled| compiled.free_inside.contains(&result));
-        self.count_apart(Classes { cpu, device }, [if is_spared { 0.0 } else { on_cpu }, on_device]);
-        if let Some(stretch) = has_paths(&stmt.op).then(|| self.stretch(&stmt.op)) {
+        let is_paired = self.compiled().is_some_and(|compiled| compiled.paired.contains(&result));
+        let on_cpu = on_cpu * f64::from(!is_spared) * if is_paired { PAIRED } else { 1.0 };
+        self.count_apart(Classes { cpu, device }, [on_cpu, on_device]);
+        if self.compiled().is_some_and(|compiled| compiled.multiplied.contains(&result)) {
+            let [cpu, device] = [cpu, device]
+                .map(|class| if class.is_wide() { Class::Product } else { Class::ScalarProduct });
+            self.count_apart(Classes { cpu, device }, [1.0; 2]);
+        }
+        if let Some(stretch) = (has_paths(&stmt.op) && !is_paired).then(|| self.stretch(&stmt.op)) {
             self.paths.entry(result).or_default().note(stretch, self.weight, self.warm);
         }
     }

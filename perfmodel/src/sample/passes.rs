@@ -170,11 +170,8 @@ impl<'p> Interpreter<'p> {
         let row = extents[..looping.axes].last().copied().unwrap_or(size);
         let shortest = if looping.laned { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 };
         let looping = looping.on_runs_of(row, shortest);
-        // The compiler unrolls a short pass of a fixed size.
-        self.count_runs(
-            &looping,
-            if pass.size.var().is_some() { (size / row.max(1)).max(1) as f64 } else { 0.0 },
-        );
+        let is_unrolled = pass.size.var().is_none() && !looping.laned;
+        self.count_runs(&looping, if is_unrolled { 0.0 } else { (size / row.max(1)).max(1) as f64 });
         let collected = self.counted_loop(pass.index, &looping, |this| {
             this.open(pass);
             this.sampled(size, |this, index| this.point(pass, &extents, index));

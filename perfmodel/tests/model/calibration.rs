@@ -17,6 +17,7 @@ struct Synthetic {
     truth: Profile,
     known: Vec<(Probe, Timing)>,
     runs: i64,
+    most_repeats: usize,
     /// The fraction of runs that are 50 times too slow.
     spikes: f64,
     jitter: f64,
@@ -56,6 +57,7 @@ impl Synthetic {
             truth,
             known,
             runs: 0,
+            most_repeats: 0,
             spikes: 0.0,
             jitter: 0.0,
             disturbed: 0.0,
@@ -113,6 +115,9 @@ impl Bench for Synthetic {
         if self.has_broken_device && probe.placement.uses_opencl() {
             return Err("the driver crashed".into());
         }
+        self.most_repeats = self.most_repeats.max(probe.repeat);
+        let probe = &mut probe.clone();
+        probe.repeat = 1;
         if self.known.iter().all(|(known, _)| known != probe) {
             self.known.push((probe.clone(), self.price(probe)));
         }
@@ -182,6 +187,16 @@ fn what_a_device_and_a_thread_lose_to_each_other_is_told_apart() {
     let found = bench.survey().fit().unwrap().profile.devices.remove(0);
     assert_near(found.sharing, 1.4, 0.05);
     assert_near(found.sharing_us, 30.0, 0.15);
+}
+
+#[test]
+fn a_short_probe_is_repeated_for_about_as_long_as_its_process_takes() {
+    let most_repeats = |wall| {
+        let mut bench = Synthetic { wall, ..Synthetic::new() };
+        bench.survey();
+        bench.most_repeats
+    };
+    assert_eq!([1e-6, 0.05].map(most_repeats), [3, 25]);
 }
 
 #[test]

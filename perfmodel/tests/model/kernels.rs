@@ -283,3 +283,39 @@ fn ranks_share_a_device_only_beyond_the_number_that_are_alike() {
     let found = Predictor::new(&plan, &[], &profile).candidates_on(2);
     assert!(found.iter().any(|candidate| candidate.placement.to_string() == "2xopencl"));
 }
+
+#[test]
+fn products_hold_the_multipliers_and_sums_do_not() {
+    let mut profile = Profile::example();
+    profile.cpu.rates.operation_ns[Class::Product] = 10.0;
+    let run = |value: &str| {
+        let text = format!("input xs: [f64] = fill(100_000, 1.0); output s = sum(map(xs, |x| {value}));");
+        on_one_thread(&text, &profile)
+    };
+    assert_near(run("(x * x + 0.3) * x"), 2e5 * 10e-9, 0.05);
+    assert!(run("(x + x + 0.3) + x") < 0.1 * run("(x * x + 0.3) * x"));
+}
+
+#[test]
+fn a_sine_and_a_cosine_of_one_angle_take_less_than_those_of_two() {
+    let run = |other: &str| {
+        let text = format!(
+            "input xs: [f64] = tabulate(100_000, |i| 0.5 * random(1, i)); output s = sum(map(xs, |x| sin(x) * cos({other})));"
+        );
+        on_one_thread(&text, &Profile::example())
+    };
+    assert!(run("x") < 0.85 * run("0.9 * x"));
+}
+
+#[test]
+fn reads_within_a_short_moving_stretch_are_fetched_ahead() {
+    let run = |reach: usize| {
+        let text = format!(
+            "input n: int = 20_000_000; input xs: [f64] = fill(n + {reach}, 1.0);
+             input near: [int] = tabulate(n, |i| i + to_int({reach} * random(1, i)));
+             output s = sum(map(near, |k| xs[k]));"
+        );
+        on_one_thread(&text, &Profile::example())
+    };
+    assert!(run(400) < 1.1 * run(1) && run(4000) > 1.2 * run(400), "{:?}", [1, 400, 4000].map(run));
+}
