@@ -29,12 +29,12 @@ pub const ALL: &[Program] = groups! {
     "core": [
         "cg", "power", "bodies", "options", "escape", "darts", "pagerank", "lookup", "rescale", "records",
         "clusters", "pendulums", "regression", "routes", "taps", "drag", "springs", "anomalies", "kepler",
-        "neurons", "likelihood", "averaging", "collatz", "nearest", "horner", "triangles",
+        "neurons", "likelihood", "averaging", "collatz", "nearest", "horner", "triangles", "drawdown", "spectrum",
     ],
-    "stencils": ["heat", "jacobi", "cube", "life", "wave", "strips", "reaction", "smoke", "blur"],
+    "stencils": ["heat", "jacobi", "cube", "life", "wave", "strips", "reaction", "smoke", "blur", "erosion"],
     "tasks": ["rows", "stages", "signals", "rods", "blocks", "halves", "workers", "ranking"],
     "loops": ["shuffle", "sweep", "tally", "search"],
-    "unseen": ["drawdown", "erosion", "spectrum"],
+    "unseen": ["epidemic", "seepage", "ratings"],
 };
 
 /// Those with one of `names`, or in a group with one; all if there are none.

@@ -8,6 +8,9 @@ use spp_reports::text::time;
 use super::figures::{Comparison, Figures, Report, SHORTEST, run};
 
 pub fn text(report: &Report) -> String {
+    if report.cases.is_empty() {
+        return "No case has been timed.\n".into();
+    }
     let [slowest, what_if] = [report.slowest_prediction, report.what_if_prediction].map(time);
     format!(
         "{}\n{}\nErrors are those of the `run` phase against the median of its timings, where that is over {}.\n\
