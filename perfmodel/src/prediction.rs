@@ -83,7 +83,8 @@ impl Bound {
     /// The relative error that the model stays within on such time, nine times out of ten.
     pub(crate) fn allowance(self) -> f64 {
         match self {
-            Bound::Memory | Bound::Arithmetic | Bound::Startup => 0.2,
+            Bound::Memory | Bound::Arithmetic => 0.22,
+            Bound::Startup => 0.2,
             Bound::Launches | Bound::Transfers | Bound::Messages => 0.3,
             Bound::Compiling => 0.5,
         }

@@ -11,6 +11,7 @@ use spp_placement::branches::{guarded_sink, is_selection};
 use spp_placement::interior::Interior;
 use spp_placement::plan::Step;
 
+use super::checks::for_faults;
 use super::recurrence::{Chain, Recurrence};
 use crate::operations::Class;
 
@@ -54,6 +55,8 @@ pub struct Looping {
     /// Whether it vectorises by keeping several totals of floats.
     pub laned: bool,
     pub has_interior: bool,
+    /// Whether its trips are few and fixed, so that the compiler writes them out.
+    pub is_unrolled: bool,
     /// The number of its [`Pass::used_axes`].
     pub axes: usize,
     pub recurrence: Recurrence,
@@ -108,6 +111,7 @@ impl Compiled {
                 function.body.walk(&mut |stmt| compiled.note(stmt, vars));
             }
         }
+        compiled.free.extend(for_faults(&step.stmt));
         if !plan.tree.reproducible {
             compiled.free.extend(mem::take(&mut compiled.fused));
         }
@@ -195,7 +199,8 @@ impl Compiled {
         let indices: Vec<Var> = pass.axes.iter().map(|axis| axis.index).chain([pass.index]).collect();
         let (classes, depth) = (Classes { cpu, device }, Chain::through(&indices, &pass.body, vars));
         let axes = pass.used_axes().len();
-        let looping = Looping { classes, laned, has_interior, axes, recurrence, depth };
+        let is_unrolled = is_few(pass.size);
+        let looping = Looping { classes, laned, has_interior, is_unrolled, axes, recurrence, depth };
         self.loops.insert(pass.index, looping);
     }
 
@@ -220,7 +225,11 @@ impl Compiled {
             vars,
         );
         let (classes, depth) = (Classes::both(class), Chain::through(&[repeat.counter], &repeat.body, vars));
-        self.loops.insert(repeat.counter, Looping { classes, recurrence, depth, ..Looping::default() });
+        let is_unrolled = is_counted(repeat) && repeat.limit.is_some_and(is_few);
+        self.loops.insert(
+            repeat.counter,
+            Looping { classes, is_unrolled, recurrence, depth, ..Looping::default() },
+        );
     }
 
     /// Follows the statements of one loop, and gives the best class that all of them allow.
@@ -303,6 +312,11 @@ impl<'a> Motions<'a> {
         self.of.extend(stmt.results.iter().map(|&result| (result, motion)));
         motion
     }
+}
+
+/// Whether a compiler unrolls a loop of so many `trips`.
+fn is_few(trips: Atom) -> bool {
+    trips.as_int().is_some_and(|trips| trips <= 16)
 }
 
 /// Whether only its limit ends it.

@@ -54,7 +54,7 @@ impl Looping {
     /// What it comes to on runs of this many points.
     pub fn on_runs_of(mut self, points: usize, shortest: usize) -> Looping {
         if points < shortest || self.has_interior && points < SHORTEST_RUN as usize {
-            self = Looping { recurrence: self.recurrence, depth: self.depth, ..Looping::default() };
+            self = Looping { classes: Classes::default(), laned: false, has_interior: false, ..self };
         }
         self
     }
@@ -167,7 +167,8 @@ impl Interpreter<'_> {
     pub fn count_trips(&mut self, looping: &Looping, (trips, length): (f64, f64), waiting: f64) {
         let (Looping { classes, recurrence, .. }, each) = (looping, length / trips.max(1.0));
         let narrow = [classes.cpu, classes.device].map(|class| f64::from(!class.is_wide()));
-        self.count_apart(*classes, narrow.map(|narrow| narrow * trips));
+        let jumps = if looping.is_unrolled { 0.0 } else { trips };
+        self.count_apart(*classes, narrow.map(|narrow| narrow * jumps));
         let (cycle, depth) = (recurrence.cycle.times(waiting), looping.depth.times(each / (each + WAITING)));
         let plain = if depth.length() > cycle.length() { depth } else { cycle }.times(trips);
         let on_cpu = if looping.laned { cycle.times(trips / LANES) } else { plain.times(narrow[0]) };

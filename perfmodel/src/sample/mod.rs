@@ -5,6 +5,7 @@
 
 mod branches;
 mod census;
+mod checks;
 mod compiled;
 mod counting;
 mod course;

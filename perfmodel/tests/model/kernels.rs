@@ -319,3 +319,19 @@ fn reads_within_a_short_moving_stretch_are_fetched_ahead() {
     };
     assert!(run(400) < 1.1 * run(1) && run(4000) > 1.2 * run(400), "{:?}", [1, 400, 4000].map(run));
 }
+
+#[test]
+fn a_short_fixed_loop_has_no_jumps_and_a_check_no_message() {
+    let mut profile = Profile::example();
+    profile.cpu.rates.operation_ns[Class::Scalar] = 1000.0;
+    let operations = |width: &str| {
+        let text = format!(
+            "input w: int = 4; input M: grid2<f64> = fill((50, w), 1.0); input rows: [int] = fill(100_000, 7);
+             output s = sum(map(rows, |row| sum(tabulate({width}, |k| M[row, k]))));"
+        );
+        (on_one_thread(&text, &profile) / (1e5 * 1000e-9)).round()
+    };
+    // The row is read, multiplied, compared twice and checked. Then come four reads and sums, the total and a jump.
+    assert_eq!(operations("4"), 15.0);
+    assert!(operations("w") >= 19.0);
+}
