@@ -30,11 +30,12 @@ pub const ALL: &[Program] = groups! {
         "cg", "power", "bodies", "options", "escape", "darts", "pagerank", "lookup", "rescale", "records",
         "clusters", "pendulums", "regression", "routes", "taps", "drag", "springs", "anomalies", "kepler",
         "neurons", "likelihood", "averaging", "collatz", "nearest", "horner", "triangles", "drawdown", "spectrum",
+        "epidemic", "ratings",
     ],
-    "stencils": ["heat", "jacobi", "cube", "life", "wave", "strips", "reaction", "smoke", "blur", "erosion"],
+    "stencils": ["heat", "jacobi", "cube", "life", "wave", "strips", "reaction", "smoke", "blur", "erosion", "seepage"],
     "tasks": ["rows", "stages", "signals", "rods", "blocks", "halves", "workers", "ranking"],
     "loops": ["shuffle", "sweep", "tally", "search"],
-    "unseen": ["epidemic", "seepage", "ratings"],
+    "unseen": ["charges", "traffic", "baskets"],
 };
 
 /// Those with one of `names`, or in a group with one; all if there are none.
