@@ -35,6 +35,9 @@ const FRESH_ERROR: f64 = 4.0;
 const EXTRAPOLATION: f64 = 64.0;
 /// The standard deviations that hold 90% of timings.
 const DEVIATIONS: f64 = 1.645;
+/// A noisy machine is shared, and may get busier than it was in the calibration. The logarithm of a time then grows by
+/// up to so many times the noise, but by no more than sharing a core's hardware costs.
+const BUSIER: (f64, f64) = (5.0, 0.4);
 
 pub type Values<'p> = Vec<Value<Column<'p>>>;
 
@@ -116,10 +119,9 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let (phases, sources) = (self.account.phases, &self.plan.sources);
         let interval = |seconds: f64, doubt: f64| {
             let model = doubt / seconds.max(f64::MIN_POSITIVE);
-            let spread =
-                |noises: f64| model.hypot(DEVIATIONS * noises.sqrt() * self.units.profile.noise).exp();
-            // A run is quicker if the calibration was disturbed. It is slower by its own noise too.
-            seconds / spread(1.0)..seconds * spread(2.0)
+            let quicker = DEVIATIONS * self.units.profile.noise;
+            let slower = (BUSIER.0 * self.units.profile.noise).min(BUSIER.1).max(quicker);
+            seconds / model.hypot(quicker).exp()..seconds * model.hypot(slower).exp()
         };
         let sentence =
             |(site, text): &(Site, String)| format!("{}: {text}", sources.position(site.user_span()));

@@ -170,8 +170,9 @@ impl<'p> Interpreter<'p> {
         let row = extents[..looping.axes].last().copied().unwrap_or(size);
         let shortest = if looping.laned { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 };
         let looping = looping.on_runs_of(row, shortest);
-        let is_unrolled = pass.size.var().is_none() && !looping.laned;
-        self.count_runs(&looping, if is_unrolled { 0.0 } else { (size / row.max(1)).max(1) as f64 });
+        // A pass of a fixed size has nothing to work out at its start, unless it keeps several totals.
+        let starts_free = pass.size.var().is_none() && !looping.laned;
+        self.count_runs(&looping, if starts_free { 0.0 } else { (size / row.max(1)).max(1) as f64 });
         let collected = self.counted_loop(pass.index, &looping, |this| {
             this.open(pass);
             this.sampled(size, |this, index| this.point(pass, &extents, index));

@@ -335,3 +335,14 @@ fn a_short_fixed_loop_has_no_jumps_and_a_check_no_message() {
     assert_eq!(operations("4"), 15.0);
     assert!(operations("w") >= 19.0);
 }
+
+#[test]
+fn noise_widens_an_interval_most_on_its_slow_side() {
+    let factors = |noise| {
+        let price = predict(&plan(&chains("y * y + x")), &Profile { noise, ..Profile::example() }, "cpu:1");
+        [price.phases.run / price.run_interval.start, price.run_interval.end / price.phases.run]
+    };
+    let ([quicker, slower], calm) = (factors(0.07), factors(0.0));
+    assert_near(calm[0], calm[1], 1e-9);
+    assert!(calm[0] < quicker && 1.1 * quicker < slower, "{calm:?}, {quicker} and {slower}");
+}
