@@ -106,8 +106,6 @@ impl Fitter<'_> {
             return self.profile.missing.push(why);
         }
         let series = || self.survey.of(Subject::Ranks, Role::Messages);
-        let collectives = series().flat_map(|series| series.entries(Activity::Collective));
-        let often = collectives.filter(|(_, [calls, ..])| *calls > 400.0);
         let across = || self.survey.of(Subject::Network, Role::Messages);
         let broken = self.survey.failure(Subject::Network).map(|why| left_out("The network", why));
         let nodes =
@@ -117,10 +115,10 @@ impl Fitter<'_> {
         self.profile.ranks = Some(Ranks {
             nodes: nodes.unwrap_or(1),
             startup_s: rounded((self.startup(farthest) - self.profile.cpu.startup_s).max(0.0)),
-            collective_us: rounded(typical(often.map(|(_, [.., seconds])| seconds)) / MICRO),
+            collective_us: rounded(collective(series()) / MICRO),
             slowdown: 1.0,
-            link: link(series(), Activity::Exchange, 2.0),
-            network: nodes.map(|_| link(across(), Activity::Exchange, 2.0)),
+            link: link(series(), Activity::Exchange, 2.0, 0.0),
+            network: nodes.map(|_| link(across(), Activity::Exchange, 2.0, collective(across()))),
         });
         self.solve(farthest, Role::Lockstep, |profile, factor| {
             profile.ranks.iter_mut().for_each(|ranks| ranks.slowdown = factor.max(1.0))
@@ -149,7 +147,7 @@ impl Fitter<'_> {
         let subject = Subject::Device(index);
         self.profile.devices.push(Device {
             startup_s: rounded((self.startup(subject) - self.profile.cpu.startup_s).max(0.0)),
-            link: link(self.survey.of(subject, Role::Transfers), Activity::Transfer, 1.0),
+            link: link(self.survey.of(subject, Role::Transfers), Activity::Transfer, 1.0, 0.0),
             ..first_guess(facts, &self.profile.cpu)
         });
         let evidence = Evidence::of(self.survey, &self.profile, subject);
@@ -240,9 +238,15 @@ fn on_all_cores(cpu: &Cpu) -> Rates {
     }
 }
 
-/// The latency is that of the shortest message, and each longer one gives the rate at its size. `senders` is the
-/// number of parts whose bytes the ledger adds up.
-fn link<'a>(series: impl Iterator<Item = &'a Series>, activity: Activity, senders: f64) -> Link {
+/// The seconds of a reduction between two ranks.
+fn collective<'a>(series: impl Iterator<Item = &'a Series>) -> f64 {
+    let collectives = series.flat_map(|series| series.entries(Activity::Collective));
+    typical(collectives.filter(|(_, [calls, ..])| *calls > 400.0).map(|(_, [.., seconds])| seconds))
+}
+
+/// The latency is that of the shortest message, but no less than the seconds of an `empty` one. Each longer one gives
+/// the rate at its size. `senders` is the number of parts whose bytes the ledger adds up.
+fn link<'a>(series: impl Iterator<Item = &'a Series>, activity: Activity, senders: f64, empty: f64) -> Link {
     let message = |series: &Series| {
         let often: Vec<_> = series.entries(activity).filter(|(_, [calls, ..])| *calls > 2.0).collect();
         let mean = |k: usize| often.iter().map(|(_, figures)| figures[k]).sum::<f64>() / often.len() as f64;
@@ -256,7 +260,7 @@ fn link<'a>(series: impl Iterator<Item = &'a Series>, activity: Activity, sender
     let shortest = messages.first().copied().unwrap_or_default();
     let rates = messages.iter().skip(1).map(|&message| rate(message, shortest.1));
     let gb_per_s = rates.reduce(f64::max).unwrap_or(1.0);
-    let latency = (shortest.1 - shortest.0 / (gb_per_s * GIGA)).max(LEAST_PART * shortest.1);
+    let latency = (shortest.1 - shortest.0 / (gb_per_s * GIGA)).max(LEAST_PART * shortest.1).max(empty);
     let efficiency = |&message: &(f64, f64)| {
         ((message.0 / 1024.0).ceil() as u64, rounded(rate(message, latency) / gb_per_s))
     };
