@@ -99,8 +99,7 @@ impl<'a> Emitter<'a> {
             // A device's compiler would also take it as leave to regroup floats.
             self.line("SPP_INDEPENDENT");
         }
-        let along = pass.axes.last().map_or(pass.index, |axis| axis.index);
-        self.keeping(along, &pass.body, |this| {
+        self.keeping(pass.along(), &pass.body, |this| {
             this.braces(format!("for (; {next} < {end}; {next} += {stride})"), |this| {
                 if laned || stays_scalar {
                     this.line("SPP_PLAIN_LOOP");

@@ -165,10 +165,8 @@ impl<'p> Pricer<'_, 'p> {
         demand.is_lone = longest > LONE * all;
         let own = self.memories.touch(part.unit, &touched);
         // A device that is the CPU itself fills the same caches as the threads beside it.
-        let shares_caches = self.units.devices.iter().any(|device| device.is_cpu);
-        let parts =
-            if shares_caches { (launch.cut.size() / self.units.team.ranks) as f64 / points } else { 1.0 };
-        demand.set_working_set(own * parts.max(1.0));
+        let parts = ((launch.cut.size() / self.units.team.ranks) as f64 / points).max(1.0);
+        demand.set_working_set(if self.units.has_cpu_device() { own * parts } else { own });
         demand.operations = match self.tiled(launch, part) {
             Some(operations) => {
                 (demand.reread, demand.scattered) = Default::default();

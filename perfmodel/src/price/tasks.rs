@@ -81,7 +81,7 @@ impl<'p> Pricer<'_, 'p> {
         busy: usize,
         work: impl FnOnce(&mut Self) -> T,
     ) -> (Account, T) {
-        let has_own_device = !team.has_cpu && !self.units.devices.iter().any(|device| device.is_cpu);
+        let has_own_device = !team.has_cpu && !self.units.has_cpu_device();
         let alike =
             if has_own_device { 1 } else { (busy as f64 / team.threads() as f64).round().max(1.0) as usize };
         let outer = (mem::replace(&mut self.units.team, team.clone()), self.units.local_ranks);

@@ -27,6 +27,11 @@ impl Units<'_> {
         busy
     }
 
+    /// Whether one of its devices is the CPU itself.
+    pub fn has_cpu_device(&self) -> bool {
+        self.devices.iter().any(|device| device.is_cpu)
+    }
+
     /// The ranks that share each device.
     pub fn device_ranks(&self) -> usize {
         self.local_ranks.div_ceil(self.twins)
@@ -124,7 +129,7 @@ impl Units<'_> {
     /// Whether some workers must sleep while they wait.
     fn is_crowded(&self) -> bool {
         let workers = self.team.threads() * self.local_ranks;
-        workers > self.profile.cpu.cores || self.devices.iter().any(|device| device.is_cpu)
+        workers > self.profile.cpu.cores || self.has_cpu_device()
     }
 
     /// The wait for a peer to get a core.

@@ -184,9 +184,9 @@ impl Compiled {
         let sums_floats = operators().flat_map(|op| &op.left).any(|&var| vars.ty(var).scalar().is_float());
         let branches = pass.body.any(&mut |stmt| matches!(stmt.op, Op::If { .. }));
         let waits = operators().map(|op| Recurrence::of(None, &op.left, &op.body, &op.body.yields, vars));
-        let along = pass.axes.last().map_or(pass.index, |axis| axis.index);
         let in_place = pass.body.any(&mut |stmt| matches!(stmt.op, Op::Poke { .. }));
-        let waits = waits.chain(in_place.then(|| Recurrence::of(Some(along), &[], &pass.body, &[], vars)));
+        let waits =
+            waits.chain(in_place.then(|| Recurrence::of(Some(pass.along()), &[], &pass.body, &[], vars)));
         let recurrence =
             waits.max_by(|a, b| a.cycle.length().total_cmp(&b.cycle.length())).unwrap_or_default();
         let cpu = inside.unwrap_or(plain);
@@ -271,7 +271,7 @@ impl Compiled {
 
 impl<'a> Motions<'a> {
     fn of_pass(pass: &Pass, vars: &'a Vars) -> Motions<'a> {
-        Motions::along(pass.axes.last().map(|axis| axis.index).into_iter().chain([pass.index]), vars)
+        Motions::along([pass.along(), pass.index], vars)
     }
 
     fn along(indices: impl IntoIterator<Item = Var>, vars: &'a Vars) -> Motions<'a> {

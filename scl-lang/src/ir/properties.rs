@@ -33,6 +33,11 @@ impl Pass {
         if !self.axes.is_empty() && self.body.free_vars().iter().any(is_index) { &self.axes } else { &[] }
     }
 
+    /// The index that goes up by one from point to point within a row.
+    pub fn along(&self) -> Var {
+        self.axes.last().map_or(self.index, |axis| axis.index)
+    }
+
     /// What each point gives to a `Write` sink.
     pub fn written(&self, name: Var) -> Option<Atom> {
         self.body.stmts.iter().find_map(|stmt| match &stmt.op {
