@@ -4,7 +4,10 @@ mod costs;
 mod loops;
 mod tasks;
 
+use std::collections::BTreeSet;
+
 use scl_lang::ir::{self, Op, SinkKind, Var};
+use scl_lang::operators::{Grouping, Verdict};
 use scl_lang::source::{Site, Span};
 use scl_lang::tree::{self, UnitKind};
 use spp_placement::access::{Pattern, Read};
@@ -27,6 +30,7 @@ pub fn explain(plan: &Plan, placement: &Placement) -> String {
         }
     }
     writer.kernels();
+    writer.operators();
     writer.text + costs::listing(plan).as_str()
 }
 
@@ -267,6 +271,20 @@ impl Writer<'_> {
         }
         if !verdicts.is_empty() {
             self.line(format!("\nKernels\n  {}", verdicts.join("\n  ")));
+        }
+    }
+
+    fn operators(&mut self) {
+        let telling = self.plan.tree.operators.values().filter(|verdict| !verdict.reason.is_empty());
+        let describe = |verdict: &Verdict| {
+            let how =
+                if verdict.grouping == Grouping::InOrder { "runs in order" } else { "may run in parallel" };
+            (verdict.span, format!("  {}  {how}: {}", self.position(verdict.span), verdict.reason))
+        };
+        let lines: BTreeSet<(Span, String)> = telling.map(describe).collect();
+        if !lines.is_empty() {
+            self.line("\nOperators".into());
+            lines.into_iter().for_each(|(_, line)| self.line(line));
         }
     }
 

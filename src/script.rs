@@ -35,11 +35,12 @@ pub struct Script {
 
 /// Runs `work` on a thread whose stack holds the deepest nesting and recursion that SCL allows.
 pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-    const STACK_BYTES: usize = 1 << 30;
     thread::scope(|scope| {
-        let thread =
-            thread::Builder::new().name("spp".into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let thread = thread.map_err(Error::system("reserve 1 GiB of addresses for a stack"))?;
+        let thread = thread::Builder::new()
+            .name("spp".into())
+            .stack_size(scl_lang::stack::bytes(1))
+            .spawn_scoped(scope, work);
+        let thread = thread.map_err(Error::system("start a thread"))?;
         thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
     })
 }

@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{num::NonZeroUsize, thread};
 
 const MOST_THREADS: usize = 16;
-/// Enough for the deepest nesting that SCL allows. Only what is touched takes memory.
-const STACK_BYTES: usize = 1 << 30;
 
 /// `work` of each item, which are started in order.
 pub fn map<T: Sync, R: Send + Sync>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
@@ -23,7 +21,7 @@ pub fn map<T: Sync, R: Send + Sync>(items: &[T], work: impl Fn(&T) -> R + Sync) 
     thread::scope(|scope| {
         for _ in 1..threads {
             // If a thread cannot start, the others take its share.
-            let _ = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve);
+            let _ = thread::Builder::new().stack_size(scl_lang::stack::bytes(1)).spawn_scoped(scope, serve);
         }
         serve();
     });

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Diagnostic;
+use crate::operators::Verdicts;
 use crate::scalar::{Binary, Scalar, Unary};
 use crate::source::Span;
 use crate::types::Type;
@@ -25,6 +26,9 @@ pub struct Program {
     /// The variables of the top level, shared by the inputs' values and `body`.
     pub locals: Vec<Local>,
     pub body: Block,
+    /// The property of each law about one skeleton or kernel, with the span of that function.
+    pub laws: Vec<(String, Span)>,
+    pub operators: Verdicts,
     /// Whether its floats must round alike on every placement.
     pub reproducible: bool,
 }
@@ -136,6 +140,7 @@ pub enum Language {
 /// A scalar, or an array or grid of scalars.
 #[derive(Clone, Debug)]
 pub struct ExternParam {
+    pub name: String,
     pub ty: Type,
     pub mode: Mode,
 }

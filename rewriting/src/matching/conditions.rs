@@ -1,8 +1,9 @@
-//! Decides the conditions after a rule's `if`: by a law that states them or, for two properties, by reading the code.
+//! Decides the conditions after a rule's `if`: by a law that states them or, for three properties, by reading the code.
 //!
 //! A law names no types. One of distribution is therefore tried on the type at hand before it is believed there.
 
 use scl_lang::check::DISTRIBUTES;
+use scl_lang::operators::ASSOCIATIVE;
 use scl_lang::source::Span;
 use scl_lang::syntax::ast::Operator;
 use scl_lang::types::Type;
@@ -52,6 +53,7 @@ impl Attempt<'_> {
         match (condition.property.as_str(), &args[..]) {
             (CANNOT_FAIL, [function]) if !program.behaviour(function).has(Behaviour::FAILS) => true,
             (HAS_LOOP, [function]) if program.behaviour(function).has(Behaviour::LOOPS) => true,
+            (ASSOCIATIVE, [_]) if program.folds_associatively(self.site.span) => true,
             (DISTRIBUTES, _) => {
                 let types = self.operand_types(&written);
                 laws.any(|law| {

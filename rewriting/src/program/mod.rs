@@ -90,6 +90,13 @@ impl Program {
         function.span.map_or(&[], |span| self.analysis.notes.operands(span))
     }
 
+    /// Whether `span` is that of a form whose operator the checker has found associative, in each of its instances.
+    pub fn folds_associatively(&self, span: Span) -> bool {
+        let verdicts = self.analysis.checked.program.iter().flat_map(|program| program.operators.values());
+        let at_site: Vec<_> = verdicts.filter(|verdict| verdict.span == span).collect();
+        !at_site.is_empty() && at_site.iter().all(|verdict| verdict.is_associative)
+    }
+
     pub fn tidier(&self) -> Tidier<'_> {
         Tidier::new(&self.analysis.notes, self.has_f32)
     }

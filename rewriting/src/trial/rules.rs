@@ -4,6 +4,7 @@
 use rustc_hash::FxHashMap;
 use scl_lang::check::DISTRIBUTES;
 use scl_lang::data::Data;
+use scl_lang::operators::ASSOCIATIVE;
 use scl_lang::types::Type;
 
 use super::bench::{Bench, Equation};
@@ -95,7 +96,7 @@ impl Trial<'_> {
 
     /// The ways to extend `setting` by the arguments of a law.
     fn satisfying(&self, setting: &Setting, condition: &Claim) -> Vec<Setting> {
-        if [CANNOT_FAIL, HAS_LOOP].contains(&condition.property.as_str()) {
+        if [ASSOCIATIVE, CANNOT_FAIL, HAS_LOOP].contains(&condition.property.as_str()) {
             return vec![setting.clone()];
         }
         let is_tried = condition.property == DISTRIBUTES;

@@ -196,11 +196,11 @@ impl<'a> Checker<'a> {
         let Array { expr: array, element, .. } = array;
         if !self.converts(&neutral, &element) {
             let message = format!(
-                "the neutral element is {}, but the elements are {}",
+                "the start is {}, but the elements are {}",
                 describe(&neutral.ty),
                 describe(&element)
             );
-            let help = "the elements, the neutral element and the result have one type";
+            let help = "the elements, the start and the result have one type";
             return Err(Diagnostic::error(neutral.span, message).help(help).into());
         }
         let neutral = self.coerce(neutral, &element)?;
@@ -226,7 +226,7 @@ impl<'a> Checker<'a> {
         let Some(neutral) = neutral(op, &element, span) else {
             let help = match element {
                 Type::BOOL => "count with `map(xs, |x| if x { 1 } else { 0 })`, or use `any` or `all`",
-                _ => "for other elements, write `reduce(xs, neutral, op)`",
+                _ => "for other elements, write `reduce(xs, start, op)`",
             };
             return Err(expected("an array or a grid of numbers", &array).help(help).into());
         };

@@ -35,6 +35,7 @@ use std::path::PathBuf;
 
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::kernel;
+use crate::operators::judge;
 use crate::source::{FileId, Sources};
 use crate::tree::Program;
 use checker::Checker;
@@ -104,6 +105,11 @@ fn check_noting(request: &Request, notes: Option<Notes>) -> Analysis {
     }
     if diagnostics.is_empty() {
         diagnostics = kernel::compile(&sources, &mut program);
+    }
+    if !has_error(&diagnostics) {
+        let (verdicts, errors) = judge(&program, &sources);
+        program.operators = verdicts;
+        diagnostics.extend(errors);
     }
     let program = (!has_error(&diagnostics)).then_some(program);
     Analysis {

@@ -7,15 +7,18 @@ use super::checker::{Checker, Checking, Role};
 use super::free_names::free_names;
 use super::names::all_distinct;
 use super::suggest::counted;
+use super::values::Code;
 use crate::diagnostic::Diagnostic;
+use crate::source::Span;
 use crate::syntax::ast::{self, Claim};
 
 /// The one property with a fixed meaning. It relates two operators.
 pub const DISTRIBUTES: &str = "distributes";
 
 impl<'a> Checker<'a> {
-    pub fn check_laws_and_rules(&mut self) {
-        let mut first_claims = FxHashMap::default();
+    /// Gives [`Program::laws`](crate::tree::Program::laws).
+    pub fn check_laws_and_rules(&mut self) -> Vec<(String, Span)> {
+        let (mut first_claims, mut laws) = (FxHashMap::default(), Vec::new());
         for (item, _) in self.modules.files.values().flat_map(|module| module.items()) {
             let (rule, claims) = match item {
                 ast::Item::Law(claim) => (None, std::slice::from_ref(claim)),
@@ -27,11 +30,21 @@ impl<'a> Checker<'a> {
                 for claim in claims {
                     let first = *first_claims.entry(&claim.property.text).or_insert(claim);
                     let outcome = this.claim(claim, first);
-                    this.report(outcome);
+                    if this.report(outcome).is_some() && rule.is_none() {
+                        laws.extend(this.subject(claim).map(|span| (claim.property.text.clone(), span)));
+                    }
                 }
                 Ok(())
             });
         }
+        laws
+    }
+
+    /// The span of the skeleton or kernel that is a claim's only argument.
+    fn subject(&mut self, claim: &'a Claim) -> Option<Span> {
+        let [only] = &claim.args[..] else { return None };
+        let Code::Routine(id) = self.value(only).ok()?.into_function().ok()?.kind.code else { return None };
+        Some(self.routines[id.0].ast.name.span)
     }
 
     /// Leaves the rule's parameters bound.

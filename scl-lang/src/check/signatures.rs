@@ -176,7 +176,8 @@ impl<'a> Checker<'a> {
                     Mode::Out(self.each(extents, |this, extent| this.expr_as(extent, &Type::INT))?)
                 }
             };
-            params.push(ExternParam { ty: self.extern_param_type(param)?, mode });
+            let name = if let ast::Pattern::Name(name) = &param.pattern { &name.text } else { "unused" };
+            params.push(ExternParam { name: name.into(), ty: self.extern_param_type(param)?, mode });
         }
         let result = routine.result.as_ref().map(|ty| self.resolve_type(ty)).transpose()?;
         Ok(Extern {

@@ -50,12 +50,23 @@ impl<'a> Checker<'a> {
         let externs = std::mem::take(&mut self.externs);
         let notes = self.notes.take().unwrap_or_default();
         self.check_uncalled();
-        self.check_laws_and_rules();
+        let (laws, operators) = (self.check_laws_and_rules(), Default::default());
         self.errors.sort_by_key(|error| error.span);
         let body = Block { stmts, result: None };
         let locals = self.frame.locals;
         (
-            Program { functions, kernels, externs, inputs, outputs, locals, body, reproducible: false },
+            Program {
+                functions,
+                kernels,
+                externs,
+                inputs,
+                outputs,
+                locals,
+                body,
+                laws,
+                operators,
+                reproducible: false,
+            },
             self.errors,
             notes,
         )

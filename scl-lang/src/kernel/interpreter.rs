@@ -13,13 +13,10 @@ use crate::fault::{DEPTH_LIMIT, Fault, FaultKind};
 use crate::reference::leaves::split_leaves;
 use crate::scalar::Scalar;
 use crate::source::{Site, Sources, Span};
+use crate::stack::{STACK_GROWTH, STACK_MARGIN};
 use crate::tree::{KernelId, Program};
 use crate::types::Type;
 
-/// A call that finds less stack than this left continues on a new one, so any thread can recurse to the
-/// limit.
-const STACK_MARGIN: usize = 1 << 20;
-const STACK_GROWTH: usize = 32 << 20;
 /// How much of an ill-typed value a message shows.
 const SHOWN_CHARACTERS: usize = 60;
 

@@ -15,8 +15,9 @@ pub struct Point {
 }
 
 /// What the body of a pass adds to the pass itself.
-#[derive(Default)]
 pub struct Outlets {
+    /// Of the pass.
+    size: Atom,
     sinks: Vec<Sink>,
     results: Vec<Var>,
     uneven: bool,
@@ -48,14 +49,14 @@ impl Lowerer<'_> {
                 extents.iter().map(axis).map(|axis| (axis, Atom::from(axis.index))).unzip()
             }
         };
-        let mut outlets = Outlets::default();
+        let mut outlets = Outlets { size, sinks: Vec::new(), results: Vec::new(), uneven: false };
         let nested = std::mem::replace(&mut self.context.nested, true);
         self.open.push(Vec::new());
         let point = Point { flat: index.into(), indices };
         let result = self.with_crew(self.context.crew.in_pass(), |this| body(this, &point, &mut outlets));
         let body = Block { stmts: self.open.pop().unwrap_or_default(), yields: Vec::new() };
         self.context.nested = nested;
-        let Outlets { sinks, results, uneven } = outlets;
+        let Outlets { sinks, results, uneven, .. } = outlets;
         let pass = Pass {
             size,
             index,
@@ -77,6 +78,7 @@ impl Lowerer<'_> {
         let mut results = Vec::new();
         if matches!(kind, SinkKind::Append(_)) {
             results.push(self.fresh_int());
+            self.counted.insert(results[0].into());
         }
         for &value in &values {
             let ty = self.vars.type_of(value);
@@ -110,6 +112,7 @@ impl Lowerer<'_> {
 
     /// The offsets of rows that have one `length` per point.
     pub fn put_length(&mut self, outlets: &mut Outlets, length: Atom) -> Var {
+        self.check_row(length, outlets.size);
         let sum = Operator::of(Binary::Add, ZERO, &mut self.vars, self.context.site);
         self.put(outlets, SinkKind::Scan(sum), vec![length])[0]
     }

@@ -9,6 +9,9 @@ use crate::scalar::{Binary, Scalar, Unary};
 use crate::simplify::fold;
 use crate::types::{ScalarType, Type};
 
+/// So many arrays of this length that an int cannot count their elements fit in no memory.
+const SHORT: i64 = 1 << 20;
+
 impl Lowerer<'_> {
     pub fn fresh(&mut self, types: impl IntoIterator<Item = LeafType>) -> Vec<Var> {
         types.into_iter().map(|ty| self.vars.add(ty, None)).collect()
@@ -140,6 +143,27 @@ impl Lowerer<'_> {
         let holds = self.binary(Binary::Or, empty, fits);
         let cells = if extents.len() == 1 { extents[0] } else { Atom::int(i64::MAX) };
         self.check(holds, FaultKind::OutOfMemory, &[cells]);
+    }
+
+    /// The length of two arrays end to end. If nothing reads their elements, no lack of memory would stop it from
+    /// wrapping around.
+    pub fn joint_length(&mut self, a: Atom, b: Atom) -> Atom {
+        let sum = self.add(a, b);
+        // Reaching the limit an element at a time would take for ever.
+        if ![a, b].iter().any(|length| length.as_int().is_some_and(|length| length <= SHORT)) {
+            let fits = self.at_most(sum, Atom::int(Pass::MOST_POINTS));
+            self.check(fits, FaultKind::OutOfMemory, &[sum]);
+        }
+        sum
+    }
+
+    /// Checks that `count` rows of this `length` could lie end to end.
+    pub fn check_row(&mut self, length: Atom, count: Atom) {
+        if length.as_int().is_none_or(|length| length > SHORT) && !self.counted.contains(&length) {
+            let room = self.binary(Binary::Div, Atom::int(4 * Pass::MOST_POINTS), count);
+            let fits = self.at_most(length, room);
+            self.check(fits, FaultKind::OutOfMemory, &[length]);
+        }
     }
 
     /// Some value of this type: zeros and empty arrays.

@@ -6,8 +6,8 @@ use super::collect::Point;
 use super::crew::Crew;
 use super::flow::Flow;
 use super::survey::form_operands;
-use super::value::{Array, ONE, Passing, TRUE, Value, holds_arrays};
-use crate::ir::{Atom, Op, SinkKind, Var};
+use super::value::{Array, TRUE, Value};
+use crate::ir::{Atom, Op};
 use crate::scalar::Binary;
 use crate::tree::{Dealing, ExprKind, Form};
 use crate::types::Type;
@@ -87,51 +87,6 @@ impl<'a> Lowerer<'a> {
             let mut args = if indexed { indices(point) } else { Vec::new() };
             args.extend(arrays.iter().map(|array| this.cell(array, point)));
             this.invoke(f, args)
-        })
-    }
-
-    fn reduce(&mut self, array: &Array, neutral: &Value, op: &Callable) -> Value {
-        if self.folds_by_tree(&array.element) {
-            return self.reduce_by_tree(array, neutral, op);
-        }
-        if holds_arrays(&array.element) {
-            return self.fold_points(&array.extents, neutral.clone(), |this, point, total| {
-                let element = this.cell(array, point);
-                this.invoke(op, [total, element])
-            });
-        }
-        let operator = self.operator(neutral, |this, operands| this.invoke(op, operands));
-        Passing::Leaves.value(&array.element, &self.drain(array, SinkKind::Reduce(operator)))
-    }
-
-    fn scan(&mut self, array: &Array, neutral: &Value, op: &Callable) -> Array {
-        if self.folds_by_tree(&array.element) {
-            return self.scan_by_tree(array, neutral, op);
-        }
-        let extents = array.extents.clone();
-        if holds_arrays(&array.element) {
-            let none = Value::Array(self.array_of(&array.element, &[]));
-            let state = Value::Fields(vec![neutral.clone(), none]);
-            let state = self.fold_points(&extents, state, |this, point, state| {
-                let (state, element) = (state.into_fields(), this.cell(array, point));
-                let total = this.invoke(op, [state[0].clone(), element]);
-                let last = this.array_of(&array.element, std::slice::from_ref(&total));
-                let prefixes = this.append_all(vec![state[1].clone().into_array(), last]);
-                Value::Fields(vec![total, Value::Array(prefixes)])
-            });
-            return Array { extents, ..state.into_fields().swap_remove(1).into_array() };
-        }
-        let operator = self.operator(neutral, |this, operands| this.invoke(op, operands));
-        let columns = self.drain(array, SinkKind::Scan(operator));
-        Array { start: ONE, ..Array::whole(array.element.clone(), columns, extents) }
-    }
-
-    /// The results of a sink that takes every element of `array`.
-    fn drain(&mut self, array: &Array, sink: SinkKind) -> Vec<Var> {
-        self.pass(&array.extents, |this, point, outlets| {
-            let element = this.cell(array, point);
-            let values = this.atoms(&element, Passing::Leaves);
-            this.put(outlets, sink, values)
         })
     }
 

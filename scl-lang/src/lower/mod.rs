@@ -11,7 +11,9 @@ mod crew;
 mod emit;
 mod expr;
 mod flow;
+mod folds;
 mod forms;
+mod isolated;
 mod layouts;
 mod loops;
 mod periodic;
@@ -36,6 +38,7 @@ use crate::types::Type;
 use calls::Instance;
 use crew::{Crew, Reaching};
 use flow::Frame;
+pub(crate) use isolated::{Isolated, Wanted, isolate};
 use survey::Node;
 use value::{Array, Passing, Value};
 
@@ -79,6 +82,8 @@ struct Lowerer<'a> {
     chosen_periodic: Vec<(Array, Atom)>,
     /// Atoms that are the length of some array wherever they are in scope, and so need no check.
     lengths: FxHashSet<Atom>,
+    /// The lengths that were counted an element at a time, and so are small.
+    counted: FxHashSet<Atom>,
     /// The leaves of each output.
     outputs: Vec<Vec<Atom>>,
     /// Those that attributes have asked for.
@@ -148,6 +153,7 @@ impl<'a> Lowerer<'a> {
             periodic: Vec::new(),
             chosen_periodic: Vec::new(),
             lengths: FxHashSet::default(),
+            counted: FxHashSet::default(),
             outputs: vec![Vec::new(); program.outputs.len()],
             layouts: Vec::new(),
             expressions: 0,

@@ -5,6 +5,7 @@ use super::calls::Callable;
 use super::crew::Crew;
 use super::value::{Array, Passing, Rows, Value, holds_arrays};
 use crate::ir::{Atom, Lambda, Op, Propagate, Var};
+use crate::operators::Grouping;
 use crate::types::Type;
 
 impl Lowerer<'_> {
@@ -15,7 +16,8 @@ impl Lowerer<'_> {
         let offers_values = *self.program.functions[send.function.0].result.fields()[1] == *ty;
         let has_team = matches!(self.context.crew, Crew::Team(_)) && !self.context.nested;
         let Type::Array { rank: 1, element: edge } = &rows.element else { return self.invoke(plain, []) };
-        if !has_team || !offers_values || holds_arrays(ty) || ty.columns().is_empty() {
+        let is_ordered = *self.grouping(merge) == Grouping::InOrder;
+        if is_ordered || !has_team || !offers_values || holds_arrays(ty) || ty.columns().is_empty() {
             return self.invoke(plain, []);
         }
         let (vertices, rows) = (start.length(), self.contiguous(rows.clone()));

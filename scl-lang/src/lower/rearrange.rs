@@ -20,7 +20,7 @@ impl Lowerer<'_> {
         }
         let mut starts = vec![ZERO];
         for (position, array) in arrays.iter().enumerate() {
-            starts.push(self.add(starts[position], array.length()));
+            starts.push(self.joint_length(starts[position], array.length()));
         }
         let whole = self
             .collect(&starts[arrays.len()..], |this, point| this.concatenated(&arrays, &starts, point.flat));

@@ -3,14 +3,16 @@
 //! | where | how |
 //! |---|---|
 //! | on one worker | A loop over the values. |
-//! | on threads, into a small target | Each thread fills a private copy, and a pass merges the copies. This regroups. |
+//! | on threads, into a small target | Each thread fills a private copy, and a pass merges the copies in order, if the operator may be regrouped. |
 //! | anywhere else | The values are grouped by index, and each target folds its own. |
 
 use super::Lowerer;
 use super::assign::Cell;
 use super::calls::Callable;
-use super::value::{Array, FALSE, ONE, Rows, TRUE, Value, ZERO, holds_arrays};
+use super::folds::Monoid;
+use super::value::{Array, FALSE, ONE, Rows, TRUE, Value, ZERO};
 use crate::ir::Atom;
+use crate::operators::Grouping;
 use crate::scalar::Binary;
 use crate::types::Type;
 
@@ -22,16 +24,36 @@ struct Updates<'u> {
     indices: &'u Array,
     values: &'u Array,
     op: &'u Callable,
+    /// If the cells hold its totals, and not values of the operator's own.
+    monoid: Option<&'u Monoid<'u>>,
 }
 
 impl Lowerer<'_> {
     pub fn scatter(&mut self, array: Array, indices: &Array, values: &Array, op: &Callable) -> Array {
         self.check_same_shape(&indices.extents, &values.extents);
-        let updates = Updates { indices, values, op };
+        let monoid = self.monoid(values, None, op);
+        let is_componentwise = matches!(self.grouping(op), Grouping::Componentwise(_));
+        let regroups = monoid.is_some() && !self.keeps_order(&array.element);
+        let monoid = monoid.as_ref().filter(|monoid| self.widens(monoid) || is_componentwise && regroups);
+        let updates = Updates { indices, values, op, monoid };
+        let Some(monoid) = monoid else { return self.scatter_into(array, updates, regroups) };
+        let totals = match self.widens(monoid) {
+            true => self.collect(&array.extents, |this, point| {
+                let cell = this.cell(&array, point);
+                this.as_total(monoid, &cell)
+            }),
+            false => Array { element: monoid.neutral.ty(&self.vars), ..array },
+        };
+        let totals = self.scatter_into(totals, updates, regroups);
+        self.results_of(monoid, totals)
+    }
+
+    fn scatter_into(&mut self, array: Array, updates: Updates, regroups: bool) -> Array {
+        let indices = updates.indices;
         if self.context.nested {
             return self.scatter_in_order(array, updates);
         }
-        if holds_arrays(&array.element) || self.keeps_order(&array.element) {
+        if !regroups {
             return self.scatter_by_groups(&array, updates);
         }
         let [_, _, threads] = self.team();
@@ -46,25 +68,38 @@ impl Lowerer<'_> {
         scattered.into_array()
     }
 
-    fn scatter_in_order(&mut self, array: Array, Updates { indices, values, op }: Updates) -> Array {
+    /// What value number `source` adds to its cell.
+    fn update(&mut self, updates: Updates, source: Atom) -> Value {
+        let value = self.nth(updates.values, source);
+        updates.monoid.map_or(value.clone(), |monoid| self.lift(monoid, value))
+    }
+
+    fn combine(&mut self, updates: Updates, operands: [Value; 2]) -> Value {
+        match updates.monoid {
+            Some(monoid) => self.join(monoid, operands),
+            None => self.invoke(updates.op, operands),
+        }
+    }
+
+    fn scatter_in_order(&mut self, array: Array, updates: Updates) -> Array {
         let array = self.owned(array);
-        self.fold_columns(indices.length(), array, |this, source, array| {
-            let (index, value) = (this.nth(indices, source).scalar(), this.nth(values, source));
-            this.update_cell(array, index, |this, old| this.invoke(op, [old, value]))
+        self.fold_columns(updates.indices.length(), array, |this, source, array| {
+            let (index, value) = (this.nth(updates.indices, source).scalar(), this.update(updates, source));
+            this.update_cell(array, index, |this, old| this.combine(updates, [old, value]))
         })
     }
 
     /// Each target folds its own values in source order, so the targets are independent.
-    fn scatter_by_groups(&mut self, array: &Array, Updates { indices, values, op }: Updates) -> Array {
-        let (offsets, members) = self.group(indices, array.length());
+    fn scatter_by_groups(&mut self, array: &Array, updates: Updates) -> Array {
+        let (offsets, members) = self.group(updates.indices, array.length());
         self.collect(&array.extents, |this, point| {
             let old = this.cell(array, point);
             let (start, count) = this.items_of(offsets, point.flat, ONE);
             this.fold(count, old, |this, counter, total| {
                 let position = this.add(start, counter);
                 let member = this.load(members, position);
-                let value = this.nth(values, member);
-                this.invoke(op, [total, value])
+                let value = this.update(updates, member);
+                this.combine(updates, [total, value])
             })
         })
     }
@@ -89,7 +124,7 @@ impl Lowerer<'_> {
                 let start = this.binary(Binary::Mul, block, cells);
                 let position = this.add(start, point.flat);
                 let (touched, part) = split(this.element(&private_type(array), items, position));
-                this.either(touched, |this| this.invoke(updates.op, [total.clone(), part]), |_| total.clone())
+                this.either(touched, |this| this.combine(updates, [total.clone(), part]), |_| total.clone())
             })
         })
     }
@@ -111,10 +146,10 @@ impl Lowerer<'_> {
     }
 
     fn add_to_private(&mut self, totals: &Array, updates: Updates, source: Atom) -> Value {
-        let (index, value) = (self.nth(updates.indices, source).scalar(), self.nth(updates.values, source));
+        let (index, value) = (self.nth(updates.indices, source).scalar(), self.update(updates, source));
         self.update_cell(totals, index, |this, old| {
             let (touched, total) = split(old);
-            let combine = |this: &mut Self| this.invoke(updates.op, [total, value.clone()]);
+            let combine = |this: &mut Self| this.combine(updates, [total, value.clone()]);
             Value::Fields(vec![Value::Scalar(TRUE), this.either(touched, combine, |_| value.clone())])
         })
     }
@@ -132,7 +167,7 @@ impl Lowerer<'_> {
     }
 
     /// The columns of `array`, with the cell at `index` replaced by what `update` makes of it.
-    fn update_cell(
+    pub fn update_cell(
         &mut self,
         array: &Array,
         index: Atom,

@@ -43,7 +43,7 @@ impl Lowerer<'_> {
             if rows.len() > 1 {
                 items = self.append(element, &items, end, run);
             }
-            end = self.add(end, run.count);
+            end = if rows.len() > 1 { self.joint_length(end, run.count) } else { self.add(end, run.count) };
             offsets.push(end);
         }
         let mut columns = vec![self.literal(ScalarType::Int, offsets)];
@@ -61,7 +61,7 @@ impl Lowerer<'_> {
         for source in &sources {
             let (end, run) = (self.add(all.start, all.length()), self.run_of(source));
             all.columns = self.append(&all.element, &all.columns, end, run);
-            all.extents = vec![self.add(all.length(), run.count)];
+            all.extents = vec![self.joint_length(all.length(), run.count)];
         }
         all
     }

@@ -157,7 +157,7 @@ impl<'a> Node<'a> {
     }
 
     /// Itself and everything in it, in no particular order.
-    fn descendants(self) -> impl Iterator<Item = Node<'a>> {
+    pub fn descendants(self) -> impl Iterator<Item = Node<'a>> {
         let mut pending = vec![self];
         std::iter::from_fn(move || pending.pop().inspect(|node| pending.extend(node.children())))
     }

@@ -4,8 +4,8 @@
 //! a team cuts those passes, it cannot regroup anything.
 
 use super::Lowerer;
-use super::calls::Callable;
-use super::value::{Array, FALSE, ONE, Passing, Value, ZERO, holds_arrays};
+use super::folds::Monoid;
+use super::value::{Array, FALSE, ONE, Passing, Value, ZERO};
 use crate::ir::{Atom, Operator, SinkKind};
 use crate::reference;
 use crate::scalar::{Binary, Scalar};
@@ -17,8 +17,16 @@ const GROUP: Atom = Atom::int(reference::GROUP as i64);
 #[derive(Clone, Copy)]
 struct Fold<'f> {
     terms: &'f Array,
-    neutral: &'f Value,
-    op: &'f Callable,
+    kind: Terms,
+    monoid: &'f Monoid<'f>,
+}
+
+#[derive(Clone, Copy)]
+enum Terms {
+    Reduced,
+    Scanned,
+    /// Those of blocks.
+    Totals,
 }
 
 impl Lowerer<'_> {
@@ -27,31 +35,30 @@ impl Lowerer<'_> {
         self.program.reproducible && element.leaves().iter().any(|leaf| leaf.scalar().is_float())
     }
 
-    /// What one point folds, and a fold of arrays, goes from left to right on every placement.
+    /// What one point folds goes from left to right on every placement.
     pub fn folds_by_tree(&self, element: &Type) -> bool {
-        self.keeps_order(element) && !self.context.at_point && !holds_arrays(element)
+        self.keeps_order(element) && !self.context.at_point
     }
 
     /// A single block is folded by the last pass itself, which leaves the first one without points.
-    pub fn reduce_by_tree(&mut self, array: &Array, neutral: &Value, op: &Callable) -> Value {
+    pub fn reduce_by_tree(&mut self, array: &Array, monoid: &Monoid) -> Value {
         let terms = &self.flatten(array.clone());
-        let fold = Fold { terms, neutral, op };
+        let fold = Fold { terms, kind: Terms::Reduced, monoid };
         let (several, blocks) = (self.less(BLOCK, terms.length()), self.blocks(terms));
         let (blocks, direct) =
             (self.select(several, blocks, ZERO), self.select(several, ZERO, terms.length()));
         let totals = self.block_totals(fold, blocks);
-        self.on_one_worker(&terms.element, |this| {
+        self.on_one_worker(&totals.element, |this| {
             let total = this.stretch_total(fold, ZERO, direct);
-            this.in_order(Fold { terms: &totals, ..fold }, total, ZERO, blocks)
+            this.in_order(Fold { terms: &totals, kind: Terms::Totals, monoid }, total, ZERO, blocks)
         })
     }
 
-    pub fn scan_by_tree(&mut self, array: &Array, neutral: &Value, op: &Callable) -> Array {
+    pub fn scan_by_tree(&mut self, array: &Array, monoid: &Monoid) -> Array {
         let terms = &self.flatten(array.clone());
-        let (fold, blocks) = (Fold { terms, neutral, op }, self.blocks(terms));
-        let totals = self.block_totals(fold, blocks);
-        let carries =
-            self.running(ONE, Fold { terms: &totals, ..fold }, false, |_, _| (neutral.clone(), ZERO, blocks));
+        let (fold, blocks) = (Fold { terms, kind: Terms::Scanned, monoid }, self.blocks(terms));
+        let totals = Fold { terms: &self.block_totals(fold, blocks), kind: Terms::Totals, monoid };
+        let carries = self.running(ONE, totals, false, |_, _| (monoid.neutral.clone(), ZERO, blocks));
         let prefixes = self.running(blocks, fold, true, |this, block| {
             let (first, count) = this.span_of(terms, block);
             (this.nth(&carries, block), first, count)
@@ -80,13 +87,12 @@ impl Lowerer<'_> {
 
     fn stretch_total(&mut self, fold: Fold, first: Atom, count: Atom) -> Value {
         let groups = self.binary(Binary::Div, count, GROUP);
-        let total = self.fold(groups, fold.neutral.clone(), |this, group, total| {
+        let total = self.fold(groups, fold.monoid.neutral.clone(), |this, group, total| {
             let start = this.binary(Binary::Mul, group, GROUP);
             let start = this.add(first, start);
-            let (head, second, others) =
-                (this.nth(fold.terms, start), this.add(start, ONE), this.sub(GROUP, ONE));
+            let (head, second, others) = (this.term(fold, start), this.add(start, ONE), this.sub(GROUP, ONE));
             let group = this.in_order(fold, head, second, others);
-            this.invoke(fold.op, [total, group])
+            this.join(fold.monoid, [total, group])
         });
         let grouped = self.binary(Binary::Mul, groups, GROUP);
         let (start, left) = (self.add(first, grouped), self.binary(Binary::Rem, count, GROUP));
@@ -99,8 +105,17 @@ impl Lowerer<'_> {
 
     fn with_term(&mut self, fold: Fold, total: Value, first: Atom, step: Atom) -> Value {
         let index = self.add(first, step);
+        let term = self.term(fold, index);
+        self.join(fold.monoid, [total, term])
+    }
+
+    fn term(&mut self, fold: Fold, index: Atom) -> Value {
         let term = self.nth(fold.terms, index);
-        self.invoke(fold.op, [total, term])
+        match fold.kind {
+            Terms::Reduced => self.lift(fold.monoid, term),
+            Terms::Scanned => self.lift_at(fold.monoid, term, index),
+            Terms::Totals => term,
+        }
     }
 
     /// The totals after each term, or else before it. Each of `points` takes the stretch of terms that `stretch` gives:
@@ -122,7 +137,7 @@ impl Lowerer<'_> {
                 after
             });
         });
-        Array::whole(fold.terms.element.clone(), appended[1..].to_vec(), fold.terms.extents.clone())
+        Array::whole(fold.monoid.neutral.ty(&self.vars), appended[1..].to_vec(), fold.terms.extents.clone())
     }
 
     /// A pass of one point, which unlike a sequential step can stay on a device or in a crew of threads. Each scalar

@@ -9,6 +9,7 @@ use crate::data::Leaf;
 use crate::fault::{DEPTH_LIMIT, FaultKind};
 use crate::scalar::Scalar;
 use crate::source::Span;
+use crate::stack::{STACK_GROWTH, STACK_MARGIN};
 use crate::tree::{Body, Closure, Expr, ExternId, Function, FunctionId, KernelId, Mode};
 use crate::types::Type;
 
@@ -45,7 +46,8 @@ impl Machine<'_> {
         self.stack.resize(frame + function.locals.len(), UNSET);
         let caller = (mem::replace(&mut self.frame, frame), mem::replace(&mut self.locals, &function.locals));
         self.open_calls[id.0] += 1;
-        let outcome = self.body(function, span);
+        // Under a limit on its addresses, the thread's own stack may be small.
+        let outcome = stacker::maybe_grow(STACK_MARGIN, STACK_GROWTH, || self.body(function, span));
         self.open_calls[id.0] -= 1;
         (self.frame, self.locals) = caller;
         self.stack.truncate(frame);

@@ -95,14 +95,11 @@ impl Machine<'_> {
     }
 
     fn scatter(&mut self, [array, indices, values]: [&Expr; 3], op: &Closure, span: Span) -> Outcome {
-        let mut cells: Vec<_> = self.array(array)?.iter().cloned().collect();
-        let (indices, values, op) = (self.array(indices)?, self.array(values)?, self.bind(op, span)?);
+        let cells: Vec<_> = self.array(array)?.iter().cloned().collect();
+        let (indices, values, count) = (self.array(indices)?, self.array(values)?, cells.len());
         same_extents(indices.extents(), values.extents(), span)?;
-        for (index, value) in indices.iter().zip(values.iter()) {
-            let at = position(index.scalar().to_int(), cells.len(), span)?;
-            cells[at] = self.apply(&op, [cells[at].clone(), value.clone()])?;
-        }
-        Ok(Value::list(cells))
+        let target = |source| position(indices.get(source).scalar().to_int(), count, span);
+        self.scatter_into(cells, (&values, target), op, span).map(Value::list)
     }
 
     fn group_by(&mut self, array: &Expr, groups: &Expr, key: &Closure, span: Span) -> Outcome {

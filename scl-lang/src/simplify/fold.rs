@@ -2,6 +2,7 @@
 //! change, NaN and the sign of zero included.
 
 use crate::ir::{Atom, Op};
+use crate::operators::identity;
 use crate::scalar::{Binary, Scalar};
 
 /// The atom that `op` always gives, if that is plain from its operands.
@@ -32,6 +33,7 @@ fn with_constant(op: Binary, a: Atom, b: Scalar) -> Option<Atom> {
             Some(Atom::Const(b))
         }
         (Rem, Scalar::Int(1)) => Some(Atom::int(0)),
+        (Add | Min | Max | And, _) if b == identity(op, b.ty()) => Some(a),
         _ => None,
     }
 }

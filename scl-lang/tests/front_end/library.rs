@@ -28,7 +28,7 @@ fn propagate_reaches_a_fixed_point() {
         "[0.0, 2.0, 1.0, 9.0]",
     );
     let by_tuples = "propagate(G.rows, [(0, 0), (9, 0), (9, 0), (9, 0)], [0], |v, e| v + (1, 2),
-        |a, b| if b.0 < a.0 { b } else { a })";
+        |a, b| if b.0 < a.0 || b.0 == a.0 && b.1 < a.1 { b } else { a })";
     gives(graph, by_tuples, "[(0, 0), (1, 2), (1, 2), (9, 0)]");
     gives(
         graph,

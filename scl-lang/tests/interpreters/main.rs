@@ -2,6 +2,7 @@
 
 mod kernel_errors;
 mod kernels;
+mod operators;
 mod reference;
 
 use scl_lang::check::{Checked, Request, check};

@@ -97,7 +97,8 @@ impl Generator {
     }
 
     fn scattered(&mut self, element: &Ty) -> String {
-        let op = self.pick(&["max", "min", "add", "add"][..if *element == Ty::Int { 4 } else { 2 }]);
+        let on_ints = self.int_operator().split_once(", ").map_or("add", |(_, op)| op);
+        let op = if *element == Ty::Int { on_ints } else { self.pick(&["max", "min", "|old, new| new"]) };
         self.with_value(&element.list(), |this, xs| {
             let indices = this.indices_into(xs);
             this.naming(indices, |this, indices| {

@@ -3,15 +3,26 @@
 use super::Generator;
 use super::types::Ty;
 
-/// Associative operators on ints, each after its neutral element. The last two do not commute.
-const INT_OPERATORS: [&str; 7] = [
+/// Operators on ints, each after a start.
+const INT_OPERATORS: [&str; 15] = [
     "0, add",
     "1, mul",
     "INT_MIN, max",
     "INT_MAX, min",
     "0, |a, b| a ^ b",
+    // These do not commute.
     "0, |a, b| if b != 0 { b } else { a }",
     "0, |a, b| if a != 0 { a } else { b }",
+    // The start is not neutral.
+    "7, add",
+    "2, |a, b| a + b + a * b",
+    // These are not associative.
+    "3, |t, x| t - x * x",
+    "0, |k, x| if x % 3 == 0 { k + 1 } else { k }",
+    "1, |h, x| 31 * h + x",
+    "0, |t, x| min(t + x, 50)",
+    "5, |t, x| x - t / 2",
+    "0, |t, x| if t > 100 { x } else { t + x }",
 ];
 /// Composes maps `x -> a x + b`, which depends on the position of every one.
 pub const COMPOSE: &str = "(1, 0), |f, g| (f.0 * g.0, f.1 * g.0 + g.1)";
@@ -88,7 +99,7 @@ impl Generator {
         }
     }
 
-    /// A neutral element and its operator, as two arguments.
+    /// A start and its operator, as two arguments.
     pub fn int_operator(&mut self) -> &'static str {
         self.pick(&INT_OPERATORS)
     }

@@ -1,0 +1,299 @@
+//! Decides how the operator of each `reduce`, `scan`, `scatter` and `propagate` may be regrouped.
+//!
+//! A form means what it computes in order. It is cut into parts only if its operator is proved to allow that, or
+//! stands a trial on seeded values, or a law says so. The verdicts are the same on every placement.
+
+mod componentwise;
+mod evaluate;
+mod samples;
+mod trial;
+
+use rustc_hash::FxHashMap;
+
+use crate::diagnostic::Diagnostic;
+use crate::ir::{self, Op};
+use crate::lower::survey::{self, Node};
+use crate::lower::{Isolated, Wanted, isolate};
+use crate::scalar::{Binary, Scalar};
+use crate::source::{Sources, Span};
+use crate::tree::{Body, Closure, Expr, ExprKind, Form, FunctionId, LocalId, Program};
+use crate::types::{ScalarType, Type};
+use trial::{Outcome, Property, Trial};
+
+pub const ASSOCIATIVE: &str = "associative";
+const COMMUTATIVE: &str = "commutative";
+const IDEMPOTENT: &str = "idempotent";
+
+/// By the function of the operator and the span of the form, whose start bears on it too.
+pub type Verdicts = FxHashMap<(FunctionId, Span), Verdict>;
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    /// Where the user has written the form.
+    pub span: Span,
+    pub grouping: Grouping,
+    pub is_associative: bool,
+    /// Why, in words. It is empty for an operator that is plainly associative, such as `add`.
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Grouping {
+    /// Each scalar `t` of the total becomes `t ⊕ g(x)`, with a built-in `⊕`. So `g(x)` is what the operator makes of
+    /// `x` and the [`identity`] of each `⊕`, and those results may combine in any order.
+    Componentwise(Vec<Binary>),
+    /// Each part may begin with the form's own start, and the operator joins the parts.
+    Seeded,
+    /// Each part begins with its first element.
+    Associative,
+    InOrder,
+}
+
+/// The value that `op` leaves every other value of its type as it is by, bit for bit.
+pub fn identity(op: Binary, ty: ScalarType) -> Scalar {
+    let (int, float) = match op {
+        Binary::Mul => (1, 1.0),
+        Binary::Min => (i64::MAX, f64::INFINITY),
+        Binary::Max => (i64::MIN, f64::NEG_INFINITY),
+        Binary::And => (-1, 0.0),
+        _ => (0, -0.0),
+    };
+    match ty {
+        ScalarType::Int => Scalar::Int(int),
+        ScalarType::F64 => Scalar::F64(float),
+        ScalarType::F32 => Scalar::F32(float as f32),
+        ScalarType::Bool => Scalar::Bool(int != 0),
+    }
+}
+
+/// The type in which totals of `ty` are kept. A running total in `f32` stops growing at 2²⁴ times its terms.
+pub fn total_type(op: Binary, ty: ScalarType) -> ScalarType {
+    if (op, ty) == (Binary::Add, ScalarType::F32) { ScalarType::F64 } else { ty }
+}
+
+impl Program {
+    pub fn grouping(&self, op: FunctionId, form: Span) -> &Grouping {
+        self.operators.get(&(op, form)).map_or(&Grouping::InOrder, |verdict| &verdict.grouping)
+    }
+}
+
+/// A form with an operator.
+struct Use<'p> {
+    span: Span,
+    op: &'p Closure,
+    /// Of a `reduce` or a `scan`.
+    start: Option<&'p Expr>,
+    /// Of a `propagate`.
+    send: Option<&'p Closure>,
+}
+
+/// The errors are those of each `propagate` that has no single result.
+pub fn judge(program: &Program, sources: &Sources) -> (Verdicts, Vec<Diagnostic>) {
+    let (mut verdicts, mut open, mut errors) = (Verdicts::default(), Vec::new(), Vec::new());
+    for found in all_code(program).filter_map(Use::of) {
+        match plain_operation(program, found.op.function).filter(|_| found.send.is_none()) {
+            Some(op) => {
+                let (grouping, reason) = (Grouping::Componentwise(vec![op]), String::new());
+                let verdict = Verdict { span: found.span, grouping, is_associative: true, reason };
+                verdicts.insert((found.op.function, found.span), verdict);
+            }
+            None if holds_arrays(&program.functions[found.op.function.0].result) => {}
+            None => open.push(found),
+        }
+    }
+    if open.is_empty() {
+        return (verdicts, errors);
+    }
+    let (code, isolated) = isolate(program, sources, open.iter().flat_map(Use::wanted).collect());
+    let mut isolated = isolated.iter();
+    for found in open {
+        let mut next = || isolated.next().expect("bug in spp: an operator was not lowered");
+        let judge = Judge { program, code: &code, found: &found, op: next() };
+        let verdict = match found.send {
+            Some(_) => judge.propagation(next()),
+            None => Ok(judge.fold()),
+        };
+        match verdict {
+            Ok(verdict) => drop(verdicts.insert((found.op.function, found.span), verdict)),
+            Err(error) => errors.push(error),
+        }
+    }
+    (verdicts, errors)
+}
+
+impl<'p> Use<'p> {
+    fn of(node: Node<'p>) -> Option<Use<'p>> {
+        let Node::Expr(Expr { kind: ExprKind::Form(form), span, .. }) = node else { return None };
+        let (op, start, send) = match &**form {
+            Form::Reduce { neutral, op, .. } | Form::Scan { neutral, op, .. } => (op, Some(neutral), None),
+            Form::Scatter { op, .. } => (op, None, None),
+            Form::Propagate { merge, send, .. } => (merge, None, Some(send)),
+            _ => return None,
+        };
+        Some(Use { span: *span, op, start, send })
+    }
+
+    fn wanted(&self) -> impl Iterator<Item = Wanted<'p>> + use<'p> {
+        let send = self.send.map(|send| Wanted { function: send.function, start: None });
+        [Wanted { function: self.op.function, start: self.start }].into_iter().chain(send)
+    }
+}
+
+struct Judge<'j> {
+    program: &'j Program,
+    code: &'j ir::Program,
+    found: &'j Use<'j>,
+    op: &'j Isolated,
+}
+
+impl Judge<'_> {
+    fn fold(&self) -> Verdict {
+        let trial = Trial::new(self.code, self.op);
+        let has_law = has_law(self.program, self.found.op.function, ASSOCIATIVE);
+        let associative = trial.run(Property::Associative);
+        let is_associative = has_law || associative == Outcome::Stands;
+        let verdict = |grouping, reason: &str| Verdict {
+            span: self.found.span,
+            grouping,
+            is_associative,
+            reason: reason.into(),
+        };
+        if let Some(ops) = componentwise::prove(self.code, self.op) {
+            let reason = if is_associative { "" } else { "its operator has the form t op g(x)" };
+            return verdict(Grouping::Componentwise(ops), reason);
+        }
+        match associative {
+            _ if self.found.start.is_some() && trial.run(Property::Seeded) == Outcome::Stands => {
+                verdict(Grouping::Seeded, "in a trial, parts that began with its start joined to the whole")
+            }
+            Outcome::Stands => verdict(Grouping::Associative, "its operator was associative in a trial"),
+            _ if has_law => verdict(Grouping::Associative, "a law says that its operator is associative"),
+            Outcome::Refuted(example) => {
+                verdict(Grouping::InOrder, &format!("its operator is not associative: {example}"))
+            }
+            Outcome::Untried(why) => {
+                verdict(Grouping::InOrder, &format!("its operator cannot be tried: {why}"))
+            }
+        }
+    }
+
+    fn propagation(&self, send: &Isolated) -> Result<Verdict, Diagnostic> {
+        let (trial, mut doubt) = (Trial::new(self.code, self.op), None);
+        let (given, span) = (operator_within(self.program, self.found.op.function), self.call_site());
+        let verdict = |grouping, reason| Verdict { span, grouping, is_associative: false, reason };
+        for (name, property) in [
+            (IDEMPOTENT, Property::Idempotent),
+            (COMMUTATIVE, Property::Commutative),
+            (ASSOCIATIVE, Property::AssociativeOnNumbers),
+        ] {
+            match trial.run(property) {
+                _ if given.is_some_and(|given| has_law(self.program, given, name)) => {}
+                Outcome::Stands => {}
+                Outcome::Untried(why) => doubt = Some(format!("its operator cannot be tried: {why}")),
+                Outcome::Refuted(example) => {
+                    let message = format!("the operator of `propagate` is not {name}: {example}");
+                    return Err(Diagnostic::error(span, message).help(format!(
+                        "the result would depend on the order of the offers; use `min`, `max` or another operator that \
+                         also breaks ties or, if it is {name} on your data, name it in `law {name}(f);`"
+                    )));
+                }
+            }
+        }
+        let falls = trial.monotone(send).map(|example| format!("its `send` is not monotone: {example}"));
+        Ok(match doubt.or(falls) {
+            Some(reason) => verdict(Grouping::InOrder, reason),
+            None => verdict(Grouping::Associative, String::new()),
+        })
+    }
+
+    /// A `propagate` stands in a skeleton of the prelude. This is a call of that.
+    fn call_site(&self) -> Span {
+        let gives_op = |node: Node| node.own_callees().contains(&self.found.op.function);
+        let mut functions = self.program.functions.iter();
+        let holder = functions.position(|f| survey::nodes_of(f).flat_map(Node::descendants).any(gives_op));
+        let call = all_code(self.program).find_map(|node| match node {
+            Node::Expr(Expr { kind: ExprKind::Call(callee, _), span, .. }) if Some(callee.0) == holder => {
+                Some(*span)
+            }
+            _ => None,
+        });
+        call.unwrap_or(self.found.span)
+    }
+}
+
+fn all_code(program: &Program) -> impl Iterator<Item = Node<'_>> {
+    survey::roots(program)
+        .chain(program.functions.iter().flat_map(survey::nodes_of))
+        .flat_map(Node::descendants)
+}
+
+/// The built-in operation that `function` is, if that is associative.
+fn plain_operation(program: &Program, function: FunctionId) -> Option<Binary> {
+    let function = &program.functions[function.0];
+    let Body::Code(Expr { kind: ExprKind::Binary(op, a, b), .. }) = &function.body else { return None };
+    (componentwise::is_associative(*op) && are_operands([a, b], function.arity)).then_some(*op)
+}
+
+/// Whether these are the last two parameters, in order.
+fn are_operands(exprs: [&Expr; 2], arity: usize) -> bool {
+    let is_local =
+        |(expr, local): (&Expr, _)| matches!(expr.kind, ExprKind::Local(LocalId(own)) if own == local);
+    exprs.into_iter().zip(arity - 2..).all(is_local)
+}
+
+/// Whether a law names `function`, or one to which it only hands its operands on.
+fn has_law(program: &Program, mut function: FunctionId, property: &str) -> bool {
+    // A function that only calls itself would go on for ever.
+    for _ in 0..program.functions.len() {
+        let own = &program.functions[function.0];
+        if program.laws.iter().any(|(name, routine)| name == property && *routine == own.span) {
+            return true;
+        }
+        let Some(mut code) = survey::code_of(&own.body) else { return false };
+        while let ExprKind::Block(block) = &code.kind
+            && let ([], Some(result)) = (&block.stmts[..], &block.result)
+        {
+            code = result;
+        }
+        match &code.kind {
+            ExprKind::Call(callee, args)
+                if args.last_chunk().is_some_and(|[a, b]| are_operands([a, b], own.arity)) =>
+            {
+                function = *callee;
+            }
+            _ => return false,
+        }
+    }
+    false
+}
+
+/// The user's operator, which the prelude's `merge` calls, unless it is built in.
+fn operator_within(program: &Program, merge: FunctionId) -> Option<FunctionId> {
+    let callee = |function: FunctionId| {
+        let code = survey::nodes_of(&program.functions[function.0]).flat_map(Node::descendants);
+        code.flat_map(Node::own_callees).next()
+    };
+    let is_adapter = program.functions[merge.0].name == "adapter";
+    if is_adapter { callee(merge).and_then(callee) } else { callee(merge) }
+}
+
+fn holds_arrays(ty: &Type) -> bool {
+    ty.leaves().iter().any(|leaf| leaf.is_column())
+}
+
+/// Whether `test` holds for an operation that a call of function number `entry` may reach.
+fn reaches(code: &ir::Program, entry: usize, test: impl Fn(&Op) -> bool) -> bool {
+    reached(code, entry).any(|function| function.body.any(&mut |stmt| test(&stmt.op)))
+}
+
+fn reached(code: &ir::Program, entry: usize) -> impl Iterator<Item = &ir::Function> {
+    let (mut found, mut next) = (vec![entry], 0);
+    while let Some(&function) = found.get(next) {
+        code.functions[function].body.walk(&mut |stmt| match stmt.op {
+            Op::Call { function, .. } if !found.contains(&function) => found.push(function),
+            _ => {}
+        });
+        next += 1;
+    }
+    found.into_iter().map(|function| &code.functions[function])
+}
