@@ -11,7 +11,7 @@ use std::time::Duration;
 use spp_placement::Plan;
 use spp_placement::plan::{Step, StepId, StepKind};
 
-use crate::{codegen, native, scratch};
+use crate::{codegen, native, opencl, scratch};
 
 pub(crate) const NATIVE: &str = "native";
 const OPENCL: &str = "opencl";
@@ -35,6 +35,12 @@ pub fn uncompiled(plan: &Plan, home: &Path, device: Option<usize>) -> Vec<StepId
             .min_by_key(Vec::len)
             .unwrap_or_default(),
     }
+}
+
+/// Where to keep the list of devices. The name changes whenever the list may.
+pub fn device_list_path(home: &Path) -> PathBuf {
+    let hash = blake3::hash(opencl::device_circumstances().as_bytes());
+    home.join(OPENCL).join(format!("devices-{:.HASH_DIGITS$}.json", hash.to_hex().as_str()))
 }
 
 /// Once a day, removes what has long been unused, and the least recently used entries beyond the size limit. What was

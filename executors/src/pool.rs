@@ -11,8 +11,6 @@ use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-/// Generated code recurses on the worker's stack. Only the pages that it touches are committed.
-const STACK_BYTES: usize = 1 << 30;
 const WORKER_SPIN: Duration = Duration::from_micros(100);
 /// Longer than it takes to wake a worker, or the two would go on putting each other to sleep.
 const CALLER_SPIN: Duration = Duration::from_millis(2);
@@ -37,10 +35,17 @@ impl Pool {
     pub fn new(threads: usize, pin: Option<usize>, spin: bool) -> Pool {
         let spin_for = |time| if spin { time } else { Duration::ZERO };
         let cpu_of = |worker: usize| Some(CPUS[(pin? + worker).checked_rem(CPUS.len())?]);
+        // Generated code recurses on the worker's stack.
+        let stack = scl_lang::stack::bytes(threads);
+        #[cfg(target_env = "gnu")]
+        if scl_lang::stack::address_limit().is_some() {
+            // SAFETY: it only sets a number. Each arena of `malloc` would take 64 MiB of that limit.
+            unsafe { libc::mallopt(libc::M_ARENA_MAX, 2) };
+        }
         let spawn = |worker| {
             let mailbox = Arc::new(Mailbox::default());
             let (own, cpu, spin) = (mailbox.clone(), cpu_of(worker), spin_for(WORKER_SPIN));
-            let builder = thread::Builder::new().name(format!("worker {worker}")).stack_size(STACK_BYTES);
+            let builder = thread::Builder::new().name(format!("worker {worker}")).stack_size(stack);
             let handle = builder.spawn(move || {
                 cpu.map_or_else(unpin, |cpu| keep_to(THIS_THREAD, &[cpu]));
                 own.serve(worker, spin);

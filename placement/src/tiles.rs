@@ -5,7 +5,9 @@
 //! that fold side by side. In a grid with three axes, each plane is a product of its own.
 
 use rustc_hash::FxHashMap;
-use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var, Vars};
+use scl_lang::ir::{Atom, Block, Op, Pass, Sink, SinkKind, Stmt, Var, Vars};
+use scl_lang::scalar::{Binary, Unary};
+use scl_lang::types::ScalarType;
 
 /// A shorter fold gains nothing from tiles.
 pub const FEWEST_STEPS: i64 = 8;
@@ -36,6 +38,31 @@ pub struct TiledFold<'a> {
     /// What `own` takes from the point's row, and from its column.
     pub from_row: Vec<Var>,
     pub from_column: Vec<Var>,
+}
+
+impl TiledFold<'_> {
+    /// If it only sums `f32` into totals of `f64`, the term of each total. A tile can then sum a few steps in `f32`.
+    pub fn single_terms(&self, vars: &Vars) -> Option<Vec<Atom>> {
+        let Op::Pass(pass) = &self.stmt.op else { return None };
+        let term = |sink: &Sink| {
+            let adds = matches!(
+                sink.kind.operator()?.body.stmts[..],
+                [Stmt { op: Op::Binary(Binary::Add, ..), .. }]
+            );
+            let wide = pass.written(sink.name)?.var().filter(|_| adds && sink.kind.result_count() == 1)?;
+            match self.own.iter().find(|stmt| stmt.results == [wide])?.op {
+                Op::Unary(Unary::Convert(ScalarType::F64), term)
+                    if vars.type_of(term).scalar() == ScalarType::F32 =>
+                {
+                    Some(term)
+                }
+                _ => None,
+            }
+        };
+        let mut puts = 0;
+        pass.body.walk(&mut |stmt| puts += usize::from(matches!(stmt.op, Op::Put { .. })));
+        pass.sinks.iter().map(term).collect::<Option<_>>().filter(|_| puts == pass.sinks.len())
+    }
 }
 
 /// The folds of `pass` that can run in tiles, in order.

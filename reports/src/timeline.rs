@@ -88,6 +88,22 @@ fn complete(process: usize, thread: usize, slice: &Slice) -> Value {
     let [start, end] = [slice.start, slice.end].map(|seconds| (seconds * 1e9).round());
     json!({
         "ph": "X", "name": slice.name, "cat": slice.category, "pid": process, "tid": thread,
-        "ts": start / 1e3, "dur": (end - start) / 1e3, "args": slice.details,
+        "ts": microseconds(start), "dur": microseconds(end - start), "args": slice.details,
     })
+}
+
+/// A viewer gets the same whole `nanoseconds` back, whether it rounds a thousand times this or truncates it.
+fn microseconds(nanoseconds: f64) -> f64 {
+    let nearest = nanoseconds / 1e3;
+    if nearest * 1e3 < nanoseconds { nearest.next_up() } else { nearest }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_viewer_that_truncates_gets_every_nanosecond_back() {
+        for nanoseconds in (0..2_000_000).chain(1 << 45..(1 << 45) + 1000).map(|count: u64| count as f64) {
+            assert_eq!((super::microseconds(nanoseconds) * 1e3).trunc(), nanoseconds);
+        }
+    }
 }

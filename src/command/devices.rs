@@ -16,9 +16,7 @@ pub fn listing() -> String {
             rows.extend(
                 devices.iter().enumerate().map(|(k, device)| (format!("opencl:{k}"), describe(device))),
             );
-            rows.extend(
-                spp_executors::unregistered_drivers().into_iter().map(|line| ("opencl".into(), line)),
-            );
+            rows.extend(spp_executors::unusable_drivers().into_iter().map(|line| ("opencl".into(), line)));
         }
         Err(why) => rows.push(("opencl".into(), why.to_string())),
     }

@@ -1,7 +1,7 @@
 //! Early ends: a signal, a panic, or a run that cannot be wound up. Each gives one message at most, and leaves no
 //! process and no unfinished file behind.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 use std::{fs, io, process, thread};
@@ -16,7 +16,10 @@ use super::terminal;
 use crate::{Error, Runner};
 
 /// How long child processes have to end by themselves.
-const GRACE: Duration = Duration::from_secs(3);
+const GRACE: Duration = Duration::from_secs(4);
+
+/// The process id of the latest launcher.
+static LAUNCHER: AtomicU32 = AtomicU32::new(0);
 
 /// The signal handler itself sets it, so it is set before this process can see a child die of the same Ctrl-C.
 static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -28,13 +31,17 @@ pub fn guarded_runner(
     is_users: bool,
 ) -> Result<Runner, Error> {
     let say = last_words.clone();
-    World::end_on_panic(move |panic| {
-        say(Error::Machine(format!("spp has a bug; please report it with your program. It {panic}").into()))
-    });
+    World::end_on_failure(move |message| say(Error::Machine(message.into())));
     let runner = Runner::new(|line| terminal::tell(&format!("{line}\n")), Arc::new(last_words))?;
     watch_signals(is_users && runner.launched_ranks().is_none())
         .map_err(Error::system("watch for signals"))?;
     Ok(runner)
+}
+
+/// A terminal sends Ctrl-C to a launcher too, and at a second signal Open MPI's ends without removing its shared
+/// memory. So it first gets time to end by itself, as it does once its ranks have.
+pub fn let_clean_up(launcher: &process::Child) {
+    LAUNCHER.store(launcher.id(), Ordering::SeqCst);
 }
 
 /// Never returns once a signal has come, so that nothing which follows from it is taken for a result or an error.
@@ -78,6 +85,7 @@ fn is_ignored(signal: i32) -> bool {
 /// Launchers, ranks and compilers, with all that they have started.
 fn end_descendants() {
     let (mut family, since) = (vec![getpid()], Instant::now());
+    let mut spared = Pid::from_raw(LAUNCHER.load(Ordering::SeqCst) as i32);
     loop {
         let living = living();
         family.retain(|pid| living.iter().any(|(own, _)| own == pid));
@@ -89,7 +97,10 @@ fn end_descendants() {
         }
         let is_late = since.elapsed() > GRACE;
         let (signal, first) = if is_late { (Signal::KILL, 1) } else { (Signal::TERM, known) };
-        family.iter().skip(first).rev().for_each(|&pid| _ = kill_process(pid, signal));
+        let others = family.iter().skip(first).rev().copied().filter(|&pid| Some(pid) != spared);
+        let others: Vec<Pid> = others.collect();
+        let overdue = spared.take_if(|launcher| since.elapsed() > GRACE / 2 && family.contains(launcher));
+        others.into_iter().chain(overdue).for_each(|pid| _ = kill_process(pid, signal));
         if is_late || family.len() <= 1 {
             return;
         }

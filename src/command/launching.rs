@@ -5,7 +5,6 @@
 //! input, which closes if the `spp` that waits for it is killed, and then ends all ranks.
 
 use std::io::{self, Read, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
@@ -59,7 +58,7 @@ pub fn launch(runner: &Runner, job: &Job) -> Result<Execution, Error> {
     };
     command.env("SPP_HOME", home).arg("rank").arg(folder.path());
     let launched = Instant::now();
-    let status = wait_with_lifeline(&mut command);
+    let status = wait_with_lifeline(&mut command, ranks > 1);
     let lifetime = launched.elapsed().as_secs_f64();
     ending::yield_to_signal();
     let program = Path::new(command.get_program()).display();
@@ -81,17 +80,21 @@ pub fn launch(runner: &Runner, job: &Job) -> Result<Execution, Error> {
     }
 }
 
-fn wait_with_lifeline(command: &mut Command) -> io::Result<ExitStatus> {
+fn wait_with_lifeline(command: &mut Command, is_launcher: bool) -> io::Result<ExitStatus> {
     let (reader, mut lifeline) = io::pipe()?;
     // This byte tells an input that has closed from one that a launcher never connected.
     lifeline.write_all(b"\n")?;
-    command.stdin(Stdio::from(reader)).status()
+    let mut child = command.stdin(Stdio::from(reader)).spawn()?;
+    if is_launcher {
+        ending::let_clean_up(&child);
+    }
+    child.wait()
 }
 
-/// The signal that ended a rank, with its usual cause. Open MPI adds 128 to its number, and MPICH may not.
+/// The signal that ended a rank, with its usual cause.
 fn killer(status: ExitStatus) -> Option<String> {
     use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGKILL, SIGSEGV};
-    let signal = status.signal().or(status.code().filter(|&code| code > 2).map(|code| code % 128))?;
+    let signal = spp_executors::killing_signal(status)?;
     let cause = match signal {
         SIGKILL => ", which is how Linux and schedulers end one that takes too much memory or time",
         SIGSEGV | SIGBUS | SIGFPE | SIGABRT => ": it crashed, in an extern kernel, a driver or spp itself",

@@ -7,6 +7,7 @@ mod doc;
 mod ending;
 mod examples;
 mod execution;
+mod known_devices;
 mod launching;
 mod profiles;
 mod ranking;

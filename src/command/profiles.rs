@@ -1,7 +1,7 @@
 //! Finds the profile to predict with, and says what is wrong with it.
 //!
 //! The cache folder holds one profile per fingerprint, so unlike machines can share a home folder, and a machine
-//! that gains a device or MPI is measured again.
+//! with other devices, or that gains MPI, is measured again.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use spp_executors::mpi_availability;
 use spp_perfmodel::profile::{Host, Origin, today};
 use spp_perfmodel::{Profile, Uncompiled};
 
+use super::known_devices::DEVICES;
 use super::{calibration, terminal};
 
 /// The noise of a machine that was busy when it was measured.
@@ -19,9 +20,18 @@ const NOISY: f64 = 0.2;
 /// `None` under a launcher that finds no profile: the other ranks would disturb a calibration.
 /// Likewise under Oclgrind.
 pub fn find(runner: &Runner, machine: Option<&Path>) -> Result<Option<Profile>, Error> {
-    if let Some(machine) = machine {
-        return open(machine).map(Some);
+    let mut found = machine.map_or_else(|| own(runner), |machine| open(machine).map(Some))?;
+    let is_own =
+        |profile: &&mut Profile| profile.origin == Origin::Measured && profile.fingerprint == fingerprint();
+    if let Some(profile) = found.as_mut().filter(is_own) {
+        // A container or a batch job may have less than the machine, and the next one another amount.
+        profile.cpu.memory_gb = profile.cpu.memory_gb.min(spp_executors::physical_memory() as f64 / 1e9);
+        DEVICES.flaws.iter().for_each(|flaw| note(flaw));
     }
+    Ok(found)
+}
+
+fn own(runner: &Runner) -> Result<Option<Profile>, Error> {
     let path = cached(runner)?;
     // A cache folder that cannot be written still serves its profile.
     let mut kept = cache::preferred().map(|home| home.join(file_name())).into_iter().chain([path.clone()]);
@@ -105,7 +115,8 @@ pub fn uncompiled(runner: &Runner, plan: &Plan, profile: &Profile) -> Uncompiled
 }
 
 pub fn host() -> Host {
-    Host { nodes: spp_executors::named_hosts(), ..Host::detect() }
+    let (nodes, limit_kib) = (spp_executors::named_hosts(), Some(spp_executors::physical_memory() >> 10));
+    Host { nodes, limit_kib, devices: DEVICES.descriptions.clone(), ..Host::detect() }
 }
 
 pub fn fingerprint() -> String {

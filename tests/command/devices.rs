@@ -23,8 +23,8 @@ fn run(project: &Project, flaw: &str, line: &str) -> Ended {
 #[test]
 fn without_doubles_f64_stays_on_the_cpu_with_the_reason_and_f32_uses_the_device() {
     let project = with_flawed_driver("input xs: [f64] = [16777216.0, 1.0];\noutput total = sum(xs);");
-    project.write("single.scl", "input xs: [f32] = [2.0, 1.0];\noutput total = sum(xs);");
-    for (file, total, on_device) in [("main.scl", 16777217.0, false), ("single.scl", 3.0, true)] {
+    project.write("single.scl", "input xs: [f32] = [16777216.0, 1.0, 1.0];\noutput total = sum(xs);");
+    for (file, total, on_device) in [("main.scl", 16777217.0, false), ("single.scl", 16777218.0, true)] {
         let ended = run(&project, "no doubles", &format!("run {file} --place opencl --json"));
         let result = ended.json().unwrap();
         assert_eq!(result["outputs"]["total"], json!(total));
@@ -35,6 +35,78 @@ fn without_doubles_f64_stays_on_the_cpu_with_the_reason_and_f32_uses_the_device(
             (on_device, !on_device),
             "{ended:?}"
         );
+    }
+}
+
+#[test]
+fn sums_in_software_give_the_bits_of_those_in_doubles() {
+    let project = with_flawed_driver(
+        "input rows: [[f32]] = tabulate(900, |i| tabulate(i % 7, |k| {
+             to_f32((random(i, k) - 0.5) * 2.0 ** (i / 3 - 165 + to_int(30.0 * random(k, i))))
+         }));
+         output totals = map(rows, sum);",
+    );
+    let ended = run(&project, "no doubles", "run main.scl --place opencl --json");
+    assert_eq!(ended.json().unwrap()["outputs"], project.json("run main.scl --place reference")["outputs"]);
+    let steps = support::chosen(&ended.json().unwrap()).unwrap()["steps"].clone();
+    assert!(
+        steps.as_array().unwrap().iter().any(|step| step["kind"] == "kernel" && step["unit"] == "opencl")
+    );
+}
+
+#[test]
+fn a_device_that_flushes_subnormals_leaves_a_reproducible_run_to_the_cpu() {
+    let project = Project::new("input xs: [f32] = [1e-20, 3e-21];\noutput squares = xs * xs;");
+    let mut command = project.command("run main.scl --place opencl --reproducible");
+    let ended = Ended::of(command.env("POCL_EXTRA_BUILD_FLAGS", "-cl-denorms-are-zero"));
+    assert_eq!(ended.out, project.spp("run main.scl --place cpu:1").out, "{ended:?}");
+    assert!(ended.err.contains("does not round floats"), "{ended:?}");
+    assert!(!project.spp("run main.scl --place opencl --reproducible").err.contains("Note"));
+}
+
+#[test]
+fn a_step_with_more_arrays_than_a_kernel_takes_runs_on_the_cpu() {
+    let inputs: String = (0..64).map(|k| format!("input x{k}: [int] = [{k}, 1];\n")).collect();
+    let terms: Vec<String> = (0..64).map(|k| format!("x{k}")).collect();
+    let ended = Project::new(&format!("{inputs}output y = {};", terms.join(" + ")))
+        .spp("run main.scl --place opencl");
+    assert!(ended.out == "y = [2016, 64]\n" && ended.err.contains("more arrays than a kernel"), "{ended:?}");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn ranks_that_share_a_device_share_its_memory() {
+    let project = with_flawed_driver("input n: int;\noutput xs = tabulate(n, |i| 0.5 * i);");
+    for place in ["opencl", "2xopencl"] {
+        let sized = |n| run(&project, "small memory", &format!("run main.scl --place {place} --set n={n}"));
+        assert_eq!(sized(100_000).status, Some(0));
+        assert_fails(&sized(150_000), 1, "bytes on the OpenCL device, which has");
+    }
+}
+
+#[test]
+fn a_long_pass_is_launched_in_turns_that_cover_each_point_once() {
+    let project = Project::new(
+        "let steps = |x| { let k = 0; while x > 1 { x = if x % 2 == 0 { x / 2 } else { 3 * x + 1 }; k += 1; } k };
+         let counts = tabulate(100_003, steps);
+         output total = sum(imap(counts, |i, k| i * k));",
+    );
+    for lanes in ["1", "64"] {
+        let ended =
+            Ended::of(project.command("run main.scl --place opencl --trace t.json").env("SPP_LANES", lanes));
+        assert_eq!(ended.out, project.spp("run main.scl --place cpu:1").out, "{ended:?}");
+        let trace = fs::read_to_string(project.path("t.json")).unwrap();
+        let events = serde_json::from_str::<serde_json::Value>(&trace).unwrap()["traceEvents"].take();
+        let track = &events
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|event| event["args"]["name"] == "opencl:0")
+            .unwrap()["tid"];
+        let launches =
+            events.as_array().unwrap().iter().filter(|event| event["ph"] == "X" && event["tid"] == *track);
+        // With lanes, one more launch combines the records.
+        assert!(launches.count() > 1 + usize::from(lanes == "64"));
     }
 }
 
@@ -50,7 +122,8 @@ fn an_array_just_over_the_largest_buffer_is_refused_with_both_sizes() {
 fn a_device_that_fails_is_named_once_or_left_out() {
     let project = with_flawed_driver(SUM);
     let places = [Some("opencl"), cfg!(feature = "mpi").then_some("2xopencl")];
-    for (flaw, said) in [("no build", "cannot compile"), ("no memory", "failed to allocate a buffer")] {
+    for (flaw, said) in [("no build", "cannot compile"), ("no memory", "memory of the OpenCL device is full")]
+    {
         for place in places.into_iter().flatten() {
             assert_fails(&run(&project, flaw, &format!("run main.scl --place {place}")), 1, said);
             let ended =
@@ -63,13 +136,38 @@ fn a_device_that_fails_is_named_once_or_left_out() {
 }
 
 #[test]
-fn a_driver_that_no_icd_file_names_is_pointed_out() {
-    let project = Project::new("");
-    fs::create_dir(project.path("vendors")).unwrap();
-    project.write("libnvidia-opencl.so.1", "");
-    let mut command = project.command("devices");
-    let listing = Ended::of(command.envs([("OCL_ICD_VENDORS", "vendors"), ("LD_LIBRARY_PATH", ".")])).out;
-    assert!(listing.contains("no .icd file names it; write its path into vendors/nvidia.icd"), "{listing}");
+fn a_driver_that_no_icd_file_names_is_used_or_its_flaw_told() {
+    let project = Project::new(SUM);
+    let without_icd_files = |library: &str, line: &str| {
+        let script = format!(
+            "{library} libnvidia-opencl.so.1 && mount -t tmpfs none /etc/OpenCL/vendors && \"$0\" {line}"
+        );
+        let mut command = support::limited("unshare");
+        command.args(["--map-root-user", "--mount", "sh", "-c", &script, env!("CARGO_BIN_EXE_spp")]);
+        Ended::of(command.current_dir(project.0.path()).env("LD_LIBRARY_PATH", project.0.path()))
+    };
+    let ended = without_icd_files("touch", "run main.scl --place opencl");
+    assert_fails(&ended, 1, "libnvidia-opencl.so.1 is installed, but cannot be loaded");
+    let ended = without_icd_files(
+        "cc -shared -x c /dev/null -Wl,--no-as-needed -l:libpocl.so.2 -o",
+        "run main.scl --place opencl",
+    );
+    assert!(ended.out.contains("total = 250250.0"), "{ended:?}");
+}
+
+#[test]
+fn a_profile_is_of_another_machine_once_the_devices_differ() {
+    let project = Project::new(SUM);
+    project.json("predict main.scl");
+    let home = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("spp-home");
+    let profiles = fs::read_dir(home).unwrap().map(|entry| entry.unwrap().path());
+    let notes = |profile: &std::path::Path, devices: Option<&str>| {
+        let mut command = project.command(&format!("predict main.scl --machine {}", profile.display()));
+        Ended::of(command.envs(devices.map(|devices| ("POCL_DEVICES", devices)))).err
+    };
+    let mut profiles = profiles.filter(|path| path.extension().is_some_and(|ending| ending == "toml"));
+    let own = profiles.find(|profile| !notes(profile, None).contains("another machine")).unwrap();
+    assert!(notes(&own, Some("pthread pthread")).contains("another machine: OpenCL ["));
 }
 
 #[test]

@@ -93,13 +93,16 @@ impl<'a> Started<'a> {
         )
     }
 
-    /// Once [`ENDLESS`] is in its loop.
     fn looping(project: &'a Project, place: &str) -> Started<'a> {
-        let mut started = Started::new(project, project.command(&format!("run main.scl --place {place}")));
+        Started::new(project, project.command(&format!("run main.scl --place {place}"))).in_loop()
+    }
+
+    /// Once [`ENDLESS`] is in its loop.
+    fn in_loop(mut self) -> Started<'a> {
         let mut line = String::new();
-        BufReader::with_capacity(1, started.1.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::with_capacity(1, self.1.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
         assert_eq!(line, "started\n");
-        started
+        self
     }
 
     fn signal(&self, signal: Signal) {
@@ -129,6 +132,25 @@ fn ctrl_c_and_sigterm_end_every_process_with_one_message() {
         started.signal(Signal::TERM);
         assert_eq!(started.ended(), (None, "Error: stopped by SIGTERM\n".into()), "{place}");
     }
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn ctrl_c_leaves_none_of_the_memory_that_ranks_share() {
+    let project = Project::new(ENDLESS);
+    let segments = project.path("segments");
+    fs::create_dir(&segments).unwrap();
+    // A test in the background inherits that Ctrl-C is ignored.
+    let mut command = Command::new("env");
+    command.args(["--default-signal", env!("CARGO_BIN_EXE_spp"), "run", "main.scl", "--place", "2xcpu:1"]);
+    command.env("OMPI_MCA_btl_vader_backing_directory", &segments);
+    // `timeout` would pass the signal on, which a terminal does not.
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    let started = Started::new(&project, command).in_loop();
+    assert!(fs::read_dir(&segments).unwrap().count() > 0);
+    kill_process_group(Pid::from_child(&started.1), Signal::INT).unwrap();
+    assert_eq!(started.ended().1, "Error: stopped by SIGINT\n");
+    assert_eq!(fs::read_dir(&segments).unwrap().count(), 0);
 }
 
 #[test]
@@ -217,7 +239,8 @@ fn a_full_or_read_only_cache_gives_way_to_a_private_folder() {
 #[test]
 fn a_cache_survives_damage_and_concurrent_writers() {
     let project = Project::new(SQUARES);
-    let compiler = project.script("counted", "echo >> \"$0.log\"; exec cc \"$@\"");
+    let compiler =
+        project.script("counted", r#"case "$*" in *steps.c*) echo >> "$0.log";; esac; exec cc "$@""#);
     let run = || {
         let ended =
             Ended::of(apart(&project, project.command("run main.scl --place cpu:2")).env("CC", &compiler));

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LARGEST_BUFFER = 0x1010, EXTENSIONS = 0x1030, ALLOCATION_FAILURE = -4 };
+enum { LARGEST_BUFFER = 0x1010, MEMORY = 0x101f, EXTENSIONS = 0x1030, ALLOCATION_FAILURE = -4 };
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
@@ -15,6 +15,7 @@ static int has(const char *flaw) { return strcmp(getenv("FLAW"), flaw) == 0; }
 int clGetDeviceInfo(void *device, unsigned key, size_t size, void *value, size_t *length) {
     int status = REAL(clGetDeviceInfo)(device, key, size, value, length);
     if (status == 0 && value && key == LARGEST_BUFFER && has("small buffers")) *(uint64_t *)value = 8000;
+    if (status == 0 && value && key == MEMORY && has("small memory")) *(uint64_t *)value = 1000000;
     if (status == 0 && value && key == EXTENSIONS && has("no doubles")) {
         for (char *name; (name = strstr(value, "cl_khr_fp64"));) name[0] = 'x';
     }

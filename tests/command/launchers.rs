@@ -78,6 +78,56 @@ fn tasks_that_mpi_does_not_join_are_refused_once_and_write_nothing() {
 }
 
 #[test]
+fn tasks_that_only_pmix_numbers_make_one_run() {
+    let line = "-np 2 env -u OMPI_COMM_WORLD_SIZE -u OMPI_COMM_WORLD_RANK spp run main.scl --place cpu:1";
+    let ended = Ended::of(&mut mpirun(&Project::new(SQUARES), line));
+    assert_eq!(ended.out.matches("total = 30").count(), 1, "{ended:?}");
+}
+
+#[test]
+fn a_command_in_the_shell_of_a_step_of_several_tasks_runs_by_itself() {
+    let project = Project::new(SQUARES);
+    for place in ["cpu:1", "2xcpu:1"] {
+        let mut command = project.command(&format!("run main.scl --place {place}"));
+        let ended = Ended::of(command.envs([
+            ("SLURM_STEP_NUM_TASKS", "4"),
+            ("SLURM_PROCID", "0"),
+            ("SLURM_PTY_PORT", "1"),
+        ]));
+        assert!(ended.out.contains("total = 30"), "{ended:?}");
+    }
+}
+
+#[test]
+fn a_farm_runs_and_a_fault_is_told_once_where_mpi_offers_no_shared_window() {
+    let project =
+        Project::new("input n: int = 0;\noutput total = sum(farm(iota(100), |i| i / (1 - n * i)));");
+    let run = |line| Ended::of(project.command(line).env("OMPI_MCA_osc", "^sm"));
+    let ended = run("run main.scl --place 3xcpu:1");
+    assert_eq!(ended.out, "total = 4950\n", "{ended:?}");
+    assert_fails(&run("run main.scl --place 3xcpu:1 --set n=1"), 1, "divided by zero");
+}
+
+#[test]
+fn an_error_of_mpi_is_told_in_its_words_and_no_status_is_taken_for_a_signal() {
+    let project = Project::new(SQUARES);
+    let mut command = project.command("run main.scl --place 2xcpu:1");
+    let ended = Ended::of(command.env("SPP_MPIRUN", project.script("launcher", "exit 17")));
+    assert_fails(&ended, 1, "ended with exit status: 17");
+
+    let broken = "#include <mpi.h>
+        int MPI_Isend(const void *data, int count, MPI_Datatype type, int to, int tag, MPI_Comm all, MPI_Request *sent) {
+            return PMPI_Isend(data, count, type, 99, tag, all, sent);
+        }";
+    project.write("broken.c", broken);
+    let words = "-shared -fPIC broken.c -o broken.so".split(' ');
+    assert!(Command::new("mpicc").args(words).current_dir(project.0.path()).status().unwrap().success());
+    let mut command = project.command("run main.scl --place 2xcpu:1");
+    let ended = Ended::of(command.env("SPP_MPIRUN", "mpirun -x LD_PRELOAD=./broken.so"));
+    assert_fails(&ended, 1, "the MPI library failed: MPI_ERR_RANK");
+}
+
+#[test]
 fn in_an_allocation_ranks_are_spread_evenly_and_told_the_cache_folder() {
     let project = Project::new(SQUARES);
     let launcher = project.script("launcher", "echo \"$@\" > arguments; exit 1");
@@ -106,7 +156,8 @@ fn the_ranks_of_a_node_take_its_devices_in_turn() {
 #[test]
 fn ranks_that_share_a_cache_compile_each_kernel_once() {
     let project = Project::new(SQUARES);
-    let compiler = project.script("counted", "cksum steps.c >> \"$0.log\"; exec cc \"$@\"");
+    let compiler = project
+        .script("counted", r#"case "$*" in *steps.c*) cksum steps.c >> "$0.log";; esac; exec cc "$@""#);
     let mut command = project.command("run main.scl --place 4xcpu:1");
     assert!(Ended::of(command.env("CC", compiler)).out.contains("total = 30"));
     let log = fs::read_to_string(project.path("counted.log")).unwrap();

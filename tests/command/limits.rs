@@ -2,16 +2,21 @@
 
 use super::{Ended, Project, assert_fails, support};
 
-/// Of addresses, of which the stack takes 1 GiB.
-const MOST_KIB: u64 = 3 << 20;
+/// Of addresses.
+const MOST_KIB: u64 = 2 << 20;
 const MOST_SECONDS: u64 = 60;
+
+/// `limit` is what `ulimit` gets.
+fn under(limit: &str, project: &Project, line: &str) -> Ended {
+    let mut command = support::limited("sh");
+    let script = format!("ulimit {limit} && ulimit -t {MOST_SECONDS} && exec \"$0\" {line}");
+    command.args(["-c", &script, env!("CARGO_BIN_EXE_spp")]).current_dir(project.0.path());
+    Ended::of(command.env_remove("SPP_POISON"))
+}
 
 #[track_caller]
 fn assert_refused(project: &Project, line: &str, words: &str) {
-    let mut command = support::limited("sh");
-    let script = format!("ulimit -v {MOST_KIB} && ulimit -t {MOST_SECONDS} && exec \"$0\" {line}");
-    command.args(["-c", &script, env!("CARGO_BIN_EXE_spp")]).current_dir(project.0.path());
-    let ended = Ended::of(command.env_remove("SPP_POISON"));
+    let ended = under(&format!("-v {MOST_KIB}"), project, line);
     assert!(ended.err.len() < 5_000, "{:.5000}", ended.err);
     assert_fails(&ended, 1, words);
 }
@@ -41,6 +46,47 @@ fn an_array_beyond_the_memory_is_refused_with_its_line() {
             assert_refused(&project, &format!("run main.scl --place {place}"), "main.scl:2:");
         }
     }
+}
+
+#[test]
+fn a_length_that_an_int_cannot_hold_is_refused_though_nothing_reads_the_elements() {
+    let huge = "input n: int = 1 << 60;\nlet xs = fill(n, 1);";
+    for length in [
+        "len(concat(xs, xs, xs, xs, xs, xs, xs, xs))",
+        "{ for _ in 0..4 { xs = concat(xs, xs); } len(xs) }",
+        "len(flatten(fill(16, xs)))",
+        "len(segment(xs, fill(17, n))[16])",
+    ] {
+        let project = Project::new(&format!("{huge}\noutput length = {length};"));
+        assert_refused(&project, "run main.scl --place cpu:2", "not enough memory");
+    }
+}
+
+#[test]
+fn stacks_leave_most_of_a_limit_to_the_arrays_and_still_hold_the_deepest_recursion() {
+    let project = Project::new(
+        "input n: int = 60_000_000;
+         skeleton depth(k: int) -> int { if k == 0 { 0 } else { max(depth(k - 1), 0) + 1 } }
+         output last = scan(iota(n), 0, max)[n - 1];
+         output depths = sum(teamsplit(fill(16, 9_990), depth));",
+    );
+    for limit in ["-d 1000000", "-v 1200000"] {
+        for (options, last) in [("cpu:16", 59_999_999), ("reference --set n=2", 1)] {
+            let ended = under(limit, &project, &format!("run main.scl --place {options}"));
+            assert_eq!(ended.out, format!("last = {last}\ndepths = 159840\n"), "{limit}: {ended:?}");
+        }
+    }
+}
+
+#[test]
+fn snapshots_on_a_device_take_memory_in_proportion_to_their_number() {
+    let project = Project::new(
+        "let (x, history) = (fill(20_000, 1.0), fill(0, [0.0]));
+         for _ in 0..1000 { x = x + 1.0; history = concat(history, [x]); }
+         output total = sum(flatten(history));",
+    );
+    let ended = under("-d 2000000", &project, "run main.scl --place opencl");
+    assert_eq!(ended.out, "total = 10030000000.0\n", "{ended:?}");
 }
 
 #[test]

@@ -54,6 +54,8 @@ pub(super) struct Emitter<'a> {
     pub interior: Option<(Var, Interior<'a>)>,
     /// While a loop is emitted that keeps what it has stored last, the load that takes that.
     pub kept: Option<Var>,
+    /// Whether the doubles of this kernel go through `support/sums.cl`.
+    pub sums_by_macro: bool,
     numbers: FxHashMap<Var, usize>,
     depth: usize,
 }
@@ -78,6 +80,7 @@ impl<'a> Emitter<'a> {
             device_rows: None,
             interior: None,
             kept: None,
+            sums_by_macro: false,
             numbers: FxHashMap::default(),
             depth: 0,
         }

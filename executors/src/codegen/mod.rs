@@ -38,6 +38,9 @@ pub use sinks::needs_carry;
 /// The words of a record that describe its fault.
 pub const RECORD_HEAD: usize = 1 + Fault::MOST_VALUES;
 
+/// The most points that one record should sum up, since a running total drifts even in `f64`.
+pub const LONGEST_TOTAL: usize = 1 << 24;
+
 /// A fault that code may report, with the types of its values.
 pub type Possible = (Site, FaultKind, Vec<ScalarType>);
 

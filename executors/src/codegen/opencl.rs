@@ -62,6 +62,9 @@ pub fn opencl_source(
     if steps.iter().any(|step| has_layout(step)) {
         emitter.line(include_str!("support/packing.cl"));
     }
+    if steps.iter().any(|step| sums_in_software(step)) {
+        emitter.line(include_str!("support/sums.cl"));
+    }
     if plan.tree.reproducible {
         emitter.line(include_str!("support/reproducible.cl"));
     }
@@ -86,6 +89,11 @@ pub fn opencl_source(
     (emitter.source, served)
 }
 
+/// On a device without `f64`, that is.
+fn sums_in_software(step: &Step) -> bool {
+    step.pass().is_some_and(|(_, plan)| plan.uses_doubles && plan.only_sums_doubles)
+}
+
 impl Parameters {
     pub(super) fn add(&mut self, ty: &str, name: &str) {
         self.declared += &format!(",\n    {ty}{name}");
@@ -97,6 +105,7 @@ impl<'a> Emitter<'a> {
     fn kernels(&mut self, number: usize, step: &'a Step, queued: Option<usize>) {
         let (pass, _) = step.pass().expect("bug in spp: only a pass runs on a device");
         self.begin(step.site(), std::slice::from_ref(&step.stmt));
+        self.sums_by_macro = sums_in_software(step);
         let changes = step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Poke { .. }));
         let captures = self.parameters(&step.captures, if changes { "" } else { "const " });
         let kernel = Kernel { number, step, pass, queued, captures };
@@ -130,12 +139,14 @@ impl<'a> Emitter<'a> {
             this.device_rows = None;
             this.save_record(pass);
         });
-        let fixed = "long mode, long first, long last, long chunk, long items, global const long *runs,\n    \
-                     global ulong *records, long at, local ulong *shared, global const ulong *registers";
+        let fixed = "long turn, long turns, long mode, long first, long last, long chunk, long items,\n    \
+                     global const long *runs, global ulong *records, long at, local ulong *shared,\n    \
+                     global const ulong *registers";
         self.braces(format!("kernel void spp_step_{number}({fixed}{declared})"), |this| {
             let folds = step.keeps_record() && !needs_carry(pass);
-            this.line("const long item = get_global_id(0);");
-            this.line(if folds { "if (items == 0) return;" } else { "if (item >= items) return;" });
+            this.line("const long group = get_group_id(0) * turns + turn + get_group_id(1);");
+            this.line("const long item = group * SPP_GROUP + get_local_id(0);");
+            this.line(format!("if ({} >= items) return;", if folds { "group * SPP_GROUP" } else { "item" }));
             this.open_kernel(kernel, words);
             this.line(format!("long start = spp_first_point(first, chunk, item, {stride});"));
             this.line(format!("long end = spp_min(last, start + chunk * {stride});"));
@@ -150,7 +161,7 @@ impl<'a> Emitter<'a> {
             let passed = format!("{}{}", captures.passed, others.passed);
             this.line(format!("spp_points_{number}(mode, first, start, end, record{passed});"));
             if folds {
-                this.join_group(words, &format!("records + at + get_group_id(0) * {words}"), |this| {
+                this.join_group(words, &format!("records + at + group * {words}"), |this| {
                     this.call_combine(kernel)
                 });
             } else if needs_carry(pass) {

@@ -65,6 +65,8 @@ impl Emitter<'_> {
             Unary::Convert(ScalarType::F64) if ty == ScalarType::Int && self.dialect == Dialect::OpenCl => {
                 return format!("spp_double_of({a})");
             }
+            Unary::Convert(ScalarType::F64) if self.sums_by_macro => "SPP_WIDEN",
+            Unary::Convert(_) if self.sums_by_macro && ty == ScalarType::F64 => "SPP_NARROW",
             Unary::Convert(to) => return format!("({}){a}", scalar_type(to)),
             Unary::IsFinite if !ty.is_float() => return "true".into(),
             Unary::IsFinite => return format!("{}({a}) < INFINITY", self.math("fabs", ty)),
@@ -112,6 +114,7 @@ impl Emitter<'_> {
         };
 
         match op {
+            Binary::Add if self.sums_by_macro && ty == ScalarType::F64 => call("SPP_ADD"),
             Binary::Add => wrapping("+"),
             Binary::Sub => wrapping("-"),
             Binary::Mul => wrapping("*"),

@@ -2,12 +2,13 @@
 //!
 //! A *block* of whole rows first runs its folds, and then the rest of the pass's body, point by point in order.
 //! For a stretch of steps, what each row and each column gives to a fold is packed into *panels*, from which a
-//! *tile* of points folds in registers. Each point takes its steps in order.
+//! *tile* of points folds in registers. Each point takes its steps in order, but for a sum of `f32`: that adds up
+//! short runs of steps in `f32`, at twice the speed, and those in `f64`.
 //!
 //! Packing runs the checks and reads of real points, in their own order, so it neither misses nor invents an
 //! error. Where a tile reaches past the block, it repeats the last row or column.
 
-use scl_lang::ir::{Op, Pass, Stmt, Var};
+use scl_lang::ir::{Atom, Op, Pass, Stmt, Var};
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
 use spp_placement::tiles::{FEWEST_STEPS, TiledFold, tiled_folds};
@@ -63,7 +64,10 @@ impl<'a> Emitter<'a> {
             (TILE_ROWS / fold.stmt.results.len()).min(MOST_UNROLLED / fold.own.len().max(1)).max(1)
         };
         let rows = folds.iter().map(fitting).fold(TILE_ROWS, usize::min);
-        let values = folds.iter().flat_map(|fold| fold.stmt.results.iter().chain(&fold.from_column));
+        let in_full = folds.iter().filter(|fold| self.single_terms(fold).is_none());
+        let values = in_full
+            .flat_map(|fold| &fold.stmt.results)
+            .chain(folds.iter().flat_map(|fold| &fold.from_column));
         let is_wide =
             values.map(|&var| self.scalar(var)).any(|ty| matches!(ty, ScalarType::Int | ScalarType::F64));
         let widest = if is_wide { "double" } else { "float" };
@@ -160,6 +164,9 @@ impl<'a> Emitter<'a> {
         let results = &fold.stmt.results;
         let in_tile = self.suffixed(results, "_tile[line][lane]");
         let in_block = self.suffixed(results, "_block[(row + line) * pitch + left + column + lane]");
+        if let Some(terms) = self.single_terms(fold) {
+            return self.sum_singles(fold, &terms, [in_tile, in_block]);
+        }
         self.arrays(results, "_tile[tile_rows][tile_columns]");
         self.across_tile(|this| this.assign_all(&in_tile, &in_block));
         self.braces(EACH_STEP, |this| {
@@ -169,11 +176,42 @@ impl<'a> Emitter<'a> {
         self.across_tile(|this| this.assign_all(&in_block, &in_tile));
     }
 
-    fn fold_step(&mut self, fold: &TiledFold<'a>, totals: &[String]) {
+    fn single_terms(&self, fold: &TiledFold) -> Option<Vec<Atom>> {
+        fold.single_terms(self.vars).filter(|_| !self.plan.tree.reproducible)
+    }
+
+    fn sum_singles(&mut self, fold: &TiledFold<'a>, terms: &[Atom], [in_tile, in_block]: [Vec<String>; 2]) {
+        let add = |this: &mut Self, to: &[String], values: &[String]| {
+            to.iter().zip(values).for_each(|(total, value)| this.line(format!("{total} += {value};")))
+        };
+        self.braces("for (long run = 0; run < steps; run += SPP_SINGLE_STEPS)", |this| {
+            let tiles = this.suffixed(&fold.stmt.results, "_tile[tile_rows][tile_columns]");
+            tiles.iter().for_each(|tile| this.line(format!("float {tile};")));
+            this.across_tile(|this| this.assign_all(&in_tile, &vec!["-0.0f".to_owned(); in_tile.len()]));
+            this.line("const long end = spp_min(steps, run + SPP_SINGLE_STEPS);");
+            this.braces("for (long step = run; step < end; step++)", |this| {
+                this.line("SPP_PLAIN_LOOP");
+                this.across_tile(|this| {
+                    this.unpack_step(fold);
+                    let arithmetic = fold.own.iter().filter(|stmt| !matches!(stmt.op, Op::Put { .. }));
+                    arithmetic.for_each(|stmt| this.stmt(stmt, Vec::new()));
+                    let terms = this.atoms(terms);
+                    add(this, &in_tile, &terms);
+                });
+            });
+            this.across_tile(|this| add(this, &in_block, &in_tile));
+        });
+    }
+
+    fn unpack_step(&mut self, fold: &TiledFold<'a>) {
         let from_row = self.suffixed(&fold.from_row, &in_row_panel("(row + line)"));
         let from_column = self.suffixed(&fold.from_column, IN_COLUMN_PANEL);
         self.define_all(&fold.from_row, &from_row);
         self.define_all(&fold.from_column, &from_column);
+    }
+
+    fn fold_step(&mut self, fold: &TiledFold<'a>, totals: &[String]) {
+        self.unpack_step(fold);
         let (state, updated) = match &fold.stmt.op {
             Op::Loop(repeat) => (&repeat.params, self.atoms(&repeat.body.yields[1..])),
             _ => (&fold.stmt.results, self.names(&fold.stmt.results)),

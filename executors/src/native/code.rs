@@ -8,7 +8,7 @@ use std::{ptr, thread};
 
 use scl_lang::data::LeafType;
 use scl_lang::fault::Fault;
-use scl_lang::ir::SinkKind;
+use scl_lang::ir::{Op, SinkKind};
 use scl_lang::scalar::Scalar;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
@@ -111,6 +111,19 @@ impl Code {
             compiler,
             entries,
         })
+    }
+
+    pub fn externs(&self) -> &Externs {
+        &self.services.externs
+    }
+
+    /// Whether `step` calls an extern kernel of which only one call runs at a time.
+    pub fn takes_turns(&self, step: &Step) -> bool {
+        let Services { plan, externs, .. } = &self.services;
+        let takes_turns = |op: &Op| matches!(op, Op::Extern { id, .. } if externs.takes_turns(*id));
+        let reaches =
+            |op: &Op| takes_turns(op) || matches!(op, Op::Call { .. }) && plan.program.calls_may(takes_turns);
+        !plan.tree.externs.is_empty() && step.stmt.any(&mut |stmt| reaches(&stmt.op))
     }
 
     /// Compiles and loads those of `steps` that it does not have, as several units side by side. Threads that

@@ -3,16 +3,16 @@
 //! An entry is named by a hash of the source, the flags, the compiler and the processor, so finding one starts no
 //! process. It appears atomically and ends with its own checksum, so a damaged one is built again, never loaded.
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::{CStr, OsStr, OsString, c_void};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
-use std::thread;
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
+use std::{env, thread};
 
 use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 use scl_lang::tree::{Language, Program};
@@ -21,23 +21,58 @@ use super::Error;
 use crate::{Scratch, cached};
 
 /// With `-Bsymbolic`, a library's calls reach its own functions even where the C library has one of that name.
-const COMMON_FLAGS: &[&str] = &["-O3", "-march=native", "-shared", "-fPIC", "-Wl,-Bsymbolic"];
-const GENERATED_FLAGS: &[&str] =
-    &["-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"];
+/// Fast math would also flush subnormals in the whole process, once such a library is loaded.
+const COMMON_FLAGS: &[&str] = &["-O3", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-fno-fast-math"];
+/// Of each row the first that the compiler takes, unless `$CC` has one of that kind. Only the second row ends the
+/// fast math of Intel's compilers.
+const OPTIONAL_FLAGS: [&[&str]; 2] = [&["-march=native", "-mcpu=native"], &["-fp-model=precise"]];
+const GENERATED_FLAGS: &[&str] = &[
+    "-fno-unsafe-math-optimizations",
+    "-fwrapv",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-strict-aliasing",
+];
+/// Clang would fuse only within a statement, and each operation has its own.
+const FUSED_FLAGS: &[&str] = &["-ffp-contract=fast"];
 /// GCC 12 fuses alternating sums and differences of products in spite of the first, unless it has no instruction to.
 const UNFUSED_FLAGS: &[&str] = match cfg!(target_arch = "x86_64") {
     true => &["-ffp-contract=off", "-mno-fma", "-mno-fma4", "-mno-avx512f"],
     false => &["-ffp-contract=off"],
 };
+const SEARCH_PATHS: [&str; 2] = ["CPATH", "C_INCLUDE_PATH"];
 const LOG_LINES: usize = 40;
 
 pub struct Compiler {
     program: PathBuf,
     /// The words of `$CC` or `$FC` after the first.
-    arguments: Vec<String>,
+    arguments: Vec<OsString>,
+    language: Language,
+    contraction: &'static [&'static str],
+    /// Those of [`OPTIONAL_FLAGS`] that it takes.
+    optional: OnceLock<Vec<&'static str>>,
     /// A hash of everything but the source and its flags that decides what the compiler produces.
-    identity: blake3::Hasher,
+    identity: blake3::Hash,
     folder: PathBuf,
+}
+
+/// A file to compile, as seen from the compiler's scratch folder.
+pub struct Input {
+    file: PathBuf,
+    /// One that is read before it.
+    pub included: Option<PathBuf>,
+}
+
+/// A file in the cache.
+pub struct Entry {
+    path: PathBuf,
+    pub bytes: Vec<u8>,
+}
+
+impl<P: AsRef<Path>> From<P> for Input {
+    fn from(file: P) -> Input {
+        Input { file: file.as_ref().into(), included: None }
+    }
 }
 
 pub struct Library {
@@ -52,37 +87,44 @@ impl Compiler {
             Language::C => ("CC", "cc"),
             Language::Fortran => ("FC", "gfortran"),
         };
-        let chosen = std::env::var(variable).ok().filter(|command| !command.trim().is_empty());
+        let chosen = env::var(variable).ok().filter(|command| !command.trim().is_empty());
         Compiler::named(chosen.as_deref().unwrap_or(usual), language, home)
     }
 
     /// The one for the C that spp generates from `program`.
     pub fn for_program(program: &Program, home: &Path) -> Result<Compiler, Error> {
-        let mut compiler = Compiler::find(Language::C, home)?;
-        if program.reproducible {
-            compiler.arguments.extend(UNFUSED_FLAGS.iter().map(|&flag| flag.into()));
-            compiler.identity.update(UNFUSED_FLAGS.concat().as_bytes());
-        }
-        Ok(compiler)
+        let contraction = if program.reproducible { UNFUSED_FLAGS } else { FUSED_FLAGS };
+        Ok(Compiler { contraction, ..Compiler::find(Language::C, home)? })
+    }
+
+    pub fn identity(&self) -> &[u8] {
+        self.identity.as_bytes()
     }
 
     /// Builds C that spp generated.
     pub fn generated(&self, text: &str) -> Result<Library, Error> {
-        self.cached("the generated code", GENERATED_FLAGS, text.as_bytes(), |scratch| {
-            fs::write(scratch.join("steps.c"), text).map(|()| "steps.c".into())
-        })
+        const WHAT: &str = "the generated code";
+        let write = |scratch: &Path| fs::write(scratch.join("steps.c"), text).map(|()| "steps.c".into());
+        Library::open(self.cached(WHAT, &self.generated_flags(), text.as_bytes(), write)?, WHAT)
     }
 
     /// Whether [`Compiler::generated`] would find `text` in the cache.
     pub fn has_generated(&self, text: &str) -> bool {
-        self.entry(GENERATED_FLAGS, text.as_bytes()).exists()
+        self.entry(&self.generated_flags(), text.as_bytes()).exists()
     }
 
-    /// Builds a user's file. `contents` are those of the file and of what it includes.
-    pub fn file(&self, path: &Path, flags: &[&str], contents: &[u8]) -> Result<Library, Error> {
-        let absolute = std::path::absolute(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
-        let source = [absolute.as_os_str().as_bytes(), contents].join(&0);
-        self.cached(&format!("`{}`", path.display()), flags, &source, |_| Ok(absolute))
+    /// What it prints when it is run on `file` in `scratch`.
+    pub fn output(&self, flags: &[&str], file: &Path, scratch: &Path) -> io::Result<Vec<u8>> {
+        let output = self.command(scratch).args(flags).arg(file).output()?;
+        if output.status.success() {
+            Ok(output.stdout)
+        } else {
+            Err(io::Error::other("the compiler refuses it"))
+        }
+    }
+
+    fn generated_flags(&self) -> Vec<&'static str> {
+        [GENERATED_FLAGS, self.contraction].concat()
     }
 
     fn named(command: &str, language: Language, home: &Path) -> Result<Compiler, Error> {
@@ -94,33 +136,37 @@ impl Compiler {
             };
             return Err(Error::NoCompiler { language, command: command.into(), package, variable });
         };
-        let mut identity = blake3::Hasher::new();
         let version = (file.len(), file.mtime());
-        identity.update(format!("{:?}", (command, &program, version, &*PROCESSOR, COMMON_FLAGS)).as_bytes());
+        let identity =
+            format!("{:?}", (command, &program, version, &*PROCESSOR, COMMON_FLAGS, OPTIONAL_FLAGS));
         Ok(Compiler {
             program,
-            arguments: words.map(String::from).collect(),
-            identity,
+            arguments: with_absolute_folders(words),
+            language,
+            contraction: &[],
+            optional: OnceLock::new(),
+            identity: blake3::hash(identity.as_bytes()),
             folder: home.join(cached::NATIVE),
         })
     }
 
     fn entry(&self, flags: &[&str], source: &[u8]) -> PathBuf {
-        let key = self.identity.clone().update(format!("{flags:?}").as_bytes()).update(source).finalize();
+        let mut key = blake3::Hasher::new_keyed(self.identity.as_bytes());
+        let key = key.update(format!("{flags:?}").as_bytes()).update(source).finalize();
         self.folder.join(format!("{}.so", &key.to_hex()[..32]))
     }
 
-    /// `input` gives the file to compile, as seen from the scratch folder that it is handed.
-    fn cached(
+    /// What the compiler makes of `input`, which is handed a scratch folder. `source` must change whenever that does.
+    pub fn cached(
         &self,
         what: &str,
         flags: &[&str],
         source: &[u8],
-        input: impl FnOnce(&Path) -> io::Result<PathBuf>,
-    ) -> Result<Library, Error> {
+        input: impl FnOnce(&Path) -> io::Result<Input>,
+    ) -> Result<Entry, Error> {
         let entry = self.entry(flags, source);
+        let unwritable = |cause| Error::Cache { folder: self.folder.clone(), cause };
         if !is_intact(&entry) {
-            let unwritable = |cause| Error::Cache { folder: self.folder.clone(), cause };
             fs::create_dir_all(&self.folder).map_err(unwritable)?;
             let _turn = Turn::take(entry.with_extension("lock"));
             if !is_intact(&entry) {
@@ -132,15 +178,39 @@ impl Compiler {
         }
         // Eviction goes by this time.
         _ = File::open(&entry).and_then(|file| file.set_modified(SystemTime::now()));
-        Library::open(entry).map_err(|reason| Error::Load { what: what.into(), reason })
+        Ok(Entry { bytes: fs::read(&entry).map_err(unwritable)?, path: entry })
     }
 
     /// It works in `scratch`, where Fortran's module files also go.
-    fn compile(&self, what: &str, flags: &[&str], input: &Path, scratch: &Path) -> Result<PathBuf, Error> {
-        const OUTPUT: &str = "library.so";
+    fn command(&self, scratch: &Path) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(&self.arguments).args(COMMON_FLAGS).args(flags).arg(input).args(["-o", OUTPUT, "-lm"]);
-        let output = command.current_dir(scratch).stdin(Stdio::null()).output();
+        for (name, folders) in SEARCH_PATHS.into_iter().filter_map(|name| Some((name, env::var_os(name)?))) {
+            command.env(name, env::join_paths(env::split_paths(&folders).map(absolute)).unwrap_or(folders));
+        }
+        command.args(&self.arguments).current_dir(scratch).stdin(Stdio::null());
+        command
+    }
+
+    fn optional_flags(&self, scratch: &Path) -> &[&'static str] {
+        let empty = Path::new(if self.language == Language::C { "empty.c" } else { "empty.f90" });
+        let is_given = |flag: &&str| {
+            let kind = flag.split_inclusive('=').next().unwrap_or(flag);
+            self.arguments.iter().any(|word| word.as_bytes().starts_with(kind.as_bytes()))
+        };
+        let is_taken = |flag: &&str| self.output(&[flag, "-fsyntax-only"], empty, scratch).is_ok();
+        self.optional.get_or_init(|| {
+            _ = fs::write(scratch.join(empty), "\n");
+            let open = OPTIONAL_FLAGS.into_iter().filter(|row| !row.iter().any(is_given));
+            open.filter_map(|row| row.iter().copied().find(is_taken)).collect()
+        })
+    }
+
+    fn compile(&self, what: &str, flags: &[&str], input: &Input, scratch: &Path) -> Result<PathBuf, Error> {
+        const OUTPUT: &str = "library.so";
+        let mut command = self.command(scratch);
+        command.args(COMMON_FLAGS).args(self.optional_flags(scratch)).args(flags);
+        command.args(input.included.iter().flat_map(|file| [OsStr::new("-include"), file.as_os_str()]));
+        let output = command.arg(&input.file).args(["-o", OUTPUT, "-lm"]).output();
         let output = output.map_err(|cause| Error::Start { command: self.program.clone(), cause })?;
         let built = scratch.join(OUTPUT);
         if output.status.success() && built.exists() {
@@ -167,12 +237,15 @@ impl Library {
             .then_some(address)
     }
 
-    fn open(path: PathBuf) -> Result<Library, String> {
+    pub fn open(Entry { path, .. }: Entry, what: &str) -> Result<Library, Error> {
         // SAFETY: loading runs the library's initialisers. It is generated code, which has none, or a file that the
         // program asks to run.
         match unsafe { unix::Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) } {
             Ok(handle) => Ok(Library { handle, path }),
-            Err(error) => Err(std::error::Error::source(&error).unwrap_or(&error).to_string()),
+            Err(error) => {
+                let reason = std::error::Error::source(&error).unwrap_or(&error).to_string();
+                Err(Error::Load { what: what.into(), reason })
+            }
         }
     }
 }
@@ -209,11 +282,31 @@ static PROCESSOR: LazyLock<Vec<String>> = LazyLock::new(|| {
     first_cpu.filter(|line| FIELDS.iter().any(|field| line.starts_with(field))).collect()
 });
 
+/// The compiler works in another folder than the user does.
+fn absolute(folder: impl AsRef<Path>) -> PathBuf {
+    path::absolute(Path::new(".").join(&folder)).unwrap_or_else(|_| folder.as_ref().into())
+}
+
+fn with_absolute_folders<'w>(mut words: impl Iterator<Item = &'w str>) -> Vec<OsString> {
+    let mut arguments = Vec::new();
+    while let Some(word) = words.next() {
+        match ["-I", "-isystem", "-iquote"]
+            .into_iter()
+            .find_map(|flag| Some((flag, word.strip_prefix(flag)?)))
+        {
+            Some((flag, "")) => arguments.extend([flag.into(), absolute(words.next().unwrap_or(".")).into()]),
+            Some((flag, folder)) => arguments.extend([flag.into(), absolute(folder).into()]),
+            None => arguments.push(word.into()),
+        }
+    }
+    arguments
+}
+
 /// The executable file that a shell would run for `name`.
 fn locate(name: &str) -> Option<(PathBuf, fs::Metadata)> {
-    let search = if name.contains('/') { ".".into() } else { std::env::var_os("PATH")? };
-    std::env::split_paths(&search).find_map(|folder| {
-        let path = std::path::absolute(folder.join(name)).ok()?;
+    let search = if name.contains('/') { ".".into() } else { env::var_os("PATH")? };
+    env::split_paths(&search).find_map(|folder| {
+        let path = path::absolute(folder.join(name)).ok()?;
         let file = fs::metadata(&path).ok()?;
         (file.is_file() && file.mode() & 0o111 != 0).then_some((path, file))
     })

@@ -23,6 +23,8 @@ pub enum Error {
     Read { path: PathBuf, cause: io::Error },
     #[error("`{}` does not define `{symbol}`; it must be {expected} of that name", path.display())]
     NoSymbol { path: PathBuf, symbol: String, expected: &'static str },
+    #[error("`{}` defines `{symbol}` with other types than this declaration has; it must be\n{wanted}", path.display())]
+    Prototype { path: PathBuf, symbol: String, wanted: String },
     /// One of the above, on account of the extern kernel that is declared at `span`.
     #[error("{cause}")]
     Extern { span: Span, cause: Box<Error> },

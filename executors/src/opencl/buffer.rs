@@ -28,6 +28,8 @@ pub(super) struct Pool {
     /// Oldest first.
     spares: VecDeque<Block>,
     in_use: u64,
+    /// The bytes given back since the queue was last empty. The driver holds them until their commands have run.
+    released: u64,
     peak: u64,
     memory: u64,
     largest_buffer: u64,
@@ -86,7 +88,8 @@ impl Drop for Buffer {
 
 impl Pool {
     pub(super) fn new(memory: u64, largest_buffer: u64) -> Rc<RefCell<Pool>> {
-        Rc::new(RefCell::new(Pool { spares: VecDeque::new(), in_use: 0, peak: 0, memory, largest_buffer }))
+        let spares = VecDeque::new();
+        Rc::new(RefCell::new(Pool { spares, in_use: 0, released: 0, peak: 0, memory, largest_buffer }))
     }
 
     fn take(&mut self, queue: &Queue, bytes: u128) -> Result<Block, Error> {
@@ -100,7 +103,7 @@ impl Pool {
         let block = match fitting.and_then(|position| self.spares.remove(position)) {
             Some(block) => block,
             None => {
-                self.make_room(bytes as u64)?;
+                self.make_room(queue, bytes as u64)?;
                 queue.allocate(bytes).map_err(Error::driver("allocate a buffer"))?
             }
         };
@@ -110,7 +113,7 @@ impl Pool {
     }
 
     /// Drivers allocate lazily, and would report a full device from some later command, if at all.
-    fn make_room(&mut self, bytes: u64) -> Result<(), Error> {
+    fn make_room(&mut self, queue: &Queue, bytes: u64) -> Result<(), Error> {
         let needed = self.in_use + bytes;
         let free = self.memory.checked_sub(needed);
         let free = free.ok_or(Error::OutOfMemory { bytes: needed, limit: self.memory })?;
@@ -120,6 +123,11 @@ impl Pool {
             && let Some(oldest) = self.spares.pop_front()
         {
             spare -= oldest.bytes as u64;
+            self.released += oldest.bytes as u64;
+        }
+        if self.released > SPARE_ALLOWANCE.min(free / 2) {
+            queue.finish().map_err(Error::driver("run a kernel"))?;
+            self.released = 0;
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! Lists the devices that can compile and run kernels, or says why there are none.
 
-use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
@@ -9,20 +8,10 @@ use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::{Platform, get_platforms};
 use spp_placement::{Placement, UnitName};
 
-use super::Error;
+use super::{Error, unregistered};
 
-/// Each GPU vendor's name for its `.icd` file, and its driver's library.
-const DRIVERS: [(&str, &str); 3] =
-    [("nvidia", "libnvidia-opencl.so.1"), ("amdocl64", "libamdocl64.so"), ("intel", "libigdrcl.so")];
-const LIBRARY_FOLDERS: [&str; 7] = [
-    "/usr/lib/x86_64-linux-gnu",
-    "/usr/lib/x86_64-linux-gnu/intel-opencl",
-    "/usr/lib/aarch64-linux-gnu",
-    "/usr/lib64",
-    "/usr/lib",
-    "/usr/local/nvidia/lib64",
-    "/opt/rocm/lib",
-];
+/// Parts of the names of the variables by which loaders, drivers and schedulers select devices or limit them.
+const SETTINGS: [&str; 9] = ["OCL_", "OPENCL", "CUDA_", "NVIDIA_", "GPU", "ROCR_", "HIP_", "ZE_", "RUSTICL_"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeviceInfo {
@@ -58,12 +47,25 @@ pub fn deal_devices(placement: &mut Placement, local: usize) {
     }
 }
 
-/// A line for each GPU driver that is installed but hidden from OpenCL, as is usual in a container.
-pub fn unregistered_drivers() -> Vec<String> {
-    let vendors = env::var_os("OCL_ICD_VENDORS").map_or("/etc/OpenCL/vendors".into(), PathBuf::from);
-    let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let folders: Vec<_> = env::split_paths(&search_path).chain(LIBRARY_FOLDERS.map(PathBuf::from)).collect();
-    unregistered(&vendors, &folders)
+/// A line for each GPU driver that is installed, but of no use.
+pub fn unusable_drivers() -> Vec<String> {
+    unregistered::OPENED.iter().filter_map(|opened| opened.clone().err()).collect()
+}
+
+/// While this text stays the same, so do the [`devices`]. It takes no driver, which may need a second to start.
+pub fn device_circumstances() -> String {
+    let is_setting = |name: &String| SETTINGS.iter().any(|part| name.contains(part));
+    let settings = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+    let settings = settings.filter(|(name, _)| is_setting(name)).map(|setting| format!("{setting:?}"));
+    let nodes = ["/dev", "/dev/dri"].into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let nodes = nodes.filter_map(|node| node.file_name().into_string().ok());
+    let nodes = nodes.filter(|name| ["nvidia", "kfd", "render"].iter().any(|kind| name.starts_with(kind)));
+    let mut parts: Vec<String> = settings.chain(nodes).collect();
+    parts.sort();
+    // Hardware changes only between two boots.
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let (registered, others) = (unregistered::registered(), unregistered::libraries());
+    format!("{parts:?} {boot} {registered} {others:?} {:?}", env::var_os("LD_LIBRARY_PATH"))
 }
 
 pub(super) fn find() -> Result<Vec<(Device, DeviceInfo)>, Error> {
@@ -73,7 +75,8 @@ pub(super) fn find() -> Result<Vec<(Device, DeviceInfo)>, Error> {
 
     let platforms = get_platforms();
     // A broken driver must not hide the devices of the others.
-    let mut found: Vec<_> = platforms.iter().flatten().filter_map(|p| usable(p).ok()).flatten().collect();
+    let all = platforms.iter().chain(unregistered::OPENED.iter().flatten()).flatten();
+    let mut found: Vec<_> = all.filter_map(|platform| usable(platform).ok()).flatten().collect();
     found.sort_by_key(|(_, info)| info.is_cpu);
     if found.is_empty() {
         return Err(Error::NoDevice(why_none(&platforms)));
@@ -103,45 +106,14 @@ fn usable(platform: &Platform) -> Result<Vec<(Device, DeviceInfo)>, ClError> {
 
 fn why_none(platforms: &Result<Vec<Platform>, ClError>) -> String {
     const GET_DRIVER: &str = "install your GPU's OpenCL driver, or pocl-opencl-icd to use the CPU";
-    match (platforms, unregistered_drivers().into_iter().next()) {
+    match (platforms, unusable_drivers().into_iter().next()) {
         (Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)), _) => {
             format!("libOpenCL.so.1 is missing (on Debian: ocl-icd-libopencl1); also {GET_DRIVER}")
         }
-        (_, Some(unregistered)) => unregistered,
+        (_, Some(unusable)) => unusable,
         (Ok(platforms), None) if !platforms.is_empty() => {
             format!("the installed drivers offer none that can compile kernels; {GET_DRIVER}")
         }
         (_, None) => format!("no driver is registered; {GET_DRIVER}"),
-    }
-}
-
-fn unregistered(vendors: &Path, folders: &[PathBuf]) -> Vec<String> {
-    let files = fs::read_dir(vendors).into_iter().flatten().flatten().map(|entry| entry.path());
-    let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "icd"));
-    let registered: String = files.filter_map(|path| fs::read_to_string(path).ok()).collect();
-    let advice = |(vendor, library): (&str, &str)| {
-        let path = folders.iter().map(|folder| folder.join(library)).find(|path| path.exists())?;
-        let icd = vendors.join(vendor).with_extension("icd");
-        let (path, icd) = (path.display(), icd.display());
-        Some(format!("the driver {path} is installed, but no .icd file names it; write its path into {icd}"))
-    };
-    DRIVERS.into_iter().filter(|(_, library)| !registered.contains(library)).filter_map(advice).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_driver_is_reported_until_an_icd_file_names_it() {
-        let folder = tempfile::tempdir().unwrap();
-        let advice = || unregistered(folder.path(), &[folder.path().into()]);
-        assert!(advice().is_empty());
-
-        fs::write(folder.path().join("libnvidia-opencl.so.1"), "").unwrap();
-        assert!(matches!(&advice()[..], [line] if line.ends_with("nvidia.icd")), "{:?}", advice());
-
-        fs::write(folder.path().join("any.icd"), "libnvidia-opencl.so.1\n").unwrap();
-        assert!(advice().is_empty());
     }
 }

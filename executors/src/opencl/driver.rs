@@ -104,12 +104,12 @@ impl Queue {
         Ok(())
     }
 
-    /// Queues at least `items` work-items, in whole groups of `group`.
+    /// Queues `layers` times at least `items` work-items, in whole groups of `group`.
     pub(super) fn launch(
         &self,
         kernel: &Kernel,
         parameters: &[Parameter],
-        items: usize,
+        [items, layers]: [usize; 2],
         group: usize,
     ) -> Result<Event> {
         for (index, parameter) in (0..).zip(parameters) {
@@ -125,11 +125,12 @@ impl Queue {
                 }
             }
         }
-        let global = items.max(1).next_multiple_of(group);
-        // SAFETY: there is one dimension, and each size points to one value. The kernel is generated code,
+        let (global, local) = ([items.max(1).next_multiple_of(group), layers], [group, 1]);
+        let (global, local) = (global.as_ptr(), local.as_ptr());
+        // SAFETY: there are two dimensions, and each size points to two values. The kernel is generated code,
         // which checks its indices, and its buffers hold the windows that the plan's access analysis asks
         // for.
-        unsafe { self.commands.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &global, &group, &[]) }
+        unsafe { self.commands.enqueue_nd_range_kernel(kernel.get(), 2, ptr::null(), global, local, &[]) }
     }
 
     pub(super) fn flush(&self) -> Result<()> {

@@ -4,16 +4,16 @@
 use std::fs;
 use std::path::PathBuf;
 
-use opencl3::device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
 use opencl3::error_codes::ClError;
 use opencl3::kernel::Kernel;
 use opencl3::program::Program;
-use scl_lang::ir::Var;
+use scl_lang::ir::{Op, Var};
 use spp_placement::Plan;
 use spp_placement::plan::{Repeat, Step, StepId};
 
 use super::driver::Parameter;
 use super::mapping::{Records, Traits};
+use super::pacing::Pace;
 use super::{Device, Error, Slices};
 use crate::codegen::{self, Served};
 
@@ -22,6 +22,8 @@ const LOCAL_BYTES: usize = 16 << 10;
 
 const ZERO: Parameter = Parameter::Word(0);
 const NULL: Parameter = Parameter::Pointer(None);
+/// The first parameters of a pass's own kernel, with values that give it no work.
+const IDLE: [Parameter; 10] = [ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, NULL, NULL, ZERO];
 
 /// What the host knows of a pass's kernels.
 pub(super) struct Signature {
@@ -47,6 +49,7 @@ pub(super) struct Kernels {
     /// What to add to the numbers of the faults that they report.
     pub(super) fault_shift: usize,
     pub(super) pass: Entry,
+    pub(super) pace: Pace,
     /// If the device may combine the records.
     pub(super) fold: Option<Entry>,
     pub(super) long_rows: Option<Entry>,
@@ -66,7 +69,7 @@ pub(super) struct Entry {
 }
 
 impl Signature {
-    fn of(plan: &Plan, step: &Step) -> Signature {
+    pub(super) fn of(plan: &Plan, step: &Step) -> Signature {
         let (pass, facts) = step.pass().expect("bug in spp: a device was given a step that is no pass");
         let records = match step.keeps_record() {
             _ if codegen::needs_carry(pass) => Records::Carried,
@@ -74,9 +77,10 @@ impl Signature {
             false => Records::None,
         };
         let is_column = |var: &Var| plan.program.vars.ty(*var).is_column();
+        let loops = pass.body.any(&mut |stmt| matches!(stmt.op, Op::Loop(_) | Op::Pass(_)));
         Signature {
             step: step.id,
-            traits: Traits { records, interleaves: pass.may_interleave(), uneven: facts.uneven },
+            traits: Traits { records, interleaves: pass.may_interleave(), loops, uneven: facts.uneven },
             record_words: codegen::record_words(pass),
             captures: step.captures.iter().map(is_column).collect(),
             results: step.stmt.results.iter().filter(|var| is_column(var)).count(),
@@ -85,6 +89,23 @@ impl Signature {
                 record_words: codegen::record_words(rows.fold(pass).1),
             }),
         }
+    }
+
+    /// Of the pass's own kernel, which takes the most. Each parameter is a word.
+    pub(super) fn parameter_bytes(&self) -> u64 {
+        8 * (IDLE.len() + self.common().len() + self.last().len()) as u64
+    }
+
+    /// Blanks for the parameters that every kernel of the pass takes.
+    fn common(&self) -> Vec<Parameter<'static>> {
+        let blank = |&is_column: &bool| if is_column { vec![NULL, ZERO] } else { vec![ZERO] };
+        [Parameter::Local(8), NULL].into_iter().chain(self.captures.iter().flat_map(blank)).collect()
+    }
+
+    /// Blanks for those that follow them in its own kernel.
+    fn last(&self) -> Vec<Parameter<'static>> {
+        let slices = self.rows.iter().flat_map(|rows| Slices::parameters(None, None, rows.streams));
+        [NULL, ZERO].repeat(self.results).into_iter().chain(slices).collect()
     }
 }
 
@@ -138,14 +159,10 @@ impl Device {
         signature: Signature,
         queued: bool,
     ) -> Result<Kernels, ClError> {
-        let blank = |&is_column: &bool| if is_column { vec![NULL, ZERO] } else { vec![ZERO] };
-        let common = [Parameter::Local(8), NULL].into_iter().chain(signature.captures.iter().flat_map(blank));
-        let common: Vec<_> = common.collect();
+        let common = signature.common();
         let entry = |name: &str, before: &[Parameter], after: &[Parameter], words| {
             self.entry(program, &format!("{name}_{number}"), &[before, &common, after], words)
         };
-        let mut last = [NULL, ZERO].repeat(signature.results);
-        last.extend(signature.rows.iter().flat_map(|rows| Slices::parameters(None, None, rows.streams)));
         let (folded, wide) = (signature.traits.records == Records::Folded, self.mapping.is_wide());
         let words = if folded { signature.record_words } else { 0 };
         let fold =
@@ -153,7 +170,8 @@ impl Device {
         let rows = signature.rows.as_ref().filter(|_| wide);
         let long_rows = rows.map(|rows| entry("spp_long_rows", &[ZERO, NULL, NULL], &[], rows.record_words));
         Ok(Kernels {
-            pass: entry("spp_step", &[ZERO, ZERO, ZERO, ZERO, ZERO, NULL, NULL, ZERO], &last, words)?,
+            pass: entry("spp_step", &IDLE, &signature.last(), words)?,
+            pace: Pace::default(),
             fold: fold.transpose()?,
             long_rows: long_rows.transpose()?,
             signature,
@@ -165,10 +183,7 @@ impl Device {
         let device = &self.queue.device;
         let mut options = format!("-cl-std=CL1.2 -w -DSPP_LANES={}", self.mapping.lanes);
         // Otherwise `f32` division and square roots may differ from the CPU's in the last bits.
-        if device
-            .single_fp_config()
-            .is_ok_and(|abilities| abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0)
-        {
+        if self.divides_singles_exactly() {
             options += " -cl-fp32-correctly-rounded-divide-sqrt";
         }
         let mut program = Program::create_from_source(&self.queue.context, text)
@@ -204,7 +219,7 @@ impl Device {
         let limits =
             device.max_work_item_sizes()?.into_iter().take(1).chain([LOCAL_BYTES / 8 / words.max(1)]);
         let group = self.mapping.group(limits.fold(kernel.get_work_group_size(device.id())?, usize::min));
-        self.queue.launch(&kernel, &idle.concat(), 0, group)?;
+        self.queue.launch(&kernel, &idle.concat(), [0, 1], group)?;
         let local_bytes = if group > 1 { 8 * (group * words).max(1) } else { 8 };
         Ok(Entry { kernel, group, local_bytes })
     }

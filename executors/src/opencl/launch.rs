@@ -11,7 +11,8 @@ use spp_placement::ranges::Ranges;
 use super::driver::Parameter;
 use super::kernels::{Entry, Kernels};
 use super::mapping::{Deal, Records};
-use super::{Buffer, Device, Error, Slices};
+use super::pacing::Turns;
+use super::{Buffer, Device, Error, Slices, stopwatch};
 use crate::codegen;
 
 /// The host combines this many records sooner than a wide device runs one more kernel.
@@ -157,12 +158,12 @@ impl Device {
         total: Option<(&Buffer, usize)>,
         operands: Operands,
     ) -> Result<(), Error> {
-        let Started { share: Share { step, points, .. }, deal, records, runs } = started;
-        let Kernels { signature, pass, .. } = self.kernels_of(*step);
+        let Started { share: Share { step, points, work }, deal, records, runs } = started;
+        let Kernels { signature, pass, pace, .. } = self.kernels_of(*step);
         assert_eq!(operands.columns.len(), signature.results, "bug in spp: each result needs one buffer");
         let long_totals = self.fold_long_rows(&started.share, operands)?;
         let mut parameters =
-            [mode as usize, points.start, points.end, deal.chunk, deal.items].map(word).to_vec();
+            [0, 0, mode as usize, points.start, points.end, deal.chunk, deal.items].map(word).to_vec();
         let (records, at) = total.map_or((records.as_ref(), 0), |(buffer, at)| (Some(buffer), at));
         parameters.extend([pointer(runs.as_ref()), pointer(records), word(at)]);
         extend(&mut parameters, pass, operands);
@@ -170,7 +171,18 @@ impl Device {
         if let Some(rows) = &signature.rows {
             parameters.extend(Slices::parameters(operands.slices, long_totals.as_ref(), rows.streams));
         }
-        self.launch(*step, pass, &parameters, deal.items)
+        let may_be_ended = self.has_time_limit && signature.traits.loops;
+        let waves = if may_be_ended { self.mapping.waves(deal.items) } else { 1 };
+        let launch = |Turns { taken, all }, waits: bool| {
+            (parameters[0], parameters[1]) = (word(taken.start), word(all));
+            let items = deal.items.div_ceil(pass.group * all) * pass.group;
+            let event = self.queue.launch(&pass.kernel, &parameters, [items, taken.len()], pass.group)?;
+            let seconds = if waits { stopwatch::seconds(&event)? } else { 0.0 };
+            self.stopwatch.borrow_mut().add(*step, event)?;
+            // A driver may time all that it submits at once.
+            if all > 1 { self.queue.flush().map(|()| seconds) } else { Ok(seconds) }
+        };
+        pace.run(waves, points.len() as f64 * *work as f64, launch).map_err(Error::driver("run a kernel"))
     }
 
     /// Gives the totals of the long rows, if there are any.
@@ -210,7 +222,7 @@ impl Device {
         parameters: &[Parameter],
         items: usize,
     ) -> Result<(), Error> {
-        let event = self.queue.launch(&entry.kernel, parameters, items, entry.group);
+        let event = self.queue.launch(&entry.kernel, parameters, [items, 1], entry.group);
         event
             .and_then(|event| self.stopwatch.borrow_mut().add(step, event))
             .map_err(Error::driver("run a kernel"))

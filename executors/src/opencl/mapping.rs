@@ -10,12 +10,19 @@ use std::ops::Range;
 use spp_placement::ranges::Ranges;
 
 use super::{DeviceInfo, Error};
+use crate::codegen::LONGEST_TOTAL;
 
 /// A multiple of every vendor's warp.
 const GPU_LANES: usize = 64;
 const GPU_GROUP: usize = 256;
 /// The operations that make it worth an item's while to write a record.
 const WORK_PER_RECORD: u64 = 32;
+/// The operations beyond which an item with loops takes no further point, so that a long pass can be paced.
+const WORK_PER_ITEM: u64 = 1 << 21;
+/// The factor by which an item of a CPU, which has a core to itself, is faster than one of a GPU.
+const CORE_OVER_LANE: u64 = 16;
+/// The factor by which uneven points may well exceed the work that was counted.
+const UNFORESEEN: u64 = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Mapping {
@@ -38,6 +45,8 @@ pub(super) enum Records {
 pub(super) struct Traits {
     pub(super) records: Records,
     pub(super) interleaves: bool,
+    /// Whether a point has loops, and so may take any time.
+    pub(super) loops: bool,
     pub(super) uneven: bool,
 }
 
@@ -71,12 +80,18 @@ impl Mapping {
         if self.is_wide() { 1 << limit.clamp(1, GPU_GROUP).ilog2() } else { 1 }
     }
 
+    /// How many times `items` keep the whole device busy.
+    pub(super) fn waves(self, items: usize) -> usize {
+        items / (self.compute_units * if self.is_wide() { 8 * GPU_GROUP } else { 4 })
+    }
+
     /// `work` is the number of operations per point.
     pub(super) fn deal(self, traits: Traits, points: usize, work: u64) -> Deal {
         let per_unit = match (self.is_wide(), traits.records) {
             (false, _) if traits.uneven => 64,
             (false, _) => 4,
             (true, Records::None) => 1 << 16,
+            (true, Records::Folded) if traits.uneven => 1 << 16,
             (true, Records::Folded) => 1 << 12,
             (true, Records::Carried) => 1 << 7,
         };
@@ -84,7 +99,10 @@ impl Mapping {
             Records::Folded | Records::Carried if self.is_wide() => WORK_PER_RECORD.div_ceil(work.max(1)),
             _ => 1,
         };
-        let chunk = points.div_ceil(self.compute_units * per_unit).max(least as usize);
+        let feared = work.saturating_mul(if traits.uneven { UNFORESEEN } else { 1 }).max(1);
+        let allowed = WORK_PER_ITEM * if self.is_wide() { 1 } else { CORE_OVER_LANE };
+        let most = if traits.loops { (allowed / feared) as usize } else { LONGEST_TOTAL };
+        let chunk = points.div_ceil(self.compute_units * per_unit).min(most).max(least as usize);
         let lanes = if traits.interleaves { self.lanes } else { 1 };
         Deal { chunk, items: points.div_ceil(lanes * chunk) * lanes }
     }
@@ -111,7 +129,7 @@ mod tests {
         for (lanes, interleaves) in [(1, true), (64, true), (64, false), (3, true)] {
             for records in [Records::None, Records::Folded, Records::Carried] {
                 for points in [0, 1, 63, 64, 257, 1_000_003, 1 << 40] {
-                    let traits = Traits { records, interleaves, uneven: false };
+                    let traits = Traits { records, interleaves, loops: interleaves, uneven: false };
                     let Deal { chunk, items } = Mapping { lanes, compute_units: 7 }.deal(traits, points, 3);
                     let lanes = if interleaves { lanes } else { 1 };
                     assert_eq!(items % lanes, 0);

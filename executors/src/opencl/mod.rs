@@ -1,6 +1,7 @@
 //! OpenCL devices: finding them, keeping windows of columns in their memory, and running passes on them. Only
 //! OpenCL 1.2 is used. A device has one in-order queue, so every command sees the effects of those before it.
 
+mod abilities;
 mod buffer;
 mod discovery;
 #[allow(unsafe_code)]
@@ -9,22 +10,26 @@ mod kernels;
 mod launch;
 mod mapping;
 mod oclgrind;
+mod pacing;
 mod packing;
 mod slices;
 mod stopwatch;
+#[allow(unsafe_code)]
+mod unregistered;
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use opencl3::error_codes::ClError;
+use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, ClError};
 use rustc_hash::FxHashMap;
 use scl_lang::types::ScalarType;
 use spp_placement::plan::{LoopId, StepId};
 
+pub use abilities::Abilities;
 pub use buffer::Buffer;
-pub use discovery::{DeviceInfo, deal_devices, devices, unregistered_drivers};
+pub use discovery::{DeviceInfo, deal_devices, device_circumstances, devices, unusable_drivers};
 pub use launch::{Argument, Operands, Share, Started};
 pub use oclgrind::{adopt_oclgrind, under_oclgrind};
 pub use slices::{Rows, Slices};
@@ -43,6 +48,10 @@ const POISON: u8 = 0xA5;
 
 pub struct Device {
     info: DeviceInfo,
+    /// The same for all who open this device on this node, whatever index they know it by.
+    identity: u64,
+    /// Whether its driver may end a launch that takes long.
+    has_time_limit: bool,
     mapping: Mapping,
     kernels: FxHashMap<StepId, Kernels>,
     trip_ends: FxHashMap<LoopId, Entry>,
@@ -74,10 +83,15 @@ pub enum Error {
     )]
     BufferTooLarge { bytes: u128, limit: u64 },
     #[error(
-        "the program needs {bytes} bytes on the OpenCL device, which has {limit} bytes: \
+        "the program needs {bytes} bytes on the OpenCL device, which has {limit} bytes for it: \
          give the device a smaller share, or place the program on `cpu`"
     )]
     OutOfMemory { bytes: u64, limit: u64 },
+    #[error(
+        "the memory of the OpenCL device is full, and other programs may hold some of it: \
+         give the device a smaller share, or place the program on `cpu`"
+    )]
+    Full,
     #[error(
         "{device} cannot compile the generated kernels; place the program on `cpu`, and report this{}\n{log}",
         .kept.as_ref().map(|path| format!(" with {}", path.display())).unwrap_or_default()
@@ -91,7 +105,11 @@ pub enum Error {
 
 impl Error {
     fn driver(action: &'static str) -> impl Fn(ClError) -> Error {
-        move |cause| Error::Driver { action, cause }
+        // Drivers allocate lazily, so any command can find the device full.
+        move |cause| match cause {
+            ClError(CL_MEM_OBJECT_ALLOCATION_FAILURE) => Error::Full,
+            _ => Error::Driver { action, cause },
+        }
     }
 }
 
@@ -102,7 +120,15 @@ impl Device {
         let count = found.len();
         let (device, info) = found.into_iter().nth(index).ok_or(Error::NoSuchDevice { index, count })?;
         let mapping = Mapping::of(&info)?;
+        let extensions = device.extensions().unwrap_or_default();
+        let with = |wanted| extensions.split_whitespace().any(|name| name == wanted).then_some(&device);
+        let uuid =
+            with("cl_khr_device_uuid").and_then(|device| device.uuid_khr().ok()).map(u128::from_ne_bytes);
+        let time_limit =
+            with("cl_nv_device_attribute_query").and_then(|d| d.compute_kernel_exec_timeout_nv().ok());
         Ok(Device {
+            identity: uuid.map_or(index as u64, |uuid| (uuid ^ (uuid >> 64)) as u64),
+            has_time_limit: time_limit != Some(0),
             mapping,
             kernels: FxHashMap::default(),
             trip_ends: FxHashMap::default(),
@@ -125,6 +151,15 @@ impl Device {
 
     pub fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    pub fn identity(&self) -> u64 {
+        self.identity
+    }
+
+    /// Takes only an equal part of the memory of a device that so many have opened.
+    pub fn share_among(&mut self, users: usize) {
+        self.pool = Pool::new(self.info.memory / users as u64, self.info.largest_buffer);
     }
 
     /// Room for the elements `window` of a column. Its contents are undefined.

@@ -60,12 +60,12 @@ impl Device {
             count += run.len();
         }
         let (runs, starts) = (elements.runs().len(), self.filled(starts)?);
-        let traits = Traits { records: Records::None, interleaves: false, uneven: false };
+        let traits = Traits { records: Records::None, interleaves: false, loops: false, uneven: false };
         let Deal { chunk, items } = self.mapping.deal(traits, count, 1);
         let head = [count, chunk, whole.bytes_of(1), unpacks.into(), runs].map(word);
         let parameters =
             [&head[..], &[pointer(Some(&starts))], &column(Some(whole)), &[pointer(Some(packed))]].concat();
-        let launched = self.queue.launch(&packer.kernel, &parameters, items, packer.group);
+        let launched = self.queue.launch(&packer.kernel, &parameters, [items, 1], packer.group);
         launched.map(drop).map_err(Error::driver("pack scattered elements"))
     }
 }

@@ -143,7 +143,7 @@ impl Device {
     ) -> Result<(), Error> {
         let range = [rows.range.start, rows.range.end].map(word);
         let parameters = [&range[..], &column(Some(rows.offsets)), &rest.concat()].concat();
-        let launched = self.queue.launch(&entry.kernel, &parameters, items, entry.group);
+        let launched = self.queue.launch(&entry.kernel, &parameters, [items, 1], entry.group);
         launched.map(drop).map_err(Error::driver("lay out rows"))
     }
 }

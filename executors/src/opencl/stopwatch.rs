@@ -30,6 +30,12 @@ struct Tracer {
     free: Instant,
 }
 
+/// Waits for a launch, and gives the time that it took.
+pub(super) fn seconds(launch: &Event) -> Result<f64> {
+    launch.wait()?;
+    Ok(launch.profiling_command_end()?.saturating_sub(launch.profiling_command_start()?) as f64 * 1e-9)
+}
+
 impl Stopwatch {
     pub(super) fn record_into(&mut self, recorder: &Recorder, device: usize) {
         let tracer =
@@ -56,10 +62,7 @@ impl Stopwatch {
     fn resolve(&mut self, count: usize) -> Result<()> {
         // Latest first, so that only one wait blocks.
         for (step, launch) in self.pending[..count].iter().rev() {
-            launch.wait()?;
-            let nanoseconds =
-                launch.profiling_command_end()?.saturating_sub(launch.profiling_command_start()?);
-            *self.seconds.entry(*step).or_default() += nanoseconds as f64 * 1e-9;
+            *self.seconds.entry(*step).or_default() += seconds(launch)?;
         }
         let ended = self.pending.drain(..count);
         self.tracer.as_mut().map_or(Ok(()), |tracer| tracer.record(ended.as_slice()))

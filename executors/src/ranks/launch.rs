@@ -2,8 +2,9 @@
 //! relatives. Most options are environment variables, and one that the user has set is left as it is.
 
 use std::env;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 use super::{Error, named_hosts};
 
@@ -69,6 +70,16 @@ pub fn launcher(ranks: usize, spread: bool, home: &Path, program: &Path) -> Resu
     }
     command.arg("-n").arg(ranks.to_string()).arg(program);
     Ok(command)
+}
+
+/// The signal that ended a rank, if that is what a launcher's `status` means. Open MPI and Slurm add 128 to its number.
+/// MPICH gives the number alone, as it does the code of an error, so only the usual ones count there.
+pub fn killing_signal(status: ExitStatus) -> Option<i32> {
+    const USUAL: [i32; 5] = [libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGKILL, libc::SIGSEGV];
+    status.signal().or(status.code().and_then(|code| match code {
+        129..160 => Some(code - 128),
+        _ => (USUAL.contains(&code) && !is_open_mpi()).then_some(code),
+    }))
 }
 
 fn mpirun() -> Result<Command, Error> {

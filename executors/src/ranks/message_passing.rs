@@ -24,6 +24,7 @@ impl Mpi {
     pub(super) fn start() -> Result<Mpi, Error> {
         let (universe, _) = mpi::initialize_with_threading(Threading::Funneled).ok_or(Error::StartedTwice)?;
         let world = universe.world();
+        super::errors::end_on_error(&world);
         let node = world.split_shared(world.rank());
         let (mut first, mut nodes) = (world.rank(), vec![0; world.size() as usize]);
         node.process_at_rank(0).broadcast_into(&mut first);
@@ -48,7 +49,7 @@ impl Transport for Mpi {
     }
 
     fn board(&self) -> Board<'_> {
-        Board::on(self.board.words())
+        Board { is_shared: self.board.is_shared(), ..Board::on(self.board.words()) }
     }
 
     fn all_gather(&self, mine: &[u64], all: &mut [u64]) {

@@ -2,6 +2,9 @@
 //! which MPI implements between processes and channels implement between threads.
 
 mod channels;
+#[cfg(feature = "mpi")]
+#[allow(unsafe_code)]
+mod errors;
 mod hosts;
 mod launch;
 #[cfg(feature = "mpi")]
@@ -18,7 +21,7 @@ pub use channels::in_process;
 #[cfg(test)]
 pub use channels::on_nodes;
 pub use hosts::named_hosts;
-pub use launch::{availability, launcher};
+pub use launch::{availability, killing_signal, launcher};
 pub use subset::Subset;
 pub use world::World;
 
@@ -79,6 +82,8 @@ pub type Meanwhile<'a> = &'a mut dyn FnMut(&mut dyn FnMut());
 /// Words that every thread of every rank on one node can reach without a message.
 #[derive(Clone, Copy)]
 pub struct Board<'a> {
+    /// If not, MPI has no memory for them to share, and each rank has words of its own.
+    pub is_shared: bool,
     /// Whether any of them has failed.
     pub alarm: &'a AtomicU64,
     /// One for each rank, of any node. A team uses that of its first rank, which no team beside it has.
@@ -88,7 +93,7 @@ pub struct Board<'a> {
 impl<'a> Board<'a> {
     /// `words` are one more than the ranks.
     fn on(words: &'a [AtomicU64]) -> Board<'a> {
-        Board { alarm: &words[0], counters: &words[1..] }
+        Board { is_shared: true, alarm: &words[0], counters: &words[1..] }
     }
 }
 
@@ -104,11 +109,16 @@ pub enum Error {
     )]
     LaunchedWithoutMpi { tasks: usize },
     #[error(
+        "a launcher started several tasks ({variable} is {number}), but they cannot join: build spp with \
+         `--features mpi`, against the MPI library of that launcher"
+    )]
+    Unjoined { variable: &'static str, number: usize },
+    #[error(
         "the launcher started {tasks} tasks ({variable}), but the MPI library counts {ranks}: use the \
          launcher of the MPI library that spp was built with, or give `srun` an `--mpi=` that it supports"
     )]
     Mismatch { variable: &'static str, tasks: usize, ranks: usize },
-    #[error("the launcher's variable {variable} is `{value}`, not a number of tasks: unset it")]
+    #[error("the launcher's variable {variable} is `{value}`, not a number: unset it")]
     TaskCount { variable: &'static str, value: String },
     #[error("MPI was started earlier in this process, and cannot be started twice")]
     StartedTwice,

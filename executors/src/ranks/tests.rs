@@ -105,7 +105,7 @@ mod launched {
             let (status, said) = ending_on(3);
             return assert_eq!((status, said.matches("not the first").count()), (Some(1), 1));
         };
-        World::end_on_panic(|panic| _ = io::stderr().write_all(panic.as_bytes()));
+        World::end_on_failure(|panic| _ = io::stderr().write_all(panic.as_bytes()));
         assert_eq!(world.rank(), 0, "not the first");
         world.transport().first_failed(false);
     }

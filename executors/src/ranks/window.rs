@@ -1,8 +1,9 @@
 //! Words that all ranks of a node share, through MPI's shared-memory window. Any thread may use them without
-//! calling MPI, and no rank has to serve the others.
+//! calling MPI, and no rank has to serve the others. Where MPI offers no such window, each rank has its own words.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::{ptr, slice};
@@ -25,50 +26,68 @@ pub(super) fn claim_last_word() -> bool {
 }
 
 pub(super) struct Window {
-    handle: ffi::MPI_Win,
-    first: *const AtomicU64,
-    count: usize,
+    /// If every rank has one, even one that cannot be shared.
+    handle: Option<ffi::MPI_Win>,
+    shared: Option<NonNull<AtomicU64>>,
+    own: Box<[AtomicU64]>,
 }
 
 impl Window {
     /// `count` zeros. All ranks of `node` call this, and drop their windows before MPI is finalised.
     pub(super) fn new(node: &SimpleCommunicator, count: usize) -> Window {
-        let (count, word) = (count + 1, size_of::<AtomicU64>());
-        let own_bytes = if node.rank() == 0 { count * word } else { 0 };
-        let (mut handle, mut base) = (MaybeUninit::uninit(), ptr::null_mut::<c_void>());
-        let (mut bytes, mut unit, address) = (0, 0, (&raw mut base).cast());
-        // SAFETY: the ranks of `node` share memory, and every pointer is to a value of the type that MPI writes
-        // there. MPI ends the job on an error, so `handle` is set, and `base` is where rank 0's words lie.
-        let window = unsafe {
-            let (info, place) = (ffi::RSMPI_INFO_NULL, handle.as_mut_ptr());
-            ffi::MPI_Win_allocate_shared(own_bytes as _, word as _, info, node.as_raw(), address, place);
-            let handle = handle.assume_init();
-            ffi::MPI_Win_shared_query(handle, 0, &mut bytes, &mut unit, address);
-            Window { handle, first: address.cast::<*const AtomicU64>().read(), count }
+        let own: Box<[AtomicU64]> = (0..=count).map(|_| AtomicU64::new(0)).collect();
+        let own_bytes = if node.rank() == 0 { size_of_val(&*own) } else { 0 };
+        let (mut handle, mut base) = (MaybeUninit::uninit(), ptr::null_mut::<AtomicU64>());
+        let (mut bytes, mut unit, address) = (0, 0, (&raw mut base).cast::<c_void>());
+        let everywhere = |holds: bool| {
+            let mut all = vec![false; node.size() as usize];
+            node.all_gather_into(&holds, &mut all[..]);
+            !all.contains(&false)
         };
-        assert!(window.first.is_aligned(), "bug in spp: MPI's shared window is not aligned");
+        // SAFETY: the ranks of `node` share memory, and every pointer is to a value of the type that MPI writes
+        // there. `handle` is read only after the call that sets it has succeeded.
+        let (handle, is_shared) = unsafe {
+            let (info, place, word) = (ffi::RSMPI_INFO_NULL, handle.as_mut_ptr(), size_of::<AtomicU64>());
+            ffi::MPI_Comm_set_errhandler(node.as_raw(), ffi::RSMPI_ERRORS_RETURN);
+            let made =
+                ffi::MPI_Win_allocate_shared(own_bytes as _, word as _, info, node.as_raw(), address, place);
+            let handle = everywhere(made == 0).then(|| handle.assume_init());
+            let is_found = handle.is_some_and(|handle| {
+                ffi::MPI_Win_set_errhandler(handle, ffi::RSMPI_ERRORS_RETURN);
+                ffi::MPI_Win_shared_query(handle, 0, &mut bytes, &mut unit, address) == 0
+            });
+            (handle, everywhere(is_found && bytes as usize >= size_of_val(&*own) && base.is_aligned()))
+        };
+        let window = Window { handle, shared: NonNull::new(base).filter(|_| is_shared), own };
         if node.rank() == 0 {
             window.all().iter().for_each(|word| word.store(0, Ordering::SeqCst));
         }
         node.barrier();
-        *lock(&LAST_WORD).get_mut() = ptr::from_ref(&window.all()[count - 1]).cast_mut();
+        *lock(&LAST_WORD).get_mut() = ptr::from_ref(&window.all()[count]).cast_mut();
         window
     }
 
+    pub(super) fn is_shared(&self) -> bool {
+        self.shared.is_some()
+    }
+
     pub(super) fn words(&self) -> &[AtomicU64] {
-        &self.all()[..self.count - 1]
+        &self.all()[..self.own.len() - 1]
     }
 
     fn all(&self) -> &[AtomicU64] {
-        // SAFETY: the window holds `count` aligned words while it lives, and they are only ever used as atomics.
-        unsafe { slice::from_raw_parts(self.first, self.count) }
+        // SAFETY: the window holds as many aligned words while it lives, and they are only ever used as atomics.
+        self.shared
+            .map_or(&self.own, |first| unsafe { slice::from_raw_parts(first.as_ptr(), self.own.len()) })
     }
 }
 
 impl Drop for Window {
     fn drop(&mut self) {
         *lock(&LAST_WORD).get_mut() = ptr::null_mut();
-        // SAFETY: the handle is live, and nothing borrows the words any more.
-        unsafe { ffi::MPI_Win_free(&mut self.handle) };
+        if let Some(handle) = &mut self.handle {
+            // SAFETY: the handle is live, and nothing borrows the words any more.
+            unsafe { ffi::MPI_Win_free(handle) };
+        }
     }
 }

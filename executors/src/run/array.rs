@@ -25,6 +25,8 @@ pub(super) type Column = Rc<RefCell<Array>>;
 pub(super) struct Array {
     pub ty: ScalarType,
     pub len: usize,
+    /// Whether it was lengthened where it lies.
+    pub has_grown: bool,
     /// New whenever the contents are.
     pub version: u64,
     /// The step that made it, to which its delivery as an output is charged.

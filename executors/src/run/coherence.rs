@@ -83,8 +83,12 @@ impl Executor<'_> {
         }
         let usual = self.windows.entry((device, array.len)).or_default();
         *usual = spanning(usual.clone(), elements);
-        let window = spanning(usual.clone(), old.unwrap_or_default());
-        let wider = self.devices[device].allocate(array.ty, window)?;
+        let window = spanning(usual.clone(), old.clone().unwrap_or_default());
+        // A column that has grown past its window is likely to go on, so it gets room to spare, as on the host.
+        let allocate = |window| self.devices[device].allocate(array.ty, window);
+        let has_grown = array.has_grown && old.is_some_and(|old| old.end < window.end);
+        let roomy = has_grown.then(|| allocate(window.start..window.end + window.len() / 2).ok());
+        let wider = roomy.flatten().map_or_else(|| allocate(window), Ok)?;
         if let Some(narrow) = copy.buffer.as_ref().filter(|_| !copy.valid.is_empty()) {
             let kept = copy.valid.hull();
             self.devices[device].copy(
@@ -142,6 +146,7 @@ impl Executor<'_> {
                     .try_for_each(|host| host.resize(len))
                     .ok_or_else(|| self.no_memory(len))?;
                 let old = std::mem::replace(&mut array.len, len);
+                array.has_grown |= len > old;
                 array.forget(kept..old);
             }
             drop(array);

@@ -9,7 +9,7 @@ use spp_placement::walk::Launch;
 
 use super::array::Column;
 use super::executor::Executor;
-use crate::codegen::record_words;
+use crate::codegen::{LONGEST_TOTAL, record_words};
 use crate::native::{BoundPass, Memory};
 use crate::slices::Slices;
 
@@ -43,7 +43,8 @@ impl Executor<'_> {
         }
         let threads = launch.threads(&self.team, &(0..count)).min(count / width);
         let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());
-        let each = if dealt { threads * BATCHES } else { threads };
+        let longest = if launch.args.step.keeps_record() { LONGEST_TOTAL } else { count };
+        let each = threads * if dealt { BATCHES } else { count.div_ceil(longest.saturating_mul(threads)) };
         let cuts: Vec<_> = runs.flat_map(|run| cuts(run, width, each, slices)).collect();
         let long_rows = slices.map(|slices| slices.fold_long_rows(bound, &self.pool)).transpose()?;
         let words = record_words(launch.pass);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
@@ -17,19 +17,18 @@ use spp_placement::ledger::{Activity, Entry, Ledger, Tally, TripCounts};
 use spp_placement::loops::Branch;
 use spp_placement::plan::{Step, StepId, StepKind};
 use spp_placement::ranges::Ranges;
-use spp_placement::team::{Cut, Team, Unit};
+use spp_placement::team::{Cut, Team};
 use spp_placement::walk::{Args, Dispatch, Driver, Handover, Launch, Propagation, SharedLoop, Value};
 
+use super::Error;
 use super::array::{Array, Column, Home};
 use super::loops::History;
 use super::needs::Needs;
 use super::post::Post;
 use super::queued::Precedent;
-use super::seats::Seats;
+use super::startup::Refusals;
 use super::tasks::Alarm;
-use super::{Error, Job, exchange};
-use crate::cached;
-use crate::native::{self, Code, Memory};
+use crate::native::{Code, Memory};
 use crate::opencl::{self, Device};
 use crate::pool::Pool;
 use crate::ranks::Transport;
@@ -43,6 +42,7 @@ pub(super) struct Executor<'a> {
     pub pool: Pool,
     /// Device `d` is unit `d + 1` of the team.
     pub devices: Vec<Device>,
+    refusals: Arc<Refusals>,
     pub print: fn(&str),
     /// Set while this rank repeats what rank 0 does, so that it is printed once.
     pub muted: Arc<AtomicBool>,
@@ -78,6 +78,7 @@ pub(super) struct Executor<'a> {
 pub(super) struct Common<'a> {
     pub plan: Arc<Plan>,
     pub code: Arc<Code>,
+    pub refusals: Arc<Refusals>,
     pub print: fn(&str),
     pub muted: Arc<AtomicBool>,
     pub alarm: Arc<Alarm<'a>>,
@@ -120,35 +121,8 @@ impl Outside {
 }
 
 impl<'a> Executor<'a> {
-    /// Opens the units and builds the kernels.
-    pub fn start(job: &Job<'a>, transport: &'a dyn Transport) -> Result<Executor<'a>, Error> {
-        let alarm = Arc::new(Alarm::new(transport.board().alarm, job.give_up.clone()));
-        let seats = Seats::find(transport);
-        let mut team = seats.team(job.placement);
-        if let Some(grain) = std::env::var("SPP_GRAIN").ok().and_then(|text| text.parse::<u64>().ok()) {
-            team.grain = grain.max(1);
-        }
-        let muted = Arc::new(AtomicBool::new(false));
-
-        // The first rank of each node fills the cache, and the others then find their kernels there.
-        let mut units = None;
-        for builds_first in [true, false] {
-            let own_turn = builds_first == (transport.local().0 == 0);
-            let built = own_turn.then(|| build(job, &team, transport.rank() == 0, muted.clone())).transpose();
-            units = units.or(exchange::agree(transport, built)?);
-        }
-        let (code, devices) = units.expect("bug in spp: a rank had no turn to build");
-        let mut memories = vec![0; team.ranks];
-        transport.all_gather(&[native::physical_memory()], &mut memories);
-        let memory = memories.into_iter().min().unwrap_or(u64::MAX);
-        let (plan, code, print, recorder) = (job.plan.clone(), Arc::new(code), job.print, job.recorder);
-        let common = Common { plan, code, print, muted, alarm, current: None, recorder, memory };
-        let pool = seats.pool(&team, devices.iter().any(|device| device.info().is_cpu));
-        Ok(Executor::new(common, team, transport, (pool, devices)))
-    }
-
     pub fn new(
-        Common { plan, code, print, muted, alarm, current, recorder, memory }: Common<'a>,
+        Common { plan, code, refusals, print, muted, alarm, current, recorder, memory }: Common<'a>,
         team: Team,
         transport: &'a dyn Transport,
         (pool, devices): (Pool, Vec<Device>),
@@ -160,6 +134,7 @@ impl<'a> Executor<'a> {
             transport,
             code,
             devices,
+            refusals,
             print,
             muted,
             alarm,
@@ -185,7 +160,7 @@ impl<'a> Executor<'a> {
         let Executor { print, current, recorder, memory, .. } = *self;
         let (plan, code, muted, alarm) =
             (self.plan.clone(), self.code.clone(), self.muted.clone(), self.alarm.clone());
-        Common { plan, code, print, muted, alarm, current, recorder, memory }
+        Common { plan, code, refusals: self.refusals.clone(), print, muted, alarm, current, recorder, memory }
     }
 
     /// Compiles those of `steps` that were not built at the start, which counts as start-up.
@@ -230,7 +205,8 @@ impl<'a> Executor<'a> {
         let (host, parked, on_host, derived) = Default::default();
         let devices = self.devices.iter().map(|_| Default::default()).collect();
         let (version, origin) = (self.next_serial(), self.current);
-        Array { ty, len, version, origin, is_input: false, home, host, parked, on_host, devices, derived }
+        let (has_grown, is_input) = (false, false);
+        Array { ty, len, has_grown, version, origin, is_input, home, host, parked, on_host, devices, derived }
     }
 
     /// The home of a column whose elements lie with the ranks that `cut` gives them to.
@@ -316,49 +292,6 @@ impl<'a> Executor<'a> {
     }
 }
 
-fn build(
-    job: &Job,
-    team: &Team,
-    is_first: bool,
-    muted: Arc<AtomicBool>,
-) -> Result<(Code, Vec<Device>), Error> {
-    let plan = &job.plan;
-    let mut devices = Vec::new();
-    for member in &team.units {
-        if let Unit::OpenCl { index } = member.unit {
-            devices.push(
-                Device::open(index, job.home).inspect(|device| device.record_into(job.recorder, index))?,
-            );
-        }
-    }
-    let doubles = devices.iter().all(|device| device.info().doubles);
-    if !doubles && is_first && plan.steps.iter().filter_map(Step::pass).any(|(_, pass)| pass.uses_doubles) {
-        (job.print)("Note: the device has no f64, so the steps that use it run on the CPU");
-    }
-    let runs_on_devices = |step: &&Step| {
-        step.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none() && (doubles || !pass.uses_doubles))
-    };
-    let passes: Vec<&Step> = plan.steps.iter().filter(runs_on_devices).collect();
-    // Only a device that is alone queues them, but then one build serves every placement.
-    let loops = if doubles { plan.queued_loops() } else { Vec::new() };
-    devices.iter_mut().try_for_each(|device| device.build(plan, &passes, &loops))?;
-
-    let print = job.print;
-    let unless_muted = move |line: &str| {
-        if !muted.load(Ordering::Relaxed) {
-            print(line);
-        }
-    };
-    let code = Code::new(plan.clone(), job.home, Box::new(unless_muted))?;
-    code.build(&cached::likely(plan, team.is_one_worker()))?;
-    for member in &team.units {
-        if let Unit::OpenCl { index } = member.unit {
-            cached::note_built(plan, job.home, index);
-        }
-    }
-    Ok((code, devices))
-}
-
 impl Driver for Executor<'_> {
     type Column = Column;
     type Error = Stop;
@@ -367,13 +300,21 @@ impl Driver for Executor<'_> {
         column.borrow().len
     }
 
-    fn devices_have_doubles(&self) -> bool {
-        self.devices.iter().all(|device| device.info().doubles)
+    fn devices_refuse(&self, step: &Step) -> bool {
+        self.refusals.steps.contains(&step.id)
     }
 
-    fn pass(&mut self, launch: Launch<Column>) -> Values {
+    fn devices_queue(&self) -> bool {
+        self.refusals.queues
+    }
+
+    fn pass(&mut self, mut launch: Launch<Column>) -> Values {
         self.current = Some(launch.args.step.id);
         self.heed_alarm()?;
+        if self.code.takes_turns(launch.args.step) {
+            // Further threads would only wait, and change the order of the calls.
+            (launch.work, launch.batches) = (0, None);
+        }
         match launch.batches {
             Some(count) => self.run_farm(&launch, count),
             None => self.run_pass(&launch),

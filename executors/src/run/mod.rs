@@ -21,6 +21,7 @@ mod records;
 mod seats;
 mod sliced;
 mod sort;
+mod startup;
 mod tasks;
 
 use std::path::Path;

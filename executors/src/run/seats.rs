@@ -72,7 +72,23 @@ impl Seats {
     /// The place of this rank's first thread among the CPUs. Threads are pinned only when they fill the cores: a
     /// smaller team does better if the system moves it away from other work.
     fn pin(&self, team: &Team) -> Option<usize> {
-        (self.sharers * team.threads() == self.cores && !team.has_device())
-            .then_some(self.place * team.threads())
+        // A quota gives fewer cores than there are CPUs, and others with a quota may use the same CPUs.
+        let fills = self.sharers * team.threads() == self.cores && self.cores == self.cpus.len();
+        (fills && !team.has_device()).then_some(self.place * team.threads())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_are_pinned_only_if_they_fill_the_cpus_and_not_just_a_quota() {
+        let team = Team::new(&"cpu:2".parse().unwrap(), 2);
+        let pin = |cpus: usize| {
+            let cpus = (0..cpus).map(|id| Cpu { id, socket: 0, core: id }).collect();
+            Seats { cores: 2, sharers: 1, place: 0, least_own: 2, cpus, local: 0, nodes: vec![0] }.pin(&team)
+        };
+        assert_eq!([2, 64].map(pin), [Some(0), None]);
     }
 }

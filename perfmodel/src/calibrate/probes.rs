@@ -219,9 +219,10 @@ fn in_two_lots(essential: &[u64], further: &[u64], probe: impl Fn(u64) -> Probe)
 fn working_sets(host: &Host) -> (Vec<u64>, Vec<u64>) {
     let caches = if host.caches_kib.is_empty() { &USUAL_CACHES_KIB[..] } else { &host.caches_kib };
     let last = caches.iter().copied().max().unwrap_or(0);
+    let room = host.limit_kib.unwrap_or(host.memory_kib);
     let tidy = |sizes: Vec<u64>| {
         let mut sizes: Vec<u64> =
-            sizes.iter().map(|&kib| kib.min(LARGEST_KIB).min(host.memory_kib / 8).max(8)).collect();
+            sizes.iter().map(|&kib| kib.min(LARGEST_KIB).min(room / 8).max(8)).collect();
         sizes.sort_unstable();
         sizes.dedup();
         sizes

@@ -12,7 +12,7 @@ use scl_lang::source::Site;
 use scl_lang::tree::UnitKind;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, TripCounts};
-use spp_placement::plan::{LoopId, Repeat, Routine, StepId};
+use spp_placement::plan::{LoopId, Repeat, Routine, Step, StepId};
 use spp_placement::walk::{
     Args, Dispatch, Doubt, Driver, Frame, Launch, Propagation, SharedLoop, Trip, Value, Walker,
 };
@@ -293,7 +293,11 @@ impl<'p> Driver for Pricer<'_, 'p> {
         column.borrow().summary.length
     }
 
-    fn devices_have_doubles(&self) -> bool {
+    fn devices_refuse(&self, step: &Step) -> bool {
+        step.pass().is_some_and(|(_, pass)| pass.needs_doubles()) && !self.devices_queue()
+    }
+
+    fn devices_queue(&self) -> bool {
         self.units.devices.iter().all(|device| device.doubles)
     }
 

@@ -4,9 +4,6 @@ use std::{env, fs, thread};
 
 use serde::{Deserialize, Serialize};
 
-/// The settings by which an OpenCL loader finds other drivers than those of [`VENDORS`].
-const LOADER_SETTINGS: [&str; 2] = ["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"];
-const VENDORS: &str = "/etc/OpenCL/vendors";
 /// Assumed where the system does not say.
 const USUAL_MEMORY_KIB: u64 = 8 << 20;
 
@@ -17,14 +14,19 @@ pub struct Host {
     pub cores: usize,
     pub caches_kib: Vec<u64>,
     pub memory_kib: u64,
-    /// The installed OpenCL drivers, by the names that lead the loader to them.
-    pub drivers: Vec<String>,
+    /// What a container or a batch job leaves this process of that.
+    #[serde(default)]
+    pub limit_kib: Option<u64>,
+    /// A description of each OpenCL device.
+    #[serde(default)]
+    pub devices: Vec<String>,
     /// How many like it a launcher can reach, itself among them, if any were named.
     #[serde(default)]
     pub nodes: Option<usize>,
 }
 
 impl Host {
+    /// Without its limit, devices and nodes, which only the executors can find.
     pub fn detect() -> Host {
         let memory = field("/proc/meminfo", "MemTotal").and_then(|text| leading_number(&text));
         Host {
@@ -32,15 +34,16 @@ impl Host {
             cores: thread::available_parallelism().map_or(1, usize::from),
             caches_kib: (0..8).filter_map(data_cache).collect(),
             memory_kib: memory.unwrap_or(USUAL_MEMORY_KIB),
-            drivers: drivers(),
+            limit_kib: None,
+            devices: Vec::new(),
             nodes: None,
         }
     }
 
-    /// Differs on another machine, once OpenCL or MPI has come or gone, and for a build that runs at another speed.
+    /// Differs on another machine, once a device or MPI has come or gone, and for a build that runs at another speed.
     pub fn fingerprint(&self, has_mpi: bool) -> String {
-        let Host { processor, cores, memory_kib, drivers, .. } = self;
-        let (memory, drivers) = (memory_kib.div_ceil(1 << 20), drivers.join(" "));
+        let Host { processor, cores, memory_kib, devices, .. } = self;
+        let (memory, devices) = (memory_kib.div_ceil(1 << 20), devices.join(", "));
         let mpi = match self.nodes {
             Some(nodes @ 2..) if has_mpi => &format!("MPI on {nodes} nodes"),
             _ if has_mpi => "MPI",
@@ -48,7 +51,7 @@ impl Host {
         };
         let (version, build) =
             (env!("CARGO_PKG_VERSION"), if cfg!(debug_assertions) { " (debug)" } else { "" });
-        format!("{processor}; {cores} cores; {memory} GiB; OpenCL [{drivers}]; {mpi}; spp {version}{build}")
+        format!("{processor}; {cores} cores; {memory} GiB; OpenCL [{devices}]; {mpi}; spp {version}{build}")
     }
 }
 
@@ -68,12 +71,4 @@ fn data_cache(index: usize) -> Option<u64> {
     let read =
         |name| fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{name}")).ok();
     leading_number(&read("size")?).filter(|_| read("type").is_some_and(|kind| kind.trim() != "Instruction"))
-}
-
-fn drivers() -> Vec<String> {
-    let files = fs::read_dir(VENDORS).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let settings = LOADER_SETTINGS.iter().filter_map(env::var_os);
-    let mut names: Vec<_> = files.chain(settings).map(|name| name.to_string_lossy().into_owned()).collect();
-    names.sort();
-    names
 }

@@ -73,7 +73,8 @@ impl Synthetic {
             cores: 8,
             caches_kib: self.truth.cpu.caches_kib.clone(),
             memory_kib: 64 << 20,
-            drivers: Vec::new(),
+            limit_kib: None,
+            devices: Vec::new(),
         };
         let device = DeviceFacts {
             name: "GPU".into(),

@@ -100,10 +100,10 @@ fn mistakes_are_named() {
 #[test]
 fn the_fingerprint_changes_with_the_units() {
     let host = Host::detect();
-    let with_driver = Host { drivers: vec!["new.icd".into()], ..host.clone() };
+    let with_device = Host { devices: vec!["a GPU".into()], ..host.clone() };
     let with_more_cores = Host { cores: host.cores + 1, ..host.clone() };
     assert_eq!(host.fingerprint(true), Host::detect().fingerprint(true));
-    for other in [host.fingerprint(false), with_driver.fingerprint(true), with_more_cores.fingerprint(true)] {
+    for other in [host.fingerprint(false), with_device.fingerprint(true), with_more_cores.fingerprint(true)] {
         assert_ne!(other, host.fingerprint(true));
     }
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var, Vars};
-use scl_lang::scalar::{Binary, Unary};
+use scl_lang::scalar::{Binary, Scalar, Unary};
 use scl_lang::types::ScalarType;
 
 use crate::access::{Accesses, Pattern, Rows};
@@ -20,6 +20,9 @@ pub struct PassPlan {
     /// Why a device cannot run it.
     pub cpu_only: Option<&'static str>,
     pub uses_doubles: bool,
+    /// Whether it only sums `f32` in them, which a device without `f64` does in software.
+    pub only_sums_doubles: bool,
+    pub uses_singles: bool,
     /// Whether a point can meet an error, so that the parts must agree on the outcome.
     pub can_fail: bool,
     /// Whether its points may differ in cost, so that threads take small batches as they come free.
@@ -37,6 +40,10 @@ pub struct PassPlan {
 }
 
 impl PassPlan {
+    pub fn needs_doubles(&self) -> bool {
+        self.uses_doubles && !self.only_sums_doubles
+    }
+
     pub(super) fn new(stmt: &Stmt, pass: &Pass, dying: &[Var], invariant: &[Var], vars: &Vars) -> PassPlan {
         let captures = stmt.free_vars();
         let accesses = Accesses::of(stmt, pass, &captures, vars);
@@ -49,15 +56,19 @@ impl PassPlan {
             cpu_only = obstacle(inner, &private, vars);
             cpu_only.is_some()
         });
-        let is_double = |atom: Atom| vars.type_of(atom).scalar() == ScalarType::F64;
+        let uses = |ty: ScalarType| {
+            let has_type = |atom: Atom| vars.type_of(atom).scalar() == ty;
+            stmt.any(&mut |s| s.results.iter().map(|&var| var.into()).chain(s.op.operands()).any(has_type))
+        };
         let open_ended = inside(&mut |inner| match &inner.op {
             Op::Loop(repeat) => repeat.body.yields[0] != Atom::bool(true),
             op => matches!(op, Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. }),
         });
         PassPlan {
             cpu_only,
-            uses_doubles: stmt
-                .any(&mut |s| s.results.iter().map(|&var| var.into()).chain(s.op.operands()).any(is_double)),
+            uses_doubles: uses(ScalarType::F64),
+            only_sums_doubles: uses(ScalarType::F32) && !stmt.any(&mut |s| computes_in_doubles(s, vars)),
+            uses_singles: uses(ScalarType::F32),
             can_fail: cpu_only.is_some() || inside(&mut |s| s.op.is_check()),
             uneven: pass.uneven || open_ended,
             in_place: in_place(stmt, pass, &accesses, dying, vars),
@@ -121,6 +132,25 @@ pub fn private_columns(stmt: &Stmt, vars: &Vars) -> FxHashSet<Var> {
         });
     }
     small.into_iter().filter(|var: &Var| vars.ty(*var).is_column() && !escaping.contains(var)).collect()
+}
+
+/// Whether it does more to an `f64` than to move it, add it, or convert it to or from an `f32`.
+fn computes_in_doubles(stmt: &Stmt, vars: &Vars) -> bool {
+    let ty = |atom: Atom| vars.type_of(atom).scalar();
+    let yields = stmt.op.blocks().into_iter().flat_map(|block| block.yields.clone());
+    let mut atoms = stmt.op.operands().into_iter().chain(yields);
+    let is_literal = atoms.any(|atom| matches!(atom, Atom::Const(Scalar::F64(value)) if value != 0.0));
+    is_literal
+        || match stmt.op {
+            Op::Unary(Unary::Convert(to), a) => {
+                [to, ty(a)].contains(&ScalarType::F64) && ![to, ty(a)].contains(&ScalarType::F32)
+            }
+            Op::Binary(Binary::Add, ..) => false,
+            Op::Unary(_, a) | Op::Binary(_, a, _) => {
+                [ty(a), ty(stmt.results[0].into())].contains(&ScalarType::F64)
+            }
+            _ => false,
+        }
 }
 
 fn obstacle(stmt: &Stmt, private: &FxHashSet<Var>, vars: &Vars) -> Option<&'static str> {

@@ -85,7 +85,10 @@ pub trait Driver {
     type Error: From<Fault>;
 
     fn length(&self, column: &Self::Column) -> usize;
-    fn devices_have_doubles(&self) -> bool;
+    /// Whether some device of the team lacks what a pass needs that suits devices in general.
+    fn devices_refuse(&self, step: &Step) -> bool;
+    /// Whether they can take over the trips of a loop.
+    fn devices_queue(&self) -> bool;
 
     /// Gives the results of a pass.
     fn pass(&mut self, launch: Launch<Self::Column>) -> Result<Vec<Value<Self::Column>>, Self::Error>;

@@ -323,9 +323,8 @@ impl<'a, D: Driver> Walker<'a, D> {
             Some((&rows, rest)) => (rows, rest.iter().fold(1, |width: usize, &n| width.saturating_mul(n))),
             None => (size(pass.size), 1),
         };
-        let lacks_doubles = plan.uses_doubles && !self.driver.devices_have_doubles();
         let eligible = match pass.on {
-            _ if plan.cpu_only.is_some() || lacks_doubles => Eligible::Only(UnitKind::Cpu),
+            _ if plan.cpu_only.is_some() || self.driver.devices_refuse(step) => Eligible::Only(UnitKind::Cpu),
             Some(UnitKind::Cpu) if self.team.cpu_is_named => Eligible::Only(UnitKind::Cpu),
             Some(UnitKind::OpenCl) if self.team.has_device() => Eligible::Only(UnitKind::OpenCl),
             _ => Eligible::All,

@@ -44,7 +44,7 @@ impl<D: Driver> Walker<'_, D> {
     pub(super) fn open_queue(&mut self, repeat: &Repeat, limit: Option<i64>) {
         let long = |_: &&Queued| limit.is_none_or(|limit| limit >= LEAST_TRIPS);
         self.queue = repeat.queued.as_ref().filter(long).map(|queued| {
-            let on_device = queued.waits && self.team.is_device_alone() && self.driver.devices_have_doubles();
+            let on_device = queued.waits && self.team.is_device_alone() && self.driver.devices_queue();
             let sweeps = queued.only_sweeps && limit.is_some() && !self.team.has_device();
             Queue {
                 threads: (self.team.is_one_memory() || on_device).then_some(1),

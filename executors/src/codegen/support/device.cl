@@ -7,6 +7,8 @@
 // writes one per work-item, and runs twice: first for the records alone, then in mode SPP_STORE, with each record
 // holding the combination of those before it.
 //
+// Work-group g belongs to turn g % turns, and a launch takes the turns from `turn` on, along its second dimension.
+//
 // In a queued trip `registers` is not null, and the scalars come from there.
 
 #ifdef cl_khr_fp64

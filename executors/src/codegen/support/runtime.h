@@ -53,6 +53,10 @@ typedef struct { const spp_runtime *runtime; ulong *record; jmp_buf leave; } spp
 #define SPP_REFERENCES(column) INT(column)[-1]
 #define SPP_CAPACITY(column) INT(column)[-2]
 
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "this compiler insists on fast math, which would change results: set CC to another"
+#endif
+
 #define SPP_DOUBLES
 #define SPP_INLINE static inline __attribute__((always_inline, unused))
 #define SPP_APART static __attribute__((noinline, unused))

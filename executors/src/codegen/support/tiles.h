@@ -12,6 +12,8 @@
 // The rows of one tile stay in the first cache for this many steps, and a panel of this many columns in the second.
 #define SPP_PANEL_STEPS 256
 #define SPP_PANEL_COLUMNS 128
+// A sum of this many floats is off by less than 1e-5.
+#define SPP_SINGLE_STEPS 128
 // Rows a power of two apart would share their cache sets.
 #define SPP_PANEL_PITCH (SPP_PANEL_STEPS + 8)
 

@@ -94,8 +94,10 @@ impl Executor<'_> {
         count: usize,
         points: &(impl Fn(usize) -> Range<usize> + Sync),
     ) -> Result<Dealt, Stop> {
-        let (ranks, neighbours) = (self.team.ranks, self.transport.neighbours());
-        let tickets = &self.transport.board().counters[0];
+        let (ranks, board) = (self.team.ranks, self.transport.board());
+        let neighbours =
+            if board.is_shared { self.transport.neighbours() } else { vec![self.transport.rank()] };
+        let tickets = &board.counters[0];
         if neighbours[0] == self.transport.rank() {
             tickets.store(0, Ordering::SeqCst);
         }

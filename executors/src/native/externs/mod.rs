@@ -1,0 +1,259 @@
+//! A program's C and Fortran kernels: each file becomes a library, and each kernel is called through a generated
+//! C function that unpacks its arguments.
+
+mod prototype;
+mod source;
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::ffi::c_void;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use scl_lang::data::Leaf;
+use scl_lang::reference;
+use scl_lang::scalar::Scalar;
+use scl_lang::tree::{self, Extern, ExternId, Language, Mode};
+use scl_lang::types::{ScalarType, Type};
+
+use super::compiler::{Compiler, Library};
+use super::{Error, Memory};
+use crate::pool::lock;
+use source::Source;
+
+#[derive(Default)]
+pub struct Externs {
+    kernels: Vec<Kernel>,
+    /// A line for each thing that a kernel does which makes its calls slow.
+    pub notes: Vec<String>,
+    /// They keep the kernels' code loaded.
+    _libraries: Vec<Library>,
+}
+
+/// A leaf of a value, in host memory.
+pub(super) enum Value {
+    Scalar(Scalar),
+    Column(Memory),
+}
+
+type Trampoline = unsafe extern "C" fn(kernel: usize, arguments: *const u64, result: *mut u64);
+
+struct Kernel {
+    address: usize,
+    trampoline: Trampoline,
+    /// For each parameter, its rank (0 for a scalar) and what the kernel gets of it.
+    params: Vec<(usize, Given)>,
+    result: Option<ScalarType>,
+    /// If its file has static data, the turn that all calls into that file take.
+    turn: Option<Arc<Mutex<()>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Given {
+    Itself,
+    /// A copy, which is dropped afterwards.
+    Copy,
+    /// A copy, which becomes a result.
+    Result,
+}
+
+/// A file that has been built.
+struct Built {
+    source: Source,
+    library: Library,
+    turn: Option<Arc<Mutex<()>>>,
+}
+
+impl Externs {
+    /// Compiles and loads every extern kernel of `program`. If it has none, this needs no compiler.
+    pub fn build(program: &tree::Program, home: &Path) -> Result<Externs, Error> {
+        Externs::from_declarations(&program.externs, home)
+    }
+
+    /// Whether its calls share data, so that only one runs at a time.
+    pub fn takes_turns(&self, id: ExternId) -> bool {
+        self.kernels[id.0].turn.is_some()
+    }
+
+    /// [`scl_lang::ir::Op::Extern`]. The error is the length of a column for which there is no memory.
+    pub(super) fn run(&self, id: ExternId, mut args: &[Value]) -> Result<Vec<Value>, usize> {
+        let kernel = &self.kernels[id.0];
+        let (mut words, mut results, mut copies) = (Vec::with_capacity(args.len()), Vec::new(), Vec::new());
+        for &(rank, given) in &kernel.params {
+            let extents = args[..rank].iter().map(Value::bits);
+            words.push(match &args[rank] {
+                Value::Column(column) if given != Given::Itself => {
+                    let cells = extents.clone().fold(1, u64::wrapping_mul) as usize;
+                    let kept = if given == Given::Result { &mut results } else { &mut copies };
+                    kept.push(Value::Column(column.copy(cells).ok_or(cells)?));
+                    kept[kept.len() - 1].bits()
+                }
+                value => value.bits(),
+            });
+            words.extend(extents);
+            args = &args[rank + 1..];
+        }
+        let (mut result, _turn) = (0, kernel.turn.as_deref().map(lock));
+        // SAFETY: the words are those that the trampoline unpacks, the columns outlive the call, and the kernel's
+        // signature has been checked. That it stays within its arrays is its author's promise.
+        unsafe { (kernel.trampoline)(kernel.address, words.as_ptr(), &mut result) };
+        results.splice(..0, kernel.result.map(|ty| Value::Scalar(Scalar::from_bits(ty, result))));
+        Ok(results)
+    }
+
+    fn from_declarations(declared: &[Extern], home: &Path) -> Result<Externs, Error> {
+        if declared.is_empty() {
+            return Ok(Externs::default());
+        }
+        let text: String = declared.iter().enumerate().map(trampoline_text).collect();
+        let trampolines =
+            Compiler::find(Language::C, home)?.generated(&format!("{TRAMPOLINE_HEAD}{text}"))?;
+        let (mut files, mut kernels, mut notes) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for (number, kernel) in declared.iter().enumerate() {
+            let blame = |cause| Error::Extern { span: kernel.span, cause: Box::new(cause) };
+            let Built { source, library, turn } = match files.entry(&kernel.path) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(Built::of(kernel, home, &mut notes).map_err(blame)?),
+            };
+            let (symbol, address) = address(kernel, library).map_err(blame)?;
+            let only_read = prototype::check(kernel, &symbol, source, home).map_err(blame)?;
+            let trampoline = trampolines.function(&format!("spp_extern_{number}"));
+            let trampoline = trampoline.expect("bug in spp: an extern kernel has no trampoline");
+            kernels.push(Kernel {
+                address: address.expose_provenance(),
+                // SAFETY: `trampoline_text` gives it this signature, and `Externs` keeps its library.
+                trampoline: unsafe { std::mem::transmute::<*const c_void, Trampoline>(trampoline) },
+                params: params(kernel, &only_read, &mut notes),
+                result: kernel.result.as_ref().map(element),
+                turn: turn.clone(),
+            });
+        }
+        let _libraries = files.into_values().map(|built| built.library).chain([trampolines]).collect();
+        Ok(Externs { kernels, notes, _libraries })
+    }
+}
+
+impl Built {
+    fn of(kernel: &Extern, home: &Path, notes: &mut Vec<String>) -> Result<Built, Error> {
+        let source = Source::read(kernel, home)?;
+        let (library, is_stateful) = source.build(&kernel.path)?;
+        let path = kernel.path.display();
+        notes.extend(
+            is_stateful.then(|| format!("`{path}` has static data, so its kernels run one call at a time")),
+        );
+        Ok(Built { source, library, turn: is_stateful.then(Arc::default) })
+    }
+}
+
+fn params(kernel: &Extern, only_read: &[bool], notes: &mut Vec<String>) -> Vec<(usize, Given)> {
+    let promise =
+        if kernel.language == Language::C { "`const`, and cast that away nowhere" } else { "`intent(in)`" };
+    let each = kernel.params.iter().zip(only_read).map(|(param, &only_read)| {
+        let given = match param.mode {
+            Mode::In if only_read || rank(&param.ty) == 0 => Given::Itself,
+            Mode::In => Given::Copy,
+            Mode::InOut | Mode::Out(_) => Given::Result,
+        };
+        let (symbol, name) = (&kernel.symbol, &param.name);
+        let note =
+            || format!("`{symbol}` could write to `{name}`, so each call gets a copy; declare it {promise}");
+        notes.extend((given == Given::Copy).then(note));
+        (rank(&param.ty), given)
+    });
+    each.collect()
+}
+
+impl reference::Externs for Externs {
+    fn call(&self, id: ExternId, args: Vec<Leaf>) -> Vec<Leaf> {
+        let args: Vec<_> = args.into_iter().map(Value::from).collect();
+        let results = self.run(id, &args).expect("there is no memory to copy an extern kernel's array");
+        results.iter().map(Value::to_leaf).collect()
+    }
+}
+
+impl Value {
+    pub fn column(&self) -> Option<&Memory> {
+        match self {
+            Value::Scalar(_) => None,
+            Value::Column(column) => Some(column),
+        }
+    }
+
+    pub fn to_leaf(&self) -> Leaf {
+        match self {
+            Value::Scalar(value) => Leaf::Scalar(*value),
+            Value::Column(column) => Leaf::Column(column.to_column()),
+        }
+    }
+
+    /// The scalar itself, or the address of the column.
+    fn bits(&self) -> u64 {
+        match self {
+            Value::Scalar(value) => value.to_bits(),
+            Value::Column(column) => column.raw().bits,
+        }
+    }
+}
+
+impl From<Leaf> for Value {
+    fn from(leaf: Leaf) -> Value {
+        match leaf {
+            Leaf::Scalar(value) => Value::Scalar(value),
+            Leaf::Column(column) => Value::Column(Memory::shared(column)),
+        }
+    }
+}
+
+/// The name under which the library has it, and its address.
+fn address(kernel: &Extern, library: &Library) -> Result<(String, *const c_void), Error> {
+    let named = |name: String| library.function(&name).map(|address| (name, address));
+    let exact = named(kernel.symbol.clone());
+    let (found, expected) = match kernel.language {
+        Language::C => (exact, "a function, not `static`,"),
+        // `bind(c)` without a `name` exports the name in lower case.
+        Language::Fortran => (exact.or_else(|| named(kernel.symbol.to_lowercase())), "a `bind(c)` procedure"),
+    };
+    found.ok_or_else(|| Error::NoSymbol {
+        path: kernel.path.clone(),
+        symbol: kernel.symbol.clone(),
+        expected,
+    })
+}
+
+const TRAMPOLINE_HEAD: &str = include_str!("trampoline.h");
+
+fn trampoline_text((number, kernel): (usize, &Extern)) -> String {
+    let mut params = Vec::new();
+    for param in &kernel.params {
+        let rank = rank(&param.ty);
+        params.push(if rank == 0 { c_type(element(&param.ty)) } else { "pointer" });
+        params.extend(std::iter::repeat_n(c_type(ScalarType::Int), rank));
+    }
+    let arguments: Vec<_> = params.iter().enumerate().map(|(k, ty)| format!("words[{k}].as_{ty}")).collect();
+    let params = if params.is_empty() { "void".into() } else { params.join(", ") };
+    let returned = kernel.result.as_ref().map(|ty| c_type(element(ty)));
+    let store = returned.map(|ty| format!("result->as_{ty} = ")).unwrap_or_default();
+    let signature =
+        format!("{} (*kernel)({params}), const word *words, word *result", returned.unwrap_or("void"));
+    format!("\nvoid spp_extern_{number}({signature}) {{\n    {store}kernel({});\n}}\n", arguments.join(", "))
+}
+
+fn c_type(ty: ScalarType) -> &'static str {
+    match ty {
+        ScalarType::Int => "int64_t",
+        ScalarType::F64 => "double",
+        ScalarType::F32 => "float",
+        ScalarType::Bool => "bool",
+    }
+}
+
+fn rank(ty: &Type) -> usize {
+    ty.leaves().len() - 1
+}
+
+/// The scalar type itself, or that of the array's elements.
+fn element(ty: &Type) -> ScalarType {
+    ty.leaves()[rank(ty)].scalar()
+}
+
+#[cfg(test)]
+mod tests;
