@@ -30,7 +30,7 @@ pub struct Solve {
     /// The relaxation factor of SSOR, between 0 and 2
     #[arg(long, value_name = "X", default_value = "1", value_parser = relaxation)]
     omega: f64,
-    /// Stop when ‖b - A x‖ ≤ TOL·‖b‖
+    /// Stop when ‖b - A x‖ ≤ TOL·‖b‖, also with each row scaled to unit size
     #[arg(long, default_value = "1e-8", value_parser = tolerance)]
     tol: f64,
     /// The most iterations
@@ -86,7 +86,7 @@ pub fn solve(runner: &Runner, options: &Solve, started: Instant) -> Result<(), E
     }
     let save: Vec<_> = options.output.iter().map(|path| ("x".to_owned(), path.clone())).collect();
     let outputs = run_script(runner, script, &options.running, &save, started)?;
-    runner.together(outputs.as_ref().map_or(Ok(()), verdict))
+    runner.together(outputs.as_ref().map_or(Ok(()), |outputs| verdict(outputs, options.tol)))
 }
 
 impl Solve {
@@ -135,15 +135,19 @@ const FAILURES: [(&str, &str); 4] = [
         "indefinite",
         "the matrix or preconditioner is not positive definite, as CG needs; try GMRES, with `--method gmres`",
     ),
-    ("breakdown", "the method broke down; try another --method, and check that A is finite and not singular"),
+    ("breakdown", "the method broke down; try another --method, and check that A is not singular"),
     ("rounding", "rounding keeps the true residual above the tolerance; raise --tol"),
 ];
 
-fn verdict(outputs: &Map<String, Value>) -> Result<(), Error> {
+fn verdict(outputs: &Map<String, Value>, tol: f64) -> Result<(), Error> {
     let Some((_, reason)) = FAILURES.iter().find(|(field, _)| outputs["stop"][field] == true) else {
         return Ok(());
     };
     let residual = outputs["residual"].as_f64().map_or("not finite".into(), |value| format!("{value:.2e}"));
+    let is_small = outputs["residual"].as_f64().is_some_and(|value| value <= tol);
+    let rows = if is_small { ", but it is too large in the rows with small entries" } else { "" };
     let iterations = &outputs["iterations"];
-    Err(Error::NotConverged(format!("{reason}\nAt iteration {iterations}, the true residual is {residual}.")))
+    Err(Error::NotConverged(format!(
+        "{reason}\nAt iteration {iterations}, the true residual is {residual}{rows}."
+    )))
 }

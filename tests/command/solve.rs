@@ -42,6 +42,37 @@ fn assert_gives_up(ended: &Ended, reasons: &[&str]) {
 }
 
 #[test]
+fn large_rows_do_not_hide_the_others() {
+    let penalties = system("3 3 5\n1 1 1e50\n2 1 -1\n2 2 2\n2 3 -1\n3 3 1e50\n", &[1e50, 0.0, 2e50]);
+    let symmetric = "3 3 7\n1 1 3e30\n1 2 -1\n2 1 -1\n2 2 2\n2 3 -1\n3 2 -1\n3 3 7e30\n";
+    for method in ["gmres", "bicgstab", "gmres --precondition none"] {
+        assert_solution(&solve(&penalties, &format!("--method {method}")), &[1.0, 1.5, 2.0]);
+    }
+    assert_solution(&solve(&system(symmetric, &[3e30, 0.0, 14e30]), "--method cg"), &[1.0, 1.5, 2.0]);
+}
+
+#[test]
+fn the_size_of_a_system_does_not_matter() {
+    for size in [1e200, 1e-200] {
+        let entries = format!("2 2 4\n1 1 {0:e}\n1 2 {1:e}\n2 1 {1:e}\n2 2 {0:e}\n", 2.0 * size, -size);
+        for method in ["cg", "pipelined-cg", "bicgstab", "gmres"] {
+            let ended = solve(
+                &system(&entries, &[3.0 * size, 0.0]),
+                &format!("--method {method} --precondition none"),
+            );
+            assert_solution(&ended, &[2.0, 1.0]);
+        }
+    }
+}
+
+#[test]
+fn an_entry_that_is_not_finite_is_named() {
+    let ended = solve(&system(&PAIR.replace("2 1 -1", "2 1 nan"), &[1.0, 0.0]), "");
+    assert_fails(&ended, 1, "entry of the matrix: 2 1 ");
+    assert_fails(&solve(&system(PAIR, &[1.0, f64::INFINITY]), ""), 1, "entry of the right-hand side: 2 ");
+}
+
+#[test]
 fn every_method_and_preconditioner_solves_a_small_system() {
     let project = system(PAIR, &[1.0, 0.0]);
     for (method, preconditioner) in
