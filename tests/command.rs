@@ -1,5 +1,7 @@
 //! The command as a user meets it: flags, JSON, exit statuses and messages.
 
+#[path = "command/compilers.rs"]
+mod compilers;
 #[path = "command/devices.rs"]
 mod devices;
 #[path = "command/doc.rs"]
@@ -21,6 +23,8 @@ mod reports;
 mod reproducible;
 #[path = "command/rewrite.rs"]
 mod rewrite;
+#[path = "command/saving.rs"]
+mod saving;
 #[cfg(feature = "mpi")]
 #[path = "command/sharing.rs"]
 mod sharing;

@@ -78,7 +78,7 @@ fn survey(runner: &Runner, options: &Calibrate, effort: Effort) -> Result<Survey
     if let Some(path) = &options.from {
         return timing::read_json(path, "a record of `spp calibrate`");
     }
-    options.record.as_deref().map(Draft::check).transpose()?;
+    Draft::check(options.record.iter().chain(&options.out))?;
     let _turn = take_turn(runner)?;
     let survey = measure(runner, Effort { seconds: options.budget.unwrap_or(effort.seconds), ..effort })?;
     options.record.iter().try_for_each(|path| timing::write_json(path, &survey))?;

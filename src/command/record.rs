@@ -1,6 +1,6 @@
 //! All that a prediction or a run leaves behind, and its delivery as JSON, a page and a trace.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use crate::formats::Draft;
@@ -30,9 +30,14 @@ pub struct Series {
 }
 
 impl Record {
-    /// Fails if [`Record::deliver`] could not write its files.
-    pub fn check_destinations(choice: &Choice, trace: Option<&Path>) -> Result<(), Error> {
-        Ok(choice.report.as_deref().into_iter().chain(trace).try_for_each(Draft::check)?)
+    /// Fails if [`Record::deliver`] could not write its files beside those of `--save`.
+    pub fn check_destinations(
+        choice: &Choice,
+        trace: Option<&Path>,
+        save: &[(String, PathBuf)],
+    ) -> Result<(), Error> {
+        let saved = save.iter().map(|(_, path)| path.as_path());
+        Ok(Draft::check(saved.chain(choice.report.as_deref()).chain(trace))?)
     }
 
     pub fn deliver(&mut self, choice: &Choice, trace: Option<&Path>, started: Instant) -> Result<(), Error> {

@@ -68,8 +68,9 @@ pub fn report(options: &Report) -> Result<(), Error> {
     })?;
     let mut exports = Vec::new();
     for path in options.destinations()? {
-        exports.push((options.export(&path, &result)?, Draft::check(&path).map(|()| path)?));
+        exports.push((options.export(&path, &result)?, path));
     }
+    Draft::check(exports.iter().map(|(_, path)| path))?;
     exports.iter().try_for_each(|(export, path)| export.write(path, &result))
 }
 

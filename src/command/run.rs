@@ -21,7 +21,7 @@ use super::{open, profiles, rewriting, sweeping, terminal};
 
 pub fn predict(runner: &Runner, options: &Predict, started: Instant) -> Result<(), Error> {
     let choice = &options.choice;
-    Record::check_destinations(choice, None)?;
+    Record::check_destinations(choice, None, &[])?;
     if let Some(values) = &options.sweep {
         return sweeping::predict(runner, (&options.program, values), choice, started);
     }
@@ -53,7 +53,9 @@ pub fn run_script(
     started: Instant,
 ) -> Result<Option<Map<String, Value>>, Error> {
     let (choice, trace) = (&options.choice, options.trace.as_deref());
-    runner.on_leader(|| Destinations::check(&script, save).and(Record::check_destinations(choice, trace)))?;
+    runner.on_leader(|| {
+        Destinations::check(&script, save).and(Record::check_destinations(choice, trace, save))
+    })?;
     if let [Place { placement: None, typed }] = &choice.place[..] {
         let script = script.reproducible(choice.reproducible);
         return runner.on_leader(|| interpret(runner, &script, (options, typed), save, started));

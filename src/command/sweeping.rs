@@ -44,7 +44,7 @@ pub fn run(
     started: Instant,
 ) -> Result<(), Error> {
     let choice = &options.choice;
-    runner.on_leader(|| Record::check_destinations(choice, options.trace.as_deref()))?;
+    runner.on_leader(|| Record::check_destinations(choice, options.trace.as_deref(), &[]))?;
     let (study, problems) = runner.together(Study::open(runner, program, values, choice))?;
     let profile = runner.on_leader(|| profiles::find(runner, choice.machine.as_deref()))?.flatten();
     // With `--json` the values are progress; otherwise they are the headings of what each run prints.

@@ -121,14 +121,19 @@ impl Dense {
         Ok(Dense { shape: vec![sparse.rows(), sparse.cols], values: Column::F64(values) })
     }
 
-    /// Every cell is stored, so every cell becomes an entry.
+    /// A dense file cannot leave a cell out, so there a zero stands for no entry.
     fn into_sparse(self) -> Result<Sparse, Flaw> {
         let shape = fit_shape(&self.shape, 2)?;
         let (rows, cols) = (shape[0], shape[1]);
         let mut offsets = zeros(rows + 1)?;
-        offsets.iter_mut().enumerate().for_each(|(row, offset)| *offset = (row * cols) as i64);
-        let columns = (0..rows * cols).map(|cell| (cell % cols) as i64).collect();
-        Ok(Sparse { cols, offsets, columns, values: self.into_floats() })
+        let (mut values, mut columns) = (self.into_floats(), Vec::new());
+        for row in 0..rows {
+            columns.extend((0..cols).filter(|col| values[row * cols + col] != 0.0).map(|col| col as i64));
+            offsets[row + 1] = columns.len() as i64;
+        }
+        values.retain(|&value| value != 0.0);
+        values.shrink_to_fit();
+        Ok(Sparse { cols, offsets, columns, values })
     }
 
     fn into_leaves(self, rank: usize, element: ScalarType) -> Result<Vec<Leaf>, Flaw> {

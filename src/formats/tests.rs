@@ -94,8 +94,8 @@ fn a_file_takes_the_declared_type_or_is_refused() {
     assert_eq!(market("MM array integer general / 2 1 / 9223372036854775807 / -1", &ints), Ok(large));
     let column = dense(&[3], Column::Int(vec![0, 4, 0]));
     assert_eq!(market("MM coordinate real general / 3 1 1 / 2 1 4", &ints), Ok(column));
-    let full = sparse(2, &[0, 2], &[0, 1], &[0.0, 2.0]);
-    assert_eq!(market("MM array real general / 1 2 / 0 / 2", &sparse_type()), Ok(full));
+    let without_zeros = sparse(2, &[0, 1], &[1], &[2.0]);
+    assert_eq!(market("MM array real general / 1 2 / 0 / 2", &sparse_type()), Ok(without_zeros));
     assert!(market("MM array real general / 1 1 / 0.5", &ints).unwrap_err().contains("0.5"));
     assert!(market("MM coordinate real general / 2 2 0", &ints).unwrap_err().contains("[2, 2]"));
 }

@@ -75,7 +75,7 @@ pub fn check(runner: &Runner, program: &Program) -> Result<(), Error> {
 
 pub fn rewrite(runner: &Runner, options: &Rewrite) -> Result<(), Error> {
     let file = &options.program.file;
-    options.out.iter().chain(&options.graph).try_for_each(|path| Draft::check(path))?;
+    Draft::check(options.out.iter().chain(&options.graph))?;
     let text = Script::read(file)?;
     let script = warned(runner, Script::new(file, text.clone(), options.program.inputs())?);
     tell_doubts(&script);

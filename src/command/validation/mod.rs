@@ -55,7 +55,7 @@ pub fn validate(runner: &Runner, options: &Validate, started: Instant) -> Result
     let earlier = options.from.as_ref().or(options.record.as_ref().filter(|path| path.exists()));
     let mut record =
         earlier.map_or_else(|| Ok(Record::new(profiles::fingerprint())), |path| Record::load(path))?;
-    options.record.as_deref().map(Draft::check).transpose()?;
+    Draft::check(&options.record)?;
     let profile = profiles::find(runner, options.machine.as_deref())?;
     let profile =
         profile.ok_or_else(|| Error::Usage("there is no profile here; pass `--machine FILE`".into()))?;
