@@ -37,7 +37,7 @@ impl Record {
         save: &[(String, PathBuf)],
     ) -> Result<(), Error> {
         let saved = save.iter().map(|(_, path)| path.as_path());
-        Ok(Draft::check(saved.chain(choice.report.as_deref()).chain(trace))?)
+        Draft::check(saved.chain(choice.report.as_deref()).chain(trace))
     }
 
     pub fn deliver(&mut self, choice: &Choice, trace: Option<&Path>, started: Instant) -> Result<(), Error> {

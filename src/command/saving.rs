@@ -17,9 +17,6 @@ impl<'a> Destinations<'a> {
                 let names: Vec<_> = script.outputs().map(|(name, _)| name).collect();
                 return Err(Error::Usage(format!("the program has no output `{name}`, only {names:?}")));
             };
-            if checked.iter().any(|(_, earlier)| earlier == path) {
-                return Err(Error::Usage(format!("{} would be saved twice", path.display())));
-            }
             formats::check_destination(path, ty)?;
             checked.push((index, path));
         }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use spp_executors::Scratch;
 
 use super::{FileError, Flaw};
+use crate::Error;
 
 /// It is removed if it is dropped unfinished.
 pub struct Draft {
@@ -25,7 +26,7 @@ enum Identity {
 impl Draft {
     /// Fails if [`Draft::write`] could not even start on one of all that a command writes, or if one would replace
     /// another or the file that standard output goes to.
-    pub fn check<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Result<(), FileError> {
+    pub fn check<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Result<(), Error> {
         let identity = |path: &Path| match fs::metadata(path) {
             Ok(file) => Identity::Existing { device: file.dev(), inode: file.ino() },
             Err(_) => Identity::New(path.into()),
@@ -35,8 +36,10 @@ impl Draft {
             let path = path.as_ref();
             let own = identity(&Draft::open(path).map_err(|flaw| flaw.in_file(path))?.destination);
             if let Some((_, other)) = taken.iter().find(|(earlier, _)| *earlier == own) {
-                return Err(Flaw::new(format!("it would be saved twice, as it is the same file as {other}"))
-                    .in_file(path));
+                let path = path.display();
+                return Err(Error::Usage(format!(
+                    "{path} would be saved twice, as it is the same file as {other}"
+                )));
             }
             taken.push((own, path.display().to_string()));
         }

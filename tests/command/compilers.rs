@@ -74,7 +74,8 @@ fn a_definition_with_other_types_is_refused_with_the_right_prototype() {
     let in_c = in_c
         .into_iter()
         .chain(["double f(const float *xs, long n, long k)", "double f(const double *xs, long k)"]);
-    let in_fortran = [IN_FORTRAN.replace(", value", ""), IN_FORTRAN.replace("real(c_double)", "real")];
+    let in_fortran = [(", value", ""), ("real(c_double)", "real"), ("xs(n)", "xs(:)")]
+        .map(|(right, wrong)| IN_FORTRAN.replace(right, wrong));
     let files = in_c.map(|head| ("k.c", format!("{head} {{ return 1; }}")));
     for (file, text) in files.chain(in_fortran.map(|declarations| ("k.f90", fortran(&declarations, "f = 1"))))
     {
@@ -102,6 +103,11 @@ fn a_kernel_cannot_change_an_array_that_is_not_inout() {
         (
             "k.f90",
             fortran(&IN_FORTRAN.replace(", intent(in)", ""), "xs(k + 1) = xs(k + 1) + 5\nf = xs(k + 1)"),
+        ),
+        (
+            "k.f90",
+            fortran(IN_FORTRAN, "f = xs(k + 1) + 5\ncall clear(xs)")
+                + "subroutine clear(xs)\nreal(8) xs(*)\nxs(3) = 0\nend\n",
         ),
     ] {
         let project = calling(file, &text, "output ys = tabulate(2, |k| f(xs, k));\noutput xs;");

@@ -237,6 +237,20 @@ fn a_full_or_read_only_cache_gives_way_to_a_private_folder() {
 }
 
 #[test]
+fn a_prediction_keeps_to_the_memory_of_its_control_group() {
+    let project = Project::new("input n: int = 50_000_000;\noutput xs = iota(n);");
+    let line = "predict main.scl --place cpu:1";
+    assert!(!project.spp(line).out.contains("does not fit"));
+    let limit = "mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/memory && \
+        echo 200000000 | tee /sys/fs/cgroup/memory.max > /sys/fs/cgroup/memory/memory.limit_in_bytes";
+    let mut command = support::limited("unshare");
+    let script = format!("{limit} && \"$0\" {line}");
+    command.args(["--map-root-user", "--mount", "sh", "-c", &script, env!("CARGO_BIN_EXE_spp")]);
+    let ended = Ended::of(command.current_dir(project.0.path()));
+    assert!(ended.out.contains("does not fit"), "{ended:?}");
+}
+
+#[test]
 fn a_cache_survives_damage_and_concurrent_writers() {
     let project = Project::new(SQUARES);
     let compiler =

@@ -21,10 +21,10 @@ fn two_names_of_one_file_are_refused_before_the_run() {
         "--report link.html",
     ] {
         let ended = project.spp(&format!("run main.scl --place cpu:1 --save y=o.npy {other}"));
-        assert_fails(&ended, 1, "it would be saved twice, as it is the same file as o.npy");
+        assert_fails(&ended, 2, "would be saved twice, as it is the same file as o.npy");
     }
     assert!(!project.path("o.npy").exists());
-    assert_fails(&project.spp("calibrate --out p --record ./p"), 1, "saved twice");
+    assert_fails(&project.spp("calibrate --out p --record ./p"), 2, "saved twice");
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn the_file_that_standard_output_goes_to_is_not_replaced() {
     let project = Project::new(TWO);
     let mut command = project.command("run main.scl --place cpu:1 --json --trace out.json");
     let ended = Ended::of(command.stdout(fs::File::create(project.path("out.json")).unwrap()));
-    assert_fails(&ended, 1, "the same file as standard output");
+    assert_fails(&ended, 2, "the same file as standard output");
 }
 
 #[test]

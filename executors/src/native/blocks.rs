@@ -199,13 +199,14 @@ pub fn prefer_huge_pages<T>(items: &mut Vec<T>) {
     }
 }
 
-/// The bytes of memory that this process can have: the machine's, or the limit of its container or batch job.
+/// The bytes of memory that this process can have: the machine's, or the limit of its container, batch job or shell.
 pub fn physical_memory() -> u64 {
     static BYTES: LazyLock<u64> = LazyLock::new(|| {
         // SAFETY: `sysconf` has no preconditions.
         let machine = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64 * page_size() as u64;
         let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        group_limit(Path::new("/sys/fs/cgroup"), &groups).map_or(machine, |limit| limit.min(machine))
+        let limits = [group_limit(Path::new("/sys/fs/cgroup"), &groups), scl_lang::stack::address_limit()];
+        limits.into_iter().flatten().fold(machine, u64::min)
     });
     *BYTES
 }

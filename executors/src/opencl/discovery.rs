@@ -65,7 +65,9 @@ pub fn device_circumstances() -> String {
     // Hardware changes only between two boots.
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let (registered, others) = (unregistered::registered(), unregistered::libraries());
-    format!("{parts:?} {boot} {registered} {others:?} {:?}", env::var_os("LD_LIBRARY_PATH"))
+    // A device that is the CPU has the memory that the process may have.
+    let (search_path, limit) = (env::var_os("LD_LIBRARY_PATH"), scl_lang::stack::address_limit());
+    format!("{parts:?} {boot} {registered} {others:?} {search_path:?} {limit:?}")
 }
 
 pub(super) fn find() -> Result<Vec<(Device, DeviceInfo)>, Error> {

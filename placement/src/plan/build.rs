@@ -5,8 +5,9 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::data::LeafType;
 use scl_lang::ir::{self, Atom, Block, Loop, Op, Stmt, TaskForm, Var, Vars};
+use scl_lang::operators::Grouping;
 use scl_lang::scalar::Binary;
-use scl_lang::source::{Site, Sources};
+use scl_lang::source::{Site, Sources, Span};
 use scl_lang::tree;
 use scl_lang::types::ScalarType;
 
@@ -67,8 +68,19 @@ impl Plan {
         let functions = functions.map(|(k, f)| builder.wide[k].then(|| builder.routine(f))).collect();
         let Builder { mut steps, loops, .. } = builder;
         mark_sliced_rows(&mut steps);
+        mark_ordered_folds(&mut steps, &tree);
         program.vars = vars;
         Plan { sources, tree, program, prepare, run, functions, steps, loops }
+    }
+}
+
+fn mark_ordered_folds(steps: &mut [Step], tree: &tree::Program) {
+    let ordered = tree.operators.iter().filter(|(_, verdict)| verdict.grouping == Grouping::InOrder);
+    let forms: FxHashSet<Span> = ordered.map(|(&(_, form), _)| form).collect();
+    for step in steps.iter_mut().filter(|step| !step.in_task && forms.contains(&step.stmt.site.span)) {
+        if let (StepKind::Sequential { fallback, .. }, Op::Loop(_)) = (&mut step.kind, &step.stmt.op) {
+            *fallback = Some("its operator is not known to be associative");
+        }
     }
 }
 

@@ -100,7 +100,7 @@ impl<'a> Checker<'a> {
                 return self
                     .map_elements("zip", arrays, span, |_, elements| Ok(build::tuple(elements, span)));
             }
-            FormName::Reduce | FormName::Scan => self.fold(name, args)?,
+            FormName::Reduce | FormName::Scan => return self.fold(name, args, span),
             FormName::Sum => self.fold_by("add", Builtin::Add, args, span)?,
             FormName::Minimum => self.fold_by("min", Builtin::Binary(Binary::Min), args, span)?,
             FormName::Maximum => self.fold_by("max", Builtin::Binary(Binary::Max), args, span)?,
@@ -186,14 +186,14 @@ impl<'a> Checker<'a> {
         Ok((Form::Map { arrays, indexed, f, dealing }, array_of(rank, element)))
     }
 
-    fn fold(&mut self, name: FormName, mut args: Arguments<'a>) -> Checking<(Form, Type)> {
+    fn fold(&mut self, name: FormName, mut args: Arguments<'a>, span: Span) -> Checking<Expr> {
         let mut array = Array::any_rank(args.data()?)?;
         let neutral = args.data()?;
         if require_known(&array.expr).is_err() {
             let ty = array_of(array.rank, neutral.ty.clone());
             array = Array::any_rank(self.coerce(array.expr, &ty)?)?.known()?;
         }
-        let Array { expr: array, element, .. } = array;
+        let Array { expr: array, rank, element } = array;
         if !self.converts(&neutral, &element) {
             let message = format!(
                 "the start is {}, but the elements are {}",
@@ -205,13 +205,49 @@ impl<'a> Checker<'a> {
         }
         let neutral = self.coerce(neutral, &element)?;
         let op = self.combiner(args.function()?, &element)?;
-        Ok(match name {
+        let form = |array: Expr, neutral: Expr, op| match name {
             FormName::Scan => {
                 let ty = array.ty.clone();
-                (Form::Scan { array, neutral, op }, ty)
+                build::form(Form::Scan { array, neutral, op }, ty, span)
             }
-            _ => (Form::Reduce { array, neutral, op }, element),
-        })
+            _ => {
+                let ty = neutral.ty.clone();
+                build::form(Form::Reduce { array, neutral, op }, ty, span)
+            }
+        };
+        match element {
+            // Like a sum of `f32`, one of arrays of them is kept in `f64`.
+            Type::Array { rank: inner, element } if *element == Type::F32 && self.adds_elements(&op) => {
+                let wide = array_of(inner, Type::F64);
+                let add = self.combiner(Callable::plain(Code::Builtin("add", Builtin::Add), span), &wide)?;
+                let totals = form(
+                    self.coerce(array, &array_of(rank, wide.clone()))?,
+                    self.coerce(neutral, &wide)?,
+                    add,
+                );
+                self.rounded_to_f32(totals, span)
+            }
+            _ => Ok(form(array, neutral, op)),
+        }
+    }
+
+    /// Whether `op` adds two arrays element by element.
+    fn adds_elements(&self, op: &Closure) -> bool {
+        let code = |f: &Closure| self.instances.sole_result(f.function).filter(|_| f.captured.is_empty());
+        let Some(Expr { kind: ExprKind::Form(form), .. }) = code(op) else { return false };
+        let Form::Map { arrays, f, .. } = &**form else { return false };
+        let are_both = |a: &Expr, b: &Expr| matches!((&a.kind, &b.kind), (ExprKind::Local(a), ExprKind::Local(b)) if a != b);
+        matches!(&arrays[..], [a, b] if are_both(a, b))
+            && matches!(code(f), Some(Expr { kind: ExprKind::Binary(Binary::Add, a, b), .. }) if are_both(a, b))
+    }
+
+    fn rounded_to_f32(&mut self, value: Expr, span: Span) -> Checking<Expr> {
+        match value.ty {
+            Type::Scalar(ty) => Ok(build::unary(Unary::Convert(ScalarType::F32), ty, value, span)),
+            _ => self.map_elements("to_f32", vec![value], span, |this, mut one| {
+                this.rounded_to_f32(one.remove(0), span)
+            }),
+        }
     }
 
     /// `sum`, `minimum` or `maximum`.

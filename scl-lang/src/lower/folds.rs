@@ -133,6 +133,14 @@ impl<'a> Lowerer<'a> {
         }
     }
 
+    /// The total of a part that has only `term` so far.
+    pub fn opening(&mut self, monoid: &Monoid, term: Value) -> Value {
+        match monoid.grouping {
+            Grouping::Seeded => self.join(monoid, [monoid.neutral.clone(), term]),
+            _ => term,
+        }
+    }
+
     /// A result of a componentwise operator, as a total.
     pub fn as_total(&mut self, monoid: &Monoid, value: &Value) -> Value {
         let (atoms, types) = (self.atoms(value, Passing::Leaves), monoid.neutral.ty(&self.vars).leaves());

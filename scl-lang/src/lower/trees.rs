@@ -91,6 +91,7 @@ impl Lowerer<'_> {
             let start = this.binary(Binary::Mul, group, GROUP);
             let start = this.add(first, start);
             let (head, second, others) = (this.term(fold, start), this.add(start, ONE), this.sub(GROUP, ONE));
+            let head = this.opening(fold.monoid, head);
             let group = this.in_order(fold, head, second, others);
             this.join(fold.monoid, [total, group])
         });

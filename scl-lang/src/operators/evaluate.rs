@@ -224,7 +224,7 @@ impl<'e> Evaluator<'e> {
 }
 
 impl Value {
-    fn scalar(&self) -> Result<Scalar, Stop> {
+    pub fn scalar(&self) -> Result<Scalar, Stop> {
         if let Value::Scalar(scalar) = self { Ok(*scalar) } else { Err(Stop::Unknown) }
     }
 }

@@ -3,10 +3,12 @@
 //! A property stands only if enough rounds ran to their end, and each comparison in the operator went both ways in
 //! them. It is one of exact arithmetic: floats may differ by their rounding, and ints that wrap around prove nothing.
 
+use std::iter::repeat_n;
+
 use rustc_hash::FxHashSet;
 
 use super::evaluate::{Evaluator, Stop, Value, comparison, widened};
-use super::samples::Samples;
+use super::samples::{Samples, clusters};
 use super::{reached, reaches};
 use crate::data::Leaf;
 use crate::ir::{Atom, Op, Program, Var};
@@ -16,6 +18,9 @@ use crate::scalar::{Scalar, Unary};
 use crate::types::Type;
 
 const ROUNDS: i64 = 600;
+/// Further rounds, for each of the first few clusters.
+const CLUSTER_ROUNDS: usize = 400;
+const MOST_CLUSTERS: usize = 16;
 const FEWEST_FINISHED: usize = 60;
 /// Of the largest float that a round computes.
 const ROUNDING: f64 = 1e-12;
@@ -90,8 +95,11 @@ impl<'t> Trial<'t> {
             return Outcome::Untried(why);
         }
         let (mut outcomes, mut finished) = (FxHashSet::default(), 0);
-        for number in 0..ROUNDS {
+        let clusters = clusters(&self.constants).take(MOST_CLUSTERS);
+        let clustered = clusters.flat_map(|cluster| repeat_n(Some(cluster), CLUSTER_ROUNDS));
+        for (number, cluster) in (0..).zip(repeat_n(None, ROUNDS as usize).chain(clustered)) {
             let mut samples = Samples::new(number, &self.constants);
+            samples.cluster = cluster;
             samples.allows_nan = property == Property::Associative;
             let mut round = Round::new(self.code, self.op, &samples);
             let Ok(sides) = round.sides(property) else { continue };
@@ -102,7 +110,7 @@ impl<'t> Trial<'t> {
                 }
                 Err(Stop::Unknown) => {}
                 _ if round.evaluator.wrapped => {}
-                _ => return Outcome::Refuted(self.describe(&sides)),
+                _ => return Outcome::Refuted(self.describe(&sides, &round.captured)),
             }
         }
         let went_both_ways = |var| outcomes.contains(&(var, true)) && outcomes.contains(&(var, false));
@@ -167,14 +175,20 @@ impl<'t> Trial<'t> {
         found
     }
 
-    fn describe(&self, Sides { operands, spelled: [first, second], in_order, regrouped }: &Sides) -> String {
+    fn describe(&self, sides: &Sides, captured: &[Value]) -> String {
+        let Sides { operands, spelled: [first, second], in_order, regrouped } = sides;
         let [total, element] = &self.op.types;
         let operands = operands.iter().zip(["a", "b", "c"]).enumerate();
         let named = operands.map(|(k, (value, name))| {
             format!("{name} = {}", show(if k == 0 { total } else { element }, value))
         });
         let regrouped = regrouped.as_ref().map_or("an error".into(), |value| show(total, value));
-        let named = named.collect::<Vec<_>>().join(", ");
+        let mut named = named.collect::<Vec<_>>().join(", ");
+        let captured = captured.iter().filter_map(|value| value.scalar().ok());
+        let captured: Vec<_> = captured.map(|value| show(&Type::Scalar(value.ty()), &[value])).collect();
+        if !captured.is_empty() {
+            named += &format!(" and {} for what it captures", captured.join(", "));
+        }
         format!("with {named}, {first} is {} but {second} is {regrouped}", show(total, in_order))
     }
 }

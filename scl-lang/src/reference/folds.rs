@@ -1,8 +1,8 @@
 //! Reductions and scans: from left to right, or by the tree that defines them in a reproducible program.
 //!
 //! The tree depends on nothing but the number of elements. They are cut into *blocks*, and a block into *groups*. A
-//! group is folded from its first element. A block folds its whole groups, and then the elements that are left over,
-//! from the neutral element. Several blocks are folded from the neutral element too. A scan goes through each block
+//! group is folded from the neutral element. So are a block's whole groups, followed by the elements that are left
+//! over, and so are several blocks. A scan goes through each block
 //! from left to right, starting from the fold of the blocks before it. The start goes before the total of a reduction,
 //! and before the first element of a scan.
 //!
@@ -130,7 +130,7 @@ impl Machine<'_> {
         let end = cell_count(array.extents()).min(first + BLOCK);
         let grouped = end - (end - first) % GROUP;
         let total = (first..grouped).step_by(GROUP).try_fold(fold.neutral(), |total, at| {
-            let group = self.in_order(fold, array, None, at..at + GROUP, scans)?;
+            let group = self.in_order(fold, array, fold.neutral(), at..at + GROUP, scans)?;
             self.join(fold, total, group)
         })?;
         self.in_order(fold, array, total, grouped..end, scans)

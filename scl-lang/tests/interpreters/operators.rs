@@ -78,11 +78,16 @@ fn any_other_runs_in_order() {
             "scan(xs, 0.0, |s, x| max(0.0, s + x))",
             "reduce(ps, (0.0, 0.0), |t, p| (t.0 + p.0, t.1 + t.0))",
             "scatter(xs, ns, xs, |a, b| (a + b) / 2.0)",
+            "reduce(ps, (0.0, -1.0), |t, p| if p.0 > t.0 + 1e-6 { p } else { t })",
+            "reduce(ps, (0.0, -1.0), |t, p| if p.0 > t.0 * (1.0 + 1e-10) { p } else { t })",
+            "reduce(ps, (INF, -1.0), |t, p| if abs(p.0 - t.0) < 1e-9 * abs(p.0) || t.0 < p.0 { t } else { p })",
+            "scan(xs, 0.0, |t, x| if abs(x - t) < 1e-9 { t } else if x > t { x } else { t })",
             // A part that began with a NaN would keep it.
             "scatter(ps, ns, ps, nearer)",
         ]
         .map(|form| (form, "InOrder")),
     );
+    assert!(verdict("", "reduce(ns, 0, |a, b| min(a + b, m))").1.contains(" for what it captures"));
     let (_, reason) = verdict("", "reduce(ns, 0, |a, b| b - a)");
     assert!(reason.contains("with a = ") && reason.contains("but op(a, op(b, c)) is"), "{reason}");
 }

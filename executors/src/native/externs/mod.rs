@@ -1,6 +1,7 @@
 //! A program's C and Fortran kernels: each file becomes a library, and each kernel is called through a generated
 //! C function that unpacks its arguments.
 
+mod fortran;
 mod prototype;
 mod source;
 
@@ -145,8 +146,10 @@ impl Built {
 }
 
 fn params(kernel: &Extern, only_read: &[bool], notes: &mut Vec<String>) -> Vec<(usize, Given)> {
-    let promise =
-        if kernel.language == Language::C { "`const`, and cast that away nowhere" } else { "`intent(in)`" };
+    let promise = match kernel.language {
+        Language::C => "`const`, and cast that away nowhere",
+        Language::Fortran => "`intent(in)`, and give every array argument in the file an intent",
+    };
     let each = kernel.params.iter().zip(only_read).map(|(param, &only_read)| {
         let given = match param.mode {
             Mode::In if only_read || rank(&param.ty) == 0 => Given::Itself,

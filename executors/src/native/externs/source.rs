@@ -9,6 +9,7 @@ use std::{fs, io};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use scl_lang::tree::{Extern, Language};
 
+use super::fortran;
 use crate::Scratch;
 use crate::native::Error;
 use crate::native::compiler::{Compiler, Input, Library};
@@ -57,8 +58,12 @@ impl Source {
 
     /// The prototypes of a Fortran file's `bind(c)` procedures.
     pub fn as_c(&self, scratch: &Path) -> io::Result<String> {
-        let printed = self.compiler.output(&["-fsyntax-only", "-fc-prototypes"], &self.path, scratch)?;
-        Ok(format!("#include <stdint.h>\n{}", String::from_utf8_lossy(&printed)))
+        let printed = |flag| {
+            let bytes = self.compiler.output(&["-fsyntax-only", flag], &self.path, scratch)?;
+            io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        let (prototypes, dump) = (printed("-fc-prototypes")?, printed("-fdump-fortran-original")?);
+        Ok(format!("#include <stdint.h>\n{prototypes}{}", fortran::corrections(&dump)))
     }
 
     pub fn speaks_c(&self) -> bool {
