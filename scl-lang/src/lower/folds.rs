@@ -232,7 +232,8 @@ impl<'a> Lowerer<'a> {
 
     /// Scalars replace the cells of a copy one by one. Arrays, whose lengths may differ, are appended.
     fn scan_in_order(&mut self, array: &Array, start: &Value, op: &Callable) -> Array {
-        let (element, cells) = (&array.element, self.flatten(array.clone()));
+        let (element, cells) = (&array.element, self.contiguous(array.clone()));
+        let cells = Array { extents: vec![self.product(&cells.extents)], ..cells };
         let prefixes = if holds_arrays(element) { self.array_of(element, &[]) } else { self.copy(&cells) };
         let state = Value::Fields(vec![start.clone(), Value::Array(prefixes)]);
         let state = self.fold(cells.length(), state, |this, position, state| {
