@@ -10,7 +10,7 @@ use super::{Project, SQUARES, assert_fails};
 impl Project {
     /// It also gets `gpu.toml`, the profile of a machine on which a device wins large problems.
     fn with_gpu(self) -> Project {
-        self.write("gpu.toml", include_str!("../../perfmodel/tests/profiles/format-1.toml"));
+        self.write("gpu.toml", include_str!("../../perfmodel/tests/profiles/format-3.toml"));
         self
     }
 

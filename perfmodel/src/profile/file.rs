@@ -6,7 +6,7 @@ use std::{fs, iter};
 
 use serde::Deserialize;
 
-use super::{Curve, Link, Profile, Rates, Shared, Writes, migrate};
+use super::{Curve, Link, Profile, Rates, Shared, Writes};
 
 /// Cores, nodes or lanes beyond this are taken for a slip of the finger.
 const MOST_WORKERS: usize = 1 << 24;
@@ -53,17 +53,13 @@ impl Profile {
         }
         let explain = |error: toml::de::Error| error.to_string().trim_end().to_owned();
         let Version { format } = toml::from_str(text).map_err(explain)?;
-        let profile: Profile = match format {
-            1 => migrate::from_format_2(toml::from_str::<migrate::Format1>(text).map_err(explain)?.into()),
-            2 => migrate::from_format_2(toml::from_str(text).map_err(explain)?),
-            Profile::FORMAT => toml::from_str(text).map_err(explain)?,
-            _ => {
-                let known = Profile::FORMAT;
-                return Err(format!(
-                    "it has format {format}, and this spp reads 1 to {known}; `spp calibrate` makes one"
-                ));
-            }
-        };
+        if format != Profile::FORMAT {
+            let known = Profile::FORMAT;
+            return Err(format!(
+                "it has format {format}, and this spp reads {known}; `spp calibrate` makes one"
+            ));
+        }
+        let profile: Profile = toml::from_str(text).map_err(explain)?;
         profile.check().map(|()| profile)
     }
 

@@ -5,7 +5,6 @@ mod age;
 mod curve;
 mod file;
 mod host;
-mod migrate;
 mod shipped;
 
 use std::fmt;

@@ -15,11 +15,11 @@ use spp_perfmodel::{Prediction, Predictor, Profile};
 use spp_placement::Plan;
 
 const CG: &str = include_str!("../../../examples/cg/cg.scl");
-const FORMAT_1: &str = include_str!("../profiles/format-1.toml");
+const FORMAT_3: &str = include_str!("../profiles/format-3.toml");
 
 /// Eight cores, a GPU and MPI.
 fn workstation() -> Profile {
-    Profile::parse(FORMAT_1).unwrap()
+    Profile::parse(FORMAT_3).unwrap()
 }
 
 fn plan_with(text: &str, sets: &[(&str, &str)], loaded: &[&str]) -> Plan {

@@ -1,10 +1,10 @@
 //! Reading and writing profiles.
 
 use spp_perfmodel::Profile;
-use spp_perfmodel::profile::{Class, Host, Origin};
+use spp_perfmodel::profile::{Host, Origin};
 use toml::Value;
 
-use crate::{FORMAT_1, workstation};
+use crate::{FORMAT_3, workstation};
 
 fn assert_kept(old: &Value, new: &Value) {
     match (old, new) {
@@ -16,35 +16,8 @@ fn assert_kept(old: &Value, new: &Value) {
 }
 
 #[test]
-fn a_profile_of_format_1_opens() {
-    let profile = workstation();
-    assert_eq!((profile.format, profile.origin), (Profile::FORMAT, Origin::Invented));
-    assert_eq!(profile.devices[0].rates.operation_ns[Class::Sort], 0.0);
-    assert_eq!(profile.cpu.rates.operation_ns[Class::Special], 6.0);
-    assert_eq!(Profile::parse(&profile.to_toml()), Ok(profile));
-}
-
-#[test]
-fn every_figure_of_format_1_is_kept() {
-    let mut old: Value = toml::from_str(FORMAT_1).unwrap();
-    let new: Value = toml::from_str(&workstation().to_toml()).unwrap();
-    old["format"] = new["format"].clone();
-    for key in ["speedup", "shared_launch_us", "shared_stream_gb_per_s"] {
-        let moved = old["cpu"].as_table_mut().unwrap().remove(key).unwrap();
-        assert_kept(&moved, &new["cpu"]["shared"][0][key.trim_start_matches("shared_")]);
-    }
-    assert_kept(&old, &new);
-}
-
-#[test]
-fn every_figure_of_format_2_is_kept_and_new_classes_are_derived() {
-    let text = include_str!("../profiles/format-2.toml");
-    let (profile, mut old) = (Profile::parse(text).unwrap(), toml::from_str::<Value>(text).unwrap());
-    old["format"] = Profile::FORMAT.into();
-    assert_kept(&old, &toml::from_str(&profile.to_toml()).unwrap());
-    let costs = profile.cpu.rates.operation_ns;
-    assert_eq!([Class::Logarithm, Class::Erf, Class::DirectSort].map(|class| costs[class]), [4.0, 14.0, 2.0]);
-    assert_eq!(Profile::parse(&profile.to_toml()), Ok(profile));
+fn every_figure_of_a_released_profile_is_kept() {
+    assert_kept(&toml::from_str(FORMAT_3).unwrap(), &toml::from_str(&workstation().to_toml()).unwrap());
 }
 
 #[test]
@@ -81,18 +54,18 @@ fn a_saved_profile_loads_unchanged_also_with_a_bom_and_crlf() {
 #[test]
 fn mistakes_are_named() {
     let cases = [
-        ("format = 1", "format = 4", "it has format 4"),
+        ("format = 3", "format = 4", "it has format 4"),
         ("cores = 8", "cores = 0", "cpu.cores must be from 1"),
         ("speedup = 7.5", "speed_up = 7.5", "unknown field `speed_up`"),
-        ("gb_per_s = 12", "gb_per_s = nan", "devices[0].link.gb_per_s must be above 0"),
-        ("row = 2", "row = -2", "cpu.rates.operation_ns must be 0 or more"),
-        ("row = 2", "rows = 2", "unknown variant `rows`"),
-        ("[[32, 120], [16384, 60]", "[[32, 120], [16, 60]", "sizes that rise"),
-        ("[[32, 120], [16384, 60]", "[[32, 120], 60", "a curve is a list of points"),
-        ("noise = 0.03", "noise = ", "line 4"),
+        ("gb_per_s = 12.0", "gb_per_s = nan", "devices[0].link.gb_per_s must be above 0"),
+        ("\nrow = 2", "\nrow = -2", "cpu.rates.operation_ns must be 0 or more"),
+        ("\nrow = 2", "\nrows = 2", "unknown variant `rows`"),
+        ("[16384, 60.0]", "[16, 60]", "sizes that rise"),
+        ("[16384, 60.0]", "60", "a curve is a list of points"),
+        ("noise = 0.03", "noise = ", "line 5"),
     ];
     for (right, wrong, words) in cases {
-        let message = Profile::parse(&FORMAT_1.replace(right, wrong)).unwrap_err();
+        let message = Profile::parse(&FORMAT_3.replace(right, wrong)).unwrap_err();
         assert!(message.contains(words), "{message}");
     }
 }
