@@ -1,9 +1,9 @@
 //! Runs plans: generated C on a pool of threads, generated OpenCL on devices, and ranks joined by a transport.
 //! Nothing here knows about prices.
 
+mod barrier;
 mod cached;
 mod codegen;
-mod meeting;
 mod native;
 mod opencl;
 #[allow(unsafe_code)]

@@ -252,7 +252,7 @@ struct Signal<T> {
     message: UnsafeCell<T>,
     sleeping: AtomicBool,
     bed: Mutex<()>,
-    alarm: Condvar,
+    cancellation: Condvar,
 }
 
 impl<T> Signal<T> {
@@ -261,7 +261,7 @@ impl<T> Signal<T> {
         self.count.fetch_add(1, Ordering::SeqCst);
         if self.sleeping.load(Ordering::SeqCst) {
             drop(lock(&self.bed));
-            self.alarm.notify_one();
+            self.cancellation.notify_one();
         }
     }
 
@@ -272,7 +272,7 @@ impl<T> Signal<T> {
         }
         let bed = lock(&self.bed);
         self.sleeping.store(true, Ordering::SeqCst);
-        drop(self.alarm.wait_while(bed, |()| !arrived()));
+        drop(self.cancellation.wait_while(bed, |()| !arrived()));
         self.sleeping.store(false, Ordering::Relaxed);
     }
 }

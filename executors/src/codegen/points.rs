@@ -90,8 +90,8 @@ impl<'a> Emitter<'a> {
         let stays_scalar = pass.piecewise && self.dialect == Dialect::C;
         let vectorises = !stays_scalar && pass.may_interleave() && self.suits_vectors(&pass.body, pass);
         let regroups = self.dialect == Dialect::C && !self.plan.tree.reproducible;
-        let laned = vectorises && regroups && !has_few_points(pass) && self.sums_floats(pass);
-        if laned {
+        let multi_accumulator = vectorises && regroups && !has_few_points(pass) && self.sums_floats(pass);
+        if multi_accumulator {
             self.braces(format!("if ({end} - {next} >= 2 * SPP_TOTALS)"), |this| {
                 this.in_lanes(pass, &next, end)
             });
@@ -101,7 +101,7 @@ impl<'a> Emitter<'a> {
         }
         self.keeping(pass.along(), &pass.body, |this| {
             this.braces(format!("for (; {next} < {end}; {next} += {stride})"), |this| {
-                if laned || stays_scalar {
+                if multi_accumulator || stays_scalar {
                     this.line("SPP_PLAIN_LOOP");
                 }
                 this.point(pass, &next);
@@ -131,25 +131,27 @@ impl<'a> Emitter<'a> {
         let plain = self.open(pass);
         for (sink, open) in pass.sinks.iter().zip(&plain) {
             let Some(operator) = sink.kind.operator() else { continue };
-            let mut laned = open.clone();
+            let mut multi_accumulator = open.clone();
             for ((total, &result), &neutral) in
-                laned.state.iter_mut().zip(open.results).zip(&operator.neutral)
+                multi_accumulator.state.iter_mut().zip(open.results).zip(&operator.neutral)
             {
                 self.line(format!("{} {total}_lanes[SPP_TOTALS];", element_type(self.scalar(result))));
                 *total += "_lanes[lane]";
                 let neutral = self.atom(neutral);
                 self.line(format!("{EACH_LANE} {total} = {neutral};"));
             }
-            self.sinks.insert(sink.name, laned);
+            self.sinks.insert(sink.name, multi_accumulator);
         }
         self.braces(format!("for (; {next} <= {end} - SPP_TOTALS; {next} += SPP_TOTALS)"), |this| {
             this.line("SPP_ACROSS_LANES");
             this.braces(EACH_LANE, |this| this.point(pass, &format!("{next} + lane")));
         });
         for (sink, open) in pass.sinks.iter().zip(plain) {
-            let laned = self.sinks.insert(sink.name, open.clone());
-            if let (Some(operator), Some(laned)) = (sink.kind.operator(), laned) {
-                self.braces(EACH_LANE, |this| this.combine(operator, &open.state, &laned.state, &open.state));
+            let multi_accumulator = self.sinks.insert(sink.name, open.clone());
+            if let (Some(operator), Some(multi_accumulator)) = (sink.kind.operator(), multi_accumulator) {
+                self.braces(EACH_LANE, |this| {
+                    this.combine(operator, &open.state, &multi_accumulator.state, &open.state)
+                });
             }
         }
     }

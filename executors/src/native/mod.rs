@@ -12,7 +12,7 @@ mod error;
 mod externs;
 #[allow(unsafe_code)]
 mod memory;
-mod parcel;
+mod message;
 mod peers;
 mod rearrange;
 #[allow(unsafe_code)]
@@ -24,7 +24,7 @@ pub use code::{Argument, BoundPass, Code, Outcome};
 pub use error::Error;
 pub use externs::Externs;
 pub use memory::{Memory, RawValue};
-pub use parcel::{Extent, Parcel, Piece, spans, stack, stack_all};
+pub use message::{Extent, Message, Piece, spans, stack, stack_all};
 pub use peers::{Peers, Venue};
 pub use rearrange::{concatenate, copy_all, group};
 pub use sort::{Key, Sorters, sample_positions};

@@ -7,7 +7,7 @@ use scl_lang::source::Site;
 use scl_lang::types::Type;
 
 use super::externs::Value;
-use super::{Memory, Parcel, stack_all};
+use super::{Memory, Message, stack_all};
 
 /// A collective, as one worker has reached it.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Venue<'a> {
 /// One worker's link to the others. Each method waits until all in its present group have called it.
 pub trait Peers {
     /// The values of all, in order.
-    fn gather(&self, venue: Venue, element: &Type, own: &Parcel) -> Result<Vec<Parcel>, Fault>;
+    fn gather(&self, venue: Venue, element: &Type, own: &Message) -> Result<Vec<Message>, Fault>;
     /// Gives the results of [`Meeting::Split`].
     fn split(&self, venue: Venue, colour: i64) -> Result<[usize; 3], Fault>;
     fn rejoin(&self, venue: Venue) -> Result<(), Fault>;
@@ -45,7 +45,7 @@ pub(super) fn meet(
             let no_memory =
                 || Fault { site, kind: FaultKind::OutOfMemory, values: vec![Scalar::Int(longest as i64)] };
             let all =
-                peers.gather(venue, element, &Parcel::copy_of(element, &columns).ok_or_else(no_memory)?)?;
+                peers.gather(venue, element, &Message::copy_of(element, &columns).ok_or_else(no_memory)?)?;
             let columns = stack_all(element, &all.iter().collect::<Vec<_>>());
             Ok(columns.ok_or_else(no_memory)?.into_iter().map(Value::Column).collect())
         }

@@ -10,7 +10,7 @@ use spp_placement::ranges::Ranges;
 
 use super::driver::Parameter;
 use super::kernels::{Entry, Kernels};
-use super::mapping::{Deal, Records};
+use super::mapping::{LaunchGeometry, Records};
 use super::pacing::Turns;
 use super::{Buffer, Device, Error, Slices, stopwatch};
 use crate::codegen;
@@ -47,7 +47,7 @@ pub struct Operands<'a> {
 /// A pass whose first kernel is queued.
 pub struct Started {
     share: Share,
-    deal: Deal,
+    geometry: LaunchGeometry,
     records: Option<Buffer>,
     /// If its points are spread, where those of each group of lanes start and end.
     runs: Option<Buffer>,
@@ -132,22 +132,25 @@ impl Device {
         operands: Operands,
     ) -> Result<Started, Error> {
         let Kernels { signature, pass, .. } = self.kernels_of(share.step);
-        let mut deal =
-            self.mapping.deal(signature.traits, spread.map_or(share.points.len(), Ranges::count), share.work);
-        let runs = spread.map(|points| self.mapping.deal_runs(&mut deal, points));
+        let mut geometry = self.mapping.geometry(
+            signature.traits,
+            spread.map_or(share.points.len(), Ranges::count),
+            share.work,
+        );
+        let runs = spread.map(|points| self.mapping.fit_to_runs(&mut geometry, points));
         let runs = runs
             .map(|edges| self.filled(edges.into_iter().flat_map(i64::to_ne_bytes).collect()))
             .transpose()?;
         let count = match signature.traits.records {
             Records::None => None,
-            Records::Folded => Some(deal.items.div_ceil(pass.group)),
-            Records::Carried => Some(deal.items),
+            Records::Folded => Some(geometry.items.div_ceil(pass.group)),
+            Records::Carried => Some(geometry.items),
         };
         let total = total.filter(|_| count == Some(1));
         let records = count
             .filter(|_| total.is_none())
             .map(|count| self.allocate(ScalarType::Int, 0..count * signature.record_words));
-        let started = Started { share, deal, records: records.transpose()?, runs };
+        let started = Started { share, geometry, records: records.transpose()?, runs };
         self.launch_pass(Mode::Summarise, &started, total, operands).map(|()| started)
     }
 
@@ -158,12 +161,13 @@ impl Device {
         total: Option<(&Buffer, usize)>,
         operands: Operands,
     ) -> Result<(), Error> {
-        let Started { share: Share { step, points, work }, deal, records, runs } = started;
+        let Started { share: Share { step, points, work }, geometry, records, runs } = started;
         let Kernels { signature, pass, pace, .. } = self.kernels_of(*step);
         assert_eq!(operands.columns.len(), signature.results, "bug in spp: each result needs one buffer");
         let long_totals = self.fold_long_rows(&started.share, operands)?;
-        let mut parameters =
-            [0, 0, mode as usize, points.start, points.end, deal.chunk, deal.items].map(word).to_vec();
+        let mut parameters = [0, 0, mode as usize, points.start, points.end, geometry.chunk, geometry.items]
+            .map(word)
+            .to_vec();
         let (records, at) = total.map_or((records.as_ref(), 0), |(buffer, at)| (Some(buffer), at));
         parameters.extend([pointer(runs.as_ref()), pointer(records), word(at)]);
         extend(&mut parameters, pass, operands);
@@ -172,10 +176,10 @@ impl Device {
             parameters.extend(Slices::parameters(operands.slices, long_totals.as_ref(), rows.streams));
         }
         let may_be_ended = self.has_time_limit && signature.traits.loops;
-        let waves = if may_be_ended { self.mapping.waves(deal.items) } else { 1 };
+        let waves = if may_be_ended { self.mapping.waves(geometry.items) } else { 1 };
         let launch = |Turns { taken, all }, waits: bool| {
             (parameters[0], parameters[1]) = (word(taken.start), word(all));
-            let items = deal.items.div_ceil(pass.group * all) * pass.group;
+            let items = geometry.items.div_ceil(pass.group * all) * pass.group;
             let event = self.queue.launch(&pass.kernel, &parameters, [items, taken.len()], pass.group)?;
             let seconds = if waits { stopwatch::seconds(&event)? } else { 0.0 };
             self.stopwatch.borrow_mut().add(*step, event)?;

@@ -51,7 +51,7 @@ pub(super) struct Traits {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Deal {
+pub(super) struct LaunchGeometry {
     pub(super) chunk: usize,
     pub(super) items: usize,
 }
@@ -86,7 +86,7 @@ impl Mapping {
     }
 
     /// `work` is the number of operations per point.
-    pub(super) fn deal(self, traits: Traits, points: usize, work: u64) -> Deal {
+    pub(super) fn geometry(self, traits: Traits, points: usize, work: u64) -> LaunchGeometry {
         let per_unit = match (self.is_wide(), traits.records) {
             (false, _) if traits.uneven => 64,
             (false, _) => 4,
@@ -104,18 +104,18 @@ impl Mapping {
         let most = if traits.loops { (allowed / feared) as usize } else { LONGEST_TOTAL };
         let chunk = points.div_ceil(self.compute_units * per_unit).min(most).max(least as usize);
         let lanes = if traits.interleaves { self.lanes } else { 1 };
-        Deal { chunk, items: points.div_ceil(lanes * chunk) * lanes }
+        LaunchGeometry { chunk, items: points.div_ceil(lanes * chunk) * lanes }
     }
 
-    /// Adapts `deal` to `points` of a pass that interleaves, and gives the start and end of each group of lanes.
-    pub(super) fn deal_runs(self, deal: &mut Deal, points: &Ranges) -> Vec<i64> {
-        let most = deal.chunk * self.lanes;
+    /// Adapts `geometry` to `points` of a pass that interleaves, and gives the start and end of each group of lanes.
+    pub(super) fn fit_to_runs(self, geometry: &mut LaunchGeometry, points: &Ranges) -> Vec<i64> {
+        let most = geometry.chunk * self.lanes;
         let pieces = |run: &Range<i64>| {
             let end = run.end;
             run.clone().step_by(most).flat_map(move |start| [start, end.min(start + most as i64)])
         };
         let edges: Vec<i64> = points.runs().iter().flat_map(pieces).collect();
-        deal.items = edges.len() / 2 * self.lanes;
+        geometry.items = edges.len() / 2 * self.lanes;
         edges
     }
 }
@@ -130,7 +130,8 @@ mod tests {
             for records in [Records::None, Records::Folded, Records::Carried] {
                 for points in [0, 1, 63, 64, 257, 1_000_003, 1 << 40] {
                     let traits = Traits { records, interleaves, loops: interleaves, uneven: false };
-                    let Deal { chunk, items } = Mapping { lanes, compute_units: 7 }.deal(traits, points, 3);
+                    let LaunchGeometry { chunk, items } =
+                        Mapping { lanes, compute_units: 7 }.geometry(traits, points, 3);
                     let lanes = if interleaves { lanes } else { 1 };
                     assert_eq!(items % lanes, 0);
                     assert!((points..points + lanes * chunk).contains(&(items * chunk)));

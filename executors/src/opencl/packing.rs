@@ -5,7 +5,7 @@ use spp_placement::ranges::Ranges;
 
 use super::kernels::Entry;
 use super::launch::{column, pointer, word};
-use super::mapping::{Deal, Records, Traits};
+use super::mapping::{LaunchGeometry, Records, Traits};
 use super::{Buffer, Device, Error};
 use crate::native::Memory;
 
@@ -61,7 +61,7 @@ impl Device {
         }
         let (runs, starts) = (elements.runs().len(), self.filled(starts)?);
         let traits = Traits { records: Records::None, interleaves: false, loops: false, uneven: false };
-        let Deal { chunk, items } = self.mapping.deal(traits, count, 1);
+        let LaunchGeometry { chunk, items } = self.mapping.geometry(traits, count, 1);
         let head = [count, chunk, whole.bytes_of(1), unpacks.into(), runs].map(word);
         let parameters =
             [&head[..], &[pointer(Some(&starts))], &column(Some(whole)), &[pointer(Some(packed))]].concat();

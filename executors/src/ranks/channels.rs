@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use super::{Board, Meanwhile, Transport};
+use super::{Meanwhile, NodeSharedWindow, Transport};
 
 const PEER_GONE: &str = "bug in spp: a rank ended while another was talking to it";
 
@@ -15,17 +15,17 @@ pub fn in_process(size: usize) -> Vec<impl Transport + Send> {
     on_nodes(&vec![0; size])
 }
 
-/// The same for ranks of which only those with one number in `nodes` share a board.
+/// The same for ranks of which only those with one number in `nodes` share a window.
 pub fn on_nodes(nodes: &[usize]) -> Vec<impl Transport + Send + use<>> {
     let size = nodes.len();
-    let board = |_| (0..=size).map(|_| AtomicU64::new(0)).collect::<Arc<[_]>>();
-    let boards: Vec<_> = (0..=nodes.iter().copied().max().unwrap_or(0)).map(board).collect();
+    let shared_window = |_| (0..=size).map(|_| AtomicU64::new(0)).collect::<Arc<[_]>>();
+    let boards: Vec<_> = (0..=nodes.iter().copied().max().unwrap_or(0)).map(shared_window).collect();
     let end = |rank: usize| Channels {
         rank,
         nodes: nodes.into(),
         to: vec![],
         from: vec![],
-        board: boards[nodes[rank]].clone(),
+        shared_window: boards[nodes[rank]].clone(),
     };
     let mut ends: Vec<_> = (0..size).map(end).collect();
     for source in 0..size {
@@ -43,7 +43,7 @@ struct Channels {
     nodes: Vec<usize>,
     to: Vec<Sender<Vec<u8>>>,
     from: Vec<Receiver<Vec<u8>>>,
-    board: Arc<[AtomicU64]>,
+    shared_window: Arc<[AtomicU64]>,
 }
 
 impl Transport for Channels {
@@ -59,8 +59,8 @@ impl Transport for Channels {
         self.nodes[rank]
     }
 
-    fn board(&self) -> Board<'_> {
-        Board::on(&self.board)
+    fn shared_window(&self) -> NodeSharedWindow<'_> {
+        NodeSharedWindow::on(&self.shared_window)
     }
 
     fn all_gather(&self, mine: &[u64], all: &mut [u64]) {

@@ -6,7 +6,7 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
 
 use super::window::Window;
-use super::{Board, Error, Meanwhile, Transport};
+use super::{Error, Meanwhile, NodeSharedWindow, Transport};
 
 /// MPI counts with 32-bit ints, so a longer message travels in pieces, which MPI keeps in order.
 const PIECE_BYTES: usize = if cfg!(test) { 1 << 16 } else { 1 << 30 };
@@ -15,7 +15,7 @@ pub(super) struct Mpi {
     world: SimpleCommunicator,
     /// For each rank, the first rank of its node.
     nodes: Vec<i32>,
-    board: Window,
+    shared_window: Window,
     /// Dropping it finalises MPI, so it comes last.
     _universe: Universe,
 }
@@ -29,9 +29,9 @@ impl Mpi {
         let (mut first, mut nodes) = (world.rank(), vec![0; world.size() as usize]);
         node.process_at_rank(0).broadcast_into(&mut first);
         world.all_gather_into(&first, &mut nodes[..]);
-        let board = Window::new(&node, 1 + nodes.len());
+        let shared_window = Window::new(&node, 1 + nodes.len());
         drop(node);
-        Ok(Mpi { world, nodes, board, _universe: universe })
+        Ok(Mpi { world, nodes, shared_window, _universe: universe })
     }
 }
 
@@ -48,8 +48,11 @@ impl Transport for Mpi {
         self.nodes[rank] as usize
     }
 
-    fn board(&self) -> Board<'_> {
-        Board { is_shared: self.board.is_shared(), ..Board::on(self.board.words()) }
+    fn shared_window(&self) -> NodeSharedWindow<'_> {
+        NodeSharedWindow {
+            is_shared: self.shared_window.is_shared(),
+            ..NodeSharedWindow::on(self.shared_window.words())
+        }
     }
 
     fn all_gather(&self, mine: &[u64], all: &mut [u64]) {

@@ -34,7 +34,7 @@ pub trait Transport {
     /// A number that the ranks of one node have in common.
     fn node(&self, rank: usize) -> usize;
 
-    fn board(&self) -> Board<'_>;
+    fn shared_window(&self) -> NodeSharedWindow<'_>;
 
     /// The ranks of this one's node, in order, itself among them.
     fn neighbours(&self) -> Vec<usize> {
@@ -81,19 +81,19 @@ pub type Meanwhile<'a> = &'a mut dyn FnMut(&mut dyn FnMut());
 
 /// Words that every thread of every rank on one node can reach without a message.
 #[derive(Clone, Copy)]
-pub struct Board<'a> {
+pub struct NodeSharedWindow<'a> {
     /// If not, MPI has no memory for them to share, and each rank has words of its own.
     pub is_shared: bool,
     /// Whether any of them has failed.
-    pub alarm: &'a AtomicU64,
+    pub cancellation: &'a AtomicU64,
     /// One for each rank, of any node. A team uses that of its first rank, which no team beside it has.
     pub counters: &'a [AtomicU64],
 }
 
-impl<'a> Board<'a> {
+impl<'a> NodeSharedWindow<'a> {
     /// `words` are one more than the ranks.
-    fn on(words: &'a [AtomicU64]) -> Board<'a> {
-        Board { is_shared: true, alarm: &words[0], counters: &words[1..] }
+    fn on(words: &'a [AtomicU64]) -> NodeSharedWindow<'a> {
+        NodeSharedWindow { is_shared: true, cancellation: &words[0], counters: &words[1..] }
     }
 }
 

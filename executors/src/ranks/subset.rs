@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::slice;
 
-use super::{Board, Meanwhile, Transport};
+use super::{Meanwhile, NodeSharedWindow, Transport};
 
 pub struct Subset<'a> {
     whole: &'a dyn Transport,
@@ -31,9 +31,9 @@ impl Transport for Subset<'_> {
         self.whole.node(self.ranks.start + rank)
     }
 
-    fn board(&self) -> Board<'_> {
-        let board = self.whole.board();
-        Board { counters: &board.counters[self.ranks.clone()], ..board }
+    fn shared_window(&self) -> NodeSharedWindow<'_> {
+        let shared_window = self.whole.shared_window();
+        NodeSharedWindow { counters: &shared_window.counters[self.ranks.clone()], ..shared_window }
     }
 
     /// Bruck's algorithm: each round doubles the run of ranks, from this one on, whose words are here.

@@ -28,7 +28,7 @@ fn converse(transport: &dyn Transport) {
         transport.exchange(&sends, &mut receives);
         assert!(incoming == expected);
     }
-    let counter = &transport.board().counters[0];
+    let counter = &transport.shared_window().counters[0];
     let mut tickets = vec![0; size];
     transport.all_gather(&[counter.fetch_add(1, Ordering::SeqCst)], &mut tickets);
     tickets.sort_unstable();

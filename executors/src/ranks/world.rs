@@ -38,8 +38,8 @@ impl World {
         let joined = Launcher::detect(|name| env::var_os(name))?.map_or(Ok(None), Launcher::join);
         match &joined {
             Ok(Some(World { transport })) => {
-                let is_near =
-                    transport.node(transport.rank()) == transport.node(0) && transport.board().is_shared;
+                let is_near = transport.node(transport.rank()) == transport.node(0)
+                    && transport.shared_window().is_shared;
                 IS_REMOTE.store(transport.rank() > 0 && !is_near, Ordering::Relaxed);
             }
             // The first of such tasks cannot tell that there are others.

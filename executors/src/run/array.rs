@@ -32,7 +32,7 @@ pub(super) struct Array {
     /// The step that made it, to which its delivery as an output is charged.
     pub origin: Option<StepId>,
     pub is_input: bool,
-    pub home: Rc<Home>,
+    pub distribution: Rc<Distribution>,
     pub host: Option<Memory>,
     /// For an index column whose host copy was let go, the layout that can give it back.
     pub parked: Option<Arc<Layout>>,
@@ -50,9 +50,9 @@ pub(super) struct Resident {
 }
 
 /// By rank, the elements that others must ask that rank for. Every rank holds the elements that are in none of
-/// the sets. All ranks keep the same `Home` for a column, which is what lets them meet in exchanges.
+/// the sets. All ranks keep the same `Distribution` for a column, which is what lets them meet in exchanges.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Home(pub Vec<Ranges>);
+pub(super) struct Distribution(pub Vec<Ranges>);
 
 /// What has been worked out from this version of the contents.
 #[derive(Default)]
@@ -67,7 +67,7 @@ pub(super) struct Derived {
     pub sliced: Vec<Sliced>,
 }
 
-impl Home {
+impl Distribution {
     pub fn is_everywhere(&self) -> bool {
         self.0.iter().all(Ranges::is_empty)
     }

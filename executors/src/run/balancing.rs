@@ -19,7 +19,7 @@ impl Executor<'_> {
         let Some(rows) = launch.plan.rows.as_ref().filter(undecided) else { return Ok(()) };
         let (offsets, edges) = (&mut *launch.args.column(rows.offsets).borrow_mut(), self.team.edges());
         let large = launch.work.saturating_mul(count as u64) >= self.team.grain * edges.len() as u64;
-        let worth_a_look = launch.plan.rows_may_be_sliced || offsets.home.is_everywhere();
+        let worth_a_look = launch.plan.rows_may_be_sliced || offsets.distribution.is_everywhere();
         if edges.len() <= 2 || offsets.len <= count || !large || !worth_a_look {
             return Ok(());
         }

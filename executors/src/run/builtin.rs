@@ -14,7 +14,7 @@ use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Args, Value};
 
-use super::array::{Column, Home, into_leaf, is_unique};
+use super::array::{Column, Distribution, into_leaf, is_unique};
 use super::executor::{Executor, Stop, Values};
 use crate::native::{Argument, Memory, Outcome};
 
@@ -108,10 +108,10 @@ impl Executor<'_> {
                 ((from..from + count).into(), array.all().without(&(at..at + count).into()));
             let owned = |rank| {
                 let pasted: Ranges =
-                    source.home.of(rank).intersection(&copied).shifted(at as i64 - from as i64);
-                array.home.of(rank).intersection(&untouched).union(&pasted)
+                    source.distribution.of(rank).intersection(&copied).shifted(at as i64 - from as i64);
+                array.distribution.of(rank).intersection(&untouched).union(&pasted)
             };
-            array.home = Rc::new(Home((0..self.team.ranks).map(owned).collect()));
+            array.distribution = Rc::new(Distribution((0..self.team.ranks).map(owned).collect()));
         }
         drop(array);
         Ok(target)

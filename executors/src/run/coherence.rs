@@ -153,7 +153,7 @@ impl Executor<'_> {
             return Ok(column);
         }
         let shared = column.borrow();
-        let copy = self.column(shared.ty, len, shared.home.clone())?;
+        let copy = self.column(shared.ty, len, shared.distribution.clone())?;
         self.host_of(&mut copy.borrow_mut())?;
         self.copy_held(&shared, 0..kept, &mut copy.borrow_mut(), 0)?;
         Ok(copy)

@@ -12,9 +12,9 @@ use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
 
 use super::Error;
-use super::array::{Array, Column, Home};
+use super::array::{Array, Column, Distribution};
+use super::buffers::MessageBuffers;
 use super::executor::{Executor, Stop};
-use super::post::Post;
 use crate::ranks::Transport;
 
 /// Gaps of at most this many elements are sent along, since copying a run costs about as much.
@@ -45,11 +45,11 @@ impl Schedule {
 }
 
 impl Executor<'_> {
-    /// The schedule by which this rank gets `needed` of a column with this home, while the others get theirs.
-    pub(super) fn negotiate(&mut self, home: &Home, needed: &Ranges) -> Schedule {
+    /// The schedule by which this rank gets `needed` of a column with this distribution, while the others get theirs.
+    pub(super) fn negotiate(&mut self, distribution: &Distribution, needed: &Ranges) -> Schedule {
         let needed = needed.clone().bridged(GAP);
         let wanted: Vec<Ranges> =
-            (0..self.team.ranks).map(|rank| needed.intersection(&home.of(rank))).collect();
+            (0..self.team.ranks).map(|rank| needed.intersection(&distribution.of(rank))).collect();
         let encode = |set: &Ranges| set.runs().iter().flat_map(|run| [run.start, run.end]).collect();
         let decode = |words: Vec<i64>| Ranges::of(words.chunks(2).map(|run| run[0]..run[1]).collect());
         let asked = self.all_to_all(wanted.iter().map(encode).collect());
@@ -74,7 +74,7 @@ impl Executor<'_> {
         if schedule.is_due(array) {
             self.bring_to_host(array, &schedule.sent)?;
             let (started, host) = (Instant::now(), self.host_of(array)?);
-            self.post.exchange(self.transport, host, &schedule.sends, &schedule.receives);
+            self.buffers.exchange(self.transport, host, &schedule.sends, &schedule.receives);
             self.note_arrival(array, schedule, started);
         }
         Ok(())
@@ -87,12 +87,12 @@ impl Executor<'_> {
         exchanges: &[(Column, Rc<Schedule>)],
         mut meanwhile: impl FnMut(&Self, &mut dyn FnMut()),
     ) -> Result<Duration, Stop> {
-        let (started, mut post, mut worked) =
-            (Instant::now(), std::mem::take(&mut self.post), Duration::ZERO);
+        let (started, mut buffers, mut worked) =
+            (Instant::now(), std::mem::take(&mut self.buffers), Duration::ZERO);
         for (column, schedule) in exchanges {
-            post.pack(self.host_of(&mut column.borrow_mut())?, &schedule.sends, &schedule.receives);
+            buffers.pack(self.host_of(&mut column.borrow_mut())?, &schedule.sends, &schedule.receives);
         }
-        post.swap(self.transport, &mut |progress| {
+        buffers.swap(self.transport, &mut |progress| {
             let (since, mut polling) = (Instant::now(), Duration::ZERO);
             // The library copies messages, and may wait for its peer, while it is polled.
             meanwhile(self, &mut || {
@@ -105,11 +105,11 @@ impl Executor<'_> {
         let mut since = started + worked;
         for (column, schedule) in exchanges.iter().rev() {
             let array = &mut *column.borrow_mut();
-            post.unpack(self.host_of(array)?, &schedule.receives);
+            buffers.unpack(self.host_of(array)?, &schedule.receives);
             self.note_arrival(array, schedule, since);
             since = Instant::now();
         }
-        self.post = post;
+        self.buffers = buffers;
         Ok(started.elapsed() - worked)
     }
 
@@ -126,24 +126,24 @@ impl Executor<'_> {
 
     /// The same, into any memory of this rank.
     pub(super) fn fetch_to_rank(&mut self, array: &mut Array, needed: &Ranges) -> Result<(), Stop> {
-        if array.home.is_everywhere() {
+        if array.distribution.is_everywhere() {
             return Ok(());
         }
-        let schedule = self.negotiate(&array.home, needed);
+        let schedule = self.negotiate(&array.distribution, needed);
         self.exchange(array, &schedule)
     }
 
     /// Gives every rank `needed`, in some memory. They all need the same, so none has to ask.
     pub(super) fn share(&mut self, array: &mut Array, needed: &Ranges) -> Result<(), Stop> {
-        if array.home.is_everywhere() {
+        if array.distribution.is_everywhere() {
             return Ok(());
         }
         let held: Vec<Ranges> =
-            (0..self.team.ranks).map(|rank| needed.intersection(&array.home.of(rank))).collect();
+            (0..self.team.ranks).map(|rank| needed.intersection(&array.distribution.of(rank))).collect();
         let schedule = self.schedule(vec![held[self.transport.rank()].clone(); self.team.ranks], held);
         self.exchange(array, &schedule)?;
         if *needed == array.all() {
-            array.home = self.everywhere.clone();
+            array.distribution = self.everywhere.clone();
         }
         Ok(())
     }
@@ -233,8 +233,8 @@ pub(super) fn all_to_all(transport: &dyn Transport, mut outgoing: Vec<Vec<u8>>) 
     let own = std::mem::take(&mut outgoing[me]);
     let lengths = gather(transport, &outgoing.iter().map(|bytes| bytes.len() as u64).collect::<Vec<_>>());
     let incoming = (0..ranks).map(|rank| (rank, vec![0; lengths[rank * ranks + me] as usize])).collect();
-    let mut post = Post { outgoing: outgoing.into_iter().enumerate().collect(), incoming };
-    post.swap(transport, &mut |_| ());
-    post.incoming.insert(me, own);
-    post.incoming.into_values().collect()
+    let mut buffers = MessageBuffers { outgoing: outgoing.into_iter().enumerate().collect(), incoming };
+    buffers.swap(transport, &mut |_| ());
+    buffers.incoming.insert(me, own);
+    buffers.incoming.into_values().collect()
 }

@@ -21,13 +21,13 @@ use spp_placement::team::{Cut, Team};
 use spp_placement::walk::{Args, Dispatch, Driver, Handover, Launch, Propagation, SharedLoop, Value};
 
 use super::Error;
-use super::array::{Array, Column, Home};
+use super::array::{Array, Column, Distribution};
+use super::buffers::MessageBuffers;
 use super::loops::History;
 use super::needs::Needs;
-use super::post::Post;
-use super::queued::Precedent;
+use super::queued::RecordedLaunch;
 use super::startup::Refusals;
-use super::tasks::Alarm;
+use super::tasks::Cancellation;
 use crate::native::{Code, Memory};
 use crate::opencl::{self, Device};
 use crate::pool::Pool;
@@ -46,7 +46,7 @@ pub(super) struct Executor<'a> {
     pub print: fn(&str),
     /// Set while this rank repeats what rank 0 does, so that it is printed once.
     pub muted: Arc<AtomicBool>,
-    pub alarm: Arc<Alarm<'a>>,
+    pub cancellation: Arc<Cancellation<'a>>,
     /// Of the loops that its subteams have walked.
     pub task_trips: TripCounts,
     /// The step that is running, to which moved data is charged.
@@ -57,17 +57,17 @@ pub(super) struct Executor<'a> {
     /// By step and read.
     pub needs: FxHashMap<(StepId, usize), Needs>,
     /// Empty between exchanges.
-    pub post: Post,
+    pub buffers: MessageBuffers,
     /// By device and length: the widest window that a column has needed, which the next one gets at once.
     pub windows: FxHashMap<(usize, usize), Range<usize>>,
     /// For the passes of loops that are about to be queued.
-    pub precedents: FxHashMap<StepId, Precedent>,
+    pub recorded_launches: FxHashMap<StepId, RecordedLaunch>,
     /// By the pass over the trips of a loop.
     pub loops: FxHashMap<StepId, History>,
-    pub everywhere: Rc<Home>,
-    homes: FxHashMap<(usize, usize, usize), Rc<Home>>,
+    pub everywhere: Rc<Distribution>,
+    distributions: FxHashMap<(usize, usize, usize), Rc<Distribution>>,
     /// Each with the points of this rank's units.
-    spread_homes: FxHashMap<u64, (Rc<Home>, Rc<[Ranges]>)>,
+    spread_distributions: FxHashMap<u64, (Rc<Distribution>, Rc<[Ranges]>)>,
     /// The least of any rank, so that all refuse the same columns.
     memory: u64,
     serial: u64,
@@ -81,7 +81,7 @@ pub(super) struct Common<'a> {
     pub refusals: Arc<Refusals>,
     pub print: fn(&str),
     pub muted: Arc<AtomicBool>,
-    pub alarm: Arc<Alarm<'a>>,
+    pub cancellation: Arc<Cancellation<'a>>,
     pub current: Option<StepId>,
     pub recorder: &'a Recorder,
     pub memory: u64,
@@ -122,7 +122,7 @@ impl Outside {
 
 impl<'a> Executor<'a> {
     pub fn new(
-        Common { plan, code, refusals, print, muted, alarm, current, recorder, memory }: Common<'a>,
+        Common { plan, code, refusals, print, muted, cancellation, current, recorder, memory }: Common<'a>,
         team: Team,
         transport: &'a dyn Transport,
         (pool, devices): (Pool, Vec<Device>),
@@ -137,20 +137,20 @@ impl<'a> Executor<'a> {
             refusals,
             print,
             muted,
-            alarm,
+            cancellation,
             task_trips: TripCounts::new(),
             current,
             ledger: Ledger::default(),
             recorder,
             outside: Outside::default(),
             needs: FxHashMap::default(),
-            post: Post::default(),
+            buffers: MessageBuffers::default(),
             windows: FxHashMap::default(),
-            precedents: FxHashMap::default(),
+            recorded_launches: FxHashMap::default(),
             loops: FxHashMap::default(),
             everywhere: Rc::default(),
-            homes: FxHashMap::default(),
-            spread_homes: FxHashMap::default(),
+            distributions: FxHashMap::default(),
+            spread_distributions: FxHashMap::default(),
             memory,
             serial: 0,
         }
@@ -158,9 +158,19 @@ impl<'a> Executor<'a> {
 
     pub fn common(&self) -> Common<'a> {
         let Executor { print, current, recorder, memory, .. } = *self;
-        let (plan, code, muted, alarm) =
-            (self.plan.clone(), self.code.clone(), self.muted.clone(), self.alarm.clone());
-        Common { plan, code, refusals: self.refusals.clone(), print, muted, alarm, current, recorder, memory }
+        let (plan, code, muted, cancellation) =
+            (self.plan.clone(), self.code.clone(), self.muted.clone(), self.cancellation.clone());
+        Common {
+            plan,
+            code,
+            refusals: self.refusals.clone(),
+            print,
+            muted,
+            cancellation,
+            current,
+            recorder,
+            memory,
+        }
     }
 
     /// Compiles those of `steps` that were not built at the start, which counts as start-up.
@@ -176,7 +186,7 @@ impl<'a> Executor<'a> {
     /// What every step that reads whole columns starts with.
     fn begin(&mut self, args: &Args<Column>) -> Result<(), Stop> {
         self.current = Some(args.step.id);
-        self.heed_alarm()?;
+        self.stop_if_cancelled()?;
         args.values.iter().filter_map(Value::column).try_for_each(|column| self.unpark(column))
     }
 
@@ -187,11 +197,16 @@ impl<'a> Executor<'a> {
     }
 
     /// A column with no memory yet. All ranks refuse one that their shares of could not fit.
-    pub fn column(&mut self, ty: ScalarType, len: usize, home: Rc<Home>) -> Result<Column, Stop> {
+    pub fn column(
+        &mut self,
+        ty: ScalarType,
+        len: usize,
+        distribution: Rc<Distribution>,
+    ) -> Result<Column, Stop> {
         if (len / self.team.ranks) as u128 * ty.bytes() as u128 > self.memory.into() {
             return Err(self.out_of_memory(len).into());
         }
-        Ok(Rc::new(RefCell::new(self.array(ty, len, home))))
+        Ok(Rc::new(RefCell::new(self.array(ty, len, distribution))))
     }
 
     /// A column that every rank has computed or loaded whole.
@@ -201,39 +216,53 @@ impl<'a> Executor<'a> {
         Rc::new(RefCell::new(array))
     }
 
-    fn array(&mut self, ty: ScalarType, len: usize, home: Rc<Home>) -> Array {
+    fn array(&mut self, ty: ScalarType, len: usize, distribution: Rc<Distribution>) -> Array {
         let (host, parked, on_host, derived) = Default::default();
         let devices = self.devices.iter().map(|_| Default::default()).collect();
         let (version, origin) = (self.next_serial(), self.current);
         let (has_grown, is_input) = (false, false);
-        Array { ty, len, has_grown, version, origin, is_input, home, host, parked, on_host, devices, derived }
+        Array {
+            ty,
+            len,
+            has_grown,
+            version,
+            origin,
+            is_input,
+            distribution,
+            host,
+            parked,
+            on_host,
+            devices,
+            derived,
+        }
     }
 
-    /// The home of a column whose elements lie with the ranks that `cut` gives them to.
-    pub fn home_of(&mut self, cut: &Cut) -> Rc<Home> {
+    /// The distribution of a column whose elements lie with the ranks that `cut` gives them to.
+    pub fn distribution_of(&mut self, cut: &Cut) -> Rc<Distribution> {
         if self.team.ranks == 1 {
             return self.everywhere.clone();
         }
         let team = &self.team;
-        let home = || Rc::new(Home((0..team.ranks).map(|rank| cut.rank(team, rank).into()).collect()));
-        self.homes.entry((cut.rows, cut.width, cut.manner(team))).or_insert_with(home).clone()
+        let distribution =
+            || Rc::new(Distribution((0..team.ranks).map(|rank| cut.rank(team, rank).into()).collect()));
+        self.distributions.entry((cut.rows, cut.width, cut.manner(team))).or_insert_with(distribution).clone()
     }
 
-    /// The home of what a pass writes.
-    pub fn home_for(&mut self, launch: &Launch<Column>) -> Rc<Home> {
-        let Some(spread) = &launch.spread else { return self.home_of(&launch.cut) };
+    /// The distribution of what a pass writes.
+    pub fn distribution_for(&mut self, launch: &Launch<Column>) -> Rc<Distribution> {
+        let Some(spread) = &launch.spread else { return self.distribution_of(&launch.cut) };
         let (Team { ranks, units, .. }, me) = (&self.team, self.transport.rank());
         let of_rank = |rank| (0..units.len()).map(move |unit| spread.part(rank, unit));
         let owners = (0..*ranks)
             .filter(|_| *ranks > 1)
             .map(|rank| of_rank(rank).fold(Ranges::default(), |a, b| a.union(&b)));
-        let homes = || (Rc::new(Home(owners.collect())), of_rank(me).collect());
-        self.spread_homes.entry(spread.id).or_insert_with(homes).0.clone()
+        let distributions = || (Rc::new(Distribution(owners.collect())), of_rank(me).collect());
+        self.spread_distributions.entry(spread.id).or_insert_with(distributions).0.clone()
     }
 
     /// The points of each of this rank's units in a running pass, if that is spread.
     pub fn spread_points(&self, launch: &Launch<Column>) -> Option<Rc<[Ranges]>> {
-        launch.spread.as_ref().map(|spread| self.spread_homes[&spread.id].1.clone())
+        launch.spread.as_ref().map(|spread| self.spread_distributions[&spread.id].1.clone())
     }
 
     pub fn fault(&self, kind: FaultKind, values: &[i64]) -> Fault {
@@ -310,7 +339,7 @@ impl Driver for Executor<'_> {
 
     fn pass(&mut self, mut launch: Launch<Column>) -> Values {
         self.current = Some(launch.args.step.id);
-        self.heed_alarm()?;
+        self.stop_if_cancelled()?;
         if self.code.takes_turns(launch.args.step) {
             // Further threads would only wait, and change the order of the calls.
             (launch.work, launch.batches) = (0, None);

@@ -10,7 +10,7 @@ use scl_lang::types::ScalarType;
 use spp_placement::ledger::Activity;
 use spp_placement::team::Cut;
 
-use super::array::{Array, Column, Home};
+use super::array::{Array, Column, Distribution};
 use super::executor::{Executor, Stop};
 use crate::native;
 
@@ -51,7 +51,7 @@ impl Executor<'_> {
         let (me, ranks) = (self.transport.rank(), self.team.ranks);
         let blocks: Vec<_> = (0..ranks).map(|rank| Cut::of_array(groups).rank(&self.team, rank)).collect();
         let owners = blocks.iter().map(|block| (block.start + 1..block.end + 1).into());
-        let offsets = self.column(ScalarType::Int, groups + 1, Rc::new(Home(owners.collect())))?;
+        let offsets = self.column(ScalarType::Int, groups + 1, Rc::new(Distribution(owners.collect())))?;
 
         let own = Cut::of_array(length).rank(&self.team, me);
         let own_keys = &keys.memory().ints()[own.clone()];
@@ -72,7 +72,7 @@ impl Executor<'_> {
 
         let shares = self.shares(arrived.len());
         let owners = shares.iter().map(|share| share.clone().into());
-        let members = self.column(ScalarType::Int, length, Rc::new(Home(owners.collect())))?;
+        let members = self.column(ScalarType::Int, length, Rc::new(Distribution(owners.collect())))?;
         let share = shares[me].clone();
         let ends = local_offsets.ints().iter().map(|offset| offset + share.start as i64);
         self.fill(&offsets, 0..1, [0].into_iter())?;

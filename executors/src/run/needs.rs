@@ -11,7 +11,7 @@ use spp_placement::ranges::Ranges;
 use spp_placement::team::Team;
 use spp_placement::walk::{Args, Launch, Value};
 
-use super::array::{Column, Home};
+use super::array::{Column, Distribution};
 use super::cpu::cuts;
 use super::exchange::{GAP, Schedule};
 use super::executor::{Executor, Stop};
@@ -29,8 +29,8 @@ pub(super) struct Needs {
     key: Vec<u64>,
     /// By unit of the team.
     units: Vec<Ranges>,
-    /// With the home that it was made for.
-    schedule: Option<(Rc<Home>, Rc<Schedule>)>,
+    /// With the distribution that it was made for.
+    schedule: Option<(Rc<Distribution>, Rc<Schedule>)>,
     /// The rows that read nothing of what the schedule brings, once it has been used again.
     interior: Option<Range<usize>>,
 }
@@ -45,7 +45,8 @@ impl Executor<'_> {
             let aligned = read.pattern == Pattern::Own && {
                 let array = column.borrow();
                 array.len >= launch.cut.size()
-                    && (array.home.is_everywhere() || array.home == self.home_for(launch))
+                    && (array.distribution.is_everywhere()
+                        || array.distribution == self.distribution_for(launch))
             };
             if aligned {
                 let runs = || parts.iter().cloned().map(Ranges::from).collect();
@@ -111,14 +112,14 @@ impl Executor<'_> {
         ghosts: &mut Ghosts,
     ) -> Result<(), Stop> {
         let column = launch.args.column(read.column);
-        let home = column.borrow().home.clone();
-        if home.is_everywhere() {
+        let distribution = column.borrow().distribution.clone();
+        if distribution.is_everywhere() {
             return Ok(());
         }
-        let Some((_, schedule)) = needs.schedule.clone().filter(|(own, _)| *own == home) else {
+        let Some((_, schedule)) = needs.schedule.clone().filter(|(own, _)| *own == distribution) else {
             let needed = needs.units.iter().fold(Ranges::default(), |all, unit| all.union(unit));
-            let schedule = Rc::new(self.negotiate(&home, &needed));
-            (needs.schedule, needs.interior) = (Some((home, schedule.clone())), None);
+            let schedule = Rc::new(self.negotiate(&distribution, &needed));
+            (needs.schedule, needs.interior) = (Some((distribution, schedule.clone())), None);
             return self.exchange(&mut column.borrow_mut(), &schedule);
         };
         if !self.may_overlap(launch, read) {

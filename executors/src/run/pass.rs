@@ -13,7 +13,7 @@ use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Launch, Value};
 
 use super::arguments::with_buffers;
-use super::array::{Array, Column, Home, is_unique};
+use super::array::{Array, Column, Distribution, is_unique};
 use super::executor::{Executor, Stop, Values};
 use super::overlap::Ghosts;
 use super::records::{DeviceRun, Partials};
@@ -34,7 +34,7 @@ impl Executor<'_> {
     pub(super) fn run_pass(&mut self, launch: &Launch<Column>) -> Values {
         self.balance(launch)?;
         let rank = self.transport.rank();
-        let home = self.home_for(launch);
+        let distribution = self.distribution_for(launch);
         // The part of a spread is the hull of its points.
         let spread = self.spread_points(launch);
         let part = |unit: usize| match spread.as_ref().map(|points| points[unit].hull()) {
@@ -44,8 +44,8 @@ impl Executor<'_> {
         let parts: Vec<_> = (0..self.team.units.len()).map(part).collect();
         let ghosts = if self.team.is_one_memory() { Ghosts::default() } else { self.supply(launch, &parts)? };
         let slices = self.slices(launch, &parts)?;
-        if launch.sets_precedent {
-            self.set_precedent(launch, &parts[parts.len() - 1], slices[parts.len() - 1].clone());
+        if launch.is_recorded {
+            self.record_launch(launch, &parts[parts.len() - 1], slices[parts.len() - 1].clone());
         }
         let outputs = self.outputs(launch, &parts)?;
         let partials = self.run_parts(launch, &parts, &outputs, &slices, &ghosts)?;
@@ -56,8 +56,8 @@ impl Executor<'_> {
             Vec::new()
         };
         outputs.iter().try_for_each(|output| match &spread {
-            Some(points) => self.mark_written(output, points, &home),
-            None => self.mark_written(output, &parts, &home),
+            Some(points) => self.mark_written(output, points, &distribution),
+            None => self.mark_written(output, &parts, &distribution),
         })?;
         Ok(self.results_of(launch, outputs, appended, prefixes.last().map_or(&[], Vec::as_slice)))
     }
@@ -137,14 +137,15 @@ impl Executor<'_> {
         &mut self,
         output: &Output,
         parts: &[impl Clone + Into<Ranges>],
-        home: &Rc<Home>,
+        distribution: &Rc<Distribution>,
     ) -> Result<(), Stop> {
         let array = &mut *output.column.borrow_mut();
         array.renew(self.next_serial(), self.current);
         array.written(parts.iter().cloned());
-        array.home = home.clone();
+        array.distribution = distribution.clone();
         if let Some(neutral) = output.neutral {
-            array.home = Rc::new(Home(home.0.iter().map(|set| set.shifted(1)).collect()));
+            array.distribution =
+                Rc::new(Distribution(distribution.0.iter().map(|set| set.shifted(1)).collect()));
             self.host_of(array)?.set(0, neutral);
             array.devices.iter_mut().for_each(|copy| copy.valid = copy.valid.shifted(1));
             array.on_host = array.on_host.shifted(1).union(&(0..1).into());

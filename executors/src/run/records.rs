@@ -15,7 +15,7 @@ use spp_placement::ledger::Activity;
 use spp_placement::walk::Launch;
 
 use super::arguments::{OnHost, with_buffers};
-use super::array::{Column, Home};
+use super::array::{Column, Distribution};
 use super::cpu::Batch;
 use super::executor::{Executor, Stop};
 use super::pass::Output;
@@ -158,7 +158,7 @@ impl Executor<'_> {
         let between = |pair: &[Vec<u64>]| pair[0][word] as usize..pair[1][word] as usize;
         let owners = ranks.windows(2).map(|pair| between(pair).into()).filter(|_| self.team.ranks > 1);
         let total = ranks[self.team.ranks][word] as usize;
-        let column = self.column(ty, total, Rc::new(Home(owners.collect())))?;
+        let column = self.column(ty, total, Rc::new(Distribution(owners.collect())))?;
         let mut array = column.borrow_mut();
         array.host = pieces.pop_if(|(memory, _)| memory.len() == total).map(|(memory, _)| memory);
         self.make_room(&mut array, units.windows(2).map(between))?;

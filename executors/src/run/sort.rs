@@ -11,7 +11,7 @@ use scl_lang::types::ScalarType;
 use spp_placement::ledger::Activity;
 use spp_placement::team::Cut;
 
-use super::array::{Array, Column, Home};
+use super::array::{Array, Column, Distribution};
 use super::exchange::all_to_all;
 use super::executor::{Executor, Stop};
 use crate::native::{Key, Memory, Sorters, sample_positions};
@@ -77,8 +77,11 @@ impl Executor<'_> {
         }
         let shares = self.shares(count);
         let share = shares[self.transport.rank()].clone();
-        let column =
-            self.column(sorted.ty(), length, Rc::new(Home(shares.into_iter().map(Into::into).collect())))?;
+        let column = self.column(
+            sorted.ty(),
+            length,
+            Rc::new(Distribution(shares.into_iter().map(Into::into).collect())),
+        )?;
         let mut array = column.borrow_mut();
         self.host_of(&mut array)?.bytes_mut(share.clone()).copy_from_slice(sorted.bytes(0..count));
         array.on_host = share.into();

@@ -10,9 +10,9 @@ use spp_placement::Plan;
 use spp_placement::plan::{Step, StepId};
 use spp_placement::team::{Team, Unit};
 
+use super::binding::CpuBinding;
 use super::executor::{Common, Executor};
-use super::seats::Seats;
-use super::tasks::Alarm;
+use super::tasks::Cancellation;
 use super::{Error, Job, exchange};
 use crate::cached;
 use crate::native::{self, Code};
@@ -28,9 +28,10 @@ pub(super) struct Refusals {
 
 impl<'a> Executor<'a> {
     pub fn start(job: &Job<'a>, transport: &'a dyn Transport) -> Result<Executor<'a>, Error> {
-        let alarm = Arc::new(Alarm::new(transport.board().alarm, job.give_up.clone()));
-        let seats = Seats::find(transport);
-        let mut team = seats.team(job.placement);
+        let cancellation =
+            Arc::new(Cancellation::new(transport.shared_window().cancellation, job.give_up.clone()));
+        let binding = CpuBinding::find(transport);
+        let mut team = binding.team(job.placement);
         if let Some(grain) = std::env::var("SPP_GRAIN").ok().and_then(|text| text.parse::<u64>().ok()) {
             team.grain = grain.max(1);
         }
@@ -52,8 +53,9 @@ impl<'a> Executor<'a> {
         transport.all_gather(&[native::physical_memory()], &mut memories);
         let memory = memories.into_iter().min().unwrap_or(u64::MAX);
         let (plan, print, recorder) = (job.plan.clone(), job.print, job.recorder);
-        let common = Common { plan, code, refusals, print, muted, alarm, current: None, recorder, memory };
-        let pool = seats.pool(&team, devices.iter().any(|device| device.info().is_cpu));
+        let common =
+            Common { plan, code, refusals, print, muted, cancellation, current: None, recorder, memory };
+        let pool = binding.pool(&team, devices.iter().any(|device| device.info().is_cpu));
         Ok(Executor::new(common, team, transport, (pool, devices)))
     }
 }

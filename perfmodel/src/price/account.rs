@@ -11,7 +11,7 @@ pub struct Account {
     pub phases: Phases,
     pub causes: BTreeMap<Bound, f64>,
     /// By how much each phase may be off, in nine cases out of ten.
-    pub doubts: Phases,
+    pub uncertainties: Phases,
     /// Calls, bytes and seconds. Sampled trips stand for fractions of calls.
     entries: BTreeMap<Entry, [f64; 3]>,
 }
@@ -24,8 +24,8 @@ impl Account {
     pub fn add(&mut self, other: &Account, times: f64) {
         self.phases.prepare += times * other.phases.prepare;
         self.phases.run += times * other.phases.run;
-        self.doubts.prepare += times * other.doubts.prepare;
-        self.doubts.run += times * other.doubts.run;
+        self.uncertainties.prepare += times * other.uncertainties.prepare;
+        self.uncertainties.run += times * other.uncertainties.run;
         other
             .causes
             .iter()

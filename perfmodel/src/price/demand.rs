@@ -1,4 +1,4 @@
-//! Turns the census of a step into what one part of it demands of its unit.
+//! Turns the operation counts of a step into what one part of it demands of its unit.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use super::kernel::{Demand, LINE, WORD};
 use super::pricer::Pricer;
 use super::residency::Column;
 use crate::operations::{Class, PerClass};
-use crate::sample::{Census, Traffic};
+use crate::sample::{OpCounts, Traffic};
 
 /// Rows are banded if this fraction of their reads follow on from the row before.
 const BANDED: f64 = 0.9;
@@ -32,7 +32,7 @@ const TILED_ROWS: (f64, usize) = (512.0, 4);
 /// A pass with its sample and its results.
 pub struct Priced<'a, 'p> {
     pub launch: &'a Launch<'a, Column<'p>>,
-    pub census: &'a Census<'p>,
+    pub op_counts: &'a OpCounts<'p>,
     /// Each result that is a column, and how it is written.
     pub written: Vec<(Column<'p>, Writing)>,
     /// Whether its last launch had the same sample.
@@ -108,7 +108,7 @@ impl Demand {
 
 impl<'p> Pricer<'_, 'p> {
     pub fn demand(&mut self, pass: &Priced<'_, 'p>, part: &Part) -> Demand {
-        let Priced { launch, census, .. } = *pass;
+        let Priced { launch, op_counts, .. } = *pass;
         let points = part.points.len() as f64;
         let reduces = launch.pass.sinks.iter().any(|sink| !matches!(sink.kind, SinkKind::Write));
         let mut demand = Demand {
@@ -122,7 +122,7 @@ impl<'p> Pricer<'_, 'p> {
         for read in &launch.plan.accesses.reads {
             let column = launch.args.column(read.column);
             let (length, mut width) = (column.borrow().summary.length as f64, column.borrow().width);
-            let mut traffic = census.traffic.get(&read.column).copied().unwrap_or_default();
+            let mut traffic = op_counts.traffic.get(&read.column).copied().unwrap_or_default();
             if let Some(rows) = halo_rows(launch, read).filter(|_| traffic.strided == 0.0) {
                 // What looks like a jump is the start of a row.
                 traffic.scattered = 0.0;
@@ -136,12 +136,12 @@ impl<'p> Pricer<'_, 'p> {
                 demand.shared_anew.push(length * width);
             }
             match part.rows {
-                Some(rows) if rows.index == Some(read.column) => width = index_bytes(census, rows),
+                Some(rows) if rows.index == Some(read.column) => width = index_bytes(op_counts, rows),
                 Some(rows) if rows.offsets == read.column => width = 0.0,
                 Some(rows)
                     if part.unit == 0
                         && rows.streams.contains(&read.column)
-                        && shares_values(census, rows) =>
+                        && shares_values(op_counts, rows) =>
                 {
                     width = 0.0
                 }
@@ -174,7 +174,7 @@ impl<'p> Pricer<'_, 'p> {
             }
             None => {
                 let is_cpu = part.unit == 0 || self.units.devices[part.unit - 1].is_cpu;
-                each_point(census, part, is_cpu).times(points * self.imbalance(pass, part))
+                each_point(op_counts, part, is_cpu).times(points * self.imbalance(pass, part))
             }
         };
         demand
@@ -182,7 +182,7 @@ impl<'p> Pricer<'_, 'p> {
 
     /// How much more work than the mean the slowest worker of this part has, on the slowest rank.
     fn imbalance(&self, pass: &Priced, part: &Part) -> f64 {
-        let (plan, density, size) = (pass.launch.plan, &pass.census.density, pass.launch.cut.size());
+        let (plan, density, size) = (pass.launch.plan, &pass.op_counts.density, pass.launch.cut.size());
         let is_dealt = plan.uneven || pass.launch.is_ragged();
         let pieces = if is_dealt { 1 } else { part.threads };
         match self.units.team.ranks {
@@ -222,11 +222,11 @@ fn halo_rows(launch: &Launch<Column>, read: &Read) -> Option<usize> {
 }
 
 /// A device that `is_cpu` runs an interior as the CPU does.
-fn each_point(census: &Census, part: &Part, is_cpu: bool) -> PerClass {
-    let is_like_cpu = part.unit == 0 || is_cpu && census.has_plain_interior;
-    let mut operations = if is_like_cpu { census.operations } else { census.on_device };
+fn each_point(op_counts: &OpCounts, part: &Part, is_cpu: bool) -> PerClass {
+    let is_like_cpu = part.unit == 0 || is_cpu && op_counts.has_plain_interior;
+    let mut operations = if is_like_cpu { op_counts.operations } else { op_counts.on_device };
     if let Some(rows) = part.rows.filter(|_| part.points.len() >= SLICE_ROWS * part.threads) {
-        let is_banded = index_bytes(census, rows) == 0.0;
+        let is_banded = index_bytes(op_counts, rows) == 0.0;
         for class in [Class::Scalar, Class::Vector, Class::Converting] {
             operations.reclassify(class, if is_banded { Class::Banded } else { Class::Sliced });
         }
@@ -250,8 +250,8 @@ fn write(demand: &mut Demand, bytes: f64, writing: Writing, in_pieces: bool) {
 }
 
 /// What the index of an entry takes in slices.
-pub fn index_bytes(census: &Census, rows: &Rows) -> f64 {
-    match rows.gathered.iter().find_map(|column| census.traffic.get(column)) {
+pub fn index_bytes(op_counts: &OpCounts, rows: &Rows) -> f64 {
+    match rows.gathered.iter().find_map(|column| op_counts.traffic.get(column)) {
         Some(traffic) if traffic.banded < BANDED && traffic.span < NARROW_SPAN => 2.0,
         Some(traffic) if traffic.banded < BANDED => 4.0,
         _ => 0.0,
@@ -259,6 +259,6 @@ pub fn index_bytes(census: &Census, rows: &Rows) -> f64 {
 }
 
 /// Whether slices on a CPU hold one copy of the values that many bands have alike.
-pub fn shares_values(census: &Census, rows: &Rows) -> bool {
-    census.rows_repeat && index_bytes(census, rows) == 0.0
+pub fn shares_values(op_counts: &OpCounts, rows: &Rows) -> bool {
+    op_counts.rows_repeat && index_bytes(op_counts, rows) == 0.0
 }

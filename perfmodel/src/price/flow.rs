@@ -6,14 +6,14 @@ use std::rc::Rc;
 
 use scl_lang::scalar::Scalar;
 use spp_placement::plan::{Action, Body, LoopId, Repeat, StepId};
-use spp_placement::walk::{Args, Doubt, Frame, Trip, Value};
+use spp_placement::walk::{Args, Frame, Trip, Uncertainty, Value};
 
 use super::account::Account;
 use super::pricer::{Pricer, Values};
 use super::residency::Column;
 use crate::Bound;
 use crate::profile::MICRO;
-use crate::sample::{Basis, Course};
+use crate::sample::{Basis, TripEstimate};
 
 /// The first trips differ from the rest: they move data, and find the caches cold.
 const FIRST_TRIPS: i64 = 2;
@@ -27,7 +27,7 @@ const MOST_STEPS: usize = 400;
 pub struct OpenLoop<'p> {
     id: LoopId,
     rest: StepId,
-    course: Rc<Course<'p>>,
+    estimate: Rc<TripEstimate<'p>>,
     trips: i64,
     /// The trips that those walked so far stand for, and the same before the one in hand.
     covered: (i64, i64),
@@ -68,7 +68,7 @@ impl<'p> Pricer<'_, 'p> {
         let counter = start + count / 2;
         if counter != trip.counter {
             for (k, param) in trip.params.iter_mut().enumerate() {
-                open.course
+                open.estimate
                     .extrapolated(k, counter)
                     .into_iter()
                     .for_each(|value| *param = Value::Scalar(value));
@@ -122,9 +122,9 @@ impl<'p> Pricer<'_, 'p> {
     }
 
     /// A branch on computed data goes the way with more steps, and a computed size is that of the largest pass.
-    pub fn settle(&mut self, doubt: Doubt) -> Scalar {
-        match doubt {
-            Doubt::Branch { site, then, otherwise } => {
+    pub fn settle(&mut self, uncertainty: Uncertainty) -> Scalar {
+        match uncertainty {
+            Uncertainty::Branch { site, then, otherwise } => {
                 let (first, second) = (steps_in(then), steps_in(otherwise));
                 if first + second > 0 {
                     self.assume(
@@ -134,7 +134,7 @@ impl<'p> Pricer<'_, 'p> {
                 }
                 Scalar::Bool(first >= second)
             }
-            Doubt::Size(step) => {
+            Uncertainty::Size(step) => {
                 let axes = step.pass().map_or(1, |(pass, _)| pass.axes.len().max(1));
                 self.assume(
                     step.site(),
@@ -152,12 +152,12 @@ impl<'p> Pricer<'_, 'p> {
             None => frame.scalar(var.into()).into(),
         };
         let values: Vec<_> = self.plan.steps[repeat.rest.0].captures.iter().map(value).collect();
-        let course = self.sampler.course(repeat, &values, trip.again, trip.limit);
+        let estimate = self.sampler.estimate(repeat, &values, trip.again, trip.limit);
         let measured = self.measured_trips.and_then(|trips| trips.get(&repeat.id));
         let measured =
             measured.map(|counts| (counts.trips as f64 / counts.entries.max(1) as f64).round() as i64);
         let expected = repeat.expect.and_then(|atom| frame.scalar(atom)).map(Scalar::to_int);
-        let (trips, basis) = course.trips(measured, expected);
+        let (trips, basis) = estimate.trips(measured, expected);
         let why = match basis {
             Basis::Counted => None,
             Basis::Measured => Some("as it did when it ran"),
@@ -173,7 +173,7 @@ impl<'p> Pricer<'_, 'p> {
         let later = LATER_TRIPS[self.loops.len().min(1)];
         let stride = if is_short { 1 } else { ((trips - FIRST_TRIPS + later - 1) / later).max(1) };
         let (id, rest, outer_weight) = (repeat.id, repeat.rest, self.weight);
-        self.loops.push(OpenLoop { id, rest, course, trips, covered: (0, 0), stride, outer_weight });
+        self.loops.push(OpenLoop { id, rest, estimate, trips, covered: (0, 0), stride, outer_weight });
     }
 }
 

@@ -12,7 +12,7 @@ pub const LINE: f64 = 64.0;
 const WINDOW: f64 = 250.0;
 
 /// The factor by which the room in a cache varies with what else the machine does.
-const CACHE_DOUBT: f64 = 1.5;
+const CACHE_UNCERTAINTY: f64 = 1.5;
 
 /// What one part has to do.
 #[derive(Clone, Debug, Default)]
@@ -47,17 +47,17 @@ pub struct Demand {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Busy {
+pub struct KernelTime {
     pub seconds: f64,
     pub is_memory_bound: bool,
     /// The fraction of the node's cores that it takes, on all ranks of the node.
     pub load: f64,
     /// The seconds by which it may be off if a cache holds more or less than it did in the calibration.
-    pub doubt: f64,
+    pub uncertainty: f64,
 }
 
 /// The seconds that a kernel would take if one resource alone held it up.
-struct Limits {
+struct RooflineBounds {
     /// Issuing operations, the divider, waiting for results, and the multipliers.
     arithmetic: [f64; 4],
     streaming: f64,
@@ -72,14 +72,14 @@ impl Demand {
         Demand { points, streamed: bytes, written: bytes, working_set: 2.0 * bytes, ..Demand::default() }
     }
 
-    /// Its `price`, with the doubt that comes from the edges of the caches.
-    pub fn with_doubt(&self, price: impl Fn(&Demand) -> Busy) -> Busy {
-        let [least, most] = [1.0 / CACHE_DOUBT, CACHE_DOUBT].map(|factor| {
+    /// Its `price`, with the uncertainty that comes from the edges of the caches.
+    pub fn with_uncertainty(&self, price: impl Fn(&Demand) -> KernelTime) -> KernelTime {
+        let [least, most] = [1.0 / CACHE_UNCERTAINTY, CACHE_UNCERTAINTY].map(|factor| {
             let mut demand = Demand { working_set: factor * self.working_set, ..self.clone() };
             demand.scattered.iter_mut().chain(&mut demand.chased).for_each(|(_, span)| *span *= factor);
             price(&demand).seconds
         });
-        Busy { doubt: (most - least).abs() / 2.0, ..price(self) }
+        KernelTime { uncertainty: (most - least).abs() / 2.0, ..price(self) }
     }
 
     /// `shared` holds what several threads do otherwise.
@@ -109,13 +109,13 @@ impl Demand {
     }
 
     /// On `cores` that are `speed` times as fast as `rates` say. It leaves out streams and scattered reads.
-    fn limits(&self, rates: &Rates, cores: usize, speed: f64) -> Limits {
+    fn limits(&self, rates: &Rates, cores: usize, speed: f64) -> RooflineBounds {
         let cost = |class| self.operations[class] * rates.operation_ns[class] * NANO / speed;
         let dividing = cost(Class::Divide) + cost(Class::Root) + cost(Class::ScalarRoot);
         let (waiting, branching) = (Class::WAITS.map(cost).iter().sum::<f64>(), cost(Class::Branch));
         let multiplying = cost(Class::Product) + cost(Class::ScalarProduct);
         let all = self.operations.dot(&rates.operation_ns) * NANO / speed;
-        Limits {
+        RooflineBounds {
             arithmetic: [
                 (all - dividing - waiting - multiplying - branching).max(0.0),
                 dividing,
@@ -129,21 +129,21 @@ impl Demand {
     }
 }
 
-impl Limits {
-    fn busy(&self, load: f64) -> Busy {
+impl RooflineBounds {
+    fn busy(&self, load: f64) -> KernelTime {
         let arithmetic = overlapped(self.arithmetic);
-        Busy {
+        KernelTime {
             seconds: overlapped([arithmetic, self.streaming]) + self.branching + self.scattering,
             is_memory_bound: self.streaming + self.scattering > arithmetic + self.branching,
             load,
-            doubt: 0.0,
+            uncertainty: 0.0,
         }
     }
 }
 
 impl Cpu {
     /// `ranks` ranks of this node each do the same with `threads` threads.
-    pub(crate) fn kernel(&self, demand: &Demand, threads: usize, ranks: usize) -> Busy {
+    pub(crate) fn kernel(&self, demand: &Demand, threads: usize, ranks: usize) -> KernelTime {
         let (workers, ranks, rates) = (threads * ranks, ranks as f64, &self.rates);
         let points = demand.points.max(1);
         let balance = points as f64 / (points.div_ceil(threads) * threads) as f64;
@@ -242,7 +242,7 @@ impl Cpu {
 
 impl Device {
     /// `ranks` ranks share the device, and each does the same.
-    pub(crate) fn kernel(&self, demand: &Demand, ranks: usize) -> Busy {
+    pub(crate) fn kernel(&self, demand: &Demand, ranks: usize) -> KernelTime {
         let (points, ranks, rates) = (demand.points.max(1) as f64, ranks as f64, &self.rates);
         let filled = (points * ranks / self.lanes as f64).min(1.0);
         let mut limits = demand.limits(rates, self.lanes, filled / ranks);

@@ -13,7 +13,7 @@ use super::residency::Column;
 use crate::Bound;
 use crate::operations::Class;
 use crate::profile::MICRO;
-use crate::sample::{Census, Summary};
+use crate::sample::{OpCounts, Summary};
 
 /// The factor by which the time of a `propagate` may be off.
 const PROPAGATION_ERROR: f64 = 3.0;
@@ -73,7 +73,7 @@ impl<'p> Pricer<'_, 'p> {
         if is_inspected && ranks > 1.0 {
             self.hand_to_ranks(trips * changed.len(), &TELLING, 1.0);
         }
-        self.doubt(assumption.map_or(0.0, |_| seconds * (self.units.team.workers() as f64).ln()));
+        self.uncertainty(assumption.map_or(0.0, |_| seconds * (self.units.team.workers() as f64).ln()));
         let renewed = |(var, old): (_, Column<'p>)| {
             let new = self.hold(var, Summary::unknown(old.borrow().summary.length));
             new.column().into_iter().for_each(|new| new.borrow_mut().copies = old.borrow().copies.clone());
@@ -99,7 +99,7 @@ impl<'p> Pricer<'_, 'p> {
             this.hand_to_ranks(if ranks > 1 { vertices } else { 0 }, &OFFERING, 2.0);
         };
         let seconds = self.timing(price).1;
-        self.doubt(seconds * PROPAGATION_ERROR.ln());
+        self.uncertainty(seconds * PROPAGATION_ERROR.ln());
         self.current = Some(step.id);
         self.note(Activity::Kernel, UnitKind::Cpu, 0.0, seconds);
         let results: Values =
@@ -126,7 +126,7 @@ impl<'p> Pricer<'_, 'p> {
 
     /// At each level ranks meet, and a device is sent the values and the frontier and gives back its offers.
     fn pay_for_levels(&mut self, step: StepId, vertices: usize) {
-        let levels = self.censuses.get(&step).map_or(1.0, |census| levels(census, vertices as f64));
+        let levels = self.counted.get(&step).map_or(1.0, |op_counts| levels(op_counts, vertices as f64));
         if self.units.team.ranks > 1 {
             self.spend(Bound::Messages, levels * MEETINGS * self.units.collective());
         }
@@ -142,7 +142,7 @@ impl<'p> Pricer<'_, 'p> {
 
     /// Threads that write all over a column take its lines from each other's caches, as far as those hold it.
     fn contend(&mut self, step: StepId, (var, column): (Var, &Column<'p>), trips: usize, threads: usize) {
-        let Some(traffic) = self.censuses.get(&step).and_then(|census| census.traffic.get(&var)) else {
+        let Some(traffic) = self.counted.get(&step).and_then(|op_counts| op_counts.traffic.get(&var)) else {
             return;
         };
         let jumps = (traffic.accesses * traffic.scattered).min(1.0) * (trips / self.units.team.ranks) as f64;
@@ -183,8 +183,8 @@ impl<'p> Pricer<'_, 'p> {
 }
 
 /// The frontier grows by the degree until it fills the stretch that edges reach over, and then moves by half of that.
-fn levels(census: &Census, vertices: f64) -> f64 {
-    let of_edges = census.traffic.values().max_by(|a, b| a.span.total_cmp(&b.span));
+fn levels(op_counts: &OpCounts, vertices: f64) -> f64 {
+    let of_edges = op_counts.traffic.values().max_by(|a, b| a.span.total_cmp(&b.span));
     let (degree, reach) = of_edges.map_or((2.0, vertices), |traffic| (traffic.accesses, traffic.span));
     let reach = reach.clamp(2.0, vertices.max(2.0));
     reach.ln() / degree.max(2.0).ln() + 2.0 * vertices / reach

@@ -40,7 +40,7 @@ use pricer::Pricer;
 pub use sensitivity::{Flip, Sensitivity};
 use units::Units;
 
-/// The walker's own rules hold unless a [`Tuning`] is predicted to gain this fraction, which is beyond the model's doubt.
+/// The walker's own rules hold unless a [`Tuning`] is predicted to gain this fraction, which is beyond the model's uncertainty.
 const TUNING_MARGIN: f64 = 0.08;
 
 /// Predicts one plan on one set of inputs and one machine. Its samples of the data serve every placement.

@@ -16,7 +16,7 @@ use super::shares::{Share, later_stages, with_lean};
 use crate::Bound;
 use crate::operations::Class;
 use crate::profile::NANO;
-use crate::sample::{Census, Sampler, Traffic};
+use crate::sample::{OpCounts, Sampler, Traffic};
 
 /// Elements in more runs than this travel as one.
 const MOST_TRANSFERS: usize = 4;
@@ -26,12 +26,12 @@ const INSPECTION: f64 = 12.0;
 impl<'p> Pricer<'_, 'p> {
     /// Gives each part of a pass what it reads. Tiles fetch the halos of all their trips at once. Gives the seconds
     /// of it that the pass can work through.
-    pub fn supply(&mut self, launch: &Launch<Column<'p>>, census: &Census, share: &Share) -> f64 {
-        let Some(tiles) = launch.tiles else { return self.supply_parts(launch, census, share) };
+    pub fn supply(&mut self, launch: &Launch<Column<'p>>, op_counts: &OpCounts, share: &Share) -> f64 {
+        let Some(tiles) = launch.tiles else { return self.supply_parts(launch, op_counts, share) };
         let parts = vec![with_lean(&share.parts[0], tiles, later_stages(tiles))];
         let outer = self.weight;
         self.weight /= tiles.trips as f64;
-        self.supply_parts(launch, census, &Share { parts, spread: None, neighbours: None });
+        self.supply_parts(launch, op_counts, &Share { parts, spread: None, neighbours: None });
         self.weight = outer;
         0.0
     }
@@ -44,13 +44,13 @@ impl<'p> Pricer<'_, 'p> {
         }
     }
 
-    fn supply_parts(&mut self, launch: &Launch<Column<'p>>, census: &Census, share: &Share) -> f64 {
+    fn supply_parts(&mut self, launch: &Launch<Column<'p>>, op_counts: &OpCounts, share: &Share) -> f64 {
         let mut waiting = 0.0;
         let busy = || share.parts.iter().enumerate().filter(|(_, part)| !part.is_empty());
         let undivided = self.units.team.ranks == 1 && busy().count() <= 1;
         for read in &launch.plan.accesses.reads {
             let column = launch.args.column(read.column);
-            let traffic = census.traffic.get(&read.column).filter(|_| read.pattern == Pattern::Indirect);
+            let traffic = op_counts.traffic.get(&read.column).filter(|_| read.pattern == Pattern::Indirect);
             for (unit, part) in busy() {
                 let needed = match read.pattern {
                     Pattern::Own => column.borrow().all().intersection(&share.points(unit)),

@@ -14,7 +14,7 @@ use super::demand::{Part, Priced, Writing, index_bytes, shares_values};
 use super::pricer::{Pricer, Values};
 use super::residency::{Column, Derived};
 use super::shares::{Share, later_stages};
-use super::units::{Busy, Demand};
+use super::units::{Demand, KernelTime};
 use crate::Bound;
 use crate::operations::Class;
 use crate::profile::MICRO;
@@ -30,14 +30,14 @@ impl<'p> Pricer<'_, 'p> {
         let shape: Vec<usize> =
             [launch.cut.size()].into_iter().chain(launch.extents.iter().copied()).collect();
         self.largest_pass = self.largest_pass.max(shape[0]);
-        let (census, results) = self.sample(&launch.args, &shape);
+        let (op_counts, results) = self.sample(&launch.args, &shape);
         let team = &self.units.team;
         let share = Share::of(&launch, team, self.rank());
-        let waiting = if team.is_one_memory() { 0.0 } else { self.supply(&launch, &census, &share) };
+        let waiting = if team.is_one_memory() { 0.0 } else { self.supply(&launch, &op_counts, &share) };
         let (results, written) = self.outputs(&launch, results, &share);
-        let last = self.censuses.insert(launch.args.step.id, census.clone());
-        let is_repeated = last.is_some_and(|last| Rc::ptr_eq(&last, &census));
-        let pass = Priced { launch: &launch, census: &census, written, is_repeated };
+        let last = self.counted.insert(launch.args.step.id, op_counts.clone());
+        let is_repeated = last.is_some_and(|last| Rc::ptr_eq(&last, &op_counts));
+        let pass = Priced { launch: &launch, op_counts: &op_counts, written, is_repeated };
         let mut busy = Vec::new();
         for (unit, part) in share.parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
             busy.push(self.part(&pass, (unit, part), share.points(unit).runs().len() - 1));
@@ -50,9 +50,9 @@ impl<'p> Pricer<'_, 'p> {
         );
         self.spend(Bound::Launches, self.units.jostling(busy.len()));
         self.spend(Bound::Messages, self.units.straggling(seconds));
-        self.doubt(busy.iter().map(|part| part.doubt).fold(0.0, f64::max));
+        self.uncertainty(busy.iter().map(|part| part.uncertainty).fold(0.0, f64::max));
         self.hide(waiting.min(seconds));
-        self.admit(&census, seconds);
+        self.admit(&op_counts, seconds);
         if self.units.team.ranks > 1 && agrees(&launch) {
             let seconds = self.units.collective();
             self.spend(Bound::Messages, seconds);
@@ -107,7 +107,12 @@ impl<'p> Pricer<'_, 'p> {
     }
 
     /// Pays for launching one part, and gives the time of its work. A layout may break it into so many further `runs`.
-    fn part(&mut self, pass: &Priced<'_, 'p>, (unit, part): (usize, &Range<usize>), runs: usize) -> Busy {
+    fn part(
+        &mut self,
+        pass: &Priced<'_, 'p>,
+        (unit, part): (usize, &Range<usize>),
+        runs: usize,
+    ) -> KernelTime {
         let launch = pass.launch;
         let threads = launch
             .queued
@@ -126,7 +131,7 @@ impl<'p> Pricer<'_, 'p> {
         let launches = if in_pieces { 2.0 } else { 1.0 };
         let device = unit.checked_sub(1).map(|device| self.units.devices[device]);
         let (kind, overhead) = match (device, launch.tiles) {
-            // The threads are started for their trapezoids, and again for the wedges between those.
+            // The threads are started for their trapezoids, and again for the inverted ones between those.
             (None, Some(tiles)) => {
                 (UnitKind::Cpu, 2.0 * self.units.launch(threads) / (later_stages(tiles) + 1.0))
             }
@@ -147,7 +152,7 @@ impl<'p> Pricer<'_, 'p> {
                 (UnitKind::OpenCl, ((launches + runs as f64) * device.launch_us + waits) * MICRO)
             }
         };
-        let busy = demand.with_doubt(|demand| match (device, launch.tiles) {
+        let busy = demand.with_uncertainty(|demand| match (device, launch.tiles) {
             (None, Some(tiles)) => self.units.in_tiles(demand, threads, part, (tiles, self.later_trips())),
             (None, None) => self.units.on_cpu(demand, threads),
             (Some(device), _) => self.units.on_device(demand, device),
@@ -177,14 +182,14 @@ impl<'p> Pricer<'_, 'p> {
         if exist || !pass.launch.sliced || device.is_some_and(|device| device.is_cpu) {
             return exist;
         }
-        let entries = pass.census.row_length(rows) * part.len() as f64;
+        let entries = pass.op_counts.row_length(rows) * part.len() as f64;
         let widths = rows.streams.iter().map(|&column| pass.launch.args.column(column).borrow().width);
-        let streams: f64 = widths.filter(|_| unit > 0 || !shares_values(pass.census, rows)).sum();
+        let streams: f64 = widths.filter(|_| unit > 0 || !shares_values(pass.op_counts, rows)).sum();
         offsets
             .borrow_mut()
             .derived
             .slices
-            .insert(unit, entries * (streams + index_bytes(pass.census, rows)));
+            .insert(unit, entries * (streams + index_bytes(pass.op_counts, rows)));
         let mut demand = Demand { points: part.len(), ..Demand::default() };
         demand.operations[Class::Scalar] = entries * SLICING;
         let busy =

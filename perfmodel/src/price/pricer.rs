@@ -14,7 +14,7 @@ use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, TripCounts};
 use spp_placement::plan::{LoopId, Repeat, Routine, Step, StepId};
 use spp_placement::walk::{
-    Args, Dispatch, Doubt, Driver, Frame, Launch, Propagation, SharedLoop, Trip, Value, Walker,
+    Args, Dispatch, Driver, Frame, Launch, Propagation, SharedLoop, Trip, Uncertainty, Value, Walker,
 };
 
 use super::account::Account;
@@ -23,7 +23,7 @@ use super::residency::{Column, Memories};
 use super::tasks::{DEEPEST_CALL, ELEMENT_FUEL};
 use super::units::{Demand, Units};
 use crate::profile::{GIGA, Origin};
-use crate::sample::{Census, Guess, Sampled, Sampler};
+use crate::sample::{Guess, OpCounts, Sampled, Sampler};
 use crate::teamwork::Teamwork;
 use crate::{Bound, Prediction, Shortfall};
 
@@ -56,7 +56,7 @@ pub struct Pricer<'a, 'p> {
     /// The latest call of each function at each depth.
     pub calls: FxHashMap<(usize, usize), Call<'p>>,
     /// The latest sample of each pass.
-    pub censuses: FxHashMap<StepId, Rc<Census<'p>>>,
+    pub counted: FxHashMap<StepId, Rc<OpCounts<'p>>>,
     pub steps_walked: usize,
     pub largest_pass: usize,
     pub teamwork: Teamwork,
@@ -88,7 +88,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
             loops: Vec::new(),
             callers: Vec::new(),
             calls: FxHashMap::default(),
-            censuses: FxHashMap::default(),
+            counted: FxHashMap::default(),
             steps_walked: 0,
             largest_pass: 1,
             teamwork: Teamwork::default(),
@@ -103,7 +103,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
     pub fn walk(&mut self, loaded: &[Sampled<'p>], compiling: f64) {
         for (cause, seconds) in [(Bound::Startup, self.units.startup()), (Bound::Compiling, compiling)] {
             self.account.phases.startup += seconds;
-            self.account.doubts.startup += seconds * cause.allowance();
+            self.account.uncertainties.startup += seconds * cause.allowance();
             self.account.causes.insert(cause, seconds);
         }
         if let Err(fault) = self.phases(loaded) {
@@ -117,8 +117,8 @@ impl<'a, 'p> Pricer<'a, 'p> {
 
     pub fn prediction(self) -> Prediction {
         let (phases, sources) = (self.account.phases, &self.plan.sources);
-        let interval = |seconds: f64, doubt: f64| {
-            let model = doubt / seconds.max(f64::MIN_POSITIVE);
+        let interval = |seconds: f64, uncertainty: f64| {
+            let model = uncertainty / seconds.max(f64::MIN_POSITIVE);
             let quicker = DEVIATIONS * self.units.profile.noise;
             let slower = (BUSIER.0 * self.units.profile.noise).min(BUSIER.1).max(quicker);
             seconds / model.hypot(quicker).exp()..seconds * model.hypot(slower).exp()
@@ -130,8 +130,8 @@ impl<'a, 'p> Pricer<'a, 'p> {
         assumptions.retain(|sentence| said.insert(sentence.clone()));
         Prediction {
             phases,
-            interval: interval(phases.total(), self.account.doubts.total()),
-            run_interval: interval(phases.run, self.account.doubts.run),
+            interval: interval(phases.total(), self.account.uncertainties.total()),
+            run_interval: interval(phases.run, self.account.uncertainties.run),
             causes: self.account.causes.clone(),
             open_trips: self.open_trips.clone(),
             shortfall: self.shortfall(),
@@ -153,12 +153,13 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let phases = &mut self.account.phases;
         *(if self.preparing { &mut phases.prepare } else { &mut phases.run }) += self.weight * seconds;
         *self.account.causes.entry(cause).or_default() += self.weight * seconds;
-        self.doubt(seconds * cause.allowance());
+        self.uncertainty(seconds * cause.allowance());
     }
 
-    pub fn doubt(&mut self, seconds: f64) {
-        let doubts = &mut self.account.doubts;
-        *(if self.preparing { &mut doubts.prepare } else { &mut doubts.run }) += self.weight * seconds;
+    pub fn uncertainty(&mut self, seconds: f64) {
+        let uncertainties = &mut self.account.uncertainties;
+        *(if self.preparing { &mut uncertainties.prepare } else { &mut uncertainties.run }) +=
+            self.weight * seconds;
     }
 
     /// Keeps what a kernel demanded, and says so if that is far beyond what was measured.
@@ -195,7 +196,11 @@ impl<'a, 'p> Pricer<'a, 'p> {
     }
 
     /// Samples the step in hand.
-    pub fn sample(&mut self, args: &Args<Column<'p>>, shape: &[usize]) -> (Rc<Census<'p>>, Vec<Sampled<'p>>) {
+    pub fn sample(
+        &mut self,
+        args: &Args<Column<'p>>,
+        shape: &[usize],
+    ) -> (Rc<OpCounts<'p>>, Vec<Sampled<'p>>) {
         self.current = Some(args.step.id);
         self.steps_walked += 1;
         let values = args.values.iter().map(sampled).collect();
@@ -203,9 +208,9 @@ impl<'a, 'p> Pricer<'a, 'p> {
     }
 
     /// States the guesses behind a kernel that takes `seconds`.
-    pub fn admit(&mut self, census: &Census, seconds: f64) {
-        self.doubt(if census.guesses.is_empty() { 0.0 } else { seconds * GUESS_ERROR.ln() });
-        for &(site, guess) in &census.guesses {
+    pub fn admit(&mut self, op_counts: &OpCounts, seconds: f64) {
+        self.uncertainty(if op_counts.guesses.is_empty() { 0.0 } else { seconds * GUESS_ERROR.ln() });
+        for &(site, guess) in &op_counts.guesses {
             let text = match guess {
                 Guess::Trips => "the trips of this inner loop depend on computed data, and are a guess",
                 Guess::Recursion => "the work of this recursion is extrapolated from its first calls",
@@ -232,7 +237,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let seconds = self.units.fresh(unit, bytes, threads);
         self.once(false, |this| {
             this.spend(Bound::Memory, seconds);
-            this.doubt(seconds * FRESH_ERROR.ln());
+            this.uncertainty(seconds * FRESH_ERROR.ln());
         });
         seconds / self.weight
     }
@@ -338,8 +343,8 @@ impl<'p> Driver for Pricer<'_, 'p> {
         if fault.kind == FaultKind::OutOfMemory { Err(fault) } else { Ok(()) }
     }
 
-    fn guess(&mut self, doubt: Doubt) -> Scalar {
-        self.settle(doubt)
+    fn guess(&mut self, uncertainty: Uncertainty) -> Scalar {
+        self.settle(uncertainty)
     }
 
     fn goes_on(&mut self, repeat: &Repeat, trip: &mut Trip<Column<'p>>, frame: &Frame<Column<'p>>) -> bool {

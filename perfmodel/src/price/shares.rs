@@ -7,7 +7,7 @@ use spp_placement::ranges::Ranges;
 use spp_placement::team::Team;
 use spp_placement::walk::{Launch, Tiles};
 
-use super::kernel::{Busy, Demand};
+use super::kernel::{Demand, KernelTime};
 use super::residency::Column;
 use super::units::Units;
 
@@ -46,8 +46,8 @@ impl Share {
 /// The points that a rank runs at a stage of a tile that has so many `later` ones: its own, and those of its
 /// neighbours on which they will depend.
 pub fn with_lean(own: &Range<usize>, Tiles { sweeps, .. }: Tiles, later: f64) -> Range<usize> {
-    let lean = (later * sweeps.halo.rows as f64).round() as usize * sweeps.width;
-    own.start.saturating_sub(lean)..(own.end + lean).min(sweeps.rows * sweeps.width)
+    let skew = (later * sweeps.halo.rows as f64).round() as usize * sweeps.width;
+    own.start.saturating_sub(skew)..(own.end + skew).min(sweeps.rows * sweeps.width)
 }
 
 /// The stages of a tile after its first.
@@ -64,7 +64,7 @@ impl Units<'_> {
         threads: usize,
         own: &Range<usize>,
         (tiles, tiled): (Tiles, usize),
-    ) -> Busy {
+    ) -> KernelTime {
         let Tiles { sweeps, trips, stride } = tiles;
         let in_flight = threads * (stride + (trips * sweeps.passes + 1) * sweeps.halo.rows) * sweeps.width;
         let working_set = demand.working_set * (in_flight as f64 / own.len() as f64).min(1.0);
@@ -72,6 +72,6 @@ impl Units<'_> {
         let later = self.on_cpu(&Demand { working_set, ..demand.clone() }, threads);
         let firsts = tiled.div_ceil(trips) as f64 / tiled as f64;
         let repeated = with_lean(own, tiles, later_stages(tiles) / 2.0).len() as f64 / own.len() as f64;
-        Busy { seconds: repeated * (later.seconds + (first.seconds - later.seconds) * firsts), ..later }
+        KernelTime { seconds: repeated * (later.seconds + (first.seconds - later.seconds) * firsts), ..later }
     }
 }

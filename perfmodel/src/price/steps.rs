@@ -17,7 +17,7 @@ use super::residency::Column;
 use super::units::Demand;
 use crate::Bound;
 use crate::operations::Class;
-use crate::sample::{Census, Traffic};
+use crate::sample::{OpCounts, Traffic};
 
 /// The new copies of its keys that a rank makes in a sort across ranks: to send, to receive, to join and to place.
 const SORT_COPIES: f64 = 4.0;
@@ -28,12 +28,12 @@ impl<'p> Pricer<'_, 'p> {
     pub fn price_step(&mut self, mut args: Args<Column<'p>>) -> Values<'p> {
         let step = args.step;
         self.hand_over(&args);
-        let (census, results) = self.sample(&args, &[]);
+        let (op_counts, results) = self.sample(&args, &[]);
         let results: Values =
             step.stmt.results.iter().zip(results).map(|(&var, value)| self.hold(var, value)).collect();
         let made = || results.iter().filter_map(Value::column);
         let whole = |column: &Column| column.borrow().bytes(&column.borrow().all());
-        let (mut copied, mut bytes) = (census.copied, 0.0);
+        let (mut copied, mut bytes) = (op_counts.copied, 0.0);
         match step.stmt.op {
             Op::Load { column, index } => {
                 let index = args.scalar(index).map_or(0, Scalar::to_int);
@@ -74,7 +74,7 @@ impl<'p> Pricer<'_, 'p> {
         };
         // A column that dies with the step is changed in place.
         drop(args);
-        self.sequential((step, sharers), &census, bytes, [copied, bucketed]);
+        self.sequential((step, sharers), &op_counts, bytes, [copied, bucketed]);
         results
     }
 
@@ -148,25 +148,25 @@ impl<'p> Pricer<'_, 'p> {
     fn sequential(
         &mut self,
         (step, (threads, ranks)): (&Step, (usize, usize)),
-        census: &Census,
+        op_counts: &OpCounts,
         bytes: f64,
         [copied, bucketed]: [f64; 2],
     ) {
-        let operations = census.operations.times(1.0 / ranks as f64);
+        let operations = op_counts.operations.times(1.0 / ranks as f64);
         let copied = WORD * copied / self.units.team.ranks as f64;
         let mut demand =
             Demand { points: threads, operations, streamed: copied, written: copied, ..Demand::default() };
         demand.bucketed = bucketed / ranks as f64;
         let reached = |traffic: &Traffic| WORD * traffic.span.max(traffic.accesses).min(traffic.length);
         let read: f64 =
-            census.traffic.values().map(|traffic| demand.read(traffic, 1.0, reached(traffic), WORD)).sum();
+            op_counts.traffic.values().map(|traffic| demand.read(traffic, 1.0, reached(traffic), WORD)).sum();
         // One worker goes through all of its operands before it comes back to any.
         demand.reread.1 = demand.reread.1.min(read);
         demand.set_working_set(read + 2.0 * copied);
         let (busy, launch) = (self.units.on_cpu(&demand, threads), self.units.launch(1));
         self.spend(if busy.is_memory_bound { Bound::Memory } else { Bound::Arithmetic }, busy.seconds);
         self.spend(Bound::Launches, launch);
-        self.admit(census, busy.seconds);
+        self.admit(op_counts, busy.seconds);
         let fresh = self.grow(0, threads);
         if matches!(step.stmt.op, Op::Group { .. } | Op::Sort { .. })
             || !matches!(step.kind, StepKind::Builtin)

@@ -2,7 +2,7 @@
 
 use spp_placement::team::Team;
 
-pub use super::kernel::{Busy, Demand};
+pub use super::kernel::{Demand, KernelTime};
 use crate::profile::{Device, GIGA, Link, MICRO, Profile};
 
 pub struct Units<'p> {
@@ -17,11 +17,11 @@ pub struct Units<'p> {
 }
 
 impl Units<'_> {
-    pub fn on_cpu(&self, demand: &Demand, threads: usize) -> Busy {
+    pub fn on_cpu(&self, demand: &Demand, threads: usize) -> KernelTime {
         self.profile.cpu.kernel(demand, threads, self.local_ranks)
     }
 
-    pub fn on_device(&self, demand: &Demand, device: &Device) -> Busy {
+    pub fn on_device(&self, demand: &Demand, device: &Device) -> KernelTime {
         let mut busy = device.kernel(demand, self.device_ranks());
         busy.seconds += if device.is_cpu { self.profile.cpu.handing_over(demand, device.lanes) } else { 0.0 };
         busy
@@ -50,7 +50,7 @@ impl Units<'_> {
     }
 
     /// The time until all of `parts` are done. While they ask for more cores than there are, all slow down alike.
-    pub fn side_by_side(&self, parts: &[Busy]) -> f64 {
+    pub fn side_by_side(&self, parts: &[KernelTime]) -> f64 {
         let sharing = self.devices.iter().filter(|device| device.is_cpu);
         let sharing = sharing.map(|device| device.sharing).fold(1.0, f64::max);
         let mut parts = parts.to_vec();

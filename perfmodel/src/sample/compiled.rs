@@ -53,7 +53,7 @@ pub struct Compiled {
 pub struct Looping {
     pub classes: Classes,
     /// Whether it vectorises by keeping several totals of floats.
-    pub laned: bool,
+    pub multi_accumulator: bool,
     pub has_interior: bool,
     /// Whether its trips are few and fixed, so that the compiler writes them out.
     pub is_unrolled: bool,
@@ -195,12 +195,13 @@ impl Compiled {
             Class::Vector | Class::Converting if branches => Class::Masked,
             plain => plain,
         };
-        let (laned, has_interior) = (cpu.is_wide() && sums_floats, inside.is_some());
+        let (multi_accumulator, has_interior) = (cpu.is_wide() && sums_floats, inside.is_some());
         let indices: Vec<Var> = pass.axes.iter().map(|axis| axis.index).chain([pass.index]).collect();
         let (classes, depth) = (Classes { cpu, device }, Chain::through(&indices, &pass.body, vars));
         let axes = pass.used_axes().len();
         let is_unrolled = is_few(pass.size);
-        let looping = Looping { classes, laned, has_interior, is_unrolled, axes, recurrence, depth };
+        let looping =
+            Looping { classes, multi_accumulator, has_interior, is_unrolled, axes, recurrence, depth };
         self.loops.insert(pass.index, looping);
     }
 

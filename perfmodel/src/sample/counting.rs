@@ -54,7 +54,12 @@ impl Looping {
     /// What it comes to on runs of this many points.
     pub fn on_runs_of(mut self, points: usize, shortest: usize) -> Looping {
         if points < shortest || self.has_interior && points < SHORTEST_RUN as usize {
-            self = Looping { classes: Classes::default(), laned: false, has_interior: false, ..self };
+            self = Looping {
+                classes: Classes::default(),
+                multi_accumulator: false,
+                has_interior: false,
+                ..self
+            };
         }
         self
     }
@@ -127,7 +132,10 @@ impl Interpreter<'_> {
     pub fn count_runs(&mut self, looping: &Looping, runs: f64) {
         let cpu = if looping.has_interior { Class::Edge } else { Class::Row };
         self.count_apart(Classes { cpu, device: Class::Row }, [runs; 2]);
-        self.count_apart(Classes::default(), [if looping.laned { TOTALS * runs } else { 0.0 }, 0.0]);
+        self.count_apart(
+            Classes::default(),
+            [if looping.multi_accumulator { TOTALS * runs } else { 0.0 }, 0.0],
+        );
     }
 
     fn count_apart(&mut self, classes: Classes, [on_cpu, on_device]: [f64; 2]) {
@@ -135,7 +143,7 @@ impl Interpreter<'_> {
         self.counts.device[classes.device] += self.weight * on_device;
     }
 
-    /// What the compiler makes of the loop with this index. Only a census cares.
+    /// What the compiler makes of the loop with this index. Only counting cares.
     pub fn looping(&self, index: Var) -> Looping {
         self.compiled().and_then(|compiled| compiled.loops.get(&index).cloned()).unwrap_or_default()
     }
@@ -171,7 +179,8 @@ impl Interpreter<'_> {
         self.count_apart(*classes, narrow.map(|narrow| narrow * jumps));
         let (cycle, depth) = (recurrence.cycle.times(waiting), looping.depth.times(each / (each + WAITING)));
         let plain = if depth.length() > cycle.length() { depth } else { cycle }.times(trips);
-        let on_cpu = if looping.laned { cycle.times(trips / LANES) } else { plain.times(narrow[0]) };
+        let on_cpu =
+            if looping.multi_accumulator { cycle.times(trips / LANES) } else { plain.times(narrow[0]) };
         let chains = [on_cpu, plain.times(narrow[1])];
         for (k, class) in Class::WAITS.into_iter().enumerate() {
             self.count_apart(Classes::both(class), chains.map(|chain| chain.0[k]));

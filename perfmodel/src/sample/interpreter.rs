@@ -16,10 +16,10 @@ use spp_placement::plan::Step;
 use spp_placement::walk::{Value, arithmetic};
 
 use super::branches::Outcomes;
-use super::census::{Guess, Locality};
 use super::compiled::{Classes, Compiled};
 use super::counting::Counts;
 use super::identify;
+use super::op_counts::{Guess, Locality};
 use super::passes::{Collected, WHOLE};
 use super::summary::{Sampled, Source, Summary};
 use crate::operations::Class;
@@ -36,7 +36,7 @@ const MEETING: f64 = 10_000.0;
 pub(super) const BOOKKEEPING: f64 = 100.0;
 const CALL: f64 = 12.0;
 
-/// What a census knows of a step before it starts.
+/// What counting knows of a step before it starts.
 pub(super) struct Insight {
     /// The variables whose values matter.
     pub relevant: FxHashSet<Var>,
@@ -71,7 +71,7 @@ pub(super) struct Interpreter<'p> {
 
 enum Purpose {
     Elements,
-    Census(Rc<Insight>),
+    OpCounts(Rc<Insight>),
     /// Only scalars matter, so passes and calls are skipped.
     Control,
 }
@@ -99,7 +99,7 @@ impl<'p> Interpreter<'p> {
     }
 
     pub fn counting(self, insight: Rc<Insight>) -> Self {
-        Interpreter { purpose: Purpose::Census(insight), ..self }
+        Interpreter { purpose: Purpose::OpCounts(insight), ..self }
     }
 
     pub fn skimming(self) -> Self {
@@ -217,11 +217,11 @@ impl<'p> Interpreter<'p> {
     }
 
     pub fn compiled(&self) -> Option<&Compiled> {
-        if let Purpose::Census(insight) = &self.purpose { Some(&insight.compiled) } else { None }
+        if let Purpose::OpCounts(insight) = &self.purpose { Some(&insight.compiled) } else { None }
     }
 
     fn matters(&self, var: Var) -> bool {
-        !matches!(&self.purpose, Purpose::Census(insight) if !insight.relevant.contains(&var))
+        !matches!(&self.purpose, Purpose::OpCounts(insight) if !insight.relevant.contains(&var))
     }
 
     fn length(&self, column: Var) -> usize {
@@ -231,7 +231,7 @@ impl<'p> Interpreter<'p> {
     fn access(&mut self, column: Var, index: Atom) -> Option<usize> {
         self.count_simple(1.0);
         let index = self.scalar(index).map(Scalar::to_int);
-        if matches!(self.purpose, Purpose::Census(_)) && self.length(column) > WHOLE {
+        if matches!(self.purpose, Purpose::OpCounts(_)) && self.length(column) > WHOLE {
             let length = self.length(column);
             self.localities.entry(column).or_default().access(index, length, self.weight, self.warm);
         }

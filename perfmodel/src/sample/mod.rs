@@ -4,19 +4,19 @@
 //! bounded, whatever the size of the problem.
 
 mod branches;
-mod census;
 mod checks;
 mod compiled;
 mod counting;
-mod course;
 mod density;
 mod interpreter;
+mod op_counts;
 mod passes;
 mod producer;
 mod recurrence;
 mod relevance;
 mod summary;
 mod tasks;
+mod trip_estimate;
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
@@ -29,15 +29,15 @@ use spp_placement::Plan;
 use spp_placement::plan::{Repeat, Step, StepId};
 use spp_placement::walk::Value;
 
-pub use census::{Census, Guess, Traffic};
-pub use course::{Basis, Course};
+pub use op_counts::{Guess, OpCounts, Traffic};
 pub use summary::{Sampled, Summary};
+pub use trip_estimate::{Basis, TripEstimate};
 
 use compiled::Compiled;
 use interpreter::{Insight, Interpreter};
 use producer::Producer;
 
-/// The statements that the census of one step may interpret.
+/// The statements that counting one step may interpret.
 const STEP_FUEL: i64 = 600_000;
 /// The same for a whole program. Each step may take a quarter of what is left.
 const PROGRAM_FUEL: i64 = 2_400_000;
@@ -52,18 +52,18 @@ pub struct Sampler<'p> {
     plan: &'p Plan,
     fuel: i64,
     insights: FxHashMap<StepId, Rc<Insight>>,
-    /// The latest census of each pass on operands of the same lengths, and the fuel that it took.
-    latest: FxHashMap<u64, (Rc<Census<'p>>, i64)>,
-    censuses: FxHashMap<u64, Rc<Census<'p>>>,
-    courses: FxHashMap<u64, Rc<Course<'p>>>,
+    /// The latest counts of each pass on operands of the same lengths, and the fuel that it took.
+    latest: FxHashMap<u64, (Rc<OpCounts<'p>>, i64)>,
+    counted: FxHashMap<u64, Rc<OpCounts<'p>>>,
+    estimates: FxHashMap<u64, Rc<TripEstimate<'p>>>,
     hulls: FxHashMap<(u64, Range<usize>), Option<Range<i64>>>,
     farms: FxHashMap<u64, Rc<[crate::operations::PerClass]>>,
 }
 
 impl<'p> Sampler<'p> {
     pub fn new(plan: &'p Plan) -> Self {
-        let (insights, latest, censuses, courses, hulls, farms) = Default::default();
-        Sampler { plan, fuel: PROGRAM_FUEL, insights, latest, censuses, courses, hulls, farms }
+        let (insights, latest, counted, estimates, hulls, farms) = Default::default();
+        Sampler { plan, fuel: PROGRAM_FUEL, insights, latest, counted, estimates, hulls, farms }
     }
 
     /// What a step does with these values of its captures, and what it gives. `shape` is that of a pass: its
@@ -73,31 +73,31 @@ impl<'p> Sampler<'p> {
         step: &'p Step,
         values: Vec<Sampled<'p>>,
         shape: &[usize],
-    ) -> (Rc<Census<'p>>, Vec<Sampled<'p>>) {
-        let census = self.census(step, &values, shape);
+    ) -> (Rc<OpCounts<'p>>, Vec<Sampled<'p>>) {
+        let op_counts = self.op_counts(step, &values, shape);
         let id = identify((step.id, shape), &values, |_| true);
         let results = match step.pass() {
-            Some((pass, _)) => Producer::results(self.plan, step, pass, values, shape, &census, id),
-            None => self.typed(step, &values, census.results.clone()),
+            Some((pass, _)) => Producer::results(self.plan, step, pass, values, shape, &op_counts, id),
+            None => self.typed(step, &values, op_counts.results.clone()),
         };
-        (census, results)
+        (op_counts, results)
     }
 
     /// How a loop of the walker goes on from its start, by its scalars alone. `values` are those of the
     /// captures of its [`Repeat::rest`].
-    pub fn course(
+    pub fn estimate(
         &mut self,
         repeat: &Repeat,
         values: &[Sampled<'p>],
         again: Option<bool>,
         limit: Option<i64>,
-    ) -> Rc<Course<'p>> {
+    ) -> Rc<TripEstimate<'p>> {
         let (plan, rest) = (self.plan, &self.plan.steps[repeat.rest.0]);
         let follow = || {
             let mut interpreter = Interpreter::new(plan, rest, values, LEAST_FUEL * 100).skimming();
             Rc::new(interpreter.follow(loop_in(rest), again, limit))
         };
-        self.courses
+        self.estimates
             .entry(identify((repeat.id, again, limit), values, |_| true))
             .or_insert_with(follow)
             .clone()
@@ -126,31 +126,31 @@ impl<'p> Sampler<'p> {
         self.insights.entry(step.id).or_insert_with(study).clone()
     }
 
-    fn census(&mut self, step: &'p Step, values: &[Sampled<'p>], shape: &[usize]) -> Rc<Census<'p>> {
+    fn op_counts(&mut self, step: &'p Step, values: &[Sampled<'p>], shape: &[usize]) -> Rc<OpCounts<'p>> {
         let plan = self.plan;
         let insight = self.insight(step);
         let is_pass = step.pass().is_some();
         let alike: Vec<_> =
             values.iter().map(|value| if is_pass { coarse(value) } else { value.clone() }).collect();
         let key = identify((step.id, shape), &alike, |slot| insight.relevant.contains(&step.captures[slot]));
-        if let Some(census) = self.censuses.get(&key) {
-            return census.clone();
+        if let Some(op_counts) = self.counted.get(&key) {
+            return op_counts.clone();
         }
         let (fuel, kind) =
             ((self.fuel / 4).clamp(LEAST_FUEL, STEP_FUEL), identify((step.id, shape), values, |_| false));
         // A full sample of another launch says more than a starved one of this.
-        let census = match self.latest.get(&kind).filter(|&&(_, took)| is_pass && took > 2 * fuel) {
-            Some((census, _)) => census.clone(),
+        let op_counts = match self.latest.get(&kind).filter(|&&(_, took)| is_pass && took > 2 * fuel) {
+            Some((op_counts, _)) => op_counts.clone(),
             None => {
                 let mut interpreter = Interpreter::new(plan, step, values, fuel).counting(insight);
-                let census = Rc::new(take_census(&mut interpreter, step, values, shape));
+                let op_counts = Rc::new(count_operations(&mut interpreter, step, values, shape));
                 self.fuel -= fuel - interpreter.fuel;
-                self.latest.insert(kind, (census.clone(), fuel - interpreter.fuel));
-                census
+                self.latest.insert(kind, (op_counts.clone(), fuel - interpreter.fuel));
+                op_counts
             }
         };
-        self.censuses.insert(key, census.clone());
-        census
+        self.counted.insert(key, op_counts.clone());
+        op_counts
     }
 
     /// Puts a column as long as the longest operand in the place of each one about which nothing is known.
@@ -164,18 +164,18 @@ impl<'p> Sampler<'p> {
     }
 }
 
-fn take_census<'p>(
+fn count_operations<'p>(
     interpreter: &mut Interpreter<'p>,
     step: &'p Step,
     values: &[Sampled<'p>],
     shape: &[usize],
-) -> Census<'p> {
-    let mut census = interpreter.census(step, shape);
+) -> OpCounts<'p> {
+    let mut op_counts = interpreter.op_counts(step, shape);
     if let Some(rows) = step.pass().and_then(|(_, pass)| pass.rows.as_ref()) {
         let offsets = values[step.slot(rows.offsets)].column();
         let mut offset = |row| Some(offsets?.get(row, &mut interpreter.fuel)?.to_f64());
         let entries = offset(shape[0]).zip(offset(0)).map(|(end, start)| end - start);
-        entries.into_iter().for_each(|entries| census.correct_rows(rows, entries / shape[0] as f64));
+        entries.into_iter().for_each(|entries| op_counts.correct_rows(rows, entries / shape[0] as f64));
         let streams: Vec<_> =
             rows.streams.iter().filter_map(|&var| values[step.slot(var)].column()).collect();
         let mut fuel = STEP_FUEL / 16;
@@ -184,12 +184,12 @@ fn take_census<'p>(
             streams.iter().map(|stream| stream.get(start, &mut fuel)).collect::<Option<Vec<_>>>()
         });
         let kinds = firsts.collect::<Option<FxHashSet<_>>>();
-        census.rows_repeat = kinds.is_some_and(|kinds| kinds.len() <= ROW_SAMPLES / 4);
+        op_counts.rows_repeat = kinds.is_some_and(|kinds| kinds.len() <= ROW_SAMPLES / 4);
     }
-    census
+    op_counts
 }
 
-/// A float to some three digits, so that launches which differ by less share a census.
+/// A float to some three digits, so that launches which differ by less share their counts.
 fn coarse<'p>(value: &Sampled<'p>) -> Sampled<'p> {
     const DROPPED_BITS: u32 = 42;
     match value {

@@ -9,10 +9,10 @@ use spp_placement::access::Pattern;
 use spp_placement::plan::Step;
 use spp_placement::walk::Value;
 
-use super::census::{Census, Guess, Locality};
 use super::counting::has_paths;
 use super::density::Density;
 use super::interpreter::{BOOKKEEPING, Interpreter};
+use super::op_counts::{Guess, Locality, OpCounts};
 use super::summary::{Sampled, Summary};
 use crate::operations::Class;
 
@@ -95,7 +95,7 @@ fn has_control(body: &Block) -> bool {
 
 impl<'p> Interpreter<'p> {
     /// `shape` is that of a pass: its size, and then the extents of its axes.
-    pub fn census(&mut self, step: &'p Step, shape: &[usize]) -> Census<'p> {
+    pub fn op_counts(&mut self, step: &'p Step, shape: &[usize]) -> OpCounts<'p> {
         let (mut advances, mut results, mut points) = (Vec::new(), Vec::new(), 1.0);
         let (mut density, mut has_plain_interior) = (Density::default(), false);
         if let Some((pass, plan)) = step.pass() {
@@ -111,7 +111,8 @@ impl<'p> Interpreter<'p> {
                 false if scans || has_control(&pass.body) => (POINTS.1, 2),
                 false => (1, 1),
             };
-            (self.classes, has_plain_interior) = (looping.classes, looping.has_interior && !looping.laned);
+            (self.classes, has_plain_interior) =
+                (looping.classes, looping.has_interior && !looping.multi_accumulator);
             self.open(pass);
             let works = self.sample_points(pass, shape, count, run);
             (points, density) = (works.len().max(1) as f64, Density::of(&works));
@@ -129,7 +130,7 @@ impl<'p> Interpreter<'p> {
             results = step.stmt.results.iter().map(|&var| self.value(var.into())).collect();
         }
         self.count_misses();
-        Census {
+        OpCounts {
             operations: self.counts.cpu.times(1.0 / points),
             on_device: self.counts.device.times(1.0 / points),
             has_plain_interior,
@@ -168,10 +169,10 @@ impl<'p> Interpreter<'p> {
         let extents: Vec<_> = pass.axes.iter().map(|axis| self.size(axis.extent).unwrap_or(1)).collect();
         let looping = self.looping(pass.index);
         let row = extents[..looping.axes].last().copied().unwrap_or(size);
-        let shortest = if looping.laned { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 };
+        let shortest = if looping.multi_accumulator { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 };
         let looping = looping.on_runs_of(row, shortest);
         // A pass of a fixed size has nothing to work out at its start, unless it keeps several totals.
-        let starts_free = pass.size.var().is_none() && !looping.laned;
+        let starts_free = pass.size.var().is_none() && !looping.multi_accumulator;
         self.count_runs(&looping, if starts_free { 0.0 } else { (size / row.max(1)).max(1) as f64 });
         let collected = self.counted_loop(pass.index, &looping, |this| {
             this.open(pass);

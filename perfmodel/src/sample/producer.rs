@@ -13,9 +13,9 @@ use spp_placement::Plan;
 use spp_placement::plan::Step;
 use spp_placement::walk::Value;
 
-use super::census::Census;
 use super::identify;
 use super::interpreter::Interpreter;
+use super::op_counts::OpCounts;
 use super::passes::Collected;
 use super::summary::{Sampled, Source, Summary};
 
@@ -48,7 +48,7 @@ impl<'p> Producer<'p> {
         pass: &'p Pass,
         values: Vec<Sampled<'p>>,
         shape: &[usize],
-        census: &Census,
+        op_counts: &OpCounts,
         id: u64,
     ) -> Vec<Sampled<'p>> {
         let depth =
@@ -56,7 +56,13 @@ impl<'p> Producer<'p> {
         let producer = (depth <= MOST_DEPTH).then(|| {
             let interpreter = Interpreter::new(plan, step, &values, 0);
             let window = RefCell::new(Window { interpreter, first: 0, points: Vec::new() });
-            Rc::new(Producer { depth, pass, shape: shape.to_vec(), means: census.advances.clone(), window })
+            Rc::new(Producer {
+                depth,
+                pass,
+                shape: shape.to_vec(),
+                means: op_counts.advances.clone(),
+                window,
+            })
         });
         let produced = |sink: usize, column: usize, length: usize| match producer.clone() {
             Some(producer) => {
@@ -66,7 +72,7 @@ impl<'p> Producer<'p> {
             None => Summary::unknown(length),
         };
         let (size, mut results) = (shape[0], Vec::new());
-        for (k, (sink, mean)) in pass.sinks.iter().zip(&census.advances).enumerate() {
+        for (k, (sink, mean)) in pass.sinks.iter().zip(&op_counts.advances).enumerate() {
             let columns = 0..sink.kind.result_count();
             match (&sink.kind, *mean) {
                 (SinkKind::Write, _) => results.push(produced(k, 0, size)),

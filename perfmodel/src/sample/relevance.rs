@@ -1,6 +1,6 @@
 //! Finds the variables on which the cost of a step depends: those behind its conditions, trip counts and indices,
 //! and behind the arguments of functions that take different paths.
-//! A census reads no other element, and is shared by all launches that agree on these.
+//! Counting reads no other element, and its result is shared by all launches that agree on these.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Op, SinkKind, Stmt, Var};

@@ -50,7 +50,7 @@ pub struct Launch<'a, C> {
     /// does not wait for the pass, and on a CPU it costs one meeting of the threads in place of a launch.
     pub queued: Option<usize>,
     /// Whether the loop around it may be handed over after this trip, to be launched alike on the others.
-    pub sets_precedent: bool,
+    pub is_recorded: bool,
     /// If the loop around it runs several trips in one pass over memory.
     pub tiles: Option<Tiles>,
     /// If this, and not `cut`, says which rank takes which points.
@@ -72,7 +72,7 @@ pub struct Trip<C> {
 
 /// An unknown scalar on which the walk depends.
 #[derive(Clone, Copy, Debug)]
-pub enum Doubt<'a> {
+pub enum Uncertainty<'a> {
     /// A condition; the guess is a bool.
     Branch { site: Site, then: &'a Body, otherwise: &'a Body },
     /// The size of a pass, or an extent; the guess is an int.
@@ -124,8 +124,8 @@ pub trait Driver {
         Err(fault.into())
     }
 
-    fn guess(&mut self, doubt: Doubt) -> Scalar {
-        unreachable!("bug in spp: an executor does not know {doubt:?}")
+    fn guess(&mut self, uncertainty: Uncertainty) -> Scalar {
+        unreachable!("bug in spp: an executor does not know {uncertainty:?}")
     }
 
     /// Whether a loop makes another trip. A pricer may also move `trip` ahead, over trips that it extrapolates.

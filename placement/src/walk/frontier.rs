@@ -3,7 +3,7 @@
 use scl_lang::ir::{Op, Propagate};
 use scl_lang::scalar::Scalar;
 
-use super::{Args, Doubt, Driver, Launch, Value, Values, Walker};
+use super::{Args, Driver, Launch, Uncertainty, Value, Values, Walker};
 use crate::plan::{Frontier, Step};
 
 #[derive(Debug)]
@@ -20,7 +20,7 @@ impl<D: Driver> Walker<'_, D> {
         let Op::Propagate(propagate) = &step.stmt.op else {
             unreachable!("bug in spp: a step does not propagate")
         };
-        let vertices = self.known(propagate.vertices, Doubt::Size(step)).to_int();
+        let vertices = self.known(propagate.vertices, Uncertainty::Size(step)).to_int();
         self.frame.0.insert(frontier.names.size, Value::Scalar(Scalar::Int(vertices)));
         for (&own, &start) in frontier.names.values.iter().zip(&propagate.values) {
             self.frame.0.insert(own, self.frame.value(start).clone());

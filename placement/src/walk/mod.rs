@@ -22,7 +22,7 @@ use scl_lang::ir::{Atom, Pass, Var};
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
-pub use driver::{Args, Doubt, Driver, Launch, Trip, Value};
+pub use driver::{Args, Driver, Launch, Trip, Uncertainty, Value};
 pub use frontier::Propagation;
 pub use loops::{Order, SharedLoop};
 pub use queue::{Handover, Way};
@@ -151,7 +151,7 @@ impl<'a, D: Driver> Walker<'a, D> {
         let results = match &node.action {
             Action::Scalar(op) => return self.scalar(op, node),
             Action::If { condition, then, otherwise } => {
-                let taken = self.known(*condition, Doubt::Branch { site: node.site, then, otherwise });
+                let taken = self.known(*condition, Uncertainty::Branch { site: node.site, then, otherwise });
                 self.body(if taken.is_true() { then } else { otherwise })?
             }
             Action::Loop(repeat) => self.repeat(repeat)?,
@@ -164,8 +164,8 @@ impl<'a, D: Driver> Walker<'a, D> {
     }
 
     /// The value of a scalar that the walk cannot do without.
-    fn known(&mut self, atom: Atom, doubt: Doubt) -> Scalar {
-        self.frame.scalar(atom).unwrap_or_else(|| self.driver.guess(doubt))
+    fn known(&mut self, atom: Atom, uncertainty: Uncertainty) -> Scalar {
+        self.frame.scalar(atom).unwrap_or_else(|| self.driver.guess(uncertainty))
     }
 
     fn repeat(&mut self, repeat: &Repeat) -> Values<D> {
@@ -307,7 +307,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             batches: None,
             spread: None,
             tiles: None,
-            sets_precedent: false,
+            is_recorded: false,
         };
         launch.spread = self.spread(&launch);
         launch.cut.eligible = self.eligible(&launch);
@@ -317,7 +317,7 @@ impl<'a, D: Driver> Walker<'a, D> {
 
     /// How a pass is cut, and the extents of its axes.
     fn shape(&mut self, step: &Step, pass: &Pass, plan: &PassPlan) -> (Cut, Vec<usize>) {
-        let mut size = |atom| self.known(atom, Doubt::Size(step)).to_int().max(0) as usize;
+        let mut size = |atom| self.known(atom, Uncertainty::Size(step)).to_int().max(0) as usize;
         let extents: Vec<usize> = pass.axes.iter().map(|axis| size(axis.extent)).collect();
         let (rows, width) = match extents.split_first() {
             Some((&rows, rest)) => (rows, rest.iter().fold(1, |width: usize, &n| width.saturating_mul(n))),

@@ -22,7 +22,7 @@ pub struct Handover<'a, C> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Way {
-    /// On the one unit that has all the work. On a CPU, a crew of this many threads shares every pass.
+    /// On the one unit that has all the work. On a CPU, a parallel region of this many threads shares every pass.
     Alone(usize),
     /// On the CPUs of all ranks.
     Tiles(Tiles),
@@ -55,7 +55,7 @@ impl<D: Driver> Walker<'_, D> {
         });
     }
 
-    /// A crew's threads keep their points, which does not suit a pass whose points are dealt out.
+    /// The threads of a parallel region keep their points, which does not suit a pass whose points are dealt out.
     pub(super) fn join_queue(&mut self, launch: &mut Launch<D::Column>) {
         let Some(queue) = self.queue.as_mut() else { return };
         if self.team.is_one_memory() {
@@ -68,7 +68,7 @@ impl<D: Driver> Walker<'_, D> {
             Some((sweeps.with(launch, &unchanged, setting, |column| self.driver.length(column))?, unchanged))
         });
         (launch.queued, launch.tiles) = (queue.threads, queue.tiles);
-        launch.sets_precedent = !queue.settled && (queue.threads.is_some() || queue.sweeps.is_some());
+        launch.is_recorded = !queue.settled && (queue.threads.is_some() || queue.sweeps.is_some());
     }
 
     /// `tiny` says that the loop's steps are so small that it should be compiled whole, if it goes on for long.

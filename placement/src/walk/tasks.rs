@@ -7,7 +7,7 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
 use super::effort::{Effort, Estimator};
-use super::{Doubt, Driver, Launch, SMALL_CALL, Value, Values, Walker};
+use super::{Driver, Launch, SMALL_CALL, Uncertainty, Value, Values, Walker};
 use crate::ledger::TripCounts;
 use crate::plan::{Operand, Plan, Step, TasksPlan};
 use crate::tasks::{Assignment, Load, Pipeline, Schedule};
@@ -94,7 +94,7 @@ impl<D: Driver> Walker<'_, D> {
     pub(super) fn tasks(&mut self, plan: &TasksPlan) -> Values<D> {
         let step = &self.plan.steps[plan.step.0];
         let Op::Tasks(tasks) = &step.stmt.op else { unreachable!("bug in spp: a step has no tasks") };
-        let count = self.known(tasks.count, Doubt::Size(step)).to_int().max(0) as usize;
+        let count = self.known(tasks.count, Uncertainty::Size(step)).to_int().max(0) as usize;
         let brief = Brief { step, tasks, plan, count, whole: self.plan, depth: self.depth };
         if count == 0 || self.team.is_one_worker() {
             return self.body(&plan.alone);

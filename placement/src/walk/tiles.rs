@@ -14,7 +14,7 @@ const CACHED_BYTES: u64 = 4 << 20;
 const UNCACHED_GRAINS: u64 = CACHED_BYTES / crate::team::GRAIN;
 /// Beyond this, memory is no longer what a sweep waits for.
 const MOST_TRIPS: usize = 16;
-/// A thread has at least this many times the rows by which a tile leans, which also bounds what ranks repeat.
+/// A thread has at least this many times the rows by which a tile is skewed, which also bounds what ranks repeat.
 const ROWS_PER_LEAN: usize = 4;
 
 /// What the passes of a loop have in common: each point writes from what lies near its own row.

@@ -1,6 +1,6 @@
 //! Calls: inlined, recursive, interpreted and external.
 
-use super::crew::Callers;
+use super::execution::Callers;
 use super::flow::{Flow, Frame, Slot};
 use super::survey::{self, Node};
 use super::value::{Array, Passing, Value};
@@ -42,7 +42,7 @@ impl<'a> Lowerer<'a> {
         let span = self.context.site.span;
         self.at(span, |this| {
             this.context.in_input = false;
-            this.context.crew = this.after_call(span);
+            this.context.execution = this.after_call(span);
             let outer_calls = this.trail.len();
             if !this.is_imported(span) {
                 this.context.caller = Some(span);
@@ -69,7 +69,7 @@ impl<'a> Lowerer<'a> {
             self.context = Context { on, at_point, nested: true, ..Context::at(site) };
             let mut params = Vec::new();
             let body = self.nest(|this| {
-                this.context.crew = this.crew_of(callers, &mut params);
+                this.context.execution = this.execution_of(callers, &mut params);
                 let locals = function.locals[..function.arity].iter();
                 let args = locals.map(|local| this.parameter(&local.ty, Passing::WithStarts, &mut params));
                 let args: Vec<_> = args.collect();

@@ -53,7 +53,8 @@ impl Lowerer<'_> {
         let nested = std::mem::replace(&mut self.context.nested, true);
         self.open.push(Vec::new());
         let point = Point { flat: index.into(), indices };
-        let result = self.with_crew(self.context.crew.in_pass(), |this| body(this, &point, &mut outlets));
+        let result =
+            self.with_execution(self.context.execution.in_pass(), |this| body(this, &point, &mut outlets));
         let body = Block { stmts: self.open.pop().unwrap_or_default(), yields: Vec::new() };
         self.context.nested = nested;
         let Outlets { sinks, results, uneven, .. } = outlets;
@@ -103,7 +104,8 @@ impl Lowerer<'_> {
         let operands = [&mut left, &mut right].map(|side| self.parameter(&ty, Passing::Leaves, side));
         let nested = std::mem::replace(&mut self.context.nested, true);
         let body = self.nest(|this| {
-            let combined = this.with_crew(this.context.crew.in_pass(), |this| combine(this, operands));
+            let combined =
+                this.with_execution(this.context.execution.in_pass(), |this| combine(this, operands));
             this.atoms(&combined, Passing::Leaves)
         });
         self.context.nested = nested;

@@ -3,7 +3,7 @@
 use super::Lowerer;
 use super::calls::Callable;
 use super::collect::Point;
-use super::crew::Crew;
+use super::execution::ExecutionContext;
 use super::flow::Flow;
 use super::survey::form_operands;
 use super::value::{Array, TRUE, Value};
@@ -22,13 +22,13 @@ impl<'a> Lowerer<'a> {
         }
         // An `spmd` in a pass has one worker, and `team()` beside it must say so.
         let runs_spmd = functions.iter().any(|f| self.reaching.spmd.contains(&f.function));
-        let crew = match self.context.crew {
-            Crew::Team(_) if runs_spmd && !keeps_team(form) => Crew::Alone,
-            crew => crew,
+        let execution = match self.context.execution {
+            ExecutionContext::Team(_) if runs_spmd && !keeps_team(form) => ExecutionContext::Alone,
+            execution => execution,
         };
         let outer = self.context.at_point;
         self.context.at_point |= self.program.reproducible && form.is_pointwise();
-        let result = self.with_crew(crew, |this| this.apply(form, &values, &functions, ty));
+        let result = self.with_execution(execution, |this| this.apply(form, &values, &functions, ty));
         self.context.at_point = outer;
         Ok(result)
     }

@@ -49,7 +49,8 @@ impl<'a> Lowerer<'a> {
     fn isolate(&mut self, wanted: &Wanted<'a>) -> (ir::Function, Isolated) {
         let function = &self.program.functions[wanted.function.0];
         let site = Site { span: function.span, caller: None };
-        self.context = Context { nested: true, crew: super::Crew::Alone, ..Context::at(site) };
+        self.context =
+            Context { nested: true, execution: super::ExecutionContext::Alone, ..Context::at(site) };
         let (captures, operands) = function.locals[..function.arity].split_at(function.arity - 2);
         let (mut captured, mut vars, mut start) = (Vec::new(), [Vec::new(), Vec::new()], None);
         let body = self.nest(|this| {

@@ -151,8 +151,8 @@ impl<'a> Lowerer<'a> {
         let mut results = Vec::new();
         let mut result = self.parameter(&ty, Passing::WithStarts, &mut results).borrowing_like(&init);
         let body = self.nest(|this| {
-            let crew = this.after_turn(counter.into());
-            let (again, next) = this.with_crew(crew, |this| trip(this, counter.into(), state));
+            let execution = this.after_turn(counter.into());
+            let (again, next) = this.with_execution(execution, |this| trip(this, counter.into(), state));
             result = result.clone().borrowing_like(&next);
             [vec![again], this.atoms(&next, Passing::WithStarts)].concat()
         });

@@ -7,8 +7,8 @@ mod access;
 mod assign;
 mod calls;
 mod collect;
-mod crew;
 mod emit;
+mod execution;
 mod expr;
 mod flow;
 mod folds;
@@ -36,7 +36,7 @@ use crate::source::{FileId, Site, Sources, Span};
 use crate::tree::{self, FunctionId, InputValue, LocalId, UnitKind};
 use crate::types::Type;
 use calls::Instance;
-use crew::{Crew, Reaching};
+use execution::{ExecutionContext, Reaching};
 use flow::Frame;
 pub(crate) use isolated::{Isolated, Wanted, isolate};
 use survey::Node;
@@ -105,7 +105,7 @@ struct Context {
     expect: Option<Atom>,
     /// What `@async` asked for.
     levels: Option<Atom>,
-    crew: Crew,
+    execution: ExecutionContext,
     in_kernel: bool,
     /// Whether it is inside a pass, a kernel or a recursive function.
     nested: bool,
@@ -126,7 +126,7 @@ impl Context {
             layout: None,
             expect: None,
             levels: None,
-            crew: Crew::Team(0),
+            execution: ExecutionContext::Team(0),
             in_kernel: false,
             nested: false,
             at_point: false,

@@ -2,7 +2,7 @@
 
 use super::Lowerer;
 use super::calls::Callable;
-use super::crew::Crew;
+use super::execution::ExecutionContext;
 use super::value::{Array, Passing, Rows, Value, holds_arrays};
 use crate::ir::{Atom, Lambda, Op, Propagate, Var};
 use crate::operators::Grouping;
@@ -14,7 +14,7 @@ impl Lowerer<'_> {
         let [send, merge, plain] = functions else { unreachable!("bug in spp: propagate lacks a function") };
         let ty = &start.element;
         let offers_values = *self.program.functions[send.function.0].result.fields()[1] == *ty;
-        let has_team = matches!(self.context.crew, Crew::Team(_)) && !self.context.nested;
+        let has_team = matches!(self.context.execution, ExecutionContext::Team(_)) && !self.context.nested;
         let Type::Array { rank: 1, element: edge } = &rows.element else { return self.invoke(plain, []) };
         let is_ordered = *self.grouping(merge) == Grouping::InOrder;
         if is_ordered || !has_team || !offers_values || holds_arrays(ty) || ty.columns().is_empty() {
@@ -54,7 +54,7 @@ impl Lowerer<'_> {
         let operands = types.map(|ty| self.parameter(ty, Passing::Leaves, &mut params));
         let nested = std::mem::replace(&mut self.context.nested, true);
         let body = self.nest(|this| -> Vec<Atom> {
-            let result = this.with_crew(Crew::Alone, |this| body(this, operands));
+            let result = this.with_execution(ExecutionContext::Alone, |this| body(this, operands));
             this.atoms(&result, Passing::Leaves)
         });
         self.context.nested = nested;

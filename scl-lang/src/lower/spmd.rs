@@ -3,7 +3,7 @@
 
 use super::Lowerer;
 use super::calls::Callable;
-use super::crew::{Crew, Worker};
+use super::execution::{ExecutionContext, Worker};
 use super::value::{Array, ONE, Value, ZERO};
 use crate::data::LeafType;
 use crate::fault::FaultKind;
@@ -14,13 +14,13 @@ use crate::types::ScalarType;
 impl Lowerer<'_> {
     /// Inside another `spmd`, the same workers run it, and each gets all results.
     pub fn spmd(&mut self, f: &Callable) -> Array {
-        match self.context.crew {
-            Crew::Team(_) => self.spmd_on_team(f),
-            Crew::Spmd(worker) => {
+        match self.context.execution {
+            ExecutionContext::Team(_) => self.spmd_on_team(f),
+            ExecutionContext::Spmd(worker) => {
                 let own = self.invoke(f, [Value::Scalar(worker.me)]);
                 self.gather("end of the `spmd`", own)
             }
-            Crew::Point(_) | Crew::Alone => self.spmd_alone(f),
+            ExecutionContext::Point(_) | ExecutionContext::Alone => self.spmd_alone(f),
         }
     }
 
@@ -30,7 +30,7 @@ impl Lowerer<'_> {
     }
 
     pub fn broadcast(&mut self, value: Value, from: Atom) -> Value {
-        let Crew::Spmd(worker) = self.context.crew else {
+        let ExecutionContext::Spmd(worker) = self.context.execution else {
             self.checked_index(from, ONE);
             return value;
         };
@@ -58,11 +58,13 @@ impl Lowerer<'_> {
     }
 
     pub fn split_team(&mut self, colour: Atom, f: &Callable) -> Value {
-        let Crew::Spmd(_) = self.context.crew else { return self.invoke(f, [Value::Scalar(ZERO)]) };
+        let ExecutionContext::Spmd(_) = self.context.execution else {
+            return self.invoke(f, [Value::Scalar(ZERO)]);
+        };
         let ints = vec![LeafType::Scalar(ScalarType::Int); 3];
         let found = self.meet(Meeting::Split, "`split_team`", vec![colour], ints);
         let [me, size, children] = [0, 1, 2].map(|k| found[k].into());
-        self.with_crew(Crew::Spmd(Worker { me, size, children, path: ZERO }), |this| {
+        self.with_execution(ExecutionContext::Spmd(Worker { me, size, children, path: ZERO }), |this| {
             let value = this.invoke(f, [Value::Scalar(me)]);
             this.meet(Meeting::Rejoin, "end of the `split_team`", Vec::new(), Vec::new());
             value
@@ -74,8 +76,8 @@ impl Lowerer<'_> {
         let nested = std::mem::replace(&mut self.context.nested, true);
         let stage = self.stage_of(f, |this, params| {
             let me = params[0].into();
-            let crew = Crew::Spmd(Worker { me, size, children, path: ZERO });
-            this.with_crew(crew, |this| this.invoke(f, [Value::Scalar(me)]))
+            let execution = ExecutionContext::Spmd(Worker { me, size, children, path: ZERO });
+            this.with_execution(execution, |this| this.invoke(f, [Value::Scalar(me)]))
         });
         self.context.nested = nested;
         let element = stage.element.clone();
@@ -93,7 +95,7 @@ impl Lowerer<'_> {
 
     /// A pass of one point, so that the worker runs compiled code, as it does among others.
     fn spmd_alone(&mut self, f: &Callable) -> Array {
-        self.with_crew(Crew::Alone, |this| {
+        self.with_execution(ExecutionContext::Alone, |this| {
             this.collect(&[ONE], |this, _| this.invoke(f, [Value::Scalar(ZERO)]))
         })
     }
@@ -101,7 +103,7 @@ impl Lowerer<'_> {
     /// The `value` of every worker.
     fn gather(&mut self, name: &'static str, value: Value) -> Array {
         let own = self.wrapped(value);
-        let Crew::Spmd(worker) = self.context.crew else { return own };
+        let ExecutionContext::Spmd(worker) = self.context.execution else { return own };
         let (args, types) =
             own.columns.iter().map(|&column| (Atom::from(column), self.vars.ty(column))).unzip();
         let columns = self.meet(Meeting::Gather(own.element.clone()), name, args, types);
@@ -116,7 +118,7 @@ impl Lowerer<'_> {
         results: Vec<LeafType>,
     ) -> Vec<Var> {
         let site = self.context.site;
-        let Crew::Spmd(Worker { path, .. }) = self.after_call(site.span) else {
+        let ExecutionContext::Spmd(Worker { path, .. }) = self.after_call(site.span) else {
             unreachable!("bug in spp: workers meet outside an spmd")
         };
         let trail = self.trail.iter().copied().chain([site.user_span()]).collect();

@@ -6,7 +6,7 @@
 
 use super::Lowerer;
 use super::calls::Callable;
-use super::crew::Crew;
+use super::execution::ExecutionContext;
 use super::flow::Frame;
 use super::survey::{self, Node};
 use super::value::{Array, ONE, Rows, Value, ZERO, parts_of, share_columns};
@@ -19,11 +19,11 @@ use crate::types::{ScalarType, Type};
 
 impl<'a> Lowerer<'a> {
     pub fn farm(&mut self, arrays: &[Array], f: &Callable) -> Array {
-        self.with_crew(Crew::Alone, |this| this.map(arrays, false, f, true))
+        self.with_execution(ExecutionContext::Alone, |this| this.map(arrays, false, f, true))
     }
 
     pub fn teamsplit(&mut self, arrays: &[Array], f: &Callable) -> Array {
-        let Crew::Team(_) = self.context.crew else { return self.farm(arrays, f) };
+        let ExecutionContext::Team(_) = self.context.execution else { return self.farm(arrays, f) };
         let extents = &arrays[0].extents;
         arrays[1..].iter().for_each(|array| self.check_same_shape(extents, &array.extents));
         let arrays: Vec<Array> = arrays.iter().map(|array| self.contiguous(array.clone())).collect();
@@ -46,7 +46,9 @@ impl<'a> Lowerer<'a> {
 
     /// `replicated` tells of each stage whether it was written `farm(f)`.
     pub fn pipe(&mut self, items: Array, functions: &[Callable], replicated: &[bool]) -> Array {
-        let Crew::Team(_) = self.context.crew else { return self.composed(&items, functions) };
+        let ExecutionContext::Team(_) = self.context.execution else {
+            return self.composed(&items, functions);
+        };
         let array = self.contiguous(items);
         let mut stages: Vec<Stage> = Vec::new();
         for (f, &replicated) in functions.iter().zip(replicated) {
@@ -72,8 +74,8 @@ impl<'a> Lowerer<'a> {
     }
 
     pub fn partition(&mut self, parts: &[Callable]) -> Value {
-        let Crew::Team(_) = self.context.crew else {
-            return self.with_crew(Crew::Alone, |this| {
+        let ExecutionContext::Team(_) = self.context.execution else {
+            return self.with_execution(ExecutionContext::Alone, |this| {
                 Value::Fields(parts.iter().map(|f| this.invoke(f, [])).collect())
             });
         };
@@ -106,7 +108,9 @@ impl<'a> Lowerer<'a> {
 
     /// A block in which one worker finds some columns.
     pub fn alone(&mut self, columns: impl FnOnce(&mut Self) -> Vec<Var>) -> Block {
-        self.nest(|this| this.with_crew(Crew::Alone, columns).into_iter().map(Atom::from).collect())
+        self.nest(|this| {
+            this.with_execution(ExecutionContext::Alone, columns).into_iter().map(Atom::from).collect()
+        })
     }
 
     /// The array that has `value` as its only element.
@@ -142,7 +146,7 @@ impl<'a> Lowerer<'a> {
                     this.unwrapped(element, &columns)
                 });
             }
-            this.with_crew(this.new_team(), |this| this.invoke(f, args))
+            this.with_execution(this.new_team(), |this| this.invoke(f, args))
         })
     }
 
@@ -152,7 +156,7 @@ impl<'a> Lowerer<'a> {
 
     /// A pipe whose every item goes through all stages on one worker.
     fn composed(&mut self, items: &Array, stages: &[Callable]) -> Array {
-        self.with_crew(Crew::Alone, |this| {
+        self.with_execution(ExecutionContext::Alone, |this| {
             this.collect_dealt(&items.extents, true, |this, point| {
                 let item = this.cell(items, point);
                 stages.iter().fold(item, |item, stage| this.invoke(stage, [item]))

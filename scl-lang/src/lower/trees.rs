@@ -141,7 +141,7 @@ impl Lowerer<'_> {
         Array::whole(fold.monoid.neutral.ty(&self.vars), appended[1..].to_vec(), fold.terms.extents.clone())
     }
 
-    /// A pass of one point, which unlike a sequential step can stay on a device or in a crew of threads. Each scalar
+    /// A pass of one point, which unlike a sequential step can stay on a device or in a parallel region. Each scalar
     /// comes out through a sink whose neutral element changes no bit of it.
     fn on_one_worker(&mut self, ty: &Type, value: impl FnOnce(&mut Self) -> Value) -> Value {
         let results = self.pass(&[ONE], |this, _, outlets| {

@@ -103,13 +103,13 @@ impl Executor<'_> {
         } else {
             self.supersteps(&graph, &mut queue)?;
         }
-        let home = self.home_of(&Cut::of_array(vertices));
+        let distribution = self.distribution_of(&Cut::of_array(vertices));
         for column in &graph.values {
             let array = &mut *column.borrow_mut();
             array.renew(self.next_serial(), self.current);
             array.leave_devices();
             array.on_host = array.all().without(&(0..vertices).into()).union(&graph.own.clone().into());
-            array.home = home.clone();
+            array.distribution = distribution.clone();
         }
         Ok(graph.values.into_iter().map(Value::Column).collect())
     }

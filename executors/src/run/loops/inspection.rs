@@ -220,7 +220,7 @@ impl Executor<'_> {
         for (column, written) in trips.all_changed().zip(writers) {
             let array = &mut *column.borrow_mut();
             let memory = self.host_of(array)?;
-            bytes += self.post.swap_listed(self.transport, memory, written);
+            bytes += self.buffers.swap_listed(self.transport, memory, written);
         }
         self.charge(Activity::Exchange, UnitKind::Cpu, bytes as u64, since.elapsed().as_secs_f64());
         Ok((Branch::Inspected, results))

@@ -10,13 +10,13 @@ use spp_placement::team::{GRAIN, Team};
 
 use super::inspection::{Listing, Slab};
 use super::{Total, Trips};
-use crate::meeting::Meeting;
+use crate::barrier::Barrier;
 use crate::run::executor::Executor;
 
-/// In simple operations: the least work of a run, what starting one takes, and what a meeting of the threads takes.
+/// In simple operations: the least work of a run, what starting one takes, and what a barrier of the threads takes.
 const RUN_WORK: u64 = GRAIN / 32;
 const STARTING: u64 = GRAIN / 128;
-const MEETING: u64 = GRAIN / 8;
+const BARRIER: u64 = GRAIN / 8;
 /// The longest run, in multiples of the shortest.
 const LONGEST_RUN: usize = 8;
 /// The share of the sequential time that a schedule must stay under.
@@ -24,7 +24,7 @@ const WORTHWHILE: f64 = 0.85;
 /// It gives up on a loop that is still little more than a chain after one part in this many, and this many runs.
 const TRIAL: (usize, usize) = (16, 256);
 
-/// For each thread, its runs between one meeting and the next.
+/// For each thread, its runs between one barrier and the next.
 pub(super) struct Levels(Vec<Vec<Vec<Range<usize>>>>);
 
 /// What has been done to a cell: one more than the last trip to write it, and the highest levels to write and to
@@ -58,7 +58,7 @@ impl Levels {
         let (mut threads, mut total, mut was_shared) = (vec![Vec::new(); team.threads()], 0, true);
         for runs in sorter.levels {
             let mut shares = divide(&runs, threads.len());
-            let (alone, shared) = (time(&runs), shares.iter().map(|own| time(own)).max()? + scaled(MEETING));
+            let (alone, shared) = (time(&runs), shares.iter().map(|own| time(own)).max()? + scaled(BARRIER));
             let is_shared = shared < alone;
             if !is_shared {
                 shares.iter_mut().for_each(Vec::clear);
@@ -136,13 +136,13 @@ impl Executor<'_> {
     pub(super) fn in_levels(&self, trips: &Trips, Levels(threads): &Levels) -> Result<Total, Fault> {
         let (operands, pass, step) = (trips.operands(), trips.launch.pass, trips.hybrid.trips);
         let (bound, recorder) = (operands.bind(&self.code), self.recorder);
-        let meeting = Meeting::new(threads.len(), 0, self.pool.spin());
+        let barrier = Barrier::new(threads.len(), 0, self.pool.spin());
         let follow = |thread: usize| {
             let _span = recorder.span(step, "levels").item(thread);
-            let (mut seat, mut total) = (meeting.seat(thread), Total::new(&bound, pass));
+            let (mut participant, mut total) = (barrier.participant(thread), Total::new(&bound, pass));
             for runs in &threads[thread] {
                 runs.iter().try_for_each(|run| total.run(&bound, run.clone()))?;
-                if seat.meet(&[]).is_none() {
+                if participant.arrive(&[]).is_none() {
                     break;
                 }
             }

@@ -7,7 +7,7 @@ use spp_placement::loops::Findings;
 use spp_placement::ranges::Ranges;
 
 use super::Trips;
-use crate::run::array::Home;
+use crate::run::array::Distribution;
 use crate::run::executor::{Executor, Stop, Values};
 
 /// For each changed column, rank and unit: elements that hold all that the part writes.
@@ -56,9 +56,9 @@ impl Executor<'_> {
             copies.zip(&sets[rank]).for_each(|(valid, own)| *valid = valid.without(&written).union(own));
             if self.team.ranks > 1 {
                 let held = |(rank, own): (usize, &Vec<Ranges>)| {
-                    array.home.of(rank).without(&written).union(&union(own.iter()))
+                    array.distribution.of(rank).without(&written).union(&union(own.iter()))
                 };
-                array.home = Rc::new(Home(sets.iter().enumerate().map(held).collect()));
+                array.distribution = Rc::new(Distribution(sets.iter().enumerate().map(held).collect()));
             }
         }
         Ok(results)

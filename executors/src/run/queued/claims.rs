@@ -1,4 +1,4 @@
-//! The parts of a crew's columns that one thread writes and others read through sliced rows. A store to such a part
+//! The parts of a region's columns that one thread writes and others read through sliced rows. A store to such a part
 //! waits until the other cores have given up its cache line, one line after another, so the writer first asks for all
 //! of them at once.
 

@@ -7,7 +7,7 @@ use scl_lang::scalar::Scalar;
 use spp_placement::plan::Turn;
 use spp_placement::walk::{Handover, Value};
 
-use super::{Course, Ending};
+use super::{Ending, PreparedLoop};
 use crate::codegen::Registers;
 use crate::opencl::{self, Buffer, Operands};
 use crate::run::arguments::with_buffers;
@@ -21,18 +21,23 @@ const BATCH: (usize, usize) = (4, 32);
 const DEVICE: usize = 0;
 
 impl Executor<'_> {
-    pub(super) fn run_on_device(&self, course: &Course, handover: &Handover<Column>) -> Result<Ending, Stop> {
+    pub(super) fn run_on_device(
+        &self,
+        prepared: &PreparedLoop,
+        handover: &Handover<Column>,
+    ) -> Result<Ending, Stop> {
         let (device, first) = (&self.devices[DEVICE], handover.trip.counter as u64);
-        let layout = Registers::of(course.plan, handover.queued);
+        let layout = Registers::of(prepared.plan, handover.queued);
         let mut words = vec![0; Registers::GOING];
-        words.extend([1, first].into_iter().chain(course.scalars.iter().map(|value| value.to_bits())));
+        words.extend([1, first].into_iter().chain(prepared.scalars.iter().map(|value| value.to_bits())));
         words.resize(layout.words, 0);
         let registers = device.filled(words.iter().flat_map(|word| word.to_ne_bytes()).collect())?;
 
-        let (mut trips, last) = (0, course.precedents[course.precedents.len() - 1].share.step);
-        while trips < course.most && words[Registers::GOING] != 0 {
-            for trip in trips..course.most.min(trips + (trips / 2).clamp(BATCH.0, BATCH.1)) {
-                self.queue_passes(course, course.rotation.turn(trip), &layout, &registers)?;
+        let (mut trips, last) =
+            (0, prepared.recorded_launches[prepared.recorded_launches.len() - 1].share.step);
+        while trips < prepared.most && words[Registers::GOING] != 0 {
+            for trip in trips..prepared.most.min(trips + (trips / 2).clamp(BATCH.0, BATCH.1)) {
+                self.queue_passes(prepared, prepared.rotation.turn(trip), &layout, &registers)?;
                 device.end_trip(handover.repeat.id, last, &registers)?;
             }
             words = device.words(&registers, registers.window())?;
@@ -41,34 +46,34 @@ impl Executor<'_> {
             }
             trips = (words[Registers::COUNTER] - first) as usize;
         }
-        let values = course.scalars.iter().zip(&words[Registers::SCALARS..]);
+        let values = prepared.scalars.iter().zip(&words[Registers::SCALARS..]);
         let scalars = values.map(|(old, &bits)| Scalar::from_bits(old.ty(), bits)).collect();
         Ok(Ending { trips, again: words[Registers::GOING] != 0, scalars })
     }
 
     fn queue_passes(
         &self,
-        course: &Course,
+        prepared: &PreparedLoop,
         turn: &Turn,
         layout: &Registers,
         registers: &Buffer,
     ) -> Result<(), opencl::Error> {
         let mut busy =
-            turn.passes.iter().zip(&course.precedents).filter(|(_, precedent)| !precedent.is_idle());
-        busy.try_for_each(|(pass, precedent)| {
+            turn.passes.iter().zip(&prepared.recorded_launches).filter(|(_, recorded)| !recorded.is_idle());
+        busy.try_for_each(|(pass, recorded)| {
             let value = |at: &Option<usize>| {
-                at.map_or(Value::Unknown, |at| Value::Column(course.columns[at].clone()))
+                at.map_or(Value::Unknown, |at| Value::Column(prepared.columns[at].clone()))
             };
             let values: Vec<_> = pass.captures.iter().map(value).collect();
             with_buffers(
                 &values,
-                pass.written.iter().map(|&at| &course.columns[at]),
+                pass.written.iter().map(|&at| &prepared.columns[at]),
                 DEVICE,
                 |captures, columns| {
-                    let slices = precedent.slices.as_ref().and_then(Stored::on_device).map(Rc::as_ref);
+                    let slices = recorded.slices.as_ref().and_then(Stored::on_device).map(Rc::as_ref);
                     let operands = Operands { captures, columns, slices, registers: Some(registers) };
-                    let share = precedent.share.clone();
-                    self.devices[DEVICE].queue_pass(share, operands, layout.record(precedent.share.step))
+                    let share = recorded.share.clone();
+                    self.devices[DEVICE].queue_pass(share, operands, layout.record(recorded.share.step))
                 },
             )
         })

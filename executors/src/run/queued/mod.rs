@@ -1,9 +1,9 @@
-//! Runs the remaining trips of a loop without the walker: queued on a device, by a crew of threads that each follow
+//! Runs the remaining trips of a loop without the walker: queued on a device, in a parallel region whose threads each follow
 //! the whole loop, or in tiles.
 
 mod claims;
-mod crew;
 mod device;
+mod region;
 mod scalars;
 mod tiles;
 
@@ -22,7 +22,7 @@ use super::sliced::Stored;
 use crate::opencl::Share;
 
 /// How a pass of a queued loop was launched in the trip that the walker followed.
-pub(super) struct Precedent {
+pub(super) struct RecordedLaunch {
     pub share: Share,
     pub cut: Cut,
     /// The threads that it keeps busy by itself.
@@ -32,9 +32,9 @@ pub(super) struct Precedent {
 }
 
 /// A loop that is ready to run.
-struct Course<'a> {
+struct PreparedLoop<'a> {
     plan: &'a Plan,
-    precedents: Vec<Precedent>,
+    recorded_launches: Vec<RecordedLaunch>,
     rotation: Rotation,
     /// One for each of the rotation's slots.
     columns: Vec<Column>,
@@ -54,7 +54,7 @@ struct Ending {
     scalars: Vec<Scalar>,
 }
 
-impl Precedent {
+impl RecordedLaunch {
     /// Whether it has no points, and so is passed over.
     fn is_idle(&self) -> bool {
         self.share.points.is_empty()
@@ -64,13 +64,15 @@ impl Precedent {
 impl Executor<'_> {
     pub(super) fn run_queued(&mut self, mut handover: Handover<Column>) -> Result<(), Stop> {
         let (plan, unit) = (self.plan.clone(), self.team.units.len() - 1);
-        let Some(course) = self.course(&plan, &mut handover, unit)? else { return Ok(()) };
+        let Some(prepared) = self.prepared(&plan, &mut handover, unit)? else { return Ok(()) };
         let Ending { trips, again, scalars } = match handover.way {
-            Way::Tiles(tiles) => self.run_in_tiles(&course, &handover, tiles)?,
-            Way::Alone(threads) if unit == 0 => self.run_on_crew(&course, &handover, threads)?,
-            Way::Alone(_) => self.run_on_device(&course, &handover)?,
+            Way::Tiles(tiles) => self.run_in_tiles(&prepared, &handover, tiles)?,
+            Way::Alone(threads) if unit == 0 => self.run_in_region(&prepared, &handover, threads)?,
+            Way::Alone(_) => self.run_on_device(&prepared, &handover)?,
         };
-        for Precedent { share, bytes, .. } in course.precedents.iter().filter(|pass| !pass.is_idle()) {
+        for RecordedLaunch { share, bytes, .. } in
+            prepared.recorded_launches.iter().filter(|pass| !pass.is_idle())
+        {
             let entry = Entry {
                 step: share.step,
                 activity: Activity::Kernel,
@@ -79,8 +81,8 @@ impl Executor<'_> {
             self.ledger.add(entry, Tally { calls: trips as u64, bytes: bytes * trips as u64, seconds: 0.0 });
         }
         let mut scalars = scalars.into_iter().map(Value::Scalar);
-        let ending = &course.rotation.turn(trips - 1).ending;
-        let mut columns = ending.iter().map(|&at| Value::Column(course.columns[at].clone()));
+        let ending = &prepared.rotation.turn(trips - 1).ending;
+        let mut columns = ending.iter().map(|&at| Value::Column(prepared.columns[at].clone()));
         let next =
             |value: &Value<Column>| if value.column().is_some() { columns.next() } else { scalars.next() };
         let trip = handover.trip;
@@ -89,7 +91,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    pub(super) fn set_precedent(
+    pub(super) fn record_launch(
         &mut self,
         launch: &Launch<Column>,
         points: &Range<usize>,
@@ -100,19 +102,20 @@ impl Executor<'_> {
             launch.threads(&self.team, points),
             self.bytes(launch, (self.team.units.len() - 1, points), slices.as_ref()),
         );
-        self.precedents.insert(share.step, Precedent { share, cut: launch.cut, threads, slices, bytes });
+        self.recorded_launches
+            .insert(share.step, RecordedLaunch { share, cut: launch.cut, threads, slices, bytes });
     }
 
     /// `None` if the walker is to go on, as when a reduction had no points, found slices that later trips would not, or
     /// has rows so long that launching it costs nothing beside them. Tiles need equal counts of rows on all ranks.
-    fn course<'p>(
+    fn prepared<'p>(
         &mut self,
         plan: &'p Plan,
         handover: &mut Handover<Column>,
         unit: usize,
-    ) -> Result<Option<Course<'p>>, Stop> {
+    ) -> Result<Option<PreparedLoop<'p>>, Stop> {
         let Handover { repeat, queued, trip, frame, until, way } = handover;
-        let repeats = |Precedent { share, slices, .. }: &Precedent| {
+        let repeats = |RecordedLaunch { share, slices, .. }: &RecordedLaunch| {
             let rows_recur = plan.steps[share.step.0].pass().is_some_and(|(_, pass)| pass.rows_recur);
             let long_rows =
                 slices.as_ref().and_then(Stored::on_host).is_some_and(|own| own.layout.has_long_rows());
@@ -120,11 +123,13 @@ impl Executor<'_> {
                 && !long_rows
                 && (slices.is_none() || rows_recur)
         };
-        let precedents: Vec<_> =
-            queued.passes().map(|id| self.precedents.remove(&id).filter(repeats)).collect();
+        let recorded_launches: Vec<_> =
+            queued.passes().map(|id| self.recorded_launches.remove(&id).filter(repeats)).collect();
         let in_tiles = matches!(way, Way::Tiles(_));
-        let Some(precedents) = precedents.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
-        if in_tiles && precedents.iter().any(|precedent| precedent.cut.balance(&self.team).is_some()) {
+        let Some(recorded_launches) = recorded_launches.into_iter().collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
+        if in_tiles && recorded_launches.iter().any(|recorded| recorded.cut.balance(&self.team).is_some()) {
             return Ok(None);
         }
 
@@ -135,21 +140,21 @@ impl Executor<'_> {
             |(column, own): (&Column, bool)| Slot { ty: column.borrow().ty, len: column.borrow().len, own };
         let (given, mut columns): (_, Vec<_>) =
             own.chain(outside).map(|given| (slot(given), given.0.clone())).unzip();
-        let sizes: Vec<usize> = precedents.iter().map(|precedent| precedent.cut.size()).collect();
+        let sizes: Vec<usize> = recorded_launches.iter().map(|recorded| recorded.cut.size()).collect();
         let Some(rotation) = Rotation::of(plan, repeat, queued, given, &sizes) else { return Ok(None) };
-        self.stock(&rotation, &precedents, &mut columns, unit)?;
+        self.stock(&rotation, &recorded_launches, &mut columns, unit)?;
 
         let mut scalars: Vec<Scalar> = trip.params.iter().filter_map(Value::scalar).collect();
         scalars.extend(queued.scalars[scalars.len()..].iter().filter_map(|&var| frame.value(var).scalar()));
         let most = (*until - trip.counter) as usize;
-        Ok(Some(Course { plan, precedents, rotation, columns, scalars, most }))
+        Ok(Some(PreparedLoop { plan, recorded_launches, rotation, columns, scalars, most }))
     }
 
     /// Puts every column of the rotation on the unit. On one rank, those that it writes are then there only.
     fn stock(
         &mut self,
         rotation: &Rotation,
-        precedents: &[Precedent],
+        recorded_launches: &[RecordedLaunch],
         columns: &mut Vec<Column>,
         unit: usize,
     ) -> Result<(), Stop> {
@@ -165,10 +170,12 @@ impl Executor<'_> {
             columns.push(self.column(slot.ty, slot.len, self.everywhere.clone())?);
         }
         let plan = self.plan.clone();
-        for (pass, precedent) in rotation.turns().iter().flat_map(|turn| turn.passes.iter().zip(precedents)) {
-            let step = &plan.steps[precedent.share.step.0];
+        for (pass, recorded) in
+            rotation.turns().iter().flat_map(|turn| turn.passes.iter().zip(recorded_launches))
+        {
+            let step = &plan.steps[recorded.share.step.0];
             let column = |var| pass.captures[step.slot(var)].map(|at| &columns[at]);
-            self.unpark_reads(step, precedent.slices.is_some(), column)?;
+            self.unpark_reads(step, recorded.slices.is_some(), column)?;
             for &at in &pass.written {
                 self.unpark(&columns[at])?;
                 let array = &mut *columns[at].borrow_mut();

@@ -2,7 +2,7 @@
 //!
 //! The passes of those trips are *stages*. Each follows the one before at a distance of one halo, so it never reads
 //! a row too early or overwrites one that is still needed. A thread cannot come nearer to its neighbour than one more
-//! halo with each stage, so it runs a trapezoid, and the wedges between threads are filled in afterwards. A rank
+//! halo with each stage, so it runs a trapezoid, and the inverted ones between threads are filled in afterwards. A rank
 //! instead fetches a halo for every stage at once, and repeats the edges of its neighbours' work.
 
 use std::ops::Range;
@@ -18,11 +18,11 @@ use spp_placement::team::block;
 use spp_placement::walk::{Handover, Sweeps, Tiles};
 
 use super::scalars::{Scalars, operands};
-use super::{Course, Ending};
+use super::{Ending, PreparedLoop};
 use crate::codegen::RECORD_HEAD;
 use crate::native::{BoundPass, RawValue};
 use crate::run::arguments::raw_on_host;
-use crate::run::array::{Column, Home};
+use crate::run::array::{Column, Distribution};
 use crate::run::exchange::Schedule;
 use crate::run::executor::{Executor, Stop};
 
@@ -46,30 +46,30 @@ enum End {
 impl Executor<'_> {
     pub(super) fn run_in_tiles(
         &mut self,
-        course: &Course,
+        prepared: &PreparedLoop,
         handover: &Handover<Column>,
         tiles: Tiles,
     ) -> Result<Ending, Stop> {
         let shape = Shape::new(tiles, self.transport.rank(), self.team.ranks, self.team.threads());
-        let slots: Vec<RawValue> = course.columns.iter().map(raw_on_host).collect();
+        let slots: Vec<RawValue> = prepared.columns.iter().map(raw_on_host).collect();
         let mut scalars =
-            Scalars::new(handover.repeat, handover.queued, &course.scalars, handover.trip.counter);
+            Scalars::new(handover.repeat, handover.queued, &prepared.scalars, handover.trip.counter);
         let mut schedules = Vec::new();
-        while scalars.ending.trips < course.most {
-            let trips = scalars.ending.trips..course.most.min(scalars.ending.trips + tiles.trips);
+        while scalars.ending.trips < prepared.most {
+            let trips = scalars.ending.trips..prepared.most.min(scalars.ending.trips + tiles.trips);
             let mut stages = Vec::new();
             for trip in trips.clone() {
                 scalars.trip(|position, values| {
                     let (step, mut raw) =
-                        (&course.plan.steps[course.precedents[position].share.step.0], Vec::new());
-                    operands(step, &course.rotation.turn(trip).passes[position], values, &slots, &mut raw);
+                        (&prepared.plan.steps[prepared.recorded_launches[position].share.step.0], Vec::new());
+                    operands(step, &prepared.rotation.turn(trip).passes[position], values, &slots, &mut raw);
                     stages.push((step, raw));
                     Ok::<(), Fault>(())
                 })?;
             }
-            self.fetch_halos(course, &shape, trips.start, &mut schedules)?;
-            self.run_tile(course, &shape, &stages)?;
-            self.mark_tile(course, trips);
+            self.fetch_halos(prepared, &shape, trips.start, &mut schedules)?;
+            self.run_tile(prepared, &shape, &stages)?;
+            self.mark_tile(prepared, trips);
         }
         Ok(scalars.ending)
     }
@@ -77,23 +77,23 @@ impl Executor<'_> {
     /// For every column that the trip after `done` starts from.
     fn fetch_halos(
         &mut self,
-        course: &Course,
+        prepared: &PreparedLoop,
         shape: &Shape,
         done: usize,
-        schedules: &mut Vec<(Rc<Home>, Schedule)>,
+        schedules: &mut Vec<(Rc<Distribution>, Schedule)>,
     ) -> Result<(), Stop> {
         let Sweeps { rows, width, .. } = shape.tiles.sweeps;
-        for column in course.rotation.alive(done).map(|at| &course.columns[at]) {
-            let home = column.borrow().home.clone();
-            if home.is_everywhere() {
+        for column in prepared.rotation.alive(done).map(|at| &prepared.columns[at]) {
+            let distribution = column.borrow().distribution.clone();
+            if distribution.is_everywhere() {
                 continue;
             } else if column.borrow().len != rows * width {
                 self.replicate(column)?;
                 continue;
             }
-            let known = schedules.iter().position(|(other, _)| *other == home).unwrap_or_else(|| {
-                let needed = shape.needed(shape.tiles.trips * course.precedents.len());
-                schedules.push((home.clone(), self.negotiate(&home, &needed)));
+            let known = schedules.iter().position(|(other, _)| *other == distribution).unwrap_or_else(|| {
+                let needed = shape.needed(shape.tiles.trips * prepared.recorded_launches.len());
+                schedules.push((distribution.clone(), self.negotiate(&distribution, &needed)));
                 schedules.len() - 1
             });
             self.exchange(&mut column.borrow_mut(), &schedules[known].1)?;
@@ -103,7 +103,7 @@ impl Executor<'_> {
 
     fn run_tile(
         &mut self,
-        course: &Course,
+        prepared: &PreparedLoop,
         shape: &Shape,
         stages: &[(&Step, Vec<RawValue>)],
     ) -> Result<(), Fault> {
@@ -111,7 +111,7 @@ impl Executor<'_> {
         let bound = stages.iter().map(|(step, raw)| {
             let (args, outputs) = raw.split_at(step.captures.len());
             #[allow(unsafe_code)]
-            // SAFETY: the rotation gives the step's captures and outputs, whose memory the course keeps in place.
+            // SAFETY: the rotation gives the step's captures and outputs, whose memory the prepared loop keeps in place.
             // The shape keeps every thread a halo away from the rows that another writes at the same time.
             unsafe {
                 self.code.pass(step.id, args, outputs)
@@ -125,19 +125,19 @@ impl Executor<'_> {
             });
             each.into_iter().collect::<Result<(), Fault>>()
         };
-        let ran = phase(Shape::trapezoid).and_then(|()| phase(Shape::wedge));
+        let ran = phase(Shape::trapezoid).and_then(|()| phase(Shape::inverted_trapezoid));
         drop(bound);
 
-        let bytes: u64 = course.precedents.iter().map(|precedent| precedent.bytes).sum();
+        let bytes: u64 = prepared.recorded_launches.iter().map(|recorded| recorded.bytes).sum();
         let (mut end, whole) = (since, since.elapsed());
-        for precedent in &course.precedents {
-            let entry = Entry { step: precedent.share.step, activity: Activity::Kernel, unit: UnitKind::Cpu };
-            let time = whole.mul_f64(precedent.bytes as f64 / bytes.max(1) as f64);
+        for recorded in &prepared.recorded_launches {
+            let entry = Entry { step: recorded.share.step, activity: Activity::Kernel, unit: UnitKind::Cpu };
+            let time = whole.mul_f64(recorded.bytes as f64 / bytes.max(1) as f64);
             self.ledger.add(entry, Tally { seconds: time.as_secs_f64(), ..Tally::default() });
             end += time;
             recorder.call_during(
                 entry,
-                precedent.bytes * (stages.len() / course.precedents.len()) as u64,
+                recorded.bytes * (stages.len() / prepared.recorded_launches.len()) as u64,
                 end - time..end,
             );
         }
@@ -149,16 +149,16 @@ impl Executor<'_> {
     }
 
     /// What the trips wrote is now right on each rank's own rows, and only there.
-    fn mark_tile(&mut self, course: &Course, trips: Range<usize>) {
-        let cut = course.precedents[0].cut;
-        let (home, own) = (self.home_of(&cut), cut.rank(&self.team, self.transport.rank()));
-        for turn in trips.map(|trip| course.rotation.turn(trip)) {
-            for (pass, precedent) in turn.passes.iter().zip(&course.precedents) {
-                for array in pass.written.iter().map(|&at| &course.columns[at]) {
+    fn mark_tile(&mut self, prepared: &PreparedLoop, trips: Range<usize>) {
+        let cut = prepared.recorded_launches[0].cut;
+        let (distribution, own) = (self.distribution_of(&cut), cut.rank(&self.team, self.transport.rank()));
+        for turn in trips.map(|trip| prepared.rotation.turn(trip)) {
+            for (pass, recorded) in turn.passes.iter().zip(&prepared.recorded_launches) {
+                for array in pass.written.iter().map(|&at| &prepared.columns[at]) {
                     let array = &mut *array.borrow_mut();
-                    array.renew(self.next_serial(), Some(precedent.share.step));
+                    array.renew(self.next_serial(), Some(recorded.share.step));
                     array.written([own.clone()]);
-                    array.home = home.clone();
+                    array.distribution = distribution.clone();
                 }
             }
         }
@@ -178,7 +178,7 @@ impl Shape {
         Shape { tiles, edges, ends: [end(rank == 0), end(rank == ranks - 1)] }
     }
 
-    fn lean(&self, stages: usize) -> i64 {
+    fn skew(&self, stages: usize) -> i64 {
         (stages * self.tiles.sweeps.halo.rows) as i64
     }
 
@@ -186,8 +186,8 @@ impl Shape {
     fn reach(&self, thread: usize, stage: usize, later: usize) -> Range<i64> {
         let inward = |end: Option<End>| match end {
             Some(End::Nothing) => 0,
-            Some(End::OtherRank) => -self.lean(later),
-            Some(End::Wrap) | None => self.lean(stage),
+            Some(End::OtherRank) => -self.skew(later),
+            Some(End::Wrap) | None => self.skew(stage),
         };
         let (first, last) =
             ((thread == 0).then_some(self.ends[0]), (thread + 2 == self.edges.len()).then_some(self.ends[1]));
@@ -216,9 +216,9 @@ impl Shape {
     fn trapezoid(&self, stages: &[BoundPass], thread: usize) -> Result<(), Fault> {
         let (last, stride) = (stages.len() - 1, self.tiles.stride);
         let base = self.reach(thread, 0, last);
-        for front in (base.start..base.end + self.lean(last)).step_by(stride) {
+        for front in (base.start..base.end + self.skew(last)).step_by(stride) {
             for (number, stage) in stages.iter().enumerate() {
-                let (own, start) = (self.reach(thread, number, last - number), front - self.lean(number));
+                let (own, start) = (self.reach(thread, number, last - number), front - self.skew(number));
                 self.run(stage, start.max(own.start)..(start + stride as i64).min(own.end))?;
             }
         }
@@ -226,11 +226,11 @@ impl Shape {
     }
 
     /// Fills in the rows around the first of `thread`.
-    fn wedge(&self, stages: &[BoundPass], thread: usize) -> Result<(), Fault> {
-        let (edge, has_wedge) = (self.edges[thread], thread > 0 || self.ends[0] == End::Wrap);
-        let mut stages = stages.iter().enumerate().filter(|_| has_wedge);
+    fn inverted_trapezoid(&self, stages: &[BoundPass], thread: usize) -> Result<(), Fault> {
+        let (edge, has_gap) = (self.edges[thread], thread > 0 || self.ends[0] == End::Wrap);
+        let mut stages = stages.iter().enumerate().filter(|_| has_gap);
         stages.try_for_each(|(number, stage)| {
-            self.run(stage, edge - self.lean(number)..edge + self.lean(number))
+            self.run(stage, edge - self.skew(number)..edge + self.skew(number))
         })
     }
 }

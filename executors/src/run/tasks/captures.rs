@@ -11,7 +11,7 @@ use spp_placement::team::block;
 use spp_placement::walk::{Brief, Value};
 
 use crate::native::{Memory, spans};
-use crate::run::array::{Column, Home};
+use crate::run::array::{Column, Distribution};
 use crate::run::executor::{Executor, Stop};
 
 /// What a subteam has to do.
@@ -26,7 +26,7 @@ pub struct Duty {
 /// stays as it is because its executor waits for the subteams.
 pub enum Capture {
     Scalar(Scalar),
-    Column { memory: Memory, valid: Ranges, home: Home },
+    Column { memory: Memory, valid: Ranges, distribution: Distribution },
 }
 
 impl Duty {
@@ -53,7 +53,7 @@ impl Capture {
         let valid = (0..memory.len()).into();
         // SAFETY: the step holds the column until its subteams have ended, and nothing runs on the executor that
         // could change it meanwhile. Their results are copies, or memory of their own.
-        Capture::Column { memory: unsafe { memory.lend() }, valid, home: Home::default() }
+        Capture::Column { memory: unsafe { memory.lend() }, valid, distribution: Distribution::default() }
     }
 }
 
@@ -86,17 +86,19 @@ impl Executor<'_> {
             let share = |k| {
                 wanted.intersection(&block(hull.start as usize..hull.end as usize, ranks.len(), k).into())
             };
-            let is_spread = ranks.len() > 1 && !array.home.is_everywhere();
-            let home = Home((0..ranks.len()).filter(|_| is_spread).map(share).collect());
-            let valid = if is_spread { home.of(self.transport.rank() - ranks.start) } else { wanted };
+            let is_spread = ranks.len() > 1 && !array.distribution.is_everywhere();
+            let distribution = Distribution((0..ranks.len()).filter(|_| is_spread).map(share).collect());
+            let valid = if is_spread { distribution.of(self.transport.rank() - ranks.start) } else { wanted };
             self.fetch(array, &valid)?;
-            shares.push((valid, home));
+            shares.push((valid, distribution));
         }
         // Only now, as fetching one capture may write to another that is the same column.
         let mut shares = shares.into_iter();
         let capture =
             |value: &Value<Column>| match value.column().and_then(|column| Some((column, shares.next()?))) {
-                Some((column, (valid, home))) => self.capture(column.borrow().memory(), valid, home),
+                Some((column, (valid, distribution))) => {
+                    self.capture(column.borrow().memory(), valid, distribution)
+                }
                 None => Ok(Capture::Scalar(value.scalar().unwrap_or(Scalar::Int(0)))),
             };
         values.iter().map(capture).collect()
@@ -106,10 +108,10 @@ impl Executor<'_> {
     pub(super) fn adopt(&mut self, captures: impl Iterator<Item = Capture>) -> Vec<Value<Column>> {
         let adopt = |capture| match capture {
             Capture::Scalar(value) => Value::Scalar(value),
-            Capture::Column { memory, valid, home } => {
+            Capture::Column { memory, valid, distribution } => {
                 let column = self.replicated(memory);
                 let mut array = column.borrow_mut();
-                (array.on_host, array.home) = (valid, Rc::new(home));
+                (array.on_host, array.distribution) = (valid, Rc::new(distribution));
                 drop(array);
                 Value::Column(column)
             }
@@ -118,14 +120,14 @@ impl Executor<'_> {
     }
 
     /// A column that is spread over the subteam needs memory of its own, to take ghosts.
-    fn capture(&self, source: &Memory, valid: Ranges, home: Home) -> Result<Capture, Stop> {
-        if home.is_everywhere() {
+    fn capture(&self, source: &Memory, valid: Ranges, distribution: Distribution) -> Result<Capture, Stop> {
+        if distribution.is_everywhere() {
             return Ok(Capture::viewing(source));
         }
         let mut memory =
             Memory::new(source.ty(), source.len()).ok_or_else(|| self.no_memory(source.len()))?;
         valid.indices().for_each(|run| memory.bytes_mut(run.clone()).copy_from_slice(source.bytes(run)));
-        Ok(Capture::Column { memory, valid, home })
+        Ok(Capture::Column { memory, valid, distribution })
     }
 
     /// For each capture, the elements that `duty` reads.

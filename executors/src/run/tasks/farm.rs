@@ -18,7 +18,7 @@ use spp_placement::walk::Launch;
 use crate::codegen::record_words;
 use crate::native::{self, BoundPass, Memory};
 use crate::run::arguments::OnHost;
-use crate::run::array::{Column, Home};
+use crate::run::array::{Column, Distribution};
 use crate::run::executor::{Executor, Stop, Values};
 use crate::run::pass::Output;
 
@@ -75,8 +75,8 @@ impl Executor<'_> {
         let mut appended = Vec::new();
         for (ty, word) in self.appended_types(launch) {
             let run = |k: usize| tally.before(k)[word] as usize..tally.before(k + 1)[word] as usize;
-            let (home, on_host) = self.spread(&tally, &run);
-            let column = self.column(ty, run(count - 1).end, home)?;
+            let (distribution, on_host) = self.spread(&tally, &run);
+            let column = self.column(ty, run(count - 1).end, distribution)?;
             let pieces =
                 own.appended.iter_mut().map(|(k, columns)| (columns.remove(0), run(*k).start)).collect();
             native::concatenate(self.host_of(&mut column.borrow_mut())?, pieces, &self.pool);
@@ -94,10 +94,10 @@ impl Executor<'_> {
         count: usize,
         points: &(impl Fn(usize) -> Range<usize> + Sync),
     ) -> Result<Dealt, Stop> {
-        let (ranks, board) = (self.team.ranks, self.transport.board());
+        let (ranks, shared_window) = (self.team.ranks, self.transport.shared_window());
         let neighbours =
-            if board.is_shared { self.transport.neighbours() } else { vec![self.transport.rank()] };
-        let tickets = &board.counters[0];
+            if shared_window.is_shared { self.transport.neighbours() } else { vec![self.transport.rank()] };
+        let tickets = &shared_window.counters[0];
         if neighbours[0] == self.transport.rank() {
             tickets.store(0, Ordering::SeqCst);
         }
@@ -107,8 +107,8 @@ impl Executor<'_> {
             Some(ticket / neighbours.len() * ranks + neighbours[ticket % neighbours.len()])
                 .filter(|&k| k < count)
         };
-        let (alarm, recorder, step, words) =
-            (&*self.alarm, self.recorder, launch.args.step.id, record_words(launch.pass));
+        let (cancellation, recorder, step, words) =
+            (&*self.cancellation, self.recorder, launch.args.step.id, record_words(launch.pass));
         let run = |k: usize, own: &mut Dealt| {
             let (points, start) = (points(k), own.records.len() + 1);
             let _span = recorder.span(step, "task").item(points.start);
@@ -121,8 +121,8 @@ impl Executor<'_> {
         let threads = self.team.threads().min(count);
         let each = self.pool.map(threads, threads, |_| {
             let mut own = Dealt::default();
-            while let Some(k) = draw().filter(|_| !alarm.is_rung()) {
-                run(k, &mut own).unwrap_or_else(|fault| alarm.ring(Some(&fault)));
+            while let Some(k) = draw().filter(|_| !cancellation.is_requested()) {
+                run(k, &mut own).unwrap_or_else(|fault| cancellation.request(Some(&fault)));
             }
             own
         });
@@ -132,7 +132,7 @@ impl Executor<'_> {
             done.appended.extend(own.appended);
         }
         done.appended.sort_by_key(|&(k, _)| k);
-        if alarm.is_rung() { Err(self.interruption().into()) } else { Ok(done) }
+        if cancellation.is_requested() { Err(self.interruption().into()) } else { Ok(done) }
     }
 
     fn tally(&mut self, bound: &BoundPass, words: usize, count: usize, own: &[u64]) -> Result<Tally, Stop> {
@@ -169,22 +169,22 @@ impl Executor<'_> {
         tally: &Tally,
         points: &dyn Fn(usize) -> Range<usize>,
     ) -> Result<(), Stop> {
-        let (home, on_host) = self.spread(tally, points);
+        let (distribution, on_host) = self.spread(tally, points);
         let parts = vec![0..0; self.team.units.len()];
-        self.mark_written(output, &parts, &home)?;
+        self.mark_written(output, &parts, &distribution)?;
         let array = &mut *output.column.borrow_mut();
         array.on_host = array.on_host.union(&on_host.shifted(output.neutral.is_some().into()));
         Ok(())
     }
 
-    /// The home of a column of which each batch wrote a `run`, and what this rank holds of it.
-    fn spread(&self, tally: &Tally, run: &dyn Fn(usize) -> Range<usize>) -> (Rc<Home>, Ranges) {
+    /// The distribution of a column of which each batch wrote a `run`, and what this rank holds of it.
+    fn spread(&self, tally: &Tally, run: &dyn Fn(usize) -> Range<usize>) -> (Rc<Distribution>, Ranges) {
         let mut runs = vec![Vec::new(); self.team.ranks];
         for (k, &owner) in tally.owners.iter().enumerate() {
             runs[owner].push(run(k).start as i64..run(k).end as i64);
         }
-        let home = Home(runs.into_iter().map(Ranges::of).collect());
-        let own = home.of(self.transport.rank());
-        (if self.team.ranks == 1 { self.everywhere.clone() } else { Rc::new(home) }, own)
+        let distribution = Distribution(runs.into_iter().map(Ranges::of).collect());
+        let own = distribution.of(self.transport.rank());
+        (if self.team.ranks == 1 { self.everywhere.clone() } else { Rc::new(distribution) }, own)
     }
 }

@@ -3,8 +3,8 @@
 //! A subteam has an executor of its own, with its share of the ranks, threads and devices, so whatever a team can
 //! run, a subteam can. Results are stored by task, so who finished first never shows in them.
 
-mod alarm;
 mod alignment;
+mod cancellation;
 mod captures;
 mod farm;
 mod meetings;
@@ -22,16 +22,16 @@ use spp_placement::ledger::add_trips;
 use spp_placement::tasks::{Assignment, Level, Schedule};
 use spp_placement::walk::{Brief, Dispatch, Value};
 
-pub(super) use alarm::Alarm;
-pub use alarm::GiveUp;
+pub(super) use cancellation::Cancellation;
+pub use cancellation::GiveUp;
 
 use super::array::Column;
 use super::executor::{Executor, Stop, Values};
-use crate::native::Parcel;
+use crate::native::Message;
 use captures::Duty;
 
 /// What this rank holds of the values of some tasks.
-type Done = Result<Vec<(usize, Parcel)>, Stop>;
+type Done = Result<Vec<(usize, Message)>, Stop>;
 
 impl Executor<'_> {
     pub(super) fn run_tasks(&mut self, Dispatch { values, brief, assignment }: Dispatch<Column>) -> Values {
@@ -80,13 +80,15 @@ impl Executor<'_> {
         brief: &Brief,
         values: &[Value<Column>],
         (task, stages): (usize, Range<usize>),
-        input: Option<Parcel>,
-    ) -> Result<Parcel, Stop> {
+        input: Option<Message>,
+    ) -> Result<Message, Stop> {
         let (team, recorder, last) = (self.team.clone(), self.recorder, &brief.tasks.stages[stages.end - 1]);
         let mut columns = match input {
-            Some(parcel) => {
-                parcel.columns.into_iter().map(|piece| Value::Column(self.replicated(piece.memory))).collect()
-            }
+            Some(message) => message
+                .columns
+                .into_iter()
+                .map(|piece| Value::Column(self.replicated(piece.memory)))
+                .collect(),
             None => brief.items(values),
         };
         for stage in stages {
@@ -101,7 +103,7 @@ impl Executor<'_> {
             add_trips(&mut self.task_trips, &trips);
         }
         self.current = Some(brief.step.id);
-        self.parcel(&last.element, columns)
+        self.message(&last.element, columns)
     }
 }
 

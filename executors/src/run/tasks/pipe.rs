@@ -9,7 +9,7 @@ use spp_placement::walk::{Brief, Value};
 use super::Done;
 use super::captures::Duty;
 use super::monitor::{Broken, Monitor};
-use crate::native::Parcel;
+use crate::native::Message;
 use crate::run::array::Column;
 use crate::run::executor::Executor;
 
@@ -19,7 +19,7 @@ const ROOM_PER_SUBTEAM: usize = 2;
 /// The way into one segment. Items are numbered by their place among those of this rank.
 struct Queue {
     next: usize,
-    waiting: BTreeMap<usize, Parcel>,
+    waiting: BTreeMap<usize, Message>,
     /// How far the segment before may run ahead of `next`.
     room: usize,
 }
@@ -77,7 +77,7 @@ impl Line<'_> {
     }
 
     /// Waits until the segment's next item has come, and there will be room for it afterwards.
-    fn take(&self, segment: usize) -> Result<Option<(usize, Option<Parcel>)>, Broken> {
+    fn take(&self, segment: usize) -> Result<Option<(usize, Option<Message>)>, Broken> {
         self.queues.when(|queues| {
             let item = queues[segment].next;
             if item == self.tasks.len() {

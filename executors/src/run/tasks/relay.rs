@@ -13,7 +13,7 @@ use spp_placement::walk::{Brief, Value};
 
 use super::Done;
 use super::captures::Duty;
-use crate::native::Parcel;
+use crate::native::Message;
 use crate::ranks::Transport;
 use crate::run::array::Column;
 use crate::run::executor::{Executor, Stop};
@@ -67,7 +67,7 @@ impl Executor<'_> {
                 failed |= output.is_none();
                 match own + 1 {
                     next if next < segments.len() => links.send(rank_of(next, task), value_of(own), output),
-                    _ => done.extend(output.map(|parcel| (task, parcel))),
+                    _ => done.extend(output.map(|message| (task, message))),
                 }
             }
             if failed { Err(station.interruption().into()) } else { Ok(done) }
@@ -77,8 +77,8 @@ impl Executor<'_> {
 
 impl Links<'_> {
     /// An item travels as a word that is 0 if it is void, the lengths of its columns, and then each column.
-    fn send(&mut self, to: usize, element: &Type, item: Option<Parcel>) {
-        let pieces = item.iter().flat_map(|parcel| &parcel.columns);
+    fn send(&mut self, to: usize, element: &Type, item: Option<Message>) {
+        let pieces = item.iter().flat_map(|message| &message.columns);
         let mut head: Vec<_> =
             [item.is_some().into()].into_iter().chain(pieces.clone().map(|p| p.memory.len())).collect();
         head.resize(1 + element.columns().len(), 0);
@@ -96,14 +96,14 @@ impl Links<'_> {
         station: &mut Executor,
         from: usize,
         element: &Type,
-    ) -> Result<Option<Parcel>, Stop> {
+    ) -> Result<Option<Message>, Stop> {
         let mut head = vec![[0; size_of::<usize>()]; 1 + element.columns().len()];
         self.transport.exchange(&[], &mut [(from, head.as_flattened_mut())]);
         let (since, head) = (Instant::now(), head.into_iter().map(usize::from_ne_bytes).collect::<Vec<_>>());
-        let blank = || Parcel::blank(element, head[1..].iter().copied());
+        let blank = || Message::blank(element, head[1..].iter().copied());
         let item = (head[0] != 0).then(|| blank().ok_or_else(|| station.no_memory(head.iter().sum())));
         let (mut item, mut bytes) = (item.transpose()?, 0);
-        for piece in item.iter_mut().flat_map(|parcel| &mut parcel.columns) {
+        for piece in item.iter_mut().flat_map(|message| &mut message.columns) {
             bytes += piece.bytes().len() as u64;
             self.transport.exchange(&[], &mut [(from, piece.bytes_mut())]);
         }

@@ -11,8 +11,8 @@ use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Brief, Value};
 
-use crate::native::{self, Extent, Parcel, Piece, spans};
-use crate::run::array::{Column, Home, is_unique};
+use crate::native::{self, Extent, Message, Piece, spans};
+use crate::run::array::{Column, Distribution, is_unique};
 use crate::run::executor::{Executor, Stop, Values};
 
 /// What one rank tells the others of one column of one task's value.
@@ -27,7 +27,7 @@ type Notices = Vec<Vec<Vec<Notice>>>;
 
 impl Executor<'_> {
     /// This rank's share of a value that the team has computed.
-    pub(super) fn parcel(&mut self, element: &Type, values: Vec<Value<Column>>) -> Result<Parcel, Stop> {
+    pub(super) fn message(&mut self, element: &Type, values: Vec<Value<Column>>) -> Result<Message, Stop> {
         let columns: Vec<Column> = values.into_iter().filter_map(|value| value.column().cloned()).collect();
         let kinds = element.holds_offsets();
         for (column, &is_offsets) in columns.iter().zip(&kinds) {
@@ -39,14 +39,14 @@ impl Executor<'_> {
         let spans = spans(element, 0..1, &|column, index| columns[column].borrow().memory().ints()[index]);
         let pieces = columns.into_iter().zip(spans).zip(kinds);
         let pieces = pieces.map(|((column, span), is_offsets)| self.piece(column, span, is_offsets));
-        Ok(Parcel { columns: pieces.collect::<Result<_, _>>()? })
+        Ok(Message { columns: pieces.collect::<Result<_, _>>()? })
     }
 
-    pub(super) fn results(&mut self, brief: &Brief, mut done: Vec<(usize, Parcel)>) -> Values {
+    pub(super) fn results(&mut self, brief: &Brief, mut done: Vec<(usize, Message)>) -> Values {
         done.sort_by_key(|&(task, _)| task);
         let (notices, since) = (self.notices(brief.count, &done), Instant::now());
         let mut done =
-            done.into_iter().map(|(task, parcel)| (task, parcel.columns.into_iter())).collect::<Vec<_>>();
+            done.into_iter().map(|(task, message)| (task, message.columns.into_iter())).collect::<Vec<_>>();
         let (mut results, mut bytes) = (Vec::new(), 0);
         for (k, stage) in brief.tasks.last_stages().iter().enumerate() {
             let tasks = if brief.tasks.form == TaskForm::Partition { k..k + 1 } else { 0..brief.count };
@@ -74,8 +74,8 @@ impl Executor<'_> {
         let array = &mut *column.borrow_mut();
         let whole = Ranges::from(span.clone());
         let held = match rank {
-            0 => (1..self.team.ranks).fold(whole, |rest, other| rest.without(&array.home.of(other))),
-            _ => whole.intersection(&array.home.of(rank)),
+            0 => (1..self.team.ranks).fold(whole, |rest, other| rest.without(&array.distribution.of(other))),
+            _ => whole.intersection(&array.distribution.of(rank)),
         };
         self.bring_to_host(array, &held)?;
         let fits = is_own && !is_offsets && span.start == 0 && 2 * span.end >= array.len;
@@ -86,11 +86,11 @@ impl Executor<'_> {
         piece.ok_or_else(|| self.no_memory(span.len()))
     }
 
-    fn notices(&mut self, count: usize, done: &[(usize, Parcel)]) -> Notices {
+    fn notices(&mut self, count: usize, done: &[(usize, Message)]) -> Notices {
         let (since, mut words) = (Instant::now(), Vec::new());
-        for (task, parcel) in done {
-            words.extend([*task as i64, parcel.columns.len() as i64]);
-            for piece in &parcel.columns {
+        for (task, message) in done {
+            words.extend([*task as i64, message.columns.len() as i64]);
+            for piece in &message.columns {
                 let (Extent { length, advance }, own) = (piece.extent(), piece.own());
                 words.extend([length as i64, advance, own.runs().len() as i64]);
                 words.extend(own.runs().iter().flat_map(|run| [run.start, run.end]));
@@ -131,10 +131,10 @@ impl Executor<'_> {
                 owners[notice.rank].extend_from_slice(notice.own.shifted(before.length as i64).runs());
             }
         }
-        let home = Home(owners.into_iter().map(Ranges::of).collect());
-        let on_host = home.of(self.transport.rank()).union(&(0..usize::from(is_offsets)).into());
-        let home = if self.team.ranks == 1 { self.everywhere.clone() } else { Rc::new(home) };
-        let column = self.column(ty, total + usize::from(is_offsets), home)?;
+        let distribution = Distribution(owners.into_iter().map(Ranges::of).collect());
+        let on_host = distribution.of(self.transport.rank()).union(&(0..usize::from(is_offsets)).into());
+        let distribution = if self.team.ranks == 1 { self.everywhere.clone() } else { Rc::new(distribution) };
+        let column = self.column(ty, total + usize::from(is_offsets), distribution)?;
         let memory = own.pop_if(|_| notices.len() == 1).map(|(_, only)| only.memory).or_else(|| {
             let pieces: Vec<_> = own.iter().map(|(task, piece)| (before[*task], piece)).collect();
             native::stack(kind, total, &pieces, Some(&self.pool))

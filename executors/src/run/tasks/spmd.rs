@@ -18,8 +18,8 @@ use super::alignment::Position;
 use super::captures::{Capture, Duty};
 use super::meetings::{Arrival, Group, Hall, Meeting, read_bytes, write_bytes};
 use super::monitor::{Broken, Monitor};
-use super::{Alarm, Done};
-use crate::native::{Argument, Code, Memory, Outcome, Parcel, Peers, Venue};
+use super::{Cancellation, Done};
+use crate::native::{Argument, Code, Memory, Message, Outcome, Peers, Venue};
 use crate::ranks::Transport;
 use crate::run::Error;
 use crate::run::array::Column;
@@ -31,7 +31,7 @@ struct Company<'a> {
     brief: &'a Brief<'a>,
     team: &'a Team,
     code: &'a Code,
-    alarm: &'a Alarm<'a>,
+    cancellation: &'a Cancellation<'a>,
     captures: &'a [Capture],
     hall: Monitor<Hall>,
     interruption: Fault,
@@ -57,8 +57,9 @@ impl Executor<'_> {
         let (rank, threads, recorder, since) =
             (self.transport.rank(), self.team.threads(), self.recorder, Instant::now());
         let hall = Monitor::new(Hall::new(rank, self.team.ranks, threads), self.pool.spin());
-        let (team, code, alarm, interruption) = (&self.team, &*self.code, &*self.alarm, self.interruption());
-        let company = Company { brief, team, code, alarm, captures: &captures, hall, interruption };
+        let (team, code, cancellation, interruption) =
+            (&self.team, &*self.code, &*self.cancellation, self.interruption());
+        let company = Company { brief, team, code, cancellation, captures: &captures, hall, interruption };
         let everyone: Group = (0..team.workers()).collect();
         let run = |thread: usize, transport: Option<&dyn Transport>| {
             let (number, groups) = (rank * threads + thread, RefCell::new(vec![everyone.clone()]));
@@ -76,8 +77,8 @@ impl Executor<'_> {
 }
 
 impl Worker<'_> {
-    fn run(&self) -> Result<(usize, Parcel), Fault> {
-        let Company { brief, alarm, hall, .. } = self.company;
+    fn run(&self) -> Result<(usize, Message), Fault> {
+        let Company { brief, cancellation, hall, .. } = self.company;
         let _guard = hall.guard();
         let end = Position {
             name: "end of the `spmd`".into(),
@@ -87,13 +88,13 @@ impl Worker<'_> {
         let outcome =
             self.compute().and_then(|value| self.meet(end, Vec::new()).map(|_| (self.number, value)));
         outcome.inspect_err(|fault| {
-            alarm.ring(Some(fault));
+            cancellation.request(Some(fault));
             hall.break_off();
             self.round(None);
         })
     }
 
-    fn compute(&self) -> Result<Parcel, Fault> {
+    fn compute(&self) -> Result<Message, Fault> {
         let Company { brief, code, captures, .. } = *self.company;
         let step: &Step = &brief.whole.steps[brief.plan.stages[0].compiled_step.0];
         let stage = &brief.tasks.stages[0];
@@ -119,13 +120,13 @@ impl Worker<'_> {
             });
         }
         let longest = columns.iter().map(|column| column.len()).max().unwrap_or(0);
-        Parcel::copy_of(&stage.element, &columns).ok_or_else(|| no_memory(stage.site, longest))
+        Message::copy_of(&stage.element, &columns).ok_or_else(|| no_memory(stage.site, longest))
     }
 
     /// Waits until all of its innermost group have come to `position`.
     fn meet(&self, position: Position, bytes: Vec<u8>) -> Result<Meeting, Fault> {
-        let Company { brief, alarm, hall, interruption, .. } = self.company;
-        if alarm.is_rung() {
+        let Company { brief, cancellation, hall, interruption, .. } = self.company;
+        if cancellation.is_requested() {
             return Err(interruption.clone());
         }
         let (sources, interrupted) = (&brief.whole.sources, |Broken| interruption.clone());
@@ -167,7 +168,7 @@ impl Worker<'_> {
 }
 
 impl Peers for Worker<'_> {
-    fn gather(&self, venue: Venue, element: &Type, own: &Parcel) -> Result<Vec<Parcel>, Fault> {
+    fn gather(&self, venue: Venue, element: &Type, own: &Message) -> Result<Vec<Message>, Fault> {
         let mut bytes = Vec::new();
         own.columns.iter().for_each(|piece| write_bytes(&mut bytes, piece.bytes()));
         let types = element.columns();
@@ -175,14 +176,14 @@ impl Peers for Worker<'_> {
             let mut rest = &arrival.bytes[..];
             let columns: Vec<&[u8]> = types.iter().map(|_| read_bytes(&mut rest)).collect();
             let lengths = columns.iter().zip(&types).map(|(bytes, ty)| bytes.len() / ty.bytes());
-            let parcel = Parcel::blank(element, lengths.clone());
-            let mut parcel = parcel.ok_or_else(|| no_memory(venue.site, lengths.sum()))?;
-            parcel
+            let message = Message::blank(element, lengths.clone());
+            let mut message = message.ok_or_else(|| no_memory(venue.site, lengths.sum()))?;
+            message
                 .columns
                 .iter_mut()
                 .zip(&columns)
                 .for_each(|(piece, bytes)| piece.bytes_mut().copy_from_slice(bytes));
-            Ok(parcel)
+            Ok(message)
         };
         self.meet(position(venue), bytes)?.iter().map(unpack).collect()
     }

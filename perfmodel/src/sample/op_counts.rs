@@ -15,7 +15,7 @@ use crate::operations::{Class, PerClass};
 const LINE: i64 = 8;
 
 #[derive(Default)]
-pub struct Census<'p> {
+pub struct OpCounts<'p> {
     pub operations: PerClass,
     /// The same as a device does them.
     pub on_device: PerClass,
@@ -78,7 +78,7 @@ pub struct Locality {
     jumps: f64,
 }
 
-impl Census<'_> {
+impl OpCounts<'_> {
     /// The entries in a row, on average.
     pub fn row_length(&self, rows: &Rows) -> f64 {
         let accesses = rows.sliced().filter_map(|column| self.traffic.get(&column)).map(|t| t.accesses);

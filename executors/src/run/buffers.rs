@@ -13,12 +13,12 @@ pub(super) type Sets = [(usize, Ranges)];
 
 /// The bytes for each peer, and the room for those from each.
 #[derive(Default)]
-pub(super) struct Post {
+pub(super) struct MessageBuffers {
     pub outgoing: BTreeMap<usize, Vec<u8>>,
     pub incoming: BTreeMap<usize, Vec<u8>>,
 }
 
-impl Post {
+impl MessageBuffers {
     /// Adds the elements of one more column to the messages.
     pub fn pack(&mut self, column: &Memory, sends: &Sets, receives: &Sets) {
         let bytes = |set: &Ranges| set.count() * column.ty().bytes();
@@ -172,12 +172,12 @@ mod tests {
         let runs =
             [[Ranges::run(2..4), Ranges::run(5..8)], [Ranges::of(vec![0..1, 2..4]), Ranges::run(6..8)]];
         let held = on_ranks(2, |transport| {
-            let (rank, mut post) = (transport.rank(), Post::default());
+            let (rank, mut buffers) = (transport.rank(), MessageBuffers::default());
             let mut column = Memory::zeros(ScalarType::Int, 8).unwrap();
             column.ints_mut().iter_mut().zip(10 * rank as i64..).for_each(|(element, k)| *element = k);
             let [sends, receives] = runs[rank].clone().map(|set| [(1 - rank, set)]);
-            (0..2).for_each(|_| post.exchange(transport, &mut column, &sends, &receives));
-            (column.ints().to_vec(), post.incoming.len())
+            (0..2).for_each(|_| buffers.exchange(transport, &mut column, &sends, &receives));
+            (column.ints().to_vec(), buffers.incoming.len())
         });
         assert_eq!(held, [(vec![0, 1, 2, 3, 4, 10, 12, 13], 0), (vec![10, 11, 12, 13, 14, 15, 2, 3], 1)]);
     }
@@ -189,7 +189,7 @@ mod tests {
             let held = on_ranks(3, |transport| {
                 let mut column = Memory::zeros(ty, 5).unwrap();
                 column.bytes_mut(0..5).fill(transport.rank() as u8);
-                Post::default().swap_listed(transport, &mut column, &lists);
+                MessageBuffers::default().swap_listed(transport, &mut column, &lists);
                 column.bytes(0..5).to_vec()
             });
             let wanted = [2, 0, 2, 2, 0].map(|rank| vec![rank; ty.bytes()]).concat();

@@ -12,7 +12,7 @@ use crate::pool::Pool;
 
 /// A value in columns of its own, each of which holds nothing else. Its offsets count from 0.
 #[derive(Default)]
-pub struct Parcel {
+pub struct Message {
     pub columns: Vec<Piece>,
 }
 
@@ -61,24 +61,24 @@ fn add_spans(
     }
 }
 
-impl Parcel {
+impl Message {
     /// A copy of a value that is all here. `None` if memory runs out.
-    pub fn copy_of(element: &Type, columns: &[&Memory]) -> Option<Parcel> {
+    pub fn copy_of(element: &Type, columns: &[&Memory]) -> Option<Message> {
         let spans = spans(element, 0..1, &|column, index| columns[column].ints()[index]);
         let pieces = columns.iter().zip(spans).zip(element.holds_offsets());
         let pieces = pieces.map(|((column, span), is_offsets)| {
             Piece::copy_of(column, span.clone(), &span.into(), is_offsets)
         });
-        Some(Parcel { columns: pieces.collect::<Option<_>>()? })
+        Some(Message { columns: pieces.collect::<Option<_>>()? })
     }
 
     /// Room for a value whose columns have these lengths.
-    pub fn blank(element: &Type, lengths: impl Iterator<Item = usize>) -> Option<Parcel> {
+    pub fn blank(element: &Type, lengths: impl Iterator<Item = usize>) -> Option<Message> {
         let columns = element.columns().into_iter().zip(lengths).zip(element.holds_offsets());
         let pieces = columns.map(|((ty, length), is_offsets)| {
             Some(Piece { memory: Memory::dense(ty, length)?, is_offsets, held: (0..length).into() })
         });
-        Some(Parcel { columns: pieces.collect::<Option<_>>()? })
+        Some(Message { columns: pieces.collect::<Option<_>>()? })
     }
 }
 
@@ -161,14 +161,14 @@ pub fn stack(
     Some(whole)
 }
 
-/// The columns of the array of `parcels`, which are all here.
-pub fn stack_all(element: &Type, parcels: &[&Parcel]) -> Option<Vec<Memory>> {
+/// The columns of the array of `messages`, which are all here.
+pub fn stack_all(element: &Type, messages: &[&Message]) -> Option<Vec<Memory>> {
     let column = |(number, kind)| {
-        let pieces = parcels.iter().map(|parcel| &parcel.columns[number]);
+        let pieces = messages.iter().map(|message| &message.columns[number]);
         let before = Extent::running(pieces.clone().map(Piece::extent));
         stack(
             kind,
-            before[parcels.len()].length,
+            before[messages.len()].length,
             &before.iter().copied().zip(pieces).collect::<Vec<_>>(),
             None,
         )
@@ -191,12 +191,12 @@ mod tests {
     #[test]
     fn views_of_nested_arrays_stack_into_one_array() {
         let element = Type::Tuple(vec![Type::INT, Type::array(Type::array(Type::INT))]);
-        let parcel = |columns: [&[i64]; 4]| {
+        let message = |columns: [&[i64]; 4]| {
             let columns = columns.map(|ints| Memory::shared(Arc::new(Column::Int(ints.to_vec()))));
-            Parcel::copy_of(&element, &columns.each_ref()).unwrap()
+            Message::copy_of(&element, &columns.each_ref()).unwrap()
         };
-        let first = parcel([&[7], &[1, 3], &[0, 2, 3, 5, 6], &[10, 11, 12, 13, 14, 15]]);
-        let empty = parcel([&[8], &[0, 0], &[0], &[]]);
+        let first = message([&[7], &[1, 3], &[0, 2, 3, 5, 6], &[10, 11, 12, 13, 14, 15]]);
+        let empty = message([&[8], &[0, 0], &[0], &[]]);
         let columns = stack_all(&element, &[&first, &empty, &first]).unwrap();
         let expected: [&[i64]; 4] = [&[7, 8, 7], &[0, 2, 2, 4], &[0, 1, 3, 4, 6], &[12, 13, 14, 12, 13, 14]];
         assert!(columns.iter().map(Memory::ints).eq(expected));

@@ -15,7 +15,7 @@ use crate::tree::{Form, FunctionId, Program};
 const MIXER: Atom = Atom::int(0x5851_F42D_4C95_7F2D);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Crew {
+pub enum ExecutionContext {
     /// A whole team, which took over at the start of this open block.
     Team(usize),
     /// One point of a pass of that team.
@@ -67,33 +67,37 @@ impl Reaching {
     }
 }
 
-impl Crew {
-    pub fn in_pass(self) -> Crew {
+impl ExecutionContext {
+    pub fn in_pass(self) -> ExecutionContext {
         match self {
-            Crew::Team(level) => Crew::Point(level),
+            ExecutionContext::Team(level) => ExecutionContext::Point(level),
             other => other,
         }
     }
 }
 
 impl Lowerer<'_> {
-    pub fn with_crew<T>(&mut self, crew: Crew, lower: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::replace(&mut self.context.crew, crew);
+    pub fn with_execution<T>(
+        &mut self,
+        execution: ExecutionContext,
+        lower: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer = std::mem::replace(&mut self.context.execution, execution);
         let result = lower(self);
-        self.context.crew = outer;
+        self.context.execution = outer;
         result
     }
 
     /// A team that takes over at the start of the open block.
-    pub fn new_team(&self) -> Crew {
-        Crew::Team(self.open.len() - 1)
+    pub fn new_team(&self) -> ExecutionContext {
+        ExecutionContext::Team(self.open.len() - 1)
     }
 
     /// The size and the children of `team()`. A team is asked where it took over, outside any loop or pass that
     /// may end up in compiled code.
     pub fn size_and_children(&mut self) -> [Atom; 2] {
-        match self.context.crew {
-            Crew::Team(level) | Crew::Point(level) => {
+        match self.context.execution {
+            ExecutionContext::Team(level) | ExecutionContext::Point(level) => {
                 let results = [(); 3].map(|()| self.fresh_int());
                 self.open[level].push(Stmt {
                     results: results.to_vec(),
@@ -102,19 +106,19 @@ impl Lowerer<'_> {
                 });
                 [results[0].into(), results[1].into()]
             }
-            Crew::Alone => [ONE; 2],
-            Crew::Spmd(worker) => [worker.size, worker.children],
+            ExecutionContext::Alone => [ONE; 2],
+            ExecutionContext::Spmd(worker) => [worker.size, worker.children],
         }
     }
 
-    /// The crew after a turn that all workers of an `spmd` must take alike to meet.
-    pub fn after_turn(&mut self, turn: Atom) -> Crew {
-        let Crew::Spmd(worker) = self.context.crew else { return self.context.crew };
+    /// The context after a turn that all workers of an `spmd` must take alike to meet.
+    pub fn after_turn(&mut self, turn: Atom) -> ExecutionContext {
+        let ExecutionContext::Spmd(worker) = self.context.execution else { return self.context.execution };
         let spread = self.binary(Binary::Mul, worker.path, MIXER);
-        Crew::Spmd(Worker { path: self.add(spread, turn), ..worker })
+        ExecutionContext::Spmd(Worker { path: self.add(spread, turn), ..worker })
     }
 
-    pub fn after_call(&mut self, span: Span) -> Crew {
+    pub fn after_call(&mut self, span: Span) -> ExecutionContext {
         let place = (i64::from(span.file.0) << 52) ^ (i64::from(span.start) << 26) ^ i64::from(span.end);
         self.after_turn(Atom::int(place))
     }
@@ -122,27 +126,27 @@ impl Lowerer<'_> {
     /// Which code of a recursive function to call, and the arguments that go before its own.
     pub fn callers_of(&self, function: FunctionId) -> (Callers, Vec<Atom>) {
         let sees_team = self.reaching.team.contains(&function);
-        match self.context.crew {
-            Crew::Team(_) if sees_team || self.reaching.tasks.contains(&function) => {
+        match self.context.execution {
+            ExecutionContext::Team(_) if sees_team || self.reaching.tasks.contains(&function) => {
                 (Callers::Team, Vec::new())
             }
-            Crew::Spmd(Worker { me, size, children, path }) if sees_team => {
+            ExecutionContext::Spmd(Worker { me, size, children, path }) if sees_team => {
                 (Callers::Spmd, vec![me, size, children, path])
             }
             _ => (Callers::Alone, Vec::new()),
         }
     }
 
-    /// The crew at the start of a recursive function, whose hidden parameters are added to `params`.
-    pub fn crew_of(&mut self, callers: Callers, params: &mut Vec<Var>) -> Crew {
+    /// The context at the start of a recursive function, whose hidden parameters are added to `params`.
+    pub fn execution_of(&mut self, callers: Callers, params: &mut Vec<Var>) -> ExecutionContext {
         match callers {
             Callers::Team => self.new_team(),
-            Callers::Alone => Crew::Alone,
+            Callers::Alone => ExecutionContext::Alone,
             Callers::Spmd => {
                 let vars = [(); 4].map(|()| self.fresh_int());
                 params.extend(vars);
                 let [me, size, children, path] = vars.map(Atom::from);
-                Crew::Spmd(Worker { me, size, children, path })
+                ExecutionContext::Spmd(Worker { me, size, children, path })
             }
         }
     }

@@ -1,5 +1,5 @@
-//! A crew of threads that each follow a whole loop. A thread keeps the same points on every trip, meets the others
-//! after each pass, and works out the scalars for itself, so a pass costs one meeting and nothing is allocated.
+//! A parallel region whose threads each follow a whole loop. A thread keeps the same points on every trip, meets the others
+//! after each pass, and works out the scalars for itself, so a pass costs one barrier and nothing is allocated.
 
 use std::ops::Range;
 use std::time::Instant;
@@ -15,9 +15,9 @@ use spp_placement::walk::Handover;
 
 use super::claims::Claims;
 use super::scalars::{Scalars, Values, operands};
-use super::{Course, Ending, Precedent};
+use super::{Ending, PreparedLoop, RecordedLaunch};
+use crate::barrier::{Barrier, Participant};
 use crate::codegen::{record_offsets, record_words};
-use crate::meeting::{Meeting, Seat};
 use crate::native::{BoundPass, Code, RawValue};
 use crate::run::arguments::raw_on_host;
 use crate::run::array::Column;
@@ -27,8 +27,8 @@ use crate::run::sliced::Stored;
 use crate::slices::Slices;
 use crate::trace::Recorder;
 
-/// What all threads of a crew share.
-struct Crew<'a> {
+/// What all threads of a region share.
+struct ParallelRegion<'a> {
     plan: &'a Plan,
     code: &'a Code,
     recorder: &'a Recorder,
@@ -51,10 +51,10 @@ struct Stage<'a> {
     totals: Vec<(Var, usize)>,
 }
 
-/// One thread of a crew.
-struct Hand<'a> {
-    crew: &'a Crew<'a>,
-    seat: Seat<'a>,
+/// One thread of a region.
+struct RegionThread<'a> {
+    region: &'a ParallelRegion<'a>,
+    participant: Participant<'a>,
     operands: Vec<RawValue>,
     /// Its own, another thread's, and their combination.
     records: [Vec<u64>; 3],
@@ -67,44 +67,48 @@ struct Hand<'a> {
 type Halt = Option<Fault>;
 
 impl Executor<'_> {
-    pub(super) fn run_on_crew(
+    pub(super) fn run_in_region(
         &mut self,
-        course: &Course,
+        prepared: &PreparedLoop,
         handover: &Handover<Column>,
         threads: usize,
     ) -> Result<Ending, Stop> {
         let threads = threads.min(self.pool.side_by_side());
-        let stages: Vec<Stage> =
-            course.precedents.iter().map(|precedent| Stage::new(course, precedent, threads)).collect();
-        let columns: Vec<RawValue> = course.columns.iter().map(raw_on_host).collect();
-        let mut claims = Claims::new(&course.rotation, &columns, threads);
+        let stages: Vec<Stage> = prepared
+            .recorded_launches
+            .iter()
+            .map(|recorded| Stage::new(prepared, recorded, threads))
+            .collect();
+        let columns: Vec<RawValue> = prepared.columns.iter().map(raw_on_host).collect();
+        let mut claims = Claims::new(&prepared.rotation, &columns, threads);
         for (position, stage) in stages.iter().enumerate() {
             if let Some(slices) = stage.slices {
-                claims.add_readers(&course.rotation, (position, stage.step), &slices.layout, &stage.cuts);
+                claims.add_readers(&prepared.rotation, (position, stage.step), &slices.layout, &stage.cuts);
             }
         }
-        let crew = Crew {
-            plan: course.plan,
+        let region = ParallelRegion {
+            plan: prepared.plan,
             code: &self.code,
             recorder: self.recorder,
-            rotation: &course.rotation,
+            rotation: &prepared.rotation,
             stages,
             columns,
             claims,
-            most: course.most,
+            most: prepared.most,
         };
-        let words = crew.stages.iter().map(|stage| stage.record_words).max().unwrap_or(0);
-        let scalars = Scalars::new(handover.repeat, handover.queued, &course.scalars, handover.trip.counter);
-        let meeting = Meeting::new(threads, words, self.pool.spin());
+        let words = region.stages.iter().map(|stage| stage.record_words).max().unwrap_or(0);
+        let scalars =
+            Scalars::new(handover.repeat, handover.queued, &prepared.scalars, handover.trip.counter);
+        let barrier = Barrier::new(threads, words, self.pool.spin());
         let ends = self.pool.map(threads, threads, |thread| {
-            Hand::new(&crew, meeting.seat(thread), words).follow(scalars.clone())
+            RegionThread::new(&region, barrier.participant(thread), words).follow(scalars.clone())
         });
         if let Some(fault) = ends.iter().find_map(|end| end.as_ref().err()?.clone()) {
             return Err(fault.into());
         }
         let (ending, seconds) =
-            ends.into_iter().flatten().next().expect("bug in spp: a crew stopped for no fault");
-        for (stage, seconds) in crew.stages.iter().zip(seconds) {
+            ends.into_iter().flatten().next().expect("bug in spp: a region stopped for no fault");
+        for (stage, seconds) in region.stages.iter().zip(seconds) {
             self.ledger.add(stage.entry(), Tally { seconds, ..Tally::default() });
         }
         Ok(ending)
@@ -113,21 +117,22 @@ impl Executor<'_> {
 
 impl<'a> Stage<'a> {
     /// A pass too small to balance for its own sake takes the cuts of sliced rows, whose results are in the caches.
-    fn new(course: &'a Course, precedent: &'a Precedent, threads: usize) -> Stage<'a> {
-        let (step, points) = (&course.plan.steps[precedent.share.step.0], &precedent.share.points);
+    fn new(prepared: &'a PreparedLoop, recorded: &'a RecordedLaunch, threads: usize) -> Stage<'a> {
+        let (step, points) = (&prepared.plan.steps[recorded.share.step.0], &recorded.share.points);
         let (pass, _) = step.pass().expect("bug in spp: a queued step is no pass");
-        let sliced = |other: &'a Precedent| other.slices.as_ref().and_then(Stored::on_host);
-        let follows = |other: &&Precedent| {
-            precedent.threads < threads && precedent.cut.width == 1 && other.share.points == *points
+        let sliced = |other: &'a RecordedLaunch| other.slices.as_ref().and_then(Stored::on_host);
+        let follows = |other: &&RecordedLaunch| {
+            recorded.threads < threads && recorded.cut.width == 1 && other.share.points == *points
         };
-        let model = sliced(precedent).or_else(|| course.precedents.iter().filter(follows).find_map(sliced));
+        let model =
+            sliced(recorded).or_else(|| prepared.recorded_launches.iter().filter(follows).find_map(sliced));
         let sinks = pass.sinks_with(&step.stmt.results).zip(record_offsets(pass));
         let reduced = sinks.filter(|((sink, _), _)| sink.kind.operator().is_some());
         Stage {
             step,
-            cuts: cuts(points, precedent.cut.width.max(1), threads, model),
-            slices: sliced(precedent),
-            bytes: precedent.bytes,
+            cuts: cuts(points, recorded.cut.width.max(1), threads, model),
+            slices: sliced(recorded),
+            bytes: recorded.bytes,
             record_words: record_words(pass),
             totals: reduced.flat_map(|((_, results), word)| results.iter().copied().zip(word..)).collect(),
         }
@@ -138,49 +143,49 @@ impl<'a> Stage<'a> {
     }
 }
 
-impl<'a> Hand<'a> {
-    fn new(crew: &'a Crew<'a>, seat: Seat<'a>, words: usize) -> Hand<'a> {
-        Hand {
-            crew,
-            seat,
+impl<'a> RegionThread<'a> {
+    fn new(region: &'a ParallelRegion<'a>, participant: Participant<'a>, words: usize) -> RegionThread<'a> {
+        RegionThread {
+            region,
+            participant,
             operands: Vec::new(),
             records: [(); 3].map(|()| vec![0; words]),
-            seconds: vec![0.0; crew.stages.len()],
+            seconds: vec![0.0; region.stages.len()],
             clock: Instant::now(),
         }
     }
 
     fn follow(mut self, mut scalars: Scalars) -> Result<(Ending, Vec<f64>), Halt> {
-        while scalars.ending.again && scalars.ending.trips < self.crew.most {
-            let turn = self.crew.rotation.turn(scalars.ending.trips);
+        while scalars.ending.again && scalars.ending.trips < self.region.most {
+            let turn = self.region.rotation.turn(scalars.ending.trips);
             scalars.trip(|position, values| self.pass(position, &turn.passes[position], values))?;
         }
         Ok((scalars.ending, self.seconds))
     }
 
     fn pass(&mut self, position: usize, columns: &Columns, values: &mut Values) -> Result<(), Halt> {
-        let (crew, stage) = (self.crew, &self.crew.stages[position]);
+        let (region, stage) = (self.region, &self.region.stages[position]);
         if stage.cuts.is_empty() {
             return Ok(());
         }
-        if let Some(points) = stage.cuts.get(self.seat.number()) {
-            crew.claims.make(self.seat.number(), &columns.written, points);
+        if let Some(points) = stage.cuts.get(self.participant.number()) {
+            region.claims.make(self.participant.number(), &columns.written, points);
         }
-        operands(stage.step, columns, values, &crew.columns, &mut self.operands);
+        operands(stage.step, columns, values, &region.columns, &mut self.operands);
         let (args, outputs) = self.operands.split_at(stage.step.captures.len());
         #[allow(unsafe_code)]
-        // SAFETY: the rotation gives the step's captures and outputs, whose memory the course keeps in place. The
+        // SAFETY: the rotation gives the step's captures and outputs, whose memory the prepared loop keeps in place. The
         // threads have different points, and all of them finished the pass before this one when they last met.
-        let bound = unsafe { crew.code.pass(stage.step.id, args, outputs) };
-        let total = stage.run(&bound, &mut self.seat, &mut self.records, crew.recorder)?;
+        let bound = unsafe { region.code.pass(stage.step.id, args, outputs) };
+        let total = stage.run(&bound, &mut self.participant, &mut self.records, region.recorder)?;
         for &(var, word) in &stage.totals {
-            values.insert(var, Scalar::from_bits(crew.plan.program.vars.ty(var).scalar(), total[word]));
+            values.insert(var, Scalar::from_bits(region.plan.program.vars.ty(var).scalar(), total[word]));
         }
-        if self.seat.number() == 0 {
+        if self.participant.number() == 0 {
             let before = std::mem::replace(&mut self.clock, Instant::now());
             let seconds = (self.clock - before).as_secs_f64();
             self.seconds[position] += seconds;
-            crew.recorder.call(stage.entry(), stage.bytes, seconds);
+            region.recorder.call(stage.entry(), stage.bytes, seconds);
         }
         Ok(())
     }
@@ -191,21 +196,21 @@ impl Stage<'_> {
     fn run<'r>(
         &self,
         bound: &BoundPass,
-        seat: &mut Seat,
+        participant: &mut Participant,
         records: &'r mut [Vec<u64>; 3],
         recorder: &Recorder,
     ) -> Result<&'r [u64], Halt> {
         let [own, other, total] = records.each_mut().map(|record| &mut record[..self.record_words]);
-        if let Some(points) = self.cuts.get(seat.number()) {
+        if let Some(points) = self.cuts.get(participant.number()) {
             let _span =
                 (self.cuts.len() > 1).then(|| recorder.span(self.step.id, "batch").item(points.start));
             bound.run(points.clone(), self.slices.map(|slices| (slices.raw(), &[][..])), own)?;
         }
-        seat.meet(if self.totals.is_empty() { &[] } else { own }).ok_or(None)?;
+        participant.arrive(if self.totals.is_empty() { &[] } else { own }).ok_or(None)?;
         if !self.totals.is_empty() {
-            seat.words_of(0, total);
+            participant.words_of(0, total);
             for thread in 1..self.cuts.len() {
-                seat.words_of(thread, other);
+                participant.words_of(thread, other);
                 bound.combine(total, other)?;
             }
         }

@@ -11,7 +11,7 @@ use crate::ranks::Transport;
 use crate::topology::{self, Cpu, equal_runs};
 
 /// The cores that this rank may use, and its place among the ranks that may use the very same ones.
-pub(super) struct Seats {
+pub(super) struct CpuBinding {
     cores: usize,
     sharers: usize,
     place: usize,
@@ -24,8 +24,8 @@ pub(super) struct Seats {
     nodes: Vec<usize>,
 }
 
-impl Seats {
-    pub fn find(transport: &dyn Transport) -> Seats {
+impl CpuBinding {
+    pub fn find(transport: &dyn Transport) -> CpuBinding {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let cpus = topology::cpus();
         let mask: Vec<usize> = cpus.iter().map(|cpu| cpu.id).collect();
@@ -38,7 +38,7 @@ impl Seats {
             all.chunks(2).map(|rank| rank[1] as usize / sharing(&all, rank[0])).min().unwrap_or(1);
         let place = sharing(&all[..2 * transport.rank()], identity);
         let nodes = (0..transport.size()).map(|rank| transport.node(rank)).collect();
-        Seats {
+        CpuBinding {
             cores,
             sharers: sharing(&all, identity),
             place,
@@ -87,7 +87,8 @@ mod tests {
         let team = Team::new(&"cpu:2".parse().unwrap(), 2);
         let pin = |cpus: usize| {
             let cpus = (0..cpus).map(|id| Cpu { id, socket: 0, core: id }).collect();
-            Seats { cores: 2, sharers: 1, place: 0, least_own: 2, cpus, local: 0, nodes: vec![0] }.pin(&team)
+            CpuBinding { cores: 2, sharers: 1, place: 0, least_own: 2, cpus, local: 0, nodes: vec![0] }
+                .pin(&team)
         };
         assert_eq!([2, 64].map(pin), [Some(0), None]);
     }

@@ -8,9 +8,9 @@ use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use spp_placement::walk::Value;
 
-use super::census::Guess;
 use super::compiled::is_counted;
 use super::interpreter::Interpreter;
+use super::op_counts::Guess;
 use super::passes::WHOLE;
 use super::summary::Sampled;
 use crate::operations::Class;
@@ -25,7 +25,7 @@ const SMALL_BOUND: i64 = 5_000;
 const ASSUMED: i64 = 100;
 const FARTHEST: i64 = 1 << 44;
 
-pub struct Course<'p> {
+pub struct TripEstimate<'p> {
     /// The trips that were interpreted, and the parameters after them.
     followed: i64,
     params: Vec<Sampled<'p>>,
@@ -33,7 +33,7 @@ pub struct Course<'p> {
     /// The loop ends after this many trips at the latest.
     bound: Option<i64>,
     /// Whether data that is unknown may end it sooner.
-    doubted: bool,
+    uncertain: bool,
 }
 
 /// Where a number of trips comes from.
@@ -46,11 +46,11 @@ pub enum Basis {
     Assumed,
 }
 
-impl Course<'_> {
+impl TripEstimate<'_> {
     pub fn trips(&self, measured: Option<i64>, expected: Option<i64>) -> (i64, Basis) {
         let within = |trips: i64| trips.clamp(0, self.bound.unwrap_or(FARTHEST));
         match (self.bound, measured, expected) {
-            (Some(bound), ..) if !self.doubted => (bound, Basis::Counted),
+            (Some(bound), ..) if !self.uncertain => (bound, Basis::Counted),
             (_, Some(trips), _) => (within(trips), Basis::Measured),
             (_, _, Some(trips)) => (within(trips), Basis::Expected),
             (Some(bound), ..) if bound <= SMALL_BOUND => (bound, Basis::Bound),
@@ -69,7 +69,7 @@ impl Course<'_> {
     }
 }
 
-impl<'p> Course<'p> {
+impl<'p> TripEstimate<'p> {
     fn params_at(&self, counter: i64) -> Vec<Sampled<'p>> {
         let at = |(k, value): (usize, &Sampled<'p>)| match value {
             Value::Scalar(_) => self.extrapolated(k, counter).into(),
@@ -90,51 +90,56 @@ impl<'p> Interpreter<'p> {
     fn all_trips(&mut self, repeat: &'p Loop, site: Site) -> (usize, Vec<Sampled<'p>>) {
         let int = |atom: Option<Atom>| self.scalar(atom?).map(Scalar::to_int);
         let (limit, expected) = (int(repeat.limit), int(repeat.expect));
-        let course = self.follow(repeat, self.scalar(repeat.enter).map(Scalar::is_true), limit);
-        let (trips, basis) = course.trips(None, expected);
+        let estimate = self.follow(repeat, self.scalar(repeat.enter).map(Scalar::is_true), limit);
+        let (trips, basis) = estimate.trips(None, expected);
         self.guesses.extend(matches!(basis, Basis::Bound | Basis::Assumed).then_some((site, Guess::Trips)));
-        self.sampled((trips - course.followed).max(0) as usize, |this, later| {
-            let counter = course.followed + later as i64;
-            this.trip(repeat, counter, course.params_at(counter));
+        self.sampled((trips - estimate.followed).max(0) as usize, |this, later| {
+            let counter = estimate.followed + later as i64;
+            this.trip(repeat, counter, estimate.params_at(counter));
         });
-        (trips as usize, if trips == course.followed { course.params } else { course.params_at(trips) })
+        (trips as usize, if trips == estimate.followed { estimate.params } else { estimate.params_at(trips) })
     }
 
-    pub fn follow(&mut self, repeat: &'p Loop, mut again: Option<bool>, limit: Option<i64>) -> Course<'p> {
+    pub fn follow(
+        &mut self,
+        repeat: &'p Loop,
+        mut again: Option<bool>,
+        limit: Option<i64>,
+    ) -> TripEstimate<'p> {
         let params = self.all(&repeat.inits);
         let mut strides = vec![None; params.len()];
-        let (bound, doubted) = (limit.map(|limit| limit.max(0)), repeat.limit.is_some() && limit.is_none());
-        let mut course = Course { followed: 0, params, strides: strides.clone(), bound, doubted };
+        let (bound, uncertain) = (limit.map(|limit| limit.max(0)), repeat.limit.is_some() && limit.is_none());
+        let mut estimate = TripEstimate { followed: 0, params, strides: strides.clone(), bound, uncertain };
         let is_long = is_counted(repeat) && limit.is_none_or(|limit| limit > WHOLE as i64);
-        while again != Some(false) && course.bound != Some(course.followed) {
-            course.doubted |= again.is_none();
-            let enough = if course.doubted || is_long { TRIAL } else { FOLLOWED };
-            if course.followed >= enough || self.fuel <= 0 && course.followed >= TRIAL {
+        while again != Some(false) && estimate.bound != Some(estimate.followed) {
+            estimate.uncertain |= again.is_none();
+            let enough = if estimate.uncertain || is_long { TRIAL } else { FOLLOWED };
+            if estimate.followed >= enough || self.fuel <= 0 && estimate.followed >= TRIAL {
                 if !is_counted(repeat) {
-                    course.bound = self.weighted(0.0, |this| this.last_trip(repeat, &course));
+                    estimate.bound = self.weighted(0.0, |this| this.last_trip(repeat, &estimate));
                 }
-                return course;
+                return estimate;
             }
-            let (goes_on, params) = self.trip(repeat, course.followed, course.params.clone());
-            for (k, (before, after)) in course.params.iter().zip(&params).enumerate() {
+            let (goes_on, params) = self.trip(repeat, estimate.followed, estimate.params.clone());
+            for (k, (before, after)) in estimate.params.iter().zip(&params).enumerate() {
                 let stride = before.scalar().zip(after.scalar()).map(|(a, b)| b.to_f64() - a.to_f64());
                 let previous = mem::replace(&mut strides[k], stride);
-                course.strides[k] =
+                estimate.strides[k] =
                     stride.filter(|&a| previous.is_some_and(|b: f64| (a - b).abs() <= 1e-9 * a.abs()));
             }
-            (again, course.params) = (goes_on, params);
-            course.followed += 1;
+            (again, estimate.params) = (goes_on, params);
+            estimate.followed += 1;
         }
-        Course { bound: Some(course.followed), ..course }
+        TripEstimate { bound: Some(estimate.followed), ..estimate }
     }
 
     /// The trips after which the extrapolated parameters, or the limit, end the loop.
-    fn last_trip(&mut self, repeat: &'p Loop, course: &Course<'p>) -> Option<i64> {
+    fn last_trip(&mut self, repeat: &'p Loop, estimate: &TripEstimate<'p>) -> Option<i64> {
         let mut ends =
-            |trips: i64| self.trip(repeat, trips - 1, course.params_at(trips - 1)).0 == Some(false);
-        let (mut low, mut high) = (course.followed, course.bound.unwrap_or(FARTHEST));
+            |trips: i64| self.trip(repeat, trips - 1, estimate.params_at(trips - 1)).0 == Some(false);
+        let (mut low, mut high) = (estimate.followed, estimate.bound.unwrap_or(FARTHEST));
         if !ends(high) {
-            return course.bound;
+            return estimate.bound;
         }
         while high - low > 1 {
             // Most loops are short, so the search starts from below.

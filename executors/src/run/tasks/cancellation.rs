@@ -1,6 +1,6 @@
 //! Ends all workers when one fails, with one message.
 //!
-//! The first failure on a node rings an alarm that its threads and ranks share. They take no further task, item or
+//! The first failure on a node requests a cancellation, which its threads and ranks share. They take no further task, item or
 //! step, and meet at the end of the form to agree on the fault. Compiled code cannot be interrupted, so if some of it
 //! is still running after a grace period, a watchdog reports the fault and ends the process.
 
@@ -21,8 +21,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Reports an error and ends the process, with any other ranks.
 pub type GiveUp = Arc<dyn Fn(Error) + Send + Sync>;
 
-pub struct Alarm<'a> {
-    rung: &'a AtomicU64,
+pub struct Cancellation<'a> {
+    requested: &'a AtomicU64,
     /// If this process rang it.
     fault: Mutex<Option<Fault>>,
     give_up: Option<GiveUp>,
@@ -30,20 +30,20 @@ pub struct Alarm<'a> {
     watchdog: Mutex<Option<(Sender<()>, JoinHandle<()>)>>,
 }
 
-impl<'a> Alarm<'a> {
+impl<'a> Cancellation<'a> {
     /// Every rank makes one, before they next meet.
-    pub fn new(rung: &'a AtomicU64, give_up: Option<GiveUp>) -> Alarm<'a> {
-        rung.store(0, Ordering::SeqCst);
-        Alarm { rung, fault: Mutex::default(), give_up, watchdog: Mutex::default() }
+    pub fn new(requested: &'a AtomicU64, give_up: Option<GiveUp>) -> Cancellation<'a> {
+        requested.store(0, Ordering::SeqCst);
+        Cancellation { requested, fault: Mutex::default(), give_up, watchdog: Mutex::default() }
     }
 
-    pub fn is_rung(&self) -> bool {
-        self.rung.load(Ordering::Relaxed) != 0
+    pub fn is_requested(&self) -> bool {
+        self.requested.load(Ordering::Relaxed) != 0
     }
 
-    /// Only the first fault is kept, so that of a worker that the alarm stopped never is.
-    pub fn ring(&self, fault: Option<&Fault>) {
-        let is_first = self.rung.swap(1, Ordering::SeqCst) == 0;
+    /// Only the first fault is kept, so that of a worker that the cancellation stopped never is.
+    pub fn request(&self, fault: Option<&Fault>) {
+        let is_first = self.requested.swap(1, Ordering::SeqCst) == 0;
         let Some(fault) = fault.filter(|_| is_first).cloned() else { return };
         *lock(&self.fault) = Some(fault.clone());
         let Some(give_up) = self.give_up.clone() else { return };
@@ -57,7 +57,7 @@ impl<'a> Alarm<'a> {
     }
 }
 
-impl Drop for Alarm<'_> {
+impl Drop for Cancellation<'_> {
     /// If the watchdog has begun to report, this never returns, and so nobody reports again.
     fn drop(&mut self) {
         if let Some((call_off, thread)) = lock(&self.watchdog).take() {
@@ -73,16 +73,20 @@ impl Executor<'_> {
         self.fault(FaultKind::Kernel("another task has failed".into()), &[])
     }
 
-    /// Several ranks could stop only if all saw the alarm at the same step, so they go on.
-    pub(in crate::run) fn heed_alarm(&self) -> Result<(), Stop> {
-        if self.team.ranks == 1 && self.alarm.is_rung() { Err(self.interruption().into()) } else { Ok(()) }
+    /// Several ranks could stop only if all saw the cancellation at the same step, so they go on.
+    pub(in crate::run) fn stop_if_cancelled(&self) -> Result<(), Stop> {
+        if self.team.ranks == 1 && self.cancellation.is_requested() {
+            Err(self.interruption().into())
+        } else {
+            Ok(())
+        }
     }
 
-    /// Rings the alarm if `outcome` is a failure.
+    /// Cancels if `outcome` is a failure.
     pub(super) fn announce<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
         outcome.inspect_err(|stop| match stop {
-            Stop::Together(Error::Fault(fault)) => self.alarm.ring(Some(fault)),
-            _ => self.alarm.ring(None),
+            Stop::Together(Error::Fault(fault)) => self.cancellation.request(Some(fault)),
+            _ => self.cancellation.request(None),
         })
     }
 
@@ -91,7 +95,7 @@ impl Executor<'_> {
         if matches!(own, Err(Stop::Alone(_))) {
             return own;
         }
-        let known = own.as_ref().err().and_then(|_| lock(&self.alarm.fault).clone());
+        let known = own.as_ref().err().and_then(|_| lock(&self.cancellation.fault).clone());
         let all = self.gather(&[own.is_err().into(), known.is_some().into()]);
         match all.chunks(2).position(|rank| rank[1] != 0) {
             Some(rank) => Err(self.fault_of(rank, known).into()),
