@@ -17,7 +17,7 @@ pub mod trace;
 
 pub use cached::{device_list_path, evict, uncompiled};
 pub use codegen::{c_text, opencl_text};
-pub use native::{Externs, physical_memory, prefer_huge_pages};
+pub use native::{Externs, prefer_huge_pages};
 pub use opencl::{DeviceInfo, adopt_oclgrind, devices, under_oclgrind, unusable_drivers};
 pub use ranks::{World, availability as mpi_availability, killing_signal, launcher, named_hosts};
 pub use run::{Error, GiveUp, Job, Outcome, compile, run};

@@ -8,6 +8,7 @@ pub mod choices;
 mod coder;
 pub mod forwarding;
 pub mod fusion;
+pub mod host;
 pub mod interior;
 pub mod ledger;
 pub mod lifetimes;

@@ -1,13 +1,12 @@
 //! `spp devices`: the units that a placement can name here, how to get those that are missing, and the tree along
 //! which teams are cut.
 
-use std::thread;
-
 use spp_executors::DeviceInfo;
 use spp_executors::topology::{self, Cpu};
+use spp_placement::host::Host;
 
 pub fn listing() -> String {
-    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let threads = Host::this().cores;
     let mut rows = vec![("cpu".to_owned(), format!("{threads} threads"))];
     let devices = spp_executors::devices();
     let tree = tree(&topology::cpus(), devices.as_deref().unwrap_or_default().len());

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use crate::{Error, Plan, Runner, cache};
 use spp_executors::mpi_availability;
-use spp_perfmodel::profile::{Host, Origin, today};
+use spp_perfmodel::profile::{Origin, today};
 use spp_perfmodel::{Profile, Uncompiled};
+use spp_placement::host::Host;
 
 use super::known_devices::DEVICES;
 use super::{calibration, terminal};
@@ -25,7 +26,7 @@ pub fn find(runner: &Runner, machine: Option<&Path>) -> Result<Option<Profile>, 
         |profile: &&mut Profile| profile.origin == Origin::Measured && profile.fingerprint == fingerprint();
     if let Some(profile) = found.as_mut().filter(is_own) {
         // A container or a batch job may have less than the machine, and the next one another amount.
-        profile.cpu.memory_gb = profile.cpu.memory_gb.min(spp_executors::physical_memory() as f64 / 1e9);
+        profile.cpu.memory_gb = profile.cpu.memory_gb.min(Host::this().usable_bytes() as f64 / 1e9);
         DEVICES.flaws.iter().for_each(|flaw| note(flaw));
     }
     Ok(found)
@@ -115,8 +116,11 @@ pub fn uncompiled(runner: &Runner, plan: &Plan, profile: &Profile) -> Uncompiled
 }
 
 pub fn host() -> Host {
-    let (nodes, limit_kib) = (spp_executors::named_hosts(), Some(spp_executors::physical_memory() >> 10));
-    Host { nodes, limit_kib, devices: DEVICES.descriptions.clone(), ..Host::detect() }
+    Host {
+        nodes: spp_executors::named_hosts(),
+        devices: DEVICES.descriptions.clone(),
+        ..Host::this().clone()
+    }
 }
 
 pub fn fingerprint() -> String {

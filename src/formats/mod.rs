@@ -21,6 +21,7 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use scl_lang::data::Data;
 use scl_lang::types::Type;
+use spp_placement::host::Host;
 use spp_reports::heat_map;
 
 use contents::{Contents, Dense, Form};
@@ -166,13 +167,13 @@ fn extent(declared: u64) -> Result<usize, String> {
 /// How many threads read a file.
 fn threads() -> usize {
     const MOST: usize = 16;
-    std::thread::available_parallelism().map_or(1, usize::from).min(MOST)
+    Host::this().cores.min(MOST)
 }
 
 /// `count` zeros, where `count` is a file's claim that the memory may not meet.
 fn zeros<T: Clone + Default>(count: usize) -> Result<Vec<T>, Flaw> {
     // `vec!` aborts when it fails, but only it gets zeroed pages without touching them.
-    let fits = count as u128 * size_of::<T>() as u128 <= spp_executors::physical_memory().into();
+    let fits = count as u128 * size_of::<T>() as u128 <= Host::this().usable_bytes().into();
     if !fits || Vec::<T>::new().try_reserve_exact(count).is_err() {
         return Err(Flaw::new(format!("there is not enough memory for {count} numbers")));
     }

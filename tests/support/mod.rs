@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
 use std::{env, fs, thread};
 
+use rayon::prelude::*;
 use serde_json::Value;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -59,16 +59,14 @@ pub fn chosen(result: &Value) -> Option<&Value> {
 
 /// `work` of each item, in no order, on one thread more than there are cores, since ranks start with a wait.
 #[allow(dead_code, reason = "only the tests of many programs use it")]
-pub fn side_by_side<I: IntoIterator<IntoIter: Send>, T: Send>(
+pub fn side_by_side<I: IntoIterator<IntoIter: Send, Item: Send>, T: Send>(
     items: I,
-    work: impl Fn(I::Item) -> T + Sync,
+    work: impl Fn(I::Item) -> T + Send + Sync,
 ) -> Vec<T> {
-    let (items, cores) = (Mutex::new(items.into_iter()), thread::available_parallelism().unwrap().get());
-    let worker = || std::iter::from_fn(|| items.lock().unwrap().next()).map(&work).collect::<Vec<_>>();
-    thread::scope(|scope| {
-        let workers: Vec<_> = (0..=cores).map(|_| scope.spawn(worker)).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
-    })
+    let threads = thread::available_parallelism().unwrap().get() + 1;
+    let (pool, items) =
+        (rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap(), items.into_iter());
+    pool.install(|| items.par_bridge().map(work).collect())
 }
 
 /// Those that `SPP_RANDOM_SEEDS` names, or else `default`.

@@ -4,11 +4,11 @@
 //! mappings are kept for reuse as long as that does not raise the peak, so a steady loop takes no page faults.
 
 use std::ffi::c_void;
-use std::fs;
 use std::ops::Range;
-use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::sync::{LazyLock, Mutex};
+
+use spp_placement::host::Host;
 
 use crate::pool::lock;
 
@@ -163,7 +163,7 @@ impl Block {
     }
 
     fn poison(&self, bytes: Range<usize>) {
-        if *POISONS && bytes.end as u64 <= physical_memory() {
+        if *POISONS && bytes.end as u64 <= Host::this().usable_bytes() {
             // SAFETY: the callers have just made these bytes part of the block.
             unsafe { self.0.add(bytes.start).write_bytes(POISON, bytes.len()) };
         }
@@ -197,32 +197,6 @@ pub fn prefer_huge_pages<T>(items: &mut Vec<T>) {
         // SAFETY: the pages lie within the vector's allocation, and this advice changes no contents.
         unsafe { libc::madvise(data.add(start).cast(), length, libc::MADV_HUGEPAGE) };
     }
-}
-
-/// The bytes of memory that this process can have: the machine's, or the limit of its container, batch job or shell.
-pub fn physical_memory() -> u64 {
-    static BYTES: LazyLock<u64> = LazyLock::new(|| {
-        // SAFETY: `sysconf` has no preconditions.
-        let machine = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64 * page_size() as u64;
-        let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let limits = [group_limit(Path::new("/sys/fs/cgroup"), &groups), scl_lang::stack::address_limit()];
-        limits.into_iter().flatten().fold(machine, u64::min)
-    });
-    *BYTES
-}
-
-/// The least limit of the control groups, of either version, that `groups` lists, and of those above them.
-fn group_limit(root: &Path, groups: &str) -> Option<u64> {
-    let limits = groups.lines().filter_map(|line| {
-        let (folder, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => (root.to_owned(), "memory.max", group),
-            [_, "memory", group] => (root.join("memory"), "memory.limit_in_bytes", group),
-            _ => return None,
-        };
-        let read = |group: &Path| fs::read_to_string(folder.join(group).join(file)).ok()?.trim().parse().ok();
-        Path::new(group.trim_start_matches('/')).ancestors().filter_map(read).min()
-    });
-    limits.min()
 }
 
 /// `offset + capacity` bytes of whole pages from `start`.
@@ -330,15 +304,6 @@ mod tests {
             assert!(capacity >= bytes && references == 1);
             assert!(bytes < ALIGNED || block.data().align_offset(CACHE_LINE) == 0);
         }
-    }
-
-    #[test]
-    fn the_limit_of_a_batch_job_binds_its_steps() {
-        let root = tempfile::tempdir().unwrap();
-        fs::create_dir_all(root.path().join("job/step")).unwrap();
-        fs::write(root.path().join("job/memory.max"), "4096\n").unwrap();
-        fs::write(root.path().join("job/step/memory.max"), "max\n").unwrap();
-        assert_eq!(["0::/job/step", "0::/"].map(|line| group_limit(root.path(), line)), [Some(4096), None]);
     }
 
     #[test]

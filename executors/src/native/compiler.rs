@@ -304,12 +304,8 @@ fn with_absolute_folders<'w>(mut words: impl Iterator<Item = &'w str>) -> Vec<Os
 
 /// The executable file that a shell would run for `name`.
 fn locate(name: &str) -> Option<(PathBuf, fs::Metadata)> {
-    let search = if name.contains('/') { ".".into() } else { env::var_os("PATH")? };
-    env::split_paths(&search).find_map(|folder| {
-        let path = path::absolute(folder.join(name)).ok()?;
-        let file = fs::metadata(&path).ok()?;
-        (file.is_file() && file.mode() & 0o111 != 0).then_some((path, file))
-    })
+    let path = which::which(name).ok()?;
+    fs::metadata(&path).ok().map(|file| (path, file))
 }
 
 /// Appends the checksum, which the loader ignores.

@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicI64, AtomicU8};
 use scl_lang::data::Column;
 use scl_lang::scalar::Scalar;
 use scl_lang::types::ScalarType;
+use spp_placement::host::Host;
 
-use super::blocks::{Block, CACHE_LINE, physical_memory};
+use super::blocks::{Block, CACHE_LINE};
 
 /// A column at its full length in virtual memory. Only the pages that are touched take physical memory, so a rank
 /// can use global indices and pay for its own part alone.
@@ -202,7 +203,7 @@ impl Memory {
 
     /// As [`Memory::new`], for a column that will be written in full and so must fit in physical memory.
     pub(super) fn dense(ty: ScalarType, len: usize) -> Option<Memory> {
-        (len as u64 <= physical_memory() / ty.bytes() as u64).then(|| Memory::new(ty, len))?
+        (len as u64 <= Host::this().usable_bytes() / ty.bytes() as u64).then(|| Memory::new(ty, len))?
     }
 
     /// A writable copy of the first `len` elements.
@@ -345,7 +346,7 @@ mod tests {
             assert!(memory.resize(len).is_none());
         }
         assert_eq!((memory.len(), memory.get(7)), (100_000, Scalar::Int(1)));
-        assert!(Memory::dense(ScalarType::Bool, physical_memory() as usize + 1).is_none());
+        assert!(Memory::dense(ScalarType::Bool, Host::this().usable_bytes() as usize + 1).is_none());
     }
 
     #[test]

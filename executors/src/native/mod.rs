@@ -19,7 +19,7 @@ mod rearrange;
 mod runtime;
 mod sort;
 
-pub use blocks::{physical_memory, prefer_huge_pages};
+pub use blocks::prefer_huge_pages;
 pub use code::{Argument, BoundPass, Code, Outcome};
 pub use error::Error;
 pub use externs::Externs;

@@ -13,8 +13,9 @@ use scl_lang::kernel::Interpreter;
 use scl_lang::reference::format_print;
 use scl_lang::scalar::Scalar;
 use spp_placement::Plan;
+use spp_placement::host::Host;
 
-use super::blocks::{Block, physical_memory};
+use super::blocks::Block;
 use super::externs::Value;
 use super::{Externs, Memory, Peers, RawValue, Sorters, group, peers};
 use crate::pool::lock;
@@ -197,5 +198,5 @@ unsafe extern "C" fn free(data: *mut c_void) {
 
 /// Generated code fills what it allocates, so a block beyond physical memory would only get the process killed.
 fn affordable(bytes: i64) -> Option<usize> {
-    usize::try_from(bytes).ok().filter(|&bytes| bytes as u64 <= physical_memory())
+    usize::try_from(bytes).ok().filter(|&bytes| bytes as u64 <= Host::this().usable_bytes())
 }

@@ -96,11 +96,9 @@ fn mpirun() -> Result<Command, Error> {
 
 /// Debian installs both launchers side by side, and gives the plain name to one of them.
 fn installed() -> Option<PathBuf> {
-    let names = [if is_open_mpi() { "mpirun.openmpi" } else { "mpirun.mpich" }, "mpirun"];
-    let folders = env::var_os("PATH")?;
-    env::split_paths(&folders)
-        .flat_map(|folder| names.map(|name| folder.join(name)))
-        .find(|path| path.is_file())
+    let own = if is_open_mpi() { "mpirun.openmpi" } else { "mpirun.mpich" };
+    let Ok(plain) = which::which("mpirun") else { return which::which(own).ok() };
+    Some(which::which(plain.with_file_name(own)).unwrap_or(plain))
 }
 
 /// MPI tells its maker before it is started.

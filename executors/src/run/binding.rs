@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use spp_placement::Placement;
+use spp_placement::host::Host;
 use spp_placement::team::Team;
 
 use crate::opencl;
@@ -26,7 +27,7 @@ pub(super) struct CpuBinding {
 
 impl CpuBinding {
     pub fn find(transport: &dyn Transport) -> CpuBinding {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = Host::this().cores;
         let cpus = topology::cpus();
         let mask: Vec<usize> = cpus.iter().map(|cpu| cpu.id).collect();
         let node = std::fs::read("/proc/sys/kernel/hostname").unwrap_or_default();

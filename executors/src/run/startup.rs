@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustc_hash::FxHashSet;
 use spp_placement::Plan;
+use spp_placement::host::Host;
 use spp_placement::plan::{Step, StepId};
 use spp_placement::team::{Team, Unit};
 
@@ -15,7 +16,7 @@ use super::executor::{Common, Executor};
 use super::tasks::Cancellation;
 use super::{Error, Job, exchange};
 use crate::cached;
-use crate::native::{self, Code};
+use crate::native::Code;
 use crate::opencl::{Abilities, Device};
 use crate::ranks::Transport;
 
@@ -50,7 +51,7 @@ impl<'a> Executor<'a> {
         let notes = code.externs().notes.iter().filter(|_| transport.rank() == 0);
         notes.for_each(|note| (job.print)(&format!("Note: {note}")));
         let mut memories = vec![0; team.ranks];
-        transport.all_gather(&[native::physical_memory()], &mut memories);
+        transport.all_gather(&[Host::this().usable_bytes()], &mut memories);
         let memory = memories.into_iter().min().unwrap_or(u64::MAX);
         let (plan, print, recorder) = (job.plan.clone(), job.print, job.recorder);
         let common =

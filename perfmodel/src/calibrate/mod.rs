@@ -10,10 +10,11 @@ mod probes;
 mod survey;
 
 use serde::{Deserialize, Serialize};
+use spp_placement::host::Host;
 use spp_placement::ledger::{Entry, Tally};
 
 use crate::Phases;
-use crate::profile::{Host, Profile};
+use crate::profile::Profile;
 pub use drift::Drift;
 pub use fit::{spread, typical};
 pub use probes::{Probe, Role};

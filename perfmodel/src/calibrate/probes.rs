@@ -6,10 +6,10 @@ use scl_lang::check::{Request, check};
 use scl_lang::lower::lower;
 use serde::{Deserialize, Serialize};
 
+use spp_placement::host::Host;
 use spp_placement::{Placement, Plan, UnitName};
 
 use super::{DeviceFacts, Inventory};
-use crate::profile::Host;
 
 macro_rules! program {
     ($name:literal) => {
@@ -219,7 +219,7 @@ fn in_two_lots(essential: &[u64], further: &[u64], probe: impl Fn(u64) -> Probe)
 fn working_sets(host: &Host) -> (Vec<u64>, Vec<u64>) {
     let caches = if host.caches_kib.is_empty() { &USUAL_CACHES_KIB[..] } else { &host.caches_kib };
     let last = caches.iter().copied().max().unwrap_or(0);
-    let room = host.limit_kib.unwrap_or(host.memory_kib);
+    let room = host.usable_bytes() >> 10;
     let tidy = |sizes: Vec<u64>| {
         let mut sizes: Vec<u64> =
             sizes.iter().map(|&kib| kib.min(LARGEST_KIB).min(room / 8).max(8)).collect();

@@ -4,7 +4,6 @@
 mod age;
 mod curve;
 mod file;
-mod host;
 mod shipped;
 
 use std::fmt;
@@ -16,7 +15,6 @@ pub use crate::operations::{Class, PerClass};
 pub use age::today;
 pub use curve::Curve;
 pub use file::Error;
-pub use host::Host;
 
 pub(crate) const GIGA: f64 = 1e9;
 pub(crate) const MICRO: f64 = 1e-6;
@@ -31,7 +29,7 @@ pub struct Profile {
     pub origin: Origin,
     /// When it was measured, in days since 1970.
     pub measured_on_day: Option<u64>,
-    /// The [`Host::fingerprint`] of the machine that was measured; empty in a profile written by hand.
+    /// The [fingerprint](spp_placement::host::Host::fingerprint) of the machine that was measured; empty in a profile written by hand.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub fingerprint: String,
     /// The relative standard deviation of repeated timings.

@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use scl_lang::scalar::random;
 use spp_perfmodel::calibrate::{Bench, DeviceFacts, Effort, Inventory, Probe, Role, Survey, Timing};
-use spp_perfmodel::profile::{Class, Host, Link, Origin};
+use spp_perfmodel::profile::{Class, Link, Origin};
 use spp_perfmodel::{Predictor, Profile, Uncompiled};
+use spp_placement::host::Host;
 
 use crate::assert_near;
 

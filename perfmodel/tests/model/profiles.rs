@@ -1,7 +1,8 @@
 //! Reading and writing profiles.
 
 use spp_perfmodel::Profile;
-use spp_perfmodel::profile::{Host, Origin};
+use spp_perfmodel::profile::Origin;
+use spp_placement::host::Host;
 use toml::Value;
 
 use crate::{FORMAT_3, workstation};
@@ -30,7 +31,7 @@ fn each_built_in_profile_says_where_it_is_from() {
 
 #[test]
 fn an_old_or_foreign_profile_is_noticed() {
-    let (here, day) = (Host::detect(), 20_000);
+    let (here, day) = (Host::this().clone(), 20_000);
     let there = Host { cores: 4096, ..here.clone() }.fingerprint(true);
     let profile = Profile { fingerprint: there.clone(), measured_on_day: Some(day), ..Profile::example() };
     assert_eq!([0, day + 30, day + 400].map(|today| profile.stale_for(today)), [None, None, Some(400)]);
@@ -72,10 +73,10 @@ fn mistakes_are_named() {
 
 #[test]
 fn the_fingerprint_changes_with_the_units() {
-    let host = Host::detect();
+    let host = Host::this().clone();
     let with_device = Host { devices: vec!["a GPU".into()], ..host.clone() };
     let with_more_cores = Host { cores: host.cores + 1, ..host.clone() };
-    assert_eq!(host.fingerprint(true), Host::detect().fingerprint(true));
+    assert_eq!(host.fingerprint(true), Host::this().fingerprint(true));
     for other in [host.fingerprint(false), with_device.fingerprint(true), with_more_cores.fingerprint(true)] {
         assert_ne!(other, host.fingerprint(true));
     }
