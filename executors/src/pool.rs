@@ -28,6 +28,21 @@ pub struct Pool {
     busy: Mutex<()>,
     caller_spin: Duration,
     pinned_caller: Option<libc::pid_t>,
+    /// Of a part of another pool.
+    _lease: Option<Arc<()>>,
+}
+
+/// Ends the process if a part outlives its split, since two pools could then post to one worker. A panic could be caught.
+#[derive(Default)]
+struct Leases(Arc<()>);
+
+impl Drop for Leases {
+    fn drop(&mut self) {
+        if Arc::get_mut(&mut self.0).is_none() {
+            eprintln!("bug in spp: a part of a pool outlives its split");
+            std::process::abort();
+        }
+    }
 }
 
 impl Pool {
@@ -59,7 +74,7 @@ impl Pool {
             unsafe { libc::gettid() }
         });
         let (busy, caller_spin) = (Mutex::new(()), spin_for(CALLER_SPIN));
-        Pool { threads, workers, first: 0, handles, busy, caller_spin, pinned_caller }
+        Pool { threads, workers, first: 0, handles, busy, caller_spin, pinned_caller, _lease: None }
     }
 
     pub fn threads(&self) -> usize {
@@ -87,7 +102,7 @@ impl Pool {
 
     /// Divides it into pools of these `sizes`, and has the first thread of each work with its pool, all at once: this
     /// thread does `first`, and the others `others` of their pool's position. If it has too few threads, new ones
-    /// stand in. `None` if the system refuses those.
+    /// stand in. `None` if the system refuses those. No part may be kept.
     pub fn split<T: Send>(
         &self,
         sizes: &[usize],
@@ -101,6 +116,7 @@ impl Pool {
             let larger = Some(Pool::new(total, None, false)).filter(|pool| total == 1 + pool.workers.len());
             return larger?.split(sizes, first, others);
         }
+        let leases = Leases::default();
         let part = |k: usize| Pool {
             threads: sizes[k],
             workers: self.workers[starts[k]..][..sizes[k] - 1].to_vec(),
@@ -109,6 +125,7 @@ impl Pool {
             busy: Mutex::new(()),
             caller_spin: self.caller_spin,
             pinned_caller: None,
+            _lease: Some(leases.0.clone()),
         };
         let results: Vec<_> = sizes.iter().map(|_| Mutex::new(None)).collect();
         let lead = |worker: usize| {
@@ -117,6 +134,7 @@ impl Pool {
         };
         let own = || *lock(&results[0]) = Some(first(part(0)));
         self.beside(lock(&self.busy), starts[1..].iter().copied(), &lead, own);
+        drop(leases);
         results.iter().map(|result| lock(result).take()).collect()
     }
 

@@ -48,7 +48,7 @@ struct Header {
 }
 
 impl Block {
-    /// At least `bytes` long, with undefined contents.
+    /// At least `bytes` long, and uninitialised.
     pub fn new(bytes: usize) -> Option<Block> {
         let block = if bytes < LARGE { Block::small(bytes) } else { Block::large(bytes) }?;
         block.poison(0..bytes);
@@ -91,6 +91,21 @@ impl Block {
             *self = larger;
         }
         Some(())
+    }
+
+    /// Gives `bytes` some value, so that a slice may cover them. Only those that may stem from `malloc` need one.
+    pub fn initialise(&mut self, bytes: Range<usize>) {
+        let end = bytes.end.min(LARGE).min(self.capacity());
+        if bytes.start < end {
+            let value = if *POISONS { POISON } else { 0 };
+            // SAFETY: they lie within the block.
+            unsafe { self.0.add(bytes.start).write_bytes(value, end - bytes.start) };
+        }
+    }
+
+    /// Whether every byte of it had a value when it was made.
+    pub fn is_mapped(&self) -> bool {
+        self.header().mapped
     }
 
     /// Gives the huge pages that lie within the first `bytes` back to the system. Their contents become undefined.

@@ -69,9 +69,14 @@ fn prefetch_for_writing(address: u64) {
 fn prefetch_for_writing(_address: u64) {}
 
 impl Memory {
-    /// With undefined contents. `None` if the address space cannot hold it.
+    /// With arbitrary contents. `None` if the address space cannot hold it.
     pub fn new(ty: ScalarType, len: usize) -> Option<Memory> {
-        Some(Memory { ty, len, storage: Storage::Own(Block::new(len.checked_mul(ty.bytes())?)?) })
+        let bytes = len.checked_mul(ty.bytes())?;
+        let mut block = Block::new(bytes)?;
+        if !block.is_mapped() {
+            block.initialise(0..bytes);
+        }
+        Some(Memory { ty, len, storage: Storage::Own(block) })
     }
 
     pub fn zeros(ty: ScalarType, len: usize) -> Option<Memory> {
@@ -156,13 +161,14 @@ impl Memory {
         unsafe { slice::from_raw_parts(self.data().cast(), self.len) }
     }
 
-    /// Keeps the elements that remain; new ones are undefined. Growing by steps takes linear time in all.
+    /// Keeps the elements that remain; new ones are arbitrary. Growing by steps takes linear time in all.
     pub fn resize(&mut self, len: usize) -> Option<()> {
-        let bytes = len.checked_mul(self.ty.bytes())?;
+        let (old, bytes) = (self.len * self.ty.bytes(), len.checked_mul(self.ty.bytes())?);
         let block = self.block();
         if bytes > block.capacity() {
             block.grow(bytes.max(2 * block.capacity()))?;
         }
+        block.initialise(old..bytes);
         self.len = len;
         Some(())
     }
@@ -213,7 +219,7 @@ impl Memory {
         Some(copy)
     }
 
-    /// Gives up the physical memory of the first `len` elements, which become undefined.
+    /// Gives up the physical memory of the first `len` elements, which become arbitrary.
     pub(super) fn discard(&mut self, len: usize) {
         if let Storage::Own(block) = &mut self.storage {
             block.discard(len * self.ty.bytes());
@@ -238,7 +244,7 @@ impl Memory {
     /// Takes a column from generated code. One that is borrowed stays so, and is read-only.
     ///
     /// # Safety
-    /// `raw` is a column of `ty`. If it is owned, no other reference to its block is used again; if not, it stays
+    /// `raw` is a column of `ty`, whose elements are initialised. If it is owned, no other reference to its block is used again; if not, it stays
     /// alive and unchanged while the result does.
     pub(super) unsafe fn from_raw(ty: ScalarType, raw: RawValue) -> Memory {
         match NonNull::new(std::ptr::with_exposed_provenance_mut(raw.bits as usize)) {
