@@ -17,8 +17,8 @@ pub fn preferred() -> Option<PathBuf> {
 }
 
 /// `tell` gets a line if it is not the preferred one. The error says what is wrong with both.
-pub fn writable(tell: fn(&str)) -> Result<PathBuf, String> {
-    let flaw = match preferred().map(|home| (prepare(&home), home)) {
+pub fn writable(preferred: Option<PathBuf>, tell: fn(&str)) -> Result<PathBuf, String> {
+    let flaw = match preferred.map(|home| (prepare(&home), home)) {
         Some((Ok(home), _)) => return Ok(home),
         Some((Err(cause), home)) => format!("cannot write in the cache folder {}: {cause}", home.display()),
         None => "there is no cache folder".into(),

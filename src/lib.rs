@@ -1,4 +1,4 @@
-//! Runs SCL programs from Rust.
+//! Runs SCL programs from Rust: once by [`Program::run`], or predicted and many times through an [`Engine`].
 //!
 //! ```
 //! let text = "input n: int; output total = sum(tabulate(n, |i| i * i));";
@@ -7,6 +7,11 @@
 //! # Ok::<(), spp::Failure>(())
 //! ```
 
+/// The manual's example is a test.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;
+
 mod cache;
 mod command;
 mod error;
@@ -14,14 +19,15 @@ mod explain;
 mod formats;
 #[cfg(test)]
 mod fuzz;
+mod library;
+mod machine;
 mod outputs;
-mod program;
 mod runner;
 mod script;
 
 use error::Error;
 use explain::explain;
-pub use program::{Failure, Program};
+pub use library::{Compiled, Element, Engine, Failure, Outputs, Place, Prediction, Program, Times, Value};
 use runner::Runner;
 use script::{Inputs, Script, on_large_stack};
 use spp_placement::{Placement, Plan};

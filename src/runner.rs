@@ -19,6 +19,8 @@ const NOT_JSON: &str = "bug in spp: a value that ranks exchange has no JSON form
 pub struct Runner {
     world: Option<World>,
     print: fn(&str),
+    /// The cache folder to take if it can be written.
+    preferred: Option<PathBuf>,
     home: OnceLock<Result<PathBuf, String>>,
     last_words: Option<LastWords>,
 }
@@ -30,17 +32,24 @@ impl Runner {
     /// program prints. A run that cannot be wound up gives its error to `last_words`, and ends the process.
     pub fn new(print: fn(&str), last_words: LastWords) -> Result<Runner, Error> {
         let world = World::join().map_err(Error::machine)?;
-        Ok(Runner { world, last_words: Some(last_words), ..Runner::alone(print) })
+        Ok(Runner { world, last_words: Some(last_words), ..Runner::alone(print, None) })
     }
 
-    /// A runner that leaves MPI alone, even under a launcher.
-    pub fn alone(print: fn(&str)) -> Runner {
-        Runner { world: None, print, home: OnceLock::new(), last_words: None }
+    /// A runner that leaves MPI alone, even under a launcher. `cache` replaces the user's own cache folder.
+    pub fn alone(print: fn(&str), cache: Option<PathBuf>) -> Runner {
+        Runner {
+            world: None,
+            print,
+            preferred: cache.or_else(cache::preferred),
+            home: OnceLock::new(),
+            last_words: None,
+        }
     }
 
     /// Where profiles and compiled kernels are written.
     pub fn home(&self) -> Result<PathBuf, Error> {
-        let choose = || cache::writable(if self.leads() { self.print } else { |_| () });
+        let choose =
+            || cache::writable(self.preferred.clone(), if self.leads() { self.print } else { |_| () });
         self.home.get_or_init(choose).clone().map_err(Error::Home)
     }
 
@@ -116,6 +125,23 @@ impl Runner {
         repeat: usize,
         recorder: &Recorder,
     ) -> Result<Outcome, Error> {
+        let mut only = None;
+        self.serve(plan, loaded, placement, (repeat, recorder), |outcome| {
+            only = Some(outcome);
+            None
+        })?;
+        Ok(only.expect("bug in spp: a run has no outcome"))
+    }
+
+    /// Runs as [`Runner::run`] does, and again on the same units for as long as `next` gives inputs for an outcome.
+    pub fn serve(
+        &self,
+        plan: &Arc<Plan>,
+        loaded: Vec<Data>,
+        placement: &Placement,
+        (repeat, recorder): (usize, &Recorder),
+        mut next: impl FnMut(Outcome) -> Option<Vec<Data>>,
+    ) -> Result<(), Error> {
         let home = &self.together(self.home())?;
         let Runner { world, print, .. } = self;
         let job = Job {
@@ -129,7 +155,7 @@ impl Runner {
             give_up: self.give_up(plan, placement),
             recorder,
         };
-        self.together(spp_executors::run(job).map_err(|error| blame(error, plan, placement)))
+        self.together(spp_executors::run(job, &mut next).map_err(|error| blame(error, plan, placement)))
     }
 
     fn give_up(&self, plan: &Arc<Plan>, placement: &Placement) -> Option<GiveUp> {

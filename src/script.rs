@@ -23,6 +23,8 @@ pub struct Inputs {
     pub set: Vec<(String, String)>,
     /// Each name with a file of one of the [`formats`].
     pub load: Vec<(String, PathBuf)>,
+    /// Those whose data a caller of the library gives to each run.
+    pub arguments: Vec<String>,
 }
 
 pub struct Script {
@@ -33,14 +35,14 @@ pub struct Script {
     inputs: Inputs,
 }
 
-/// Runs `work` on a thread whose stack holds the deepest nesting and recursion that SCL allows.
+/// Of a thread whose stack holds the deepest nesting and recursion that SCL allows.
+pub fn large_stack() -> thread::Builder {
+    thread::Builder::new().name("spp".into()).stack_size(scl_lang::stack::bytes(1))
+}
+
 pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
     thread::scope(|scope| {
-        let thread = thread::Builder::new()
-            .name("spp".into())
-            .stack_size(scl_lang::stack::bytes(1))
-            .spawn_scoped(scope, work);
-        let thread = thread.map_err(Error::system("start a thread"))?;
+        let thread = large_stack().spawn_scoped(scope, work).map_err(Error::system("start a thread"))?;
         thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
     })
 }
@@ -148,13 +150,17 @@ impl Inputs {
             path: Some(path.into()),
             text,
             sets: self.set.clone(),
-            loaded: self.load.iter().map(|(name, _)| name.clone()).collect(),
+            loaded: self.as_data().cloned().collect(),
         }
+    }
+
+    fn as_data(&self) -> impl Iterator<Item = &String> {
+        self.load.iter().map(|(name, _)| name).chain(&self.arguments)
     }
 
     fn refuse_repeats(&self) -> Result<(), Error> {
         let set = self.set.iter().map(|(name, _)| name);
-        let mut names: Vec<_> = set.chain(self.load.iter().map(|(name, _)| name)).collect();
+        let mut names: Vec<_> = set.chain(self.as_data()).collect();
         names.sort();
         match names.windows(2).find(|pair| pair[0] == pair[1]) {
             Some(pair) => Err(Error::Usage(format!("the input `{}` is given twice", pair[0]))),

@@ -20,5 +20,5 @@ pub use codegen::{c_text, opencl_text};
 pub use native::{Externs, prefer_huge_pages};
 pub use opencl::{DeviceInfo, adopt_oclgrind, devices, under_oclgrind, unusable_drivers};
 pub use ranks::{World, availability as mpi_availability, killing_signal, launcher, named_hosts};
-pub use run::{Error, GiveUp, Job, Outcome, compile, run};
+pub use run::{Error, GiveUp, Job, Next, Outcome, compile, run};
 pub use scratch::Scratch;

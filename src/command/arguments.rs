@@ -225,7 +225,7 @@ impl Running {
 
 impl Program {
     pub fn inputs(&self) -> Inputs {
-        Inputs { set: self.set.clone(), load: self.load.clone() }
+        Inputs { set: self.set.clone(), load: self.load.clone(), arguments: Vec::new() }
     }
 }
 

@@ -1,15 +1,16 @@
 //! `spp calibrate`, and the quick calibration that a first prediction makes.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use spp_executors::{DeviceInfo, mpi_availability};
-use spp_perfmodel::calibrate::{Bench, DeviceFacts, Drift, Effort, Inventory, Probe, Survey, Timing};
+use spp_executors::mpi_availability;
+use spp_perfmodel::Profile;
+use spp_perfmodel::calibrate::{Bench, Drift, Effort, Probe, Survey, Timing};
 
 use super::execution::Order;
 use super::{profiles, terminal, timing};
-use crate::formats::Draft;
+use crate::formats::{self, Draft};
+use crate::machine::{self, calibration};
 use crate::{Error, Inputs, Runner};
 
 #[derive(Args)]
@@ -36,9 +37,9 @@ pub struct Calibrate {
 
 pub fn calibrate(runner: &Runner, options: &Calibrate) -> Result<(), Error> {
     timing::refuse_launcher(runner, "calibrate")?;
-    if let Some(machine) = &options.check {
-        let profile = profiles::open(&machine.clone().map_or_else(|| profiles::cached(runner), Ok)?)?;
-        profiles::tell_if_foreign(&profile, &profiles::fingerprint());
+    if let Some(named) = &options.check {
+        let profile = machine::open(&named.clone().map_or_else(|| profiles::cached(runner), Ok)?)?;
+        profiles::tell_if_foreign(&profile, &machine::fingerprint());
         return check(&survey(runner, options, Effort::QUICK)?.drift_from(&profile));
     }
     if options.from.is_some() && options.out.is_none() {
@@ -64,24 +65,21 @@ pub fn calibrate(runner: &Runner, options: &Calibrate) -> Result<(), Error> {
 }
 
 /// Calibrates quickly into `path` unless another process does so first.
-pub fn first(runner: &Runner, path: &Path) -> Result<(), Error> {
-    let _turn = take_turn(runner)?;
-    if !path.exists() {
+pub fn first(runner: &Runner, path: &Path) -> Result<Profile, Error> {
+    calibration::once(runner, path, || {
         terminal::tell("Measuring this machine, once. `spp calibrate` does it more thoroughly.\n");
-        let fitted = measure(runner, Effort::QUICK)?.fit().map_err(Error::machine)?;
-        fitted.profile.save(path).map_err(Error::machine)?;
-    }
-    Ok(())
+        measure(runner, Effort::QUICK)
+    })
 }
 
 fn survey(runner: &Runner, options: &Calibrate, effort: Effort) -> Result<Survey, Error> {
     if let Some(path) = &options.from {
-        return timing::read_json(path, "a record of `spp calibrate`");
+        return formats::read_json(path, "a record of `spp calibrate`");
     }
     Draft::check(options.record.iter().chain(&options.out))?;
-    let _turn = take_turn(runner)?;
+    let _turn = calibration::take_turn(runner)?;
     let survey = measure(runner, Effort { seconds: options.budget.unwrap_or(effort.seconds), ..effort })?;
-    options.record.iter().try_for_each(|path| timing::write_json(path, &survey))?;
+    options.record.iter().try_for_each(|path| formats::write_json(path, &survey))?;
     Ok(survey)
 }
 
@@ -99,31 +97,12 @@ fn check(drifts: &[Drift]) -> Result<(), Error> {
     }
 }
 
-/// Waits until no other process calibrates, as each would slow the other. The turn ends when the file is closed.
-fn take_turn(runner: &Runner) -> Result<File, Error> {
-    let file = File::create(runner.home()?.join("calibration.lock"));
-    let file = file.map_err(Error::system("write in the cache folder"))?;
-    // Some cluster file systems have no locks, and a noisier profile is better than none.
-    let _ = file.lock();
-    Ok(file)
-}
-
 fn measure(runner: &Runner, effort: Effort) -> Result<Survey, Error> {
     const TICKS: u64 = 1000;
-    let devices = spp_executors::devices().map_err(|why| why.to_string());
-    let inventory = Inventory {
-        host: profiles::host(),
-        devices: devices.map(|devices| devices.into_iter().map(facts).collect()),
-        ranks: mpi_availability().map_err(|why| why.to_string()),
-    };
+    let inventory = calibration::inventory(mpi_availability().map_err(|why| why.to_string()));
     let bar = terminal::progress_bar(TICKS);
     let mut progress = |done: f64| bar.set_position((done * TICKS as f64) as u64);
     Survey::take(inventory, effort, &mut Processes(runner), &mut progress).map_err(Error::machine)
-}
-
-fn facts(device: DeviceInfo) -> DeviceFacts {
-    let DeviceInfo { name, is_cpu, doubles, compute_units, memory, largest_buffer, .. } = device;
-    DeviceFacts { name, is_cpu, doubles, compute_units, memory, largest_buffer }
 }
 
 /// Runs each probe in processes of its own.
@@ -131,7 +110,7 @@ struct Processes<'a>(&'a Runner);
 
 impl Bench for Processes<'_> {
     fn run(&mut self, probe: &Probe) -> Result<Timing, String> {
-        let inputs = Inputs { set: probe.inputs.clone(), load: Vec::new() };
+        let inputs = Inputs { set: probe.inputs.clone(), ..Inputs::default() };
         let order = Order { spread: probe.across_nodes, ..Order::new(probe.placement.clone(), probe.repeat) };
         let timing = timing::time(self.0, (Path::new(&probe.name), &probe.text), inputs, order);
         timing.map_err(|error| error.to_string().trim_start_matches("Error: ").trim_end().to_owned())

@@ -7,7 +7,6 @@ mod doc;
 mod ending;
 mod examples;
 mod execution;
-mod known_devices;
 mod launching;
 mod profiles;
 mod ranking;

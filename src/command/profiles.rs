@@ -1,41 +1,35 @@
 //! Finds the profile to predict with, and says what is wrong with it.
-//!
-//! The cache folder holds one profile per fingerprint, so unlike machines can share a home folder, and a machine
-//! with other devices, or that gains MPI, is measured again.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Plan, Runner, cache};
-use spp_executors::mpi_availability;
+use spp_perfmodel::Profile;
 use spp_perfmodel::profile::{Origin, today};
-use spp_perfmodel::{Profile, Uncompiled};
-use spp_placement::host::Host;
 
-use super::known_devices::DEVICES;
 use super::{calibration, terminal};
+use crate::machine::{self, DEVICES, fingerprint};
+use crate::{Error, Runner, cache};
 
 /// The noise of a machine that was busy when it was measured.
 const NOISY: f64 = 0.2;
 
 /// `None` under a launcher that finds no profile: the other ranks would disturb a calibration.
 /// Likewise under Oclgrind.
-pub fn find(runner: &Runner, machine: Option<&Path>) -> Result<Option<Profile>, Error> {
-    let mut found = machine.map_or_else(|| own(runner), |machine| open(machine).map(Some))?;
-    let is_own =
-        |profile: &&mut Profile| profile.origin == Origin::Measured && profile.fingerprint == fingerprint();
-    if let Some(profile) = found.as_mut().filter(is_own) {
-        // A container or a batch job may have less than the machine, and the next one another amount.
-        profile.cpu.memory_gb = profile.cpu.memory_gb.min(Host::this().usable_bytes() as f64 / 1e9);
+pub fn find(runner: &Runner, named: Option<&Path>) -> Result<Option<Profile>, Error> {
+    let found = named.map_or_else(|| own(runner), |named| machine::open(named).map(Some))?;
+    if found.as_ref().is_some_and(machine::is_described_by) {
         DEVICES.flaws.iter().for_each(|flaw| note(flaw));
     }
-    Ok(found)
+    Ok(found.map(machine::within_limit))
 }
 
 fn own(runner: &Runner) -> Result<Option<Profile>, Error> {
     let path = cached(runner)?;
     // A cache folder that cannot be written still serves its profile.
-    let mut kept = cache::preferred().map(|home| home.join(file_name())).into_iter().chain([path.clone()]);
+    let mut kept = cache::preferred()
+        .map(|home| home.join(machine::file_name(&fingerprint())))
+        .into_iter()
+        .chain([path.clone()]);
     if let Some(profile) = kept.find_map(|path| Profile::load(&path).ok()) {
         return Ok(Some(profile));
     }
@@ -48,21 +42,7 @@ fn own(runner: &Runner) -> Result<Option<Profile>, Error> {
     if runner.launched_ranks().is_some() || spp_executors::under_oclgrind() {
         return Ok(None);
     }
-    calibration::first(runner, &path)?;
-    open(&path).map(Some)
-}
-
-/// A file or, if there is none of that name, a built-in profile.
-pub fn open(machine: &Path) -> Result<Profile, Error> {
-    let is_name = !machine.is_file() && machine.components().count() == 1 && machine.extension().is_none();
-    match machine.to_str().filter(|_| is_name) {
-        Some(name) => Profile::named(name).ok_or_else(|| {
-            Error::Machine(
-                format!("there is no file `{name}`, and the built-in profiles are {}", names()).into(),
-            )
-        }),
-        None => Profile::load(machine).map_err(Error::machine),
-    }
+    calibration::first(runner, &path).map(Some)
 }
 
 /// `spp machine`: the list of built-in profiles, or the text of one.
@@ -74,7 +54,9 @@ pub fn shipped(name: Option<&str>) -> Result<String, Error> {
             .collect());
     };
     let found = Profile::shipped().find(|&(own, _)| own == name).map(|(_, text)| text.to_owned());
-    found.ok_or_else(|| Error::Usage(format!("there is no built-in profile `{name}`, only {}", names())))
+    found.ok_or_else(|| {
+        Error::Usage(format!("there is no built-in profile `{name}`, only {}", machine::shipped_names()))
+    })
 }
 
 /// A line on how to get each kind of unit that `profile` lacks, and one for each reason to distrust it.
@@ -106,39 +88,9 @@ pub fn tell_if_foreign(profile: &Profile, fingerprint: &str) {
     }
 }
 
-/// What a run of `plan` would have to compile. For another machine, nothing.
-pub fn uncompiled(runner: &Runner, plan: &Plan, profile: &Profile) -> Uncompiled {
-    let Some(home) = runner.home().ok().filter(|_| profile.fingerprint == fingerprint()) else {
-        return Uncompiled::default();
-    };
-    let devices = (0..profile.devices.len()).map(|index| spp_executors::uncompiled(plan, &home, Some(index)));
-    Uncompiled { cpu: spp_executors::uncompiled(plan, &home, None), devices: devices.collect() }
-}
-
-pub fn host() -> Host {
-    Host {
-        nodes: spp_executors::named_hosts(),
-        devices: DEVICES.descriptions.clone(),
-        ..Host::this().clone()
-    }
-}
-
-pub fn fingerprint() -> String {
-    host().fingerprint(mpi_availability().is_ok())
-}
-
 /// Where this machine's profile is kept.
 pub fn cached(runner: &Runner) -> Result<PathBuf, Error> {
-    Ok(runner.home()?.join(file_name()))
-}
-
-fn file_name() -> String {
-    let hash = blake3::hash(format!("{} {}", Profile::FORMAT, fingerprint()).as_bytes());
-    format!("profile-{:.12}.toml", hash.to_hex().as_str())
-}
-
-fn names() -> String {
-    Profile::shipped().map(|(name, _)| name).collect::<Vec<_>>().join(", ")
+    Ok(runner.home()?.join(machine::file_name(&fingerprint())))
 }
 
 fn note(text: &str) {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::{Error, Placement, Plan, Runner};
+use crate::{Error, Placement, Plan, Runner, machine};
 use scl_lang::data::Data;
 use spp_perfmodel::{Prediction, Predictor, Profile};
 use spp_placement::ledger::TripCounts;
@@ -11,8 +11,8 @@ use spp_reports::{Candidate, Interval, Phases, SavedResult};
 
 use super::arguments::Place;
 use super::execution::Execution;
+use super::reasons;
 use super::steps::steps;
-use super::{profiles, reasons};
 
 /// The first candidate is the chosen one. There is always one.
 pub struct Ranking<'a> {
@@ -103,8 +103,7 @@ impl<'a> Ranking<'a> {
         given: Vec<Contender>,
         runner: &Runner,
     ) -> Ranking<'a> {
-        let uncompiled = profiles::uncompiled(runner, plan, profile);
-        let mut predictor = Predictor::new(plan, loaded, profile).compiling(uncompiled);
+        let mut predictor = machine::predictor(runner, plan, loaded, profile);
         let found = |candidates: Vec<search::Candidate<Prediction>>| {
             candidates.into_iter().map(|found| Contender::of(found.placement, Some(found.price))).collect()
         };

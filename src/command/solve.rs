@@ -110,6 +110,7 @@ impl Solve {
                 .into_iter()
                 .filter_map(|(name, path)| Some((name.to_owned(), path?.clone())))
                 .collect(),
+            arguments: Vec::new(),
         }
     }
 }

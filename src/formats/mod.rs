@@ -6,6 +6,7 @@
 
 mod contents;
 mod draft;
+mod json;
 mod market;
 mod npy;
 mod npz;
@@ -26,6 +27,8 @@ use spp_reports::heat_map;
 
 use contents::{Contents, Dense, Form};
 pub use draft::Draft;
+pub use json::{read_json, write_json};
+use sparse::{Entry, Sparse};
 
 /// Why a file could not be loaded or saved. It prints as `FILE[:LINE]: CAUSE`.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +54,18 @@ pub fn load(path: &Path, ty: &Type) -> Result<Data, FileError> {
         Ok(Data { ty: ty.clone(), leaves: contents.into_leaves(form)? })
     };
     read().map_err(|flaw: Flaw| flaw.in_file(path))
+}
+
+/// A `sparse` with the row, column and value of each of `entries`, as a file of them would load.
+pub fn assemble(rows: usize, cols: usize, entries: &[(usize, usize, f64)]) -> Result<Data, String> {
+    let (rows, cols) = (extent(rows as u64)?, extent(cols as u64)?);
+    if let Some((row, col, _)) = entries.iter().find(|&&(row, col, _)| row >= rows || col >= cols) {
+        return Err(format!("the entry ({row}, {col}) lies outside the {rows} by {cols} matrix"));
+    }
+    let entries = entries.iter().map(|&(row, col, value)| Entry { row: row as u32, col: col as u32, value });
+    let ty = contents::sparse_type(scl_lang::types::ScalarType::F64);
+    let leaves = || Contents::Sparse(Sparse::assemble(rows, cols, entries)?).into_leaves(Form::of(&ty)?);
+    Ok(Data { leaves: leaves().map_err(|flaw: Flaw| flaw.cause)?, ty })
 }
 
 /// Fails if [`save`] would refuse a value of type `ty`, or could not write at `path`. It leaves nothing behind.

@@ -156,6 +156,12 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// With the same units and kernels, and nothing that it has learnt of any data.
+    pub fn afresh(self) -> Executor<'a> {
+        let common = Common { current: None, ..self.common() };
+        Executor::new(common, self.team, self.transport, (self.pool, self.devices))
+    }
+
     pub fn common(&self) -> Common<'a> {
         let Executor { print, current, recorder, memory, .. } = *self;
         let (plan, code, muted, cancellation) =

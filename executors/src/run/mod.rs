@@ -95,11 +95,14 @@ pub enum Error {
     OtherRank { rank: usize, message: String },
 }
 
-/// Every rank calls this, and every rank gets an error if one does.
-pub fn run(job: Job) -> Result<Outcome, Error> {
+/// Takes the outcome of a run, and gives the loaded inputs of another, if there is to be one.
+pub type Next<'a> = &'a mut dyn FnMut(Outcome) -> Option<Vec<Data>>;
+
+/// Every rank calls this, and every rank gets an error if one does. Later runs find their units and kernels ready.
+pub fn run(job: Job, next: Next) -> Result<(), Error> {
     match job.world {
-        Some(world) => run_on(job, world.transport()),
-        None => run_on(job, &ranks::in_process(1)[0]),
+        Some(world) => run_on(job, world.transport(), next),
+        None => run_on(job, &ranks::in_process(1)[0], next),
     }
 }
 
@@ -109,7 +112,7 @@ pub fn compile(job: Job) -> Result<(), Error> {
     Executor::start(&Job { placement, ..job }, &ranks::in_process(1)[0]).map(drop)
 }
 
-fn run_on(mut job: Job, transport: &dyn Transport) -> Result<Outcome, Error> {
+fn run_on(mut job: Job, transport: &dyn Transport, next: Next) -> Result<(), Error> {
     if job.placement.ranks != transport.size() {
         return Err(Error::RankCount { wanted: job.placement.ranks, started: transport.size() });
     }
@@ -118,8 +121,17 @@ fn run_on(mut job: Job, transport: &dyn Transport) -> Result<Outcome, Error> {
     let mut executor = Executor::start(&job, transport)?;
     drop(startup);
     executor.outside.startup += started.elapsed().as_secs_f64();
-    let loaded = std::mem::take(&mut job.loaded);
-    executor.phases(&job, loaded).map_err(|stop| match stop {
+    let mut inputs = Some(std::mem::take(&mut job.loaded));
+    while let Some(loaded) = inputs {
+        let outcome = executor.phases(&job, loaded).map_err(|stop| agreed(stop, &job, transport))?;
+        executor = executor.afresh();
+        inputs = next(outcome);
+    }
+    Ok(())
+}
+
+fn agreed(stop: Stop, job: &Job, transport: &dyn Transport) -> Error {
+    match stop {
         Stop::Alone(error) if transport.size() > 1 => {
             // The others may be waiting for this rank anywhere, so there is no agreeing with them.
             if let Some(give_up) = &job.give_up {
@@ -128,7 +140,7 @@ fn run_on(mut job: Job, transport: &dyn Transport) -> Result<Outcome, Error> {
             transport.abort(1)
         }
         Stop::Alone(error) | Stop::Together(error) => error,
-    })
+    }
 }
 
 impl Executor<'_> {

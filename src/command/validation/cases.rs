@@ -8,7 +8,7 @@ use spp_perfmodel::calibrate::Timing;
 use spp_perfmodel::{Predictor, Profile};
 
 use super::programs::Program;
-use crate::command::timing::read_json;
+use crate::formats::read_json;
 use crate::{Error, Placement};
 
 const SCALES: [u64; 3] = [1, 8, 64];

@@ -54,21 +54,21 @@ pub fn validate(runner: &Runner, options: &Validate, started: Instant) -> Result
     let programs = programs::select(&options.program)?;
     let earlier = options.from.as_ref().or(options.record.as_ref().filter(|path| path.exists()));
     let mut record =
-        earlier.map_or_else(|| Ok(Record::new(profiles::fingerprint())), |path| Record::load(path))?;
+        earlier.map_or_else(|| Ok(Record::new(crate::machine::fingerprint())), |path| Record::load(path))?;
     Draft::check(&options.record)?;
     let profile = profiles::find(runner, options.machine.as_deref())?;
     let profile =
         profile.ok_or_else(|| Error::Usage("there is no profile here; pass `--machine FILE`".into()))?;
     profiles::tell_if_foreign(&profile, &record.machine);
     if options.from.is_none() {
-        if record.machine != profiles::fingerprint() {
+        if record.machine != crate::machine::fingerprint() {
             return Err(Error::Usage("that record is of another machine; `--from` prices it again".into()));
         }
         let usual = cases::usual_placements(&profile);
         let placements = if options.place.is_empty() { &usual } else { &options.place };
         programs.iter().try_for_each(|&program| record.add(program, placements, &profile))?;
         let measured = measure(runner, &mut record, &programs, options, started);
-        options.record.iter().try_for_each(|path| timing::write_json(path, &record))?;
+        options.record.iter().try_for_each(|path| crate::formats::write_json(path, &record))?;
         measured?;
     }
     let report = compare(&record, &programs, &profile)?;

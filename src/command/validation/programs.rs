@@ -68,7 +68,7 @@ impl Program {
         Script::new(
             Path::new(&format!("{}.scl", self.name)),
             self.text.into(),
-            Inputs { set, load: Vec::new() },
+            Inputs { set, ..Inputs::default() },
         )
     }
 }

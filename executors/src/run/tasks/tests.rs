@@ -31,7 +31,12 @@ fn run(text: &str, nodes: &[usize]) -> Vec<Result<Vec<i64>, Error>> {
             give_up: None,
             recorder: &Recorder::default(),
         };
-        let leaves = run_on(job, transport)?.outputs.into_iter().flat_map(|output| output.leaves);
+        let mut outputs = Vec::new();
+        run_on(job, transport, &mut |outcome| {
+            outputs = outcome.outputs;
+            None
+        })?;
+        let leaves = outputs.into_iter().flat_map(|output| output.leaves);
         Ok(leaves.map(|leaf| if let Leaf::Scalar(value) = leaf { value.to_int() } else { -1 }).collect())
     };
     thread::scope(|scope| {

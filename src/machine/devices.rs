@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use spp_executors::DeviceInfo;
 
-use super::timing::{read_json, write_json};
 use crate::cache;
+use crate::formats::{read_json, write_json};
 
 #[derive(Serialize, Deserialize)]
 pub struct KnownDevices {

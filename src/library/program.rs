@@ -1,10 +1,11 @@
-//! The library's whole API. It shows none of the types of the compiler, so that those stay free to change.
+//! The text of a program, and where its inputs come from.
 
 use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
-use crate::{Error, Inputs, Placement, Runner, Script, on_large_stack, outputs};
+use super::{Engine, Failure};
+use crate::{Error, Inputs, Script};
 
 /// An SCL program with the values of its inputs.
 #[derive(Clone, Debug)]
@@ -14,11 +15,6 @@ pub struct Program {
     inputs: Inputs,
     reproducible: bool,
 }
-
-/// A mistake in the program or the call, a fault at run time, or a failure of the machine, in the command's words.
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Failure(Error);
 
 impl Program {
     /// Messages call `text` by `path`, and the files that it imports are found from there.
@@ -40,6 +36,13 @@ impl Program {
         self
     }
 
+    /// Leaves an input to each [run](super::Compiled::run).
+    #[must_use]
+    pub fn argument(mut self, input: &str) -> Program {
+        self.inputs.arguments.push(input.into());
+        self
+    }
+
     /// Makes every placement give the same bits, as `--reproducible` does.
     #[must_use]
     pub fn reproducible(self) -> Program {
@@ -49,16 +52,11 @@ impl Program {
     /// Runs it on a placement without ranks, such as `cpu:8` or `opencl`, and gives the `outputs` of `spp run --json`.
     /// What the program prints goes to standard error.
     pub fn run(&self, placement: &str) -> Result<Map<String, Value>, Failure> {
-        let run = || {
-            let placement =
-                placement.parse::<Placement>().map_err(|error| Error::Usage(error.to_string()))?;
-            let script = Script::new(&self.path, self.text.clone(), self.inputs.clone())?
-                .reproducible(self.reproducible);
-            let runner = Runner::alone(|line| eprintln!("{line}"));
-            let outcome = runner.run(&script.plan()?, script.load()?, &placement, 1, &Default::default())?;
-            let named = script.outputs().zip(&outcome.outputs);
-            Ok(named.map(|((name, _), data)| (name.to_owned(), outputs::to_json(data))).collect())
-        };
-        on_large_stack(run).map_err(Failure)
+        let place = placement.parse()?;
+        Ok(Engine::new().compile(self)?.run(&place, &[])?.to_json())
+    }
+
+    pub(super) fn script(&self) -> Result<Script, Error> {
+        Ok(Script::new(&self.path, self.text.clone(), self.inputs.clone())?.reproducible(self.reproducible))
     }
 }

@@ -1,0 +1,42 @@
+//! What every calibration needs, whether its probes run in processes of their own or in this one.
+
+use std::fs::File;
+use std::path::Path;
+
+use spp_executors::DeviceInfo;
+use spp_perfmodel::Profile;
+use spp_perfmodel::calibrate::{DeviceFacts, Inventory, Survey};
+
+use crate::{Error, Runner};
+
+/// `ranks` says why there are none, if so.
+pub fn inventory(ranks: Result<(), String>) -> Inventory {
+    let facts = |DeviceInfo { name, is_cpu, doubles, compute_units, memory, largest_buffer, .. }| {
+        DeviceFacts { name, is_cpu, doubles, compute_units, memory, largest_buffer }
+    };
+    let devices = spp_executors::devices().map_err(|why| why.to_string());
+    Inventory { host: super::host(), devices: devices.map(|all| all.into_iter().map(facts).collect()), ranks }
+}
+
+/// The profile at `path`, which is fitted to a `survey` unless another process gets there first.
+pub fn once(
+    runner: &Runner,
+    path: &Path,
+    survey: impl FnOnce() -> Result<Survey, Error>,
+) -> Result<Profile, Error> {
+    let _turn = take_turn(runner)?;
+    if let Ok(profile) = Profile::load(path) {
+        return Ok(profile);
+    }
+    survey()?.fit().map_err(Error::machine)?.profile.save(path).map_err(Error::machine)?;
+    Profile::load(path).map_err(Error::machine)
+}
+
+/// Waits until no other process calibrates, as each would slow the other. The turn ends when the file is closed.
+pub fn take_turn(runner: &Runner) -> Result<File, Error> {
+    let file = File::create(runner.home()?.join("calibration.lock"));
+    let file = file.map_err(Error::system("write in the cache folder"))?;
+    // Some cluster file systems have no locks, and a noisier profile is better than none.
+    let _ = file.lock();
+    Ok(file)
+}

@@ -1,0 +1,80 @@
+//! This machine as the model knows it: its fingerprint, and where its profile is.
+//!
+//! The cache folder holds one profile per fingerprint, so unlike machines can share a home folder, and a machine
+//! with other devices, or that gains MPI, is measured again.
+
+pub mod calibration;
+mod devices;
+
+use std::path::Path;
+
+use spp_executors::mpi_availability;
+use spp_perfmodel::profile::Origin;
+use spp_perfmodel::{Predictor, Profile, Uncompiled};
+use spp_placement::host::Host;
+
+use crate::{Error, Plan, Runner};
+pub use devices::DEVICES;
+
+pub fn host() -> Host {
+    Host {
+        nodes: spp_executors::named_hosts(),
+        devices: DEVICES.descriptions.clone(),
+        ..Host::this().clone()
+    }
+}
+
+pub fn fingerprint() -> String {
+    host().fingerprint(mpi_availability().is_ok())
+}
+
+/// Whether `profile` was measured here, with MPI or without.
+pub fn is_described_by(profile: &Profile) -> bool {
+    profile.origin == Origin::Measured
+        && [true, false].into_iter().any(|has_mpi| profile.fingerprint == host().fingerprint(has_mpi))
+}
+
+/// The name in the cache folder of the profile that has this fingerprint.
+pub fn file_name(fingerprint: &str) -> String {
+    let hash = blake3::hash(format!("{} {fingerprint}", Profile::FORMAT).as_bytes());
+    format!("profile-{:.12}.toml", hash.to_hex().as_str())
+}
+
+/// A file or, if there is none of that name, a built-in profile.
+pub fn open(machine: &Path) -> Result<Profile, Error> {
+    let is_name = !machine.is_file() && machine.components().count() == 1 && machine.extension().is_none();
+    let unknown =
+        |name| format!("there is no file `{name}`, and the built-in profiles are {}", shipped_names());
+    match machine.to_str().filter(|_| is_name) {
+        Some(name) => Profile::named(name).ok_or_else(|| Error::Machine(unknown(name).into())),
+        None => Profile::load(machine).map_err(Error::machine),
+    }
+}
+
+pub fn shipped_names() -> String {
+    Profile::shipped().map(|(name, _)| name).collect::<Vec<_>>().join(", ")
+}
+
+/// A container or a batch job may have less memory than the machine, and the next one another amount.
+pub fn within_limit(mut profile: Profile) -> Profile {
+    if is_described_by(&profile) {
+        profile.cpu.memory_gb = profile.cpu.memory_gb.min(Host::this().usable_bytes() as f64 / 1e9);
+    }
+    profile
+}
+
+/// Its start-up includes what a run of `plan` would have to compile, unless `profile` is of another machine.
+pub fn predictor<'p>(
+    runner: &Runner,
+    plan: &'p Plan,
+    loaded: &[scl_lang::data::Data],
+    profile: &'p Profile,
+) -> Predictor<'p> {
+    let predictor = Predictor::new(plan, loaded, profile);
+    let Some(home) = runner.home().ok().filter(|_| is_described_by(profile)) else { return predictor };
+    let on = |device| spp_executors::uncompiled(plan, &home, device);
+    predictor.compiling(Uncompiled {
+        cpu: on(None),
+        devices: (0..profile.devices.len()).map(Some).map(on).collect(),
+    })
+}
