@@ -116,7 +116,10 @@ fn a_wrong_call_is_named() {
         (run("cpu:1", &[("xs", &xs), ("trips", &one), ("trips", &one)]), "`trips` is given twice"),
         (run("cpu:1", &[("picks", &xs)]), "`picks` was not named"),
         (run("2xcpu:1", &[("xs", &xs), ("trips", &one)]), "2 ranks"),
-        (engine().compile(&Program::new("main.scl", DOUBLING).argument("x")).err(), "did you mean `xs`"),
+        (
+            engine().compile(&Program::new("main.scl", DOUBLING).argument("trip")).err(),
+            "did you mean `trips`",
+        ),
         (Value::grid(&[2, 2], vec![true; 3]).err(), "3 cells make no grid"),
         (Value::sparse(2, 2, &[(0, 2, 1.0)]).err(), "(0, 2) lies outside"),
     ];

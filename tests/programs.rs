@@ -1,5 +1,6 @@
 //! Runs every program in `tests/programs/` and every example on each kind of placement, and every `scl` block in
-//! `docs/` on the reference and on threads. A program's own comments say what must hold:
+//! `docs/` on the reference and on threads. Every output must be that of the reference, but for errors of rounding,
+//! which have an upper bound. A program's own comments say what else must hold:
 //!
 //! | comment | must hold |
 //! |---|---|
@@ -22,8 +23,11 @@ use compare::same;
 use serde_json::Value;
 use support::{Ended, ROOT, chosen, side_by_side, spp};
 
+/// This one keeps the grain that users get, at which small passes are not shared and small loops are compiled whole.
+const AT_USUAL_GRAIN: &str = "cpu:2";
 const PLACES: &[&str] = &[
     "reference",
+    AT_USUAL_GRAIN,
     "cpu:3",
     "opencl",
     "cpu:2=0.4+opencl=0.6",
@@ -61,7 +65,10 @@ fn every_program_holds_on_every_placement() {
     assert!(!cases.is_empty(), "no program has `{wanted}` in its path");
 
     let failures = side_by_side(&cases, |case| {
-        let failure = |place| Some(format!("{} on {place}: {}", case.path.display(), case.run(place).err()?));
+        let mut reference = Value::Null;
+        let failure = |place| {
+            Some(format!("{} on {place}: {}", case.path.display(), case.run(place, &mut reference).err()?))
+        };
         case.places.iter().copied().filter_map(failure).collect::<Vec<_>>()
     });
     let failures = failures.concat();
@@ -96,7 +103,7 @@ fn fenced(page: &Path, folder: &Path) -> Vec<Case> {
         let block = lines.by_ref().map(|(line, _)| line).take_while(|line| line.trim() != "```");
         let path = folder.join(format!("docs-{}-{number}.scl", page.file_stem().unwrap().display()));
         fs::write(&path, block.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
-        cases.push(Case { places: &PLACES[..2], ..Case::annotated(path) });
+        cases.push(Case { places: &PLACES[..3], ..Case::annotated(path) });
     }
     cases
 }
@@ -119,8 +126,12 @@ impl Case {
         self.text.lines().filter_map(|line| Some(line.strip_prefix(&prefix)?.trim())).collect()
     }
 
-    fn run(&self, place: &str) -> Result<(), String> {
+    /// The reference comes first, and leaves its outputs in `reference`.
+    fn run(&self, place: &str, reference: &mut Value) -> Result<(), String> {
         let mut command = spp(&["run", "--json", "--place", place]);
+        if place == AT_USUAL_GRAIN {
+            command.env_remove("SPP_GRAIN");
+        }
         command.arg(&self.path).args(self.inputs.iter().flat_map(|input| ["--set", input]));
         let ended = Ended::of(&mut command);
         if let Some(index) = self.text.lines().position(|line| line.trim_end().ends_with("// <- error")) {
@@ -129,8 +140,18 @@ impl Case {
         let result = ended.json()?;
         self.directives("expect").iter().try_for_each(|text| check_output(&result["outputs"], text))?;
         if place == "reference" {
+            *reference = result["outputs"].clone();
             return Ok(());
         }
+        let bounded: Vec<_> =
+            self.directives("expect").into_iter().filter_map(|text| Some(text.split_once(" <")?.0)).collect();
+        let outputs =
+            reference.as_object().into_iter().flatten().filter(|(name, _)| !bounded.contains(&name.as_str()));
+        let differing = outputs.filter(|(name, wanted)| !same(&result["outputs"][name], wanted));
+        let differing: Vec<_> = differing
+            .map(|(name, wanted)| format!("{name} is {}, not {wanted}", result["outputs"][name]))
+            .collect();
+        require(differing.is_empty(), || differing.join("; "))?;
         let steps = chosen(&result).and_then(|candidate| candidate["steps"].as_array());
         self.check_steps(steps.ok_or("the chosen candidate's steps are missing")?, place)
     }
@@ -151,6 +172,7 @@ impl Case {
         let kernels: Vec<_> = steps.iter().filter(|step| step["kind"] == "kernel").collect();
         let on_device = !self.directives("device").is_empty();
         if (on_device || !self.directives("fallback").is_empty())
+            && place != AT_USUAL_GRAIN
             && let Some(step) = steps.iter().find(|step| step["fallback"].is_string())
         {
             return Err(format!("a step fell back: {step}"));
