@@ -20,7 +20,6 @@ use serde::{Deserialize, Serialize};
 
 pub use distances::{Findings, Wave};
 pub use proof::Proof;
-pub use scalars::neutral;
 pub(crate) use shadows::{inspector, speculator};
 pub use summary::Summary;
 pub use tiling::Tiling;

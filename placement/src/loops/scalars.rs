@@ -6,7 +6,8 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use scl_lang::ir::{Atom, Block, Op, Operator, Sink, SinkKind, Stmt, Var};
-use scl_lang::scalar::{Binary, Scalar, Unary};
+use scl_lang::operators::identity;
+use scl_lang::scalar::{Binary, Scalar};
 use scl_lang::types::ScalarType;
 
 use crate::coder::Coder;
@@ -37,22 +38,6 @@ pub(super) fn folding(op: Binary, total_is_left: bool) -> Option<Binary> {
     }
 }
 
-/// The neutral element of an operation that a loop may reduce by.
-pub fn neutral(op: Binary, ty: ScalarType) -> Scalar {
-    let (int, float) = match op {
-        Binary::Mul => (1, 1.0),
-        Binary::Min => (i64::MAX, f64::INFINITY),
-        Binary::Max => (i64::MIN, f64::NEG_INFINITY),
-        Binary::And => (-1, 0.0),
-        _ => (0, -0.0),
-    };
-    match ty {
-        ScalarType::Int => Scalar::Int(int),
-        ScalarType::Bool => Scalar::Bool(int != 0),
-        _ => Unary::Convert(ty).apply(Scalar::F64(float)),
-    }
-}
-
 /// Makes `body` independent of `carried`. Its `counters` are the index of its pass and those of any axes. `None` if
 /// some scalar is of no such kind, or is a reduction of a type that `regroups` refuses.
 pub(super) fn untie(
@@ -75,7 +60,7 @@ pub(super) fn untie(
                 (chain.op.is_none() || regroups(ty)).then_some(Op::Select(
                     is_first,
                     scalar.init,
-                    Atom::Const(neutral(op, ty)),
+                    Atom::Const(identity(op, ty)),
                 ))?
             }
             None => {
@@ -299,7 +284,7 @@ impl Totals {
         let mut values: Vec<Atom> = group.iter().map(|chain| chain.scalar.next).collect();
         let types: Vec<_> = values.iter().map(|&value| coder.vars.type_of(value).scalar()).collect();
         let operator = match leader.op {
-            Some(op) => Operator::of(op, Atom::Const(neutral(op, types[0])), coder.vars, coder.site),
+            Some(op) => Operator::of(op, Atom::Const(identity(op, types[0])), coder.vars, coder.site),
             None => {
                 let mut flags = FxHashMap::default();
                 flags.extend(

@@ -5,13 +5,13 @@ use super::builtins::{Arguments, Builtin, require_arity};
 use super::checker::{Checker, Checking};
 use super::convert::{describe, expected, join_all, require_known};
 use super::operators::is_number;
-use super::values::{Callable, Code, Value};
+use super::values::Value;
 use crate::diagnostic::Diagnostic;
-use crate::scalar::{Binary, Scalar, Unary};
+use crate::scalar::Binary;
 use crate::source::Span;
 use crate::syntax::ast;
-use crate::tree::{Closure, Dealing, Expr, ExprKind, Form, Stage, Stmt};
-use crate::types::{ScalarType, Type};
+use crate::tree::{Dealing, Expr, ExprKind, Form, Stage, Stmt};
+use crate::types::Type;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum FormName {
@@ -55,14 +55,14 @@ pub enum FormName {
 }
 
 /// An argument that is an array or a grid.
-struct Array {
-    expr: Expr,
-    rank: usize,
-    element: Type,
+pub(super) struct Array {
+    pub expr: Expr,
+    pub rank: usize,
+    pub element: Type,
 }
 
 impl Array {
-    fn any_rank(expr: Expr) -> Checking<Array> {
+    pub fn any_rank(expr: Expr) -> Checking<Array> {
         let Type::Array { rank, element } = expr.ty.clone() else {
             return Err(expected("an array or a grid", &expr).into());
         };
@@ -80,7 +80,7 @@ impl Array {
     }
 
     /// For a form that hands the elements to a function, which needs their type.
-    fn known(self) -> Checking<Array> {
+    pub fn known(self) -> Checking<Array> {
         require_known(&self.expr).map(|()| self)
     }
 }
@@ -184,95 +184,6 @@ impl<'a> Checker<'a> {
         let (f, element) = self.closure(args.function()?, &params, None)?;
         let arrays = arrays.into_iter().map(|array| array.expr).collect();
         Ok((Form::Map { arrays, indexed, f, dealing }, array_of(rank, element)))
-    }
-
-    fn fold(&mut self, name: FormName, mut args: Arguments<'a>, span: Span) -> Checking<Expr> {
-        let mut array = Array::any_rank(args.data()?)?;
-        let neutral = args.data()?;
-        if require_known(&array.expr).is_err() {
-            let ty = array_of(array.rank, neutral.ty.clone());
-            array = Array::any_rank(self.coerce(array.expr, &ty)?)?.known()?;
-        }
-        let Array { expr: array, rank, element } = array;
-        if !self.converts(&neutral, &element) {
-            let message = format!(
-                "the start is {}, but the elements are {}",
-                describe(&neutral.ty),
-                describe(&element)
-            );
-            let help = "the elements, the start and the result have one type";
-            return Err(Diagnostic::error(neutral.span, message).help(help).into());
-        }
-        let neutral = self.coerce(neutral, &element)?;
-        let op = self.combiner(args.function()?, &element)?;
-        let form = |array: Expr, neutral: Expr, op| match name {
-            FormName::Scan => {
-                let ty = array.ty.clone();
-                build::form(Form::Scan { array, neutral, op }, ty, span)
-            }
-            _ => {
-                let ty = neutral.ty.clone();
-                build::form(Form::Reduce { array, neutral, op }, ty, span)
-            }
-        };
-        match element {
-            // Like a sum of `f32`, one of arrays of them is kept in `f64`.
-            Type::Array { rank: inner, element } if *element == Type::F32 && self.adds_elements(&op) => {
-                let wide = array_of(inner, Type::F64);
-                let add = self.combiner(Callable::plain(Code::Builtin("add", Builtin::Add), span), &wide)?;
-                let totals = form(
-                    self.coerce(array, &array_of(rank, wide.clone()))?,
-                    self.coerce(neutral, &wide)?,
-                    add,
-                );
-                self.rounded_to_f32(totals, span)
-            }
-            _ => Ok(form(array, neutral, op)),
-        }
-    }
-
-    /// Whether `op` adds two arrays element by element.
-    fn adds_elements(&self, op: &Closure) -> bool {
-        let code = |f: &Closure| self.instances.sole_result(f.function).filter(|_| f.captured.is_empty());
-        let Some(Expr { kind: ExprKind::Form(form), .. }) = code(op) else { return false };
-        let Form::Map { arrays, f, .. } = &**form else { return false };
-        let are_both = |a: &Expr, b: &Expr| matches!((&a.kind, &b.kind), (ExprKind::Local(a), ExprKind::Local(b)) if a != b);
-        matches!(&arrays[..], [a, b] if are_both(a, b))
-            && matches!(code(f), Some(Expr { kind: ExprKind::Binary(Binary::Add, a, b), .. }) if are_both(a, b))
-    }
-
-    fn rounded_to_f32(&mut self, value: Expr, span: Span) -> Checking<Expr> {
-        match value.ty {
-            Type::Scalar(ty) => Ok(build::unary(Unary::Convert(ScalarType::F32), ty, value, span)),
-            _ => self.map_elements("to_f32", vec![value], span, |this, mut one| {
-                this.rounded_to_f32(one.remove(0), span)
-            }),
-        }
-    }
-
-    /// `sum`, `minimum` or `maximum`.
-    fn fold_by(
-        &mut self,
-        name: &'a str,
-        op: Builtin,
-        mut args: Arguments<'a>,
-        span: Span,
-    ) -> Checking<(Form, Type)> {
-        let Array { expr: array, element, .. } = Array::any_rank(args.data()?)?.known()?;
-        let Some(neutral) = neutral(op, &element, span) else {
-            let help = match element {
-                Type::BOOL => "count with `map(xs, |x| if x { 1 } else { 0 })`, or use `any` or `all`",
-                _ => "for other elements, write `reduce(xs, start, op)`",
-            };
-            return Err(expected("an array or a grid of numbers", &array).help(help).into());
-        };
-        let op = self.combiner(Callable::plain(Code::Builtin(name, op), span), &element)?;
-        Ok((Form::Reduce { array, neutral, op }, element))
-    }
-
-    /// A function from two values of `ty` to a third.
-    pub fn combiner(&mut self, op: Callable<'a>, ty: &Type) -> Checking<Closure> {
-        Ok(self.closure(op, &[ty.clone(), ty.clone()], Some(ty))?.0)
     }
 
     fn filter(&mut self, mut args: Arguments<'a>) -> Checking<(Form, Type)> {
@@ -435,25 +346,6 @@ fn team(span: Span) -> Expr {
         .map(|(name, form)| ((name.to_owned(), Type::INT), build::form(form, Type::INT, span)))
         .unzip();
     Expr { kind: ExprKind::Fields(values), ty: Type::Record(types), span }
-}
-
-/// The neutral element of `add`, `min` or `max`, if it has one of that type.
-fn neutral(op: Builtin, ty: &Type, span: Span) -> Option<Expr> {
-    let (int, float) = match op {
-        Builtin::Binary(Binary::Min) => (i64::MAX, f64::INFINITY),
-        Builtin::Binary(_) => (i64::MIN, f64::NEG_INFINITY),
-        _ => (0, 0.0),
-    };
-    match ty {
-        Type::Scalar(ScalarType::Int) => Some(build::constant(Scalar::Int(int), span)),
-        Type::Scalar(ty) if ty.is_float() => {
-            Some(build::constant(Unary::Convert(*ty).apply(Scalar::F64(float)), span))
-        }
-        Type::Tuple(fields) if op == Builtin::Add => {
-            Some(build::tuple(fields.iter().map(|ty| neutral(op, ty, span)).collect::<Option<_>>()?, span))
-        }
-        _ => None,
-    }
 }
 
 fn is_ordered(ty: &Type) -> bool {

@@ -13,6 +13,7 @@ mod checker;
 mod collectives;
 mod convert;
 mod expressions;
+mod folds;
 mod forms;
 mod free_names;
 mod instances;

@@ -3,10 +3,11 @@
 use std::time::Instant;
 
 use scl_lang::fault::{Fault, FaultKind};
+use scl_lang::operators::identity;
 use scl_lang::scalar::{Binary, Scalar};
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
-use spp_placement::loops::{Branch, Findings, neutral};
+use spp_placement::loops::{Branch, Findings};
 
 use super::{Ran, Total, Trips};
 use crate::native::Memory;
@@ -97,7 +98,7 @@ impl Executor<'_> {
 }
 
 fn clear(memory: &mut Memory, op: Binary) {
-    let neutral = neutral(op, memory.ty());
+    let neutral = identity(op, memory.ty());
     (0..memory.len()).for_each(|index| memory.set(index, neutral));
 }
 
