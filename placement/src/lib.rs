@@ -16,6 +16,7 @@ pub mod loops;
 mod placement;
 pub mod plan;
 pub mod ranges;
+pub mod records;
 pub mod search;
 pub mod spread;
 pub mod tasks;

@@ -23,7 +23,7 @@ mod tiled;
 mod unique;
 
 use scl_lang::fault::{Fault, FaultKind};
-use scl_lang::ir::{Pass, SinkKind, Stmt};
+use scl_lang::ir::Stmt;
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
@@ -34,9 +34,7 @@ pub use c::c_source;
 pub use opencl::{Served, opencl_source};
 pub use queued::Registers;
 pub use sinks::needs_carry;
-
-/// The words of a record that describe its fault.
-pub const RECORD_HEAD: usize = 1 + Fault::MOST_VALUES;
+pub use spp_placement::records::{RECORD_HEAD, record_offsets, record_words};
 
 /// The most points that one record should sum up, since a running total drifts even in `f64`.
 pub const LONGEST_TOTAL: usize = 1 << 24;
@@ -52,24 +50,6 @@ pub struct Source {
     pub faults: Vec<Possible>,
     /// The statements that the code asks the runtime to run.
     pub calls: Vec<Stmt>,
-}
-
-pub fn record_words(pass: &Pass) -> usize {
-    RECORD_HEAD + pass.sinks.iter().map(|sink| sink_words(&sink.kind)).sum::<usize>()
-}
-
-/// Where each sink's words start in a record.
-pub fn record_offsets(pass: &Pass) -> impl Iterator<Item = usize> {
-    let words = pass.sinks.iter().map(|sink| sink_words(&sink.kind));
-    words.scan(RECORD_HEAD, |next, words| Some(std::mem::replace(next, *next + words)))
-}
-
-fn sink_words(kind: &SinkKind) -> usize {
-    match kind {
-        SinkKind::Write => 0,
-        SinkKind::Reduce(operator) | SinkKind::Scan(operator) => operator.neutral.len(),
-        SinkKind::Append(_) => 1,
-    }
 }
 
 /// The fault that `record` reports, if any. `faults` is the table of the source that wrote it.

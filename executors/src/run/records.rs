@@ -47,7 +47,7 @@ impl Executor<'_> {
         partials: Result<Partials, Fault>,
     ) -> Result<(Partials, Prefixes), Stop> {
         let words = record_words(launch.pass);
-        if words == RECORD_HEAD && (!launch.plan.can_fail || self.team.ranks == 1) {
+        if !launch.has_record() || words == RECORD_HEAD && self.team.ranks == 1 {
             return Ok((partials?, Vec::new()));
         }
         let on_host = OnHost::of(launch, &[]);

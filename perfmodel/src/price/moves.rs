@@ -92,7 +92,8 @@ impl<'p> Pricer<'_, 'p> {
     pub fn exchange(&mut self, peers: usize, bytes: f64) {
         let seconds = self.units.exchange(peers, bytes);
         self.spend(Bound::Messages, seconds);
-        self.note(Activity::Exchange, UnitKind::Cpu, bytes, seconds);
+        let receivers = if self.delivering { 1 } else { self.units.team.ranks };
+        self.note_calls(Activity::Exchange, UnitKind::Cpu, [1.0, bytes * receivers as f64, seconds]);
     }
 
     fn fetch(&mut self, column: &Column<'p>, unit: usize, missing: &Ranges, ghosts: f64) -> f64 {

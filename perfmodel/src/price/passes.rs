@@ -8,6 +8,7 @@ use scl_lang::tree::UnitKind;
 use spp_placement::access::Rows;
 use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
+use spp_placement::records::record_words;
 use spp_placement::walk::{Launch, Value};
 
 use super::demand::{Part, Priced, Writing, index_bytes, shares_values};
@@ -53,10 +54,10 @@ impl<'p> Pricer<'_, 'p> {
         self.uncertainty(busy.iter().map(|part| part.uncertainty).fold(0.0, f64::max));
         self.hide(waiting.min(seconds));
         self.admit(&op_counts, seconds);
-        if self.units.team.ranks > 1 && agrees(&launch) {
+        if self.units.team.ranks > 1 && launch.has_record() {
             let seconds = self.units.collective();
             self.spend(Bound::Messages, seconds);
-            self.note(Activity::Collective, UnitKind::Cpu, 0.0, seconds);
+            self.note(Activity::Collective, UnitKind::Cpu, 8.0 * record_words(launch.pass) as f64, seconds);
         }
         results
     }
@@ -142,7 +143,7 @@ impl<'p> Pricer<'_, 'p> {
                 demand.operations = demand.operations.times(launches);
                 demand.operations[Class::Branch] /= launches;
                 demand.streamed *= launches;
-                let waits = match (agrees(launch), demand.is_queued) {
+                let waits = match (launch.has_record(), demand.is_queued) {
                     (false, _) => 0.0,
                     // The host sends each piece what the pieces before it came to.
                     (true, false) if in_pieces => 2.0 * (device.read_back_us + device.link.latency_us),
@@ -200,11 +201,6 @@ impl<'p> Pricer<'_, 'p> {
         });
         true
     }
-}
-
-/// Whether the parts must meet at the end of the pass.
-fn agrees(launch: &Launch<Column>) -> bool {
-    launch.plan.can_fail || launch.pass.sinks.iter().any(|sink| !matches!(sink.kind, SinkKind::Write))
 }
 
 /// The dying column whose memory `result` takes.

@@ -67,6 +67,8 @@ pub struct Pricer<'a, 'p> {
     /// The trips taken for each loop whose own scalars do not tell.
     pub open_trips: BTreeMap<LoopId, i64>,
     pub preparing: bool,
+    /// Whether the outputs are on their way, which only the first rank receives.
+    pub delivering: bool,
     assumptions: BTreeSet<(Site, String)>,
 }
 
@@ -96,6 +98,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
             demands: BTreeMap::new(),
             open_trips: BTreeMap::new(),
             preparing: true,
+            delivering: false,
             assumptions: BTreeSet::new(),
         }
     }
@@ -251,7 +254,9 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let inputs = self.routine(&plan.prepare, leaves)?;
         inputs.iter().filter_map(Value::column).for_each(|column| column.borrow_mut().is_input = true);
         self.preparing = false;
-        for output in self.routine(&plan.run, inputs)?.iter().filter_map(Value::column) {
+        let outputs = self.routine(&plan.run, inputs)?;
+        self.delivering = true;
+        for output in outputs.iter().filter_map(Value::column) {
             self.current = output.borrow().origin;
             self.replicate(output);
             self.grow(0, 1);

@@ -12,6 +12,7 @@ use super::{Dispatch, Frame, Handover, Propagation, SharedLoop, Tiles};
 use crate::access::{Pattern, Read};
 use crate::loops::Branch;
 use crate::plan::{Body, PassPlan, Repeat, Step, StepId};
+use crate::records::{RECORD_HEAD, record_words};
 use crate::spread::Spread;
 use crate::team::{Cut, Team};
 
@@ -217,6 +218,11 @@ impl<C> Launch<'_, C> {
             && self.spread.is_none()
             && !self.plan.derived
             && matches!(read.pattern, Pattern::Computed | Pattern::Indirect)
+    }
+
+    /// Whether its parts may have anything to report: a partial result, or a fault.
+    pub fn has_record(&self) -> bool {
+        self.plan.can_fail || record_words(self.pass) > RECORD_HEAD
     }
 
     /// Whether its points read rows, or append, and so differ in cost.
