@@ -1,7 +1,8 @@
 //! Counted blocks: the memory of columns, which Rust and generated C hand to each other.
 //!
 //! Small blocks come from `malloc`. Large ones are mappings whose pages are committed when first touched. Freed
-//! mappings are kept for reuse as long as that does not raise the peak, so a steady loop takes no page faults.
+//! mappings are kept for reuse as long as that does not raise the peak, so a steady loop takes no page faults. So are
+//! a few small blocks that were initialised, so that it initialises none.
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -24,10 +25,13 @@ const STAGGERS: usize = 12;
 /// How far spare mappings may exceed the peak, so that a loop over small arrays of changing sizes keeps them all.
 const SLACK: usize = 4 << 20;
 const MOST_SPARES: usize = 64;
+const MOST_SMALL_SPARES: usize = 32;
 const POISON: u8 = 0xA5;
 
 static POISONS: LazyLock<bool> = LazyLock::new(|| std::env::var_os("SPP_POISON").is_some());
 static MAPPINGS: Mutex<Mappings> = Mutex::new(Mappings::new());
+/// The latest last.
+static SMALL_SPARES: Mutex<Vec<Block>> = Mutex::new(Vec::new());
 
 /// One reference to a block, which is freed with it.
 pub struct Block(NonNull<u8>);
@@ -43,6 +47,8 @@ struct Header {
     /// From the start of the allocation to the data.
     offset: usize,
     mapped: bool,
+    /// Whether it is small and initialised, and joins the spares when it is dropped.
+    recycled: bool,
     capacity: usize,
     references: i64,
 }
@@ -52,6 +58,26 @@ impl Block {
     pub fn new(bytes: usize) -> Option<Block> {
         let block = if bytes < LARGE { Block::small(bytes) } else { Block::large(bytes) }?;
         block.poison(0..bytes);
+        Some(block)
+    }
+
+    /// At least `bytes` long, with arbitrary contents.
+    pub fn initialised(bytes: usize) -> Option<Block> {
+        let recycles = (ALIGNED..LARGE).contains(&bytes);
+        if recycles {
+            let mut spares = lock(&SMALL_SPARES);
+            if let Some(at) =
+                spares.iter().rposition(|spare| (bytes..=bytes + bytes / 8).contains(&spare.capacity()))
+            {
+                spares[at].poison(0..bytes);
+                return Some(spares.remove(at));
+            }
+        }
+        let mut block = Block::new(bytes)?;
+        if !block.header().mapped {
+            block.initialise(0..bytes);
+            block.header_mut().recycled = recycles;
+        }
         Some(block)
     }
 
@@ -103,11 +129,6 @@ impl Block {
         }
     }
 
-    /// Whether every byte of it had a value when it was made.
-    pub fn is_mapped(&self) -> bool {
-        self.header().mapped
-    }
-
     /// Gives the huge pages that lie within the first `bytes` back to the system. Their contents become undefined.
     pub fn discard(&mut self, bytes: usize) {
         let start = self.0.align_offset(HUGE_PAGE);
@@ -125,7 +146,12 @@ impl Block {
         let offset =
             (start.addr().get() + size_of::<Header>()).next_multiple_of(alignment) - start.addr().get();
         // SAFETY: the padding is less than `alignment`, so header and data fit.
-        Some(unsafe { Block::at(start, Header { offset, mapped: false, capacity: bytes, references: 1 }) })
+        Some(unsafe {
+            Block::at(
+                start,
+                Header { offset, mapped: false, recycled: false, capacity: bytes, references: 1 },
+            )
+        })
     }
 
     fn large(bytes: usize) -> Option<Block> {
@@ -163,6 +189,11 @@ impl Block {
         }
     }
 
+    fn header_mut(&mut self) -> &mut Header {
+        // SAFETY: `at` wrote it there, and this is the only reference.
+        unsafe { self.0.cast::<Header>().sub(1).as_mut() }
+    }
+
     fn header(&self) -> &Header {
         // SAFETY: `at` wrote it there.
         unsafe { self.0.cast::<Header>().sub(1).as_ref() }
@@ -189,6 +220,13 @@ impl Drop for Block {
     fn drop(&mut self) {
         if self.header().mapped {
             lock(&MAPPINGS).retire(self.mapping());
+        } else if self.header().recycled {
+            self.header_mut().references = 1;
+            let mut spares = lock(&SMALL_SPARES);
+            spares.push(Block(self.0));
+            if spares.len() > MOST_SMALL_SPARES {
+                spares.remove(0).header_mut().recycled = false;
+            }
         } else {
             // SAFETY: `malloc` gave it, and this was the only reference.
             unsafe { libc::free(self.start().as_ptr()) };
@@ -247,7 +285,7 @@ impl Mapping {
     fn into_block(self) -> Block {
         let Mapping { start, offset, capacity } = self;
         // SAFETY: the header describes this mapping, which is given up.
-        unsafe { Block::at(start, Header { offset, mapped: true, capacity, references: 1 }) }
+        unsafe { Block::at(start, Header { offset, mapped: true, recycled: false, capacity, references: 1 }) }
     }
 
     fn unmap(self) {
@@ -319,6 +357,17 @@ mod tests {
             assert!(capacity >= bytes && references == 1);
             assert!(bytes < ALIGNED || block.data().align_offset(CACHE_LINE) == 0);
         }
+    }
+
+    #[test]
+    fn small_spares_are_bounded_and_never_handed_out_twice() {
+        let many =
+            || (0..3 * MOST_SMALL_SPARES).map(|_| Block::initialised(5000).unwrap()).collect::<Vec<_>>();
+        drop(many());
+        assert!(lock(&SMALL_SPARES).len() <= MOST_SMALL_SPARES);
+        let blocks = many();
+        let starts: std::collections::BTreeSet<_> = blocks.iter().map(Block::data).collect();
+        assert!(starts.len() == blocks.len() && blocks.iter().all(|block| block.capacity() >= 5000));
     }
 
     #[test]

@@ -71,12 +71,7 @@ fn prefetch_for_writing(_address: u64) {}
 impl Memory {
     /// With arbitrary contents. `None` if the address space cannot hold it.
     pub fn new(ty: ScalarType, len: usize) -> Option<Memory> {
-        let bytes = len.checked_mul(ty.bytes())?;
-        let mut block = Block::new(bytes)?;
-        if !block.is_mapped() {
-            block.initialise(0..bytes);
-        }
-        Some(Memory { ty, len, storage: Storage::Own(block) })
+        Some(Memory { ty, len, storage: Storage::Own(Block::initialised(len.checked_mul(ty.bytes())?)?) })
     }
 
     pub fn zeros(ty: ScalarType, len: usize) -> Option<Memory> {
