@@ -2,9 +2,8 @@
 //!
 //! The tree depends on nothing but the number of elements. They are cut into *blocks*, and a block into *groups*. A
 //! group is folded from the neutral element. So are a block's whole groups, followed by the elements that are left
-//! over, and so are several blocks. A scan goes through each block
-//! from left to right, starting from the fold of the blocks before it. The start goes before the total of a reduction,
-//! and before the first element of a scan.
+//! over, and so are several blocks. A scan goes through each block from left to right, starting from the fold of the
+//! blocks before it. The start goes before the total of a reduction, and before the first element of a scan.
 //!
 //! Only where rounding is specified does this heed [the verdict on the operator](crate::operators): in a reproducible
 //! program, and in a sum of `f32`.
