@@ -270,7 +270,7 @@ struct Signal<T> {
     message: UnsafeCell<T>,
     sleeping: AtomicBool,
     bed: Mutex<()>,
-    cancellation: Condvar,
+    wake_up: Condvar,
 }
 
 impl<T> Signal<T> {
@@ -279,7 +279,7 @@ impl<T> Signal<T> {
         self.count.fetch_add(1, Ordering::SeqCst);
         if self.sleeping.load(Ordering::SeqCst) {
             drop(lock(&self.bed));
-            self.cancellation.notify_one();
+            self.wake_up.notify_one();
         }
     }
 
@@ -290,7 +290,7 @@ impl<T> Signal<T> {
         }
         let bed = lock(&self.bed);
         self.sleeping.store(true, Ordering::SeqCst);
-        drop(self.cancellation.wait_while(bed, |()| !arrived()));
+        drop(self.wake_up.wait_while(bed, |()| !arrived()));
         self.sleeping.store(false, Ordering::Relaxed);
     }
 }

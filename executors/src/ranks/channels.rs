@@ -19,13 +19,13 @@ pub fn in_process(size: usize) -> Vec<impl Transport + Send> {
 pub fn on_nodes(nodes: &[usize]) -> Vec<impl Transport + Send + use<>> {
     let size = nodes.len();
     let shared_window = |_| (0..=size).map(|_| AtomicU64::new(0)).collect::<Arc<[_]>>();
-    let boards: Vec<_> = (0..=nodes.iter().copied().max().unwrap_or(0)).map(shared_window).collect();
+    let windows: Vec<_> = (0..=nodes.iter().copied().max().unwrap_or(0)).map(shared_window).collect();
     let end = |rank: usize| Channels {
         rank,
         nodes: nodes.into(),
         to: vec![],
         from: vec![],
-        shared_window: boards[nodes[rank]].clone(),
+        shared_window: windows[nodes[rank]].clone(),
     };
     let mut ends: Vec<_> = (0..size).map(end).collect();
     for source in 0..size {

@@ -12,7 +12,7 @@ use spp_placement::walk::{Args, Launch};
 
 use super::pricer::Pricer;
 use super::residency::Column;
-use super::shares::{Share, later_stages, with_lean};
+use super::shares::{Share, later_stages, with_skew};
 use crate::Bound;
 use crate::operations::Class;
 use crate::profile::NANO;
@@ -28,7 +28,7 @@ impl<'p> Pricer<'_, 'p> {
     /// of it that the pass can work through.
     pub fn supply(&mut self, launch: &Launch<Column<'p>>, op_counts: &OpCounts, share: &Share) -> f64 {
         let Some(tiles) = launch.tiles else { return self.supply_parts(launch, op_counts, share) };
-        let parts = vec![with_lean(&share.parts[0], tiles, later_stages(tiles))];
+        let parts = vec![with_skew(&share.parts[0], tiles, later_stages(tiles))];
         let outer = self.weight;
         self.weight /= tiles.trips as f64;
         self.supply_parts(launch, op_counts, &Share { parts, spread: None, neighbours: None });

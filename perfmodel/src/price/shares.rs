@@ -45,7 +45,7 @@ impl Share {
 
 /// The points that a rank runs at a stage of a tile that has so many `later` ones: its own, and those of its
 /// neighbours on which they will depend.
-pub fn with_lean(own: &Range<usize>, Tiles { sweeps, .. }: Tiles, later: f64) -> Range<usize> {
+pub fn with_skew(own: &Range<usize>, Tiles { sweeps, .. }: Tiles, later: f64) -> Range<usize> {
     let skew = (later * sweeps.halo.rows as f64).round() as usize * sweeps.width;
     own.start.saturating_sub(skew)..(own.end + skew).min(sweeps.rows * sweeps.width)
 }
@@ -71,7 +71,7 @@ impl Units<'_> {
         let first = self.on_cpu(demand, threads);
         let later = self.on_cpu(&Demand { working_set, ..demand.clone() }, threads);
         let firsts = tiled.div_ceil(trips) as f64 / tiled as f64;
-        let repeated = with_lean(own, tiles, later_stages(tiles) / 2.0).len() as f64 / own.len() as f64;
+        let repeated = with_skew(own, tiles, later_stages(tiles) / 2.0).len() as f64 / own.len() as f64;
         KernelTime { seconds: repeated * (later.seconds + (first.seconds - later.seconds) * firsts), ..later }
     }
 }

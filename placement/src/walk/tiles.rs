@@ -15,7 +15,7 @@ const UNCACHED_GRAINS: u64 = CACHED_BYTES / crate::team::GRAIN;
 /// Beyond this, memory is no longer what a sweep waits for.
 const MOST_TRIPS: usize = 16;
 /// A thread has at least this many times the rows by which a tile is skewed, which also bounds what ranks repeat.
-const ROWS_PER_LEAN: usize = 4;
+const ROWS_PER_SKEW: usize = 4;
 
 /// What the passes of a loop have in common: each point writes from what lies near its own row.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -78,7 +78,7 @@ impl Sweeps {
         let stride = (team.grain as usize / 2).div_ceil(self.width.max(1)).max(1);
         let cached_rows = (CACHED_BYTES / self.row_bytes.max(1)) as usize;
         let in_cache = cached_rows.saturating_sub(stride) / self.halo.rows.max(1);
-        let in_rows = own_rows / ROWS_PER_LEAN / self.halo.rows.max(1) / self.passes.max(1);
+        let in_rows = own_rows / ROWS_PER_SKEW / self.halo.rows.max(1) / self.passes.max(1);
         let uncached = own_rows as u64 * self.row_bytes > UNCACHED_GRAINS * team.grain;
         let by_rule = if uncached { in_cache.min(MOST_TRIPS) } else { 1 };
         let trips = team.choices.tuning.tile_trips.unwrap_or(by_rule).min(in_rows);

@@ -69,7 +69,7 @@ impl FromStr for Budget {
 }
 
 pub fn check(runner: &Runner, program: &Program) -> Result<(), Error> {
-    tell_uncertainties(&open(runner, program)?);
+    tell_doubts(&open(runner, program)?);
     Ok(())
 }
 
@@ -78,7 +78,7 @@ pub fn rewrite(runner: &Runner, options: &Rewrite) -> Result<(), Error> {
     Draft::check(options.out.iter().chain(&options.graph))?;
     let text = Script::read(file)?;
     let script = warned(runner, Script::new(file, text.clone(), options.program.inputs())?);
-    tell_uncertainties(&script);
+    tell_doubts(&script);
     let pricer = Pricer::new(runner, &script, &options.place, options.machine.as_deref())?;
     let pricing = |text: &str, place: Option<&str>| pricer.price(text, place).ok();
     let mut session = Session::new(&pricer, &pricing, text, Layout::Readable, options.budget)?;
@@ -110,7 +110,7 @@ pub fn rewrite(runner: &Runner, options: &Rewrite) -> Result<(), Error> {
 pub fn fastest(runner: &Runner, script: Script, options: &Run) -> Result<Script, Error> {
     let choice = &options.running.choice;
     let search = || {
-        tell_uncertainties(&script);
+        tell_doubts(&script);
         let places: Vec<Place> =
             choice.place.iter().filter(|place| place.placement.is_some()).cloned().collect();
         let pricer = Pricer::new(runner, &script, &places, choice.machine.as_deref())?;
@@ -126,7 +126,7 @@ pub fn fastest(runner: &Runner, script: Script, options: &Run) -> Result<Script,
 }
 
 /// Warns of each law and rule that a trial refutes.
-fn tell_uncertainties(script: &Script) {
+fn tell_doubts(script: &Script) {
     let Examination { warnings, untried } =
         examine(script.inputs().request(script.path(), script.text().to_owned()));
     terminal::tell(&error::render(&warnings, &script.sources, terminal::colour()));

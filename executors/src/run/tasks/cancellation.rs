@@ -23,7 +23,7 @@ pub type GiveUp = Arc<dyn Fn(Error) + Send + Sync>;
 
 pub struct Cancellation<'a> {
     requested: &'a AtomicU64,
-    /// If this process rang it.
+    /// If this process requested it.
     fault: Mutex<Option<Fault>>,
     give_up: Option<GiveUp>,
     /// Dropping the sender calls it off.
