@@ -8,7 +8,11 @@ const MOST_THREADS: usize = 16;
 
 /// `work` of each item, which are started in order.
 pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let threads =
+        std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(items.len());
+    if threads < 2 {
+        return items.iter().map(work).collect();
+    }
     let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(scl_lang::stack::bytes(threads));
     let Ok(pool) = builder.build() else { return items.iter().map(work).collect() };
     let numbered = items.iter().enumerate().par_bridge();

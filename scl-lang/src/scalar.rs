@@ -187,7 +187,13 @@ impl Binary {
 
     pub fn commutes(self) -> bool {
         use Binary::*;
-        matches!(self, Add | Mul | Min | Max | And | Or | Xor | Eq | Ne)
+        self.is_associative() || matches!(self, Eq | Ne)
+    }
+
+    /// In exact arithmetic. Each of these is commutative too.
+    pub fn is_associative(self) -> bool {
+        use Binary::*;
+        matches!(self, Add | Mul | Min | Max | And | Or | Xor)
     }
 
     pub fn apply(self, a: Scalar, b: Scalar) -> Scalar {

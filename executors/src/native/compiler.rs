@@ -63,12 +63,6 @@ pub struct Input {
     pub included: Option<PathBuf>,
 }
 
-/// A file in the cache.
-pub struct Entry {
-    path: PathBuf,
-    pub bytes: Vec<u8>,
-}
-
 impl<P: AsRef<Path>> From<P> for Input {
     fn from(file: P) -> Input {
         Input { file: file.as_ref().into(), included: None }
@@ -156,14 +150,14 @@ impl Compiler {
         self.folder.join(format!("{}.so", &key.to_hex()[..32]))
     }
 
-    /// What the compiler makes of `input`, which is handed a scratch folder. `source` must change whenever that does.
+    /// The file that the compiler makes of `input`, which is handed a scratch folder. `source` must change whenever that does.
     pub fn cached(
         &self,
         what: &str,
         flags: &[&str],
         source: &[u8],
         input: impl FnOnce(&Path) -> io::Result<Input>,
-    ) -> Result<Entry, Error> {
+    ) -> Result<PathBuf, Error> {
         let entry = self.entry(flags, source);
         let unwritable = |cause| Error::Cache { folder: self.folder.clone(), cause };
         if !is_intact(&entry) {
@@ -178,7 +172,7 @@ impl Compiler {
         }
         // Eviction goes by this time.
         _ = File::open(&entry).and_then(|file| file.set_modified(SystemTime::now()));
-        Ok(Entry { bytes: fs::read(&entry).map_err(unwritable)?, path: entry })
+        Ok(entry)
     }
 
     /// It works in `scratch`, where Fortran's module files also go.
@@ -237,7 +231,7 @@ impl Library {
             .then_some(address)
     }
 
-    pub fn open(Entry { path, .. }: Entry, what: &str) -> Result<Library, Error> {
+    pub fn open(path: PathBuf, what: &str) -> Result<Library, Error> {
         // SAFETY: loading runs the library's initialisers. It is generated code, which has none, or a file that the
         // program asks to run.
         match unsafe { unix::Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) } {

@@ -1,7 +1,6 @@
 //! What a device can do beyond the least that OpenCL promises, and so which passes it must leave to the CPU.
 
 use opencl3::device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 use spp_placement::plan::Step;
 
@@ -72,8 +71,7 @@ impl Device {
     fn rounds_exactly(&self) -> Result<[bool; 2], Error> {
         let program = self.compile(PROBE)?;
         let least_normal = [f32::MIN_POSITIVE.to_bits().into(), f64::MIN_POSITIVE.to_bits()];
-        let words = self.allocate(ScalarType::Int, 0..2)?;
-        self.upload(&words, 0, least_normal.map(u64::to_ne_bytes).as_flattened())?;
+        let words = self.filled(least_normal.map(u64::to_ne_bytes).concat())?;
         opencl3::kernel::Kernel::create(&program, "spp_halve")
             .and_then(|kernel| self.queue.launch(&kernel, &[pointer(Some(&words))], [1, 1], 1))
             .map_err(Error::driver("run a kernel"))?;

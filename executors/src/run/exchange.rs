@@ -217,7 +217,7 @@ pub(super) fn agree<T>(transport: &dyn Transport, own: Result<T, Error>) -> Resu
     if rank == transport.rank() { own } else { Err(Error::OtherRank { rank, message }) }
 }
 
-fn gather(transport: &dyn Transport, mine: &[u64]) -> Vec<u64> {
+pub(super) fn gather(transport: &dyn Transport, mine: &[u64]) -> Vec<u64> {
     let mut all = vec![0; mine.len() * transport.size()];
     transport.all_gather(mine, &mut all);
     all

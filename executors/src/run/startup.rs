@@ -12,9 +12,10 @@ use spp_placement::plan::{Step, StepId};
 use spp_placement::team::{Team, Unit};
 
 use super::binding::CpuBinding;
+use super::exchange::{agree, gather};
 use super::executor::{Common, Executor};
 use super::tasks::Cancellation;
-use super::{Error, Job, exchange};
+use super::{Error, Job};
 use crate::cached;
 use crate::native::Code;
 use crate::opencl::{Abilities, Device};
@@ -45,14 +46,12 @@ impl<'a> Executor<'a> {
         for builds_first in [true, false] {
             let own_turn = builds_first == (transport.local().0 == 0);
             let built = own_turn.then(|| build(job, &team, (&mut devices, &refusals), muted.clone()));
-            code = code.or(exchange::agree(transport, built.transpose())?);
+            code = code.or(agree(transport, built.transpose())?);
         }
         let code = Arc::new(code.expect("bug in spp: a rank had no turn to build"));
         let notes = code.externs().notes.iter().filter(|_| transport.rank() == 0);
         notes.for_each(|note| (job.print)(&format!("Note: {note}")));
-        let mut memories = vec![0; team.ranks];
-        transport.all_gather(&[Host::this().usable_bytes()], &mut memories);
-        let memory = memories.into_iter().min().unwrap_or(u64::MAX);
+        let memory = gather(transport, &[Host::this().usable_bytes()]).into_iter().min().unwrap_or(u64::MAX);
         let (plan, print, recorder) = (job.plan.clone(), job.print, job.recorder);
         let common =
             Common { plan, code, refusals, print, muted, cancellation, current: None, recorder, memory };
@@ -101,19 +100,14 @@ fn open_devices(
         Ok((device.abilities(&job.plan)?.words(), device))
     };
     let opened: Result<(Vec<_>, Vec<_>), Error> = device_indices(team).map(open).collect();
-    let (abilities, mut devices) = exchange::agree(transport, opened)?;
-    let gather = |own: &[u64]| {
-        let mut all = vec![0; own.len() * team.ranks];
-        transport.all_gather(own, &mut all);
-        all
-    };
-    let identities = gather(&devices.iter().map(Device::identity).collect::<Vec<_>>());
+    let (abilities, mut devices) = agree(transport, opened)?;
+    let identities = gather(transport, &devices.iter().map(Device::identity).collect::<Vec<_>>());
     let of_rank = |rank| &identities[rank * abilities.len()..][..abilities.len()];
     let on_node: Vec<u64> = transport.neighbours().into_iter().flat_map(of_rank).copied().collect();
     for device in &mut devices {
         device.share_among(on_node.iter().filter(|&&other| other == device.identity()).count());
     }
-    let all = gather(abilities.as_flattened());
+    let all = gather(transport, abilities.as_flattened());
     Ok((devices, all.chunks(abilities[0].len()).fold(Abilities::ALL, Abilities::shared_with)))
 }
 

@@ -30,11 +30,9 @@ pub(super) struct Totals {
 
 /// The associative and commutative operation as which `op` takes a value into a total.
 pub(super) fn folding(op: Binary, total_is_left: bool) -> Option<Binary> {
-    use Binary::{Add, And, Max, Min, Mul, Or, Sub, Xor};
     match op {
-        Add | Mul | Min | Max | And | Or | Xor => Some(op),
-        Sub if total_is_left => Some(Add),
-        _ => None,
+        Binary::Sub if total_is_left => Some(Binary::Add),
+        _ => op.is_associative().then_some(op),
     }
 }
 

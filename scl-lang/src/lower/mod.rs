@@ -40,6 +40,7 @@ use execution::{ExecutionContext, Reaching};
 use flow::Frame;
 pub(crate) use isolated::{Isolated, Wanted, isolate};
 use survey::Node;
+pub(crate) use value::holds_arrays;
 use value::{Array, Passing, Value};
 
 /// The most expressions that a program may have once its calls are inlined.

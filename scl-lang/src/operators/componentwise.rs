@@ -19,11 +19,6 @@ enum Part {
     Tangled,
 }
 
-pub(super) fn is_associative(op: Binary) -> bool {
-    use Binary::*;
-    matches!(op, Add | Mul | Min | Max | And | Or | Xor)
-}
-
 /// The `⊕` of each scalar.
 pub(super) fn prove(code: &Program, op: &Isolated) -> Option<Vec<Binary>> {
     let body = &code.functions[op.function].body;
@@ -88,7 +83,7 @@ impl Parts {
             (Binary::Sub, total @ Combined(..), Nothing) => total.under(Binary::Add),
             (Binary::Lt | Binary::Le, Combined(_, None), Nothing)
             | (Binary::Lt | Binary::Le, Nothing, Combined(_, None)) => Compared(a, b),
-            (_, total, Nothing) | (_, Nothing, total) if is_associative(op) => total.under(op),
+            (_, total, Nothing) | (_, Nothing, total) if op.is_associative() => total.under(op),
             _ => Tangled,
         }
     }

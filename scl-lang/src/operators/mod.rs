@@ -13,11 +13,11 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::Diagnostic;
 use crate::ir::{self, Op};
 use crate::lower::survey::{self, Node};
-use crate::lower::{Isolated, Wanted, isolate};
+use crate::lower::{Isolated, Wanted, holds_arrays, isolate};
 use crate::scalar::{Binary, Scalar};
 use crate::source::{Sources, Span};
 use crate::tree::{Body, Closure, Expr, ExprKind, Form, FunctionId, LocalId, Program};
-use crate::types::{ScalarType, Type};
+use crate::types::ScalarType;
 use trial::{Outcome, Property, Trial};
 
 pub const ASSOCIATIVE: &str = "associative";
@@ -231,7 +231,7 @@ fn all_code(program: &Program) -> impl Iterator<Item = Node<'_>> {
 fn plain_operation(program: &Program, function: FunctionId) -> Option<Binary> {
     let function = &program.functions[function.0];
     let Body::Code(Expr { kind: ExprKind::Binary(op, a, b), .. }) = &function.body else { return None };
-    (componentwise::is_associative(*op) && are_operands([a, b], function.arity)).then_some(*op)
+    (op.is_associative() && are_operands([a, b], function.arity)).then_some(*op)
 }
 
 /// Whether these are the last two parameters, in order.
@@ -275,10 +275,6 @@ fn operator_within(program: &Program, merge: FunctionId) -> Option<FunctionId> {
     };
     let is_adapter = program.functions[merge.0].name == "adapter";
     if is_adapter { callee(merge).and_then(callee) } else { callee(merge) }
-}
-
-fn holds_arrays(ty: &Type) -> bool {
-    ty.leaves().iter().any(|leaf| leaf.is_column())
 }
 
 /// Whether `test` holds for an operation that a call of function number `entry` may reach.

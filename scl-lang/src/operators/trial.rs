@@ -136,12 +136,11 @@ impl<'t> Trial<'t> {
             let (of_worse, of_better) = (of_worse?, of_better?);
             let is_alike = self.op.types[0] == self.op.types[1];
             let both = is_alike.then(|| merge.apply(&of_better, &of_worse).ok())??;
-            let shown =
-                [better, worse, of_better.clone(), of_worse].map(|value| show(&self.op.types[0], &value));
-            let [better, worse, high, low] = shown;
-            let is_refuted = !merge.agree(&both, &of_better) && !sent.evaluator.wrapped;
-            is_refuted
-                .then(|| format!("{better} beats {worse}, but along one edge they send {high} and {low}"))
+            (!merge.agree(&both, &of_better) && !sent.evaluator.wrapped).then(|| {
+                let [better, worse, high, low] =
+                    [better, worse, of_better, of_worse].map(|value| show(&self.op.types[0], &value));
+                format!("{better} beats {worse}, but along one edge they send {high} and {low}")
+            })
         })
     }
 

@@ -232,12 +232,18 @@ fn trampoline_text((number, kernel): (usize, &Extern)) -> String {
         params.extend(std::iter::repeat_n(c_type(ScalarType::Int), rank));
     }
     let arguments: Vec<_> = params.iter().enumerate().map(|(k, ty)| format!("words[{k}].as_{ty}")).collect();
-    let params = if params.is_empty() { "void".into() } else { params.join(", ") };
-    let returned = kernel.result.as_ref().map(|ty| c_type(element(ty)));
-    let store = returned.map(|ty| format!("result->as_{ty} = ")).unwrap_or_default();
-    let signature =
-        format!("{} (*kernel)({params}), const word *words, word *result", returned.unwrap_or("void"));
+    let (returned, params) = (result(kernel), list(params.into_iter().map(String::from).collect()));
+    let store = if kernel.result.is_some() { format!("result->as_{returned} = ") } else { String::new() };
+    let signature = format!("{returned} (*kernel)({params}), const word *words, word *result");
     format!("\nvoid spp_extern_{number}({signature}) {{\n    {store}kernel({});\n}}\n", arguments.join(", "))
+}
+
+fn result(kernel: &Extern) -> &'static str {
+    kernel.result.as_ref().map_or("void", |ty| c_type(element(ty)))
+}
+
+fn list(params: Vec<String>) -> String {
+    if params.is_empty() { "void".into() } else { params.join(", ") }
 }
 
 fn c_type(ty: ScalarType) -> &'static str {

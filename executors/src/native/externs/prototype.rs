@@ -9,7 +9,7 @@ use scl_lang::tree::{Extern, Language, Mode};
 use scl_lang::types::ScalarType;
 
 use super::source::Source;
-use super::{c_type, element, rank};
+use super::{c_type, element, list, rank, result};
 use crate::native::Error;
 use crate::native::compiler::{Compiler, Input};
 
@@ -44,7 +44,8 @@ pub(super) fn check(kernel: &Extern, symbol: &str, source: &Source, home: &Path)
             answers => (false, answers?),
         },
     };
-    let object = object::File::parse(&*answers.bytes).ok();
+    let answers = fs::read(&answers).map_err(|cause| Error::Read { path: answers, cause })?;
+    let object = object::File::parse(&*answers).ok();
     let holds =
         |name: &str| object.iter().any(|o| o.symbol_by_name(name).is_some_and(|answer| answer.size() == 2));
     if !holds("spp_fits") {
@@ -77,14 +78,6 @@ fn questions(kernel: &Extern, symbol: &str) -> String {
     };
     let reads = (0..kernel.params.len()).map(|k| question(&format!("spp_reads_{k}"), Some(k)));
     reads.chain([question("spp_fits", None)]).collect()
-}
-
-fn result(kernel: &Extern) -> &'static str {
-    kernel.result.as_ref().map_or("void", |ty| c_type(element(ty)))
-}
-
-fn list(params: Vec<String>) -> String {
-    if params.is_empty() { "void".into() } else { params.join(", ") }
 }
 
 /// The right prototype, in the kernel's language.

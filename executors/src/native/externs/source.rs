@@ -51,8 +51,8 @@ impl Source {
         let what = format!("`{}`", shown.display());
         let entry =
             self.compiler.cached(&what, self.flags(), &self.identity, |_| Ok(Input::from(&self.path)))?;
-        let is_stateful =
-            object::File::parse(&*entry.bytes).map_or(true, |library| has_static_data(&library));
+        let bytes = fs::read(&entry).map_err(|cause| Error::Read { path: entry.clone(), cause })?;
+        let is_stateful = object::File::parse(&*bytes).map_or(true, |library| has_static_data(&library));
         Ok((Library::open(entry, &what)?, is_stateful))
     }
 
