@@ -4,7 +4,7 @@ use super::Lowerer;
 use super::calls::Callable;
 use super::value::{Array, FALSE, ONE, Passing, TRUE, Value, ZERO, holds_arrays};
 use crate::ir::{Atom, SinkKind, Var};
-use crate::operators::{Grouping, identity, total_type};
+use crate::operators::{Grouping, Restart, identity, is_scaled, total_type};
 use crate::scalar::{Binary, Unary};
 use crate::types::{ScalarType, Type};
 
@@ -19,6 +19,8 @@ pub struct Monoid<'m> {
     pub neutral: Value,
     /// The total to put before all others, unless the neutral element stands for it.
     start: Option<Value>,
+    /// The scalars of a componentwise total that are mantissas. Their exponents follow the last scalar.
+    scaled: Vec<usize>,
 }
 
 impl<'a> Lowerer<'a> {
@@ -73,12 +75,13 @@ impl<'a> Lowerer<'a> {
         'a: 'm,
     {
         let (grouping, element) = (self.grouping(op), &array.element);
+        let mut scaled = Vec::new();
         let (neutral, start) = match grouping {
             Grouping::InOrder => return None,
             Grouping::Seeded => (start?.clone(), None),
-            Grouping::Associative => {
-                let flagged = |flag, value| Value::Fields(vec![Value::Scalar(flag), value]);
-                (flagged(FALSE, self.blank(element)), start.map(|start| flagged(TRUE, start.clone())))
+            Grouping::Associative | Grouping::Restarting(_) => {
+                let start = start.map(|start| flagged(grouping, [TRUE, FALSE], start.clone()));
+                (flagged(grouping, [FALSE; 2], self.blank(element)), start)
             }
             Grouping::Componentwise(ops) => {
                 let count = self.product(&array.extents).as_int().filter(|_| start.is_some());
@@ -86,10 +89,23 @@ impl<'a> Lowerer<'a> {
                 let types = element.leaves().into_iter().map(|leaf| leaf.scalar());
                 let types =
                     ops.iter().zip(types).map(|(&op, ty)| if is_short { ty } else { total_type(op, ty) });
-                self.componentwise(ops, &types.collect::<Vec<_>>(), start)
+                let types: Vec<_> = types.collect();
+                scaled.extend((0..ops.len()).filter(|&k| !is_short && is_scaled(ops[k], types[k])));
+                let (neutral, start) = self.componentwise(ops, &types, start);
+                let start = start.map(|start| self.with_exponents(&scaled, start));
+                (self.with_exponents(&scaled, neutral), start)
             }
         };
-        Some(Monoid { op, grouping, element, neutral, start })
+        Some(Monoid { op, grouping, element, neutral, start, scaled })
+    }
+
+    fn with_exponents(&mut self, scaled: &[usize], mut atoms: Vec<Atom>) -> Value {
+        for &k in scaled {
+            let [mantissa, exponent] = self.scaled(atoms[k]);
+            atoms[k] = mantissa;
+            atoms.push(exponent);
+        }
+        flat(atoms)
     }
 
     /// The neutral element and the start. A start that is the same when taken twice can begin every part.
@@ -98,11 +114,11 @@ impl<'a> Lowerer<'a> {
         ops: &[Binary],
         types: &[ScalarType],
         start: Option<&Value>,
-    ) -> (Value, Option<Value>) {
+    ) -> (Vec<Atom>, Option<Vec<Atom>>) {
         let identities: Vec<_> =
             ops.iter().zip(types).map(|(&op, &ty)| Atom::Const(identity(op, ty))).collect();
         let Some(start) = start.map(|start| self.atoms(start, Passing::Leaves)) else {
-            return (flat(identities), None);
+            return (identities, None);
         };
         let start = self.converted(start, types.iter().copied());
         let may_repeat = |(&op, &atom): (&Binary, &Atom)| match (op, atom) {
@@ -110,17 +126,21 @@ impl<'a> Lowerer<'a> {
             (_, Atom::Const(value)) => op.apply(value, value) == value && value.to_f64().is_finite(),
             _ => false,
         };
-        if ops.iter().zip(&start).all(may_repeat) {
-            (flat(start), None)
-        } else {
-            (flat(identities), Some(flat(start)))
-        }
+        if ops.iter().zip(&start).all(may_repeat) { (start, None) } else { (identities, Some(start)) }
     }
 
     /// The total of one element.
     pub fn lift(&mut self, monoid: &Monoid, element: Value) -> Value {
         match monoid.grouping {
-            Grouping::Associative => Value::Fields(vec![Value::Scalar(TRUE), element]),
+            Grouping::Associative => flagged(monoid.grouping, [TRUE, FALSE], element),
+            &Grouping::Restarting(Restart { scalar, is_seeded }) => {
+                let term = match monoid.start.clone().filter(|_| is_seeded) {
+                    Some(start) => self.invoke(monoid.op, [unflagged(start), element]),
+                    None => element,
+                };
+                let key = self.atoms(&term, Passing::Leaves)[scalar];
+                flagged(monoid.grouping, [TRUE, self.binary(Binary::Ne, key, key)], term)
+            }
             Grouping::Componentwise(ops) => {
                 let types = monoid.element.leaves().into_iter().map(|leaf| leaf.scalar());
                 let identities: Vec<_> =
@@ -141,10 +161,14 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    /// A result of a componentwise operator, as a total.
+    /// A result of the operator, as a total.
     pub fn as_total(&mut self, monoid: &Monoid, value: &Value) -> Value {
+        if flag_count(monoid.grouping) > 0 {
+            return flagged(monoid.grouping, [TRUE, FALSE], value.clone());
+        }
         let (atoms, types) = (self.atoms(value, Passing::Leaves), monoid.neutral.ty(&self.vars).leaves());
-        flat(self.converted(atoms, types.iter().map(|leaf| leaf.scalar())))
+        let atoms = self.converted(atoms, types.iter().map(|leaf| leaf.scalar()));
+        self.with_exponents(&monoid.scaled, atoms)
     }
 
     /// The total of element number `position` of a scan, which for the first includes the start.
@@ -156,17 +180,24 @@ impl<'a> Lowerer<'a> {
 
     pub fn join(&mut self, monoid: &Monoid, [earlier, later]: [Value; 2]) -> Value {
         match monoid.grouping {
-            Grouping::Associative => {
-                let [a, b] = [&earlier, &later].map(|total| total.clone().into_fields());
+            Grouping::Associative | Grouping::Restarting(_) => {
+                let [a, b] = [&earlier, &later].map(flags);
                 let both = |this: &mut Self| {
-                    let joined = this.invoke(monoid.op, [a[1].clone(), b[1].clone()]);
-                    Value::Fields(vec![Value::Scalar(TRUE), joined])
+                    let joined = this.invoke(monoid.op, [&earlier, &later].map(|t| unflagged(t.clone())));
+                    flagged(monoid.grouping, a, joined)
                 };
-                self.either(a[0].scalar(), |this| this.either(b[0].scalar(), both, |_| earlier), |_| later)
+                let follows = self.select(b[1], FALSE, a[0]);
+                self.either(follows, |this| this.either(b[0], both, |_| earlier.clone()), |_| later.clone())
             }
             Grouping::Componentwise(ops) => {
-                let pairs = ops.iter().zip(earlier.into_fields()).zip(later.into_fields());
-                flat(pairs.map(|((&op, a), b)| self.binary(op, a.scalar(), b.scalar())).collect())
+                let ops = ops.iter().copied().chain(monoid.scaled.iter().map(|_| Binary::Add));
+                let pairs = ops.zip(earlier.into_fields()).zip(later.into_fields());
+                let mut atoms: Vec<_> =
+                    pairs.map(|((op, a), b)| self.binary(op, a.scalar(), b.scalar())).collect();
+                for (&k, exponent) in monoid.scaled.iter().zip(atoms.len() - monoid.scaled.len()..) {
+                    [atoms[k], atoms[exponent]] = self.rescaled([atoms[k], atoms[exponent]], 1);
+                }
+                flat(atoms)
             }
             _ => self.invoke(monoid.op, [earlier, later]),
         }
@@ -180,12 +211,11 @@ impl<'a> Lowerer<'a> {
     }
 
     fn result_of(&mut self, monoid: &Monoid, total: Value) -> Value {
-        let total = if *monoid.grouping == Grouping::Associative {
-            total.into_fields().swap_remove(1)
-        } else {
-            total
-        };
-        let (atoms, types) = (self.atoms(&total, Passing::Leaves), monoid.element.leaves());
+        let total = if flag_count(monoid.grouping) > 0 { unflagged(total) } else { total };
+        let (mut atoms, types) = (self.atoms(&total, Passing::Leaves), monoid.element.leaves());
+        for (&k, exponent) in monoid.scaled.iter().zip(types.len()..) {
+            atoms[k] = self.unscaled([atoms[k], atoms[exponent]]);
+        }
         Passing::Leaves.value(monoid.element, &self.converted(atoms, types.iter().map(|leaf| leaf.scalar())))
     }
 
@@ -196,13 +226,12 @@ impl<'a> Lowerer<'a> {
                 let total = this.cell(&totals, point);
                 this.result_of(monoid, total)
             });
-        } else if *monoid.grouping == Grouping::Associative {
-            totals.columns.remove(0);
         }
+        totals.columns.drain(..flag_count(monoid.grouping));
         Array { element: monoid.element.clone(), ..totals }
     }
 
-    /// Whether its totals have wider floats than its results.
+    /// Whether its totals have wider floats than its results, or exponents.
     pub fn widens(&self, monoid: &Monoid) -> bool {
         matches!(monoid.grouping, Grouping::Componentwise(_))
             && monoid.neutral.ty(&self.vars).leaves() != monoid.element.leaves()
@@ -252,6 +281,28 @@ impl<'a> Lowerer<'a> {
         });
         Array { extents: array.extents.clone(), ..state.into_fields().swap_remove(1).into_array() }
     }
+}
+
+/// Those that go before the value in a total: whether it has any element, and whether it has restarted.
+fn flag_count(grouping: &Grouping) -> usize {
+    match grouping {
+        Grouping::Associative => 1,
+        Grouping::Restarting(_) => 2,
+        _ => 0,
+    }
+}
+
+fn flagged(grouping: &Grouping, flags: [Atom; 2], value: Value) -> Value {
+    Value::Fields(flags[..flag_count(grouping)].iter().copied().map(Value::Scalar).chain([value]).collect())
+}
+
+fn flags(total: &Value) -> [Atom; 2] {
+    let fields = total.clone().into_fields();
+    [0, 1].map(|k| if k + 1 < fields.len() { fields[k].scalar() } else { FALSE })
+}
+
+fn unflagged(total: Value) -> Value {
+    total.into_fields().pop().expect("bug in spp: a total has no value")
 }
 
 fn flat(atoms: Vec<Atom>) -> Value {

@@ -19,6 +19,7 @@ mod loops;
 mod periodic;
 mod propagate;
 mod rearrange;
+mod scaled;
 mod scatter;
 mod splice;
 mod spmd;

@@ -32,17 +32,18 @@ impl Lowerer<'_> {
     pub fn scatter(&mut self, array: Array, indices: &Array, values: &Array, op: &Callable) -> Array {
         self.check_same_shape(&indices.extents, &values.extents);
         let monoid = self.monoid(values, None, op);
-        let is_componentwise = matches!(self.grouping(op), Grouping::Componentwise(_));
+        let needs_totals = matches!(self.grouping(op), Grouping::Componentwise(_) | Grouping::Restarting(_));
         let regroups = monoid.is_some() && !self.keeps_order(&array.element);
-        let monoid = monoid.as_ref().filter(|monoid| self.widens(monoid) || is_componentwise && regroups);
+        let monoid = monoid.as_ref().filter(|monoid| self.widens(monoid) || needs_totals && regroups);
         let updates = Updates { indices, values, op, monoid };
         let Some(monoid) = monoid else { return self.scatter_into(array, updates, regroups) };
-        let totals = match self.widens(monoid) {
-            true => self.collect(&array.extents, |this, point| {
+        let element = monoid.neutral.ty(&self.vars);
+        let totals = match element.leaves() == array.element.leaves() {
+            true => Array { element, ..array },
+            false => self.collect(&array.extents, |this, point| {
                 let cell = this.cell(&array, point);
                 this.as_total(monoid, &cell)
             }),
-            false => Array { element: monoid.neutral.ty(&self.vars), ..array },
         };
         let totals = self.scatter_into(totals, updates, regroups);
         self.results_of(monoid, totals)

@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::reaches;
-use crate::ir::{Atom, Block, Op, Program, Stmt, Var};
+use crate::ir::{Atom, Block, Op, Program, Stmt, Var, Vars};
 use crate::lower::Isolated;
 use crate::scalar::Binary;
 use crate::types::ScalarType;
@@ -23,7 +23,8 @@ enum Part {
 pub(super) fn prove(code: &Program, op: &Isolated) -> Option<Vec<Binary>> {
     let body = &code.functions[op.function].body;
     let totals = op.operands[0].iter().enumerate().map(|(k, &var)| (var, Part::Combined(k, None)));
-    let mut parts = Parts { of: totals.collect(), is_sound: !reaches(code, op.function, Op::is_observed) };
+    let is_sound = !reaches(code, op.function, Op::is_observed);
+    let mut parts = Parts { vars: &code.vars, of: totals.collect(), is_sound };
     parts.block(body);
     let operation = |(k, &yielded): (usize, &Atom)| match parts.part(yielded) {
         Part::Combined(own, op) if own == k => {
@@ -35,13 +36,14 @@ pub(super) fn prove(code: &Program, op: &Isolated) -> Option<Vec<Binary>> {
     body.yields.iter().enumerate().map(operation).collect::<Option<_>>().filter(|_| parts.is_sound)
 }
 
-struct Parts {
+struct Parts<'v> {
+    vars: &'v Vars,
     of: FxHashMap<Var, Part>,
     /// Whether the total decides nothing but arithmetic, so that any other total meets the same errors.
     is_sound: bool,
 }
 
-impl Parts {
+impl Parts<'_> {
     fn part(&self, atom: Atom) -> Part {
         atom.var().and_then(|var| self.of.get(&var).copied()).unwrap_or(Part::Nothing)
     }
@@ -105,6 +107,8 @@ impl Parts {
             // `t || x` and `t && x`.
             (total @ Combined(..), _, Nothing) if a == Atom::bool(true) => total.under(Binary::Or),
             (total @ Combined(..), Nothing, _) if b == Atom::bool(false) => total.under(Binary::And),
+            // A NaN would take the place of the total, and lose it to the next element.
+            (Compared(..), _, Nothing) if self.vars.type_of(a).scalar().is_float() => Tangled,
             (Compared(less, greater), total, Nothing) | (Compared(less, greater), Nothing, total) => {
                 match (a, b) {
                     chosen if chosen == (less, greater) => total.under(Binary::Min),

@@ -46,7 +46,18 @@ pub enum Grouping {
     Seeded,
     /// Each part begins with its first element.
     Associative,
+    /// The same, but a NaN makes the operator forget all before it, as `if a <= b { a } else { b }` does. So a part that
+    /// has met one takes the place of the earlier parts.
+    Restarting(Restart),
     InOrder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Restart {
+    /// The scalar of the total that is NaN then.
+    pub scalar: usize,
+    /// Whether the total of one element is what the operator makes of it and the start, and not that element.
+    pub is_seeded: bool,
 }
 
 /// The value that `op` leaves every other value of its type as it is by, bit for bit.
@@ -71,6 +82,11 @@ pub fn total_type(op: Binary, ty: ScalarType) -> ScalarType {
     if (op, ty) == (Binary::Add, ScalarType::F32) { ScalarType::F64 } else { ty }
 }
 
+/// Whether a long total is kept as a mantissa and an exponent. A part of a product may overflow where the whole does not.
+pub fn is_scaled(op: Binary, ty: ScalarType) -> bool {
+    op == Binary::Mul && ty.is_float()
+}
+
 impl Program {
     pub fn grouping(&self, op: FunctionId, form: Span) -> &Grouping {
         self.operators.get(&(op, form)).map_or(&Grouping::InOrder, |verdict| &verdict.grouping)
@@ -89,6 +105,25 @@ struct Use<'p> {
 
 /// The errors are those of each `propagate` that has no single result.
 pub fn judge(program: &Program, sources: &Sources) -> (Verdicts, Vec<Diagnostic>) {
+    let (mut verdicts, errors) = verdicts(program, sources);
+    // The tree of a reproducible program is defined for totals that are plain values.
+    for (&(op, _), verdict) in verdicts.iter_mut().filter(|_| program.reproducible) {
+        let leaves = program.functions[op.0].result.leaves();
+        let has_more = match &verdict.grouping {
+            Grouping::Componentwise(ops) => {
+                ops.iter().zip(leaves).any(|(&op, ty)| is_scaled(op, ty.scalar()))
+            }
+            grouping => matches!(grouping, Grouping::Restarting(_)),
+        };
+        if has_more {
+            verdict.grouping = Grouping::InOrder;
+            verdict.reason = "its parts could overflow or lose a NaN, and the program is reproducible".into();
+        }
+    }
+    (verdicts, errors)
+}
+
+fn verdicts(program: &Program, sources: &Sources) -> (Verdicts, Vec<Diagnostic>) {
     let (mut verdicts, mut open, mut errors) = (Verdicts::default(), Vec::new(), Vec::new());
     for found in all_code(program).filter_map(Use::of) {
         match plain_operation(program, found.op.function).filter(|_| found.send.is_none()) {
@@ -168,13 +203,29 @@ impl Judge<'_> {
             }
             Outcome::Stands => verdict(Grouping::Associative, "its operator was associative in a trial"),
             _ if has_law => verdict(Grouping::Associative, "a law says that its operator is associative"),
-            Outcome::Refuted(example) => {
-                verdict(Grouping::InOrder, &format!("its operator is not associative: {example}"))
-            }
+            Outcome::Refuted(example) => match self.restart(&trial) {
+                Some(restart) => Verdict {
+                    is_associative: false,
+                    ..verdict(
+                        Grouping::Restarting(restart),
+                        "in a trial, its parts joined unless a NaN began anew",
+                    )
+                },
+                None => verdict(Grouping::InOrder, &format!("its operator is not associative: {example}")),
+            },
             Outcome::Untried(why) => {
                 verdict(Grouping::InOrder, &format!("its operator cannot be tried: {why}"))
             }
         }
+    }
+
+    fn restart(&self, trial: &Trial) -> Option<Restart> {
+        let totals = self.op.operands[0].iter().enumerate();
+        let floats = totals.filter(|(_, var)| self.code.vars.ty(**var).scalar().is_float());
+        let each =
+            floats.flat_map(|(scalar, _)| [false, true].map(|is_seeded| Restart { scalar, is_seeded }));
+        each.filter(|restart| !restart.is_seeded || self.found.start.is_some())
+            .find(|&restart| trial.run(Property::Restarting(restart)) == Outcome::Stands)
     }
 
     fn propagation(&self, send: &Isolated) -> Result<Verdict, Diagnostic> {

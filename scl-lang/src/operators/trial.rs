@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::evaluate::{Evaluator, Stop, Value, comparison, widened};
 use super::samples::{Samples, clusters};
-use super::{reached, reaches};
+use super::{Restart, reached, reaches};
 use crate::data::Leaf;
 use crate::ir::{Atom, Op, Program, Var};
 use crate::lower::Isolated;
@@ -32,6 +32,8 @@ pub(super) enum Property {
     AssociativeOnNumbers,
     /// The total of two runs of elements is the operator on their totals, if all three begin with the start.
     Seeded,
+    /// Runs of elements join as [`super::Grouping::Restarting`] has it.
+    Restarting(Restart),
     /// Two operands may be taken in either order.
     Commutative,
     /// Taking an operand again changes nothing.
@@ -100,7 +102,8 @@ impl<'t> Trial<'t> {
         for (number, cluster) in (0..).zip(repeat_n(None, ROUNDS as usize).chain(clustered)) {
             let mut samples = Samples::new(number, &self.constants);
             samples.cluster = cluster;
-            samples.allows_nan = property == Property::Associative;
+            samples.allows_nan =
+                matches!(property, Property::Associative | Property::Seeded | Property::Restarting(_));
             let mut round = Round::new(self.code, self.op, &samples);
             let Ok(sides) = round.sides(property) else { continue };
             match &sides.regrouped {
@@ -234,7 +237,8 @@ impl<'r> Round<'r> {
     fn sides(&mut self, property: Property) -> Result<Sides, Stop> {
         let (a, b, c) = (self.sample(0), self.sample(1), self.sample(1));
         let (second, regrouped) = match property {
-            Property::Seeded => return self.seeded(a),
+            Property::Seeded => return self.in_two_parts(a, None),
+            Property::Restarting(restart) => return self.in_two_parts(a, Some(restart)),
             Property::Idempotent => {
                 let (in_order, regrouped) = (self.apply(&a, &b)?, self.total(&a, &[&b, &b]));
                 let spelled = ["op(a, b)", "op(op(a, b), b)"];
@@ -251,7 +255,7 @@ impl<'r> Round<'r> {
     }
 
     /// `any` serves as the start unless that is a constant.
-    fn seeded(&mut self, any: Scalars) -> Result<Sides, Stop> {
+    fn in_two_parts(&mut self, any: Scalars, restart: Option<Restart>) -> Result<Sides, Stop> {
         let constant = |atom: &Atom| if let Atom::Const(value) = atom { Some(widened(*value)) } else { None };
         let start =
             self.op.start.iter().find_map(|start| start.iter().map(constant).collect()).unwrap_or(any);
@@ -259,10 +263,33 @@ impl<'r> Round<'r> {
         let elements = elements.each_ref();
         let (cut, end) = (self.samples.below(3), self.samples.below(4));
         let in_order = self.total(&start, &elements[..cut + end])?;
-        let earlier = self.total(&start, &elements[..cut])?;
-        let regrouped =
-            self.total(&start, &elements[cut..cut + end]).and_then(|later| self.apply(&earlier, &later));
+        let (earlier, later) = (self.total(&start, &elements[..cut])?, &elements[cut..cut + end]);
+        let regrouped = match restart {
+            None => self.total(&start, later).and_then(|later| self.apply(&earlier, &later)),
+            Some(restart) => self.restarted(restart, &start, earlier, later),
+        };
         Ok(Sides { operands: Vec::new(), spelled: ["the whole", "its parts"], in_order, regrouped })
+    }
+
+    /// `earlier` joined to the part that has these `elements`.
+    fn restarted(
+        &mut self,
+        Restart { scalar, is_seeded }: Restart,
+        start: &[Scalar],
+        earlier: Scalars,
+        elements: &[&Scalars],
+    ) -> Result<Scalars, Stop> {
+        let (mut later, mut has_restarted) = (None::<Scalars>, false);
+        for &element in elements {
+            let term = if is_seeded { self.apply(start, element)? } else { element.clone() };
+            let restarts = term[scalar].to_f64().is_nan();
+            later = Some(later.filter(|_| !restarts).map_or(Ok(term.clone()), |t| self.apply(&t, &term))?);
+            has_restarted |= restarts;
+        }
+        match later {
+            Some(later) if !has_restarted => self.apply(&earlier, &later),
+            later => Ok(later.unwrap_or(earlier)),
+        }
     }
 
     fn agree(&self, first: &[Scalar], second: &[Scalar]) -> bool {

@@ -20,6 +20,7 @@ fn verdict(items: &str, form: &str) -> (String, String) {
     let last = own.iter().min_by_key(|verdict| verdict.span.start).expect("no form has a verdict");
     let kind = match &last.grouping {
         Grouping::Componentwise(ops) => format!("{ops:?}"),
+        Grouping::Restarting(_) => "Restarting".into(),
         other => format!("{other:?}"),
     };
     (kind, last.reason.clone())
@@ -40,7 +41,7 @@ fn a_built_in_operation_on_a_function_of_the_element_is_proved() {
         ("reduce(ns, 0, |k, x| if x > 4 { k + 1 } else if x < 0 { k - ns[0] } else { k })", "[Add]"),
         ("scan(xs, 1.0, |t, x| t * (1.0 + x))", "[Mul]"),
         ("reduce(xs, 0.0, |t, x| if x * x > t { x * x } else { t })", "[Max]"),
-        ("reduce(xs, 0.0, |a, b| if a < b { a } else { b })", "[Min]"),
+        ("reduce(xs, 0.0, |a, b| if b < a { b } else { a })", "[Min]"),
         ("reduce(flags, false, |t, x| t || !x)", "[Or]"),
         ("reduce(ps, (0.0, 0.0), |t, p| (t.0 + p.0 * p.1, min(t.1, p.0)))", "[Add, Min]"),
         ("scatter(ns, ns, ns, |count, x| count + 1)", "[Add]"),
@@ -61,6 +62,9 @@ fn an_associative_operator_needs_no_declaration() {
         ("scan(zip(flags, ns), (false, 0), |a, b| (a.0 | b.0, if b.0 { b.1 } else { a.1 + b.1 }))", "Seeded"),
         ("reduce(ps, (-INF, 0.0), |a, b| (max(a.0, a.1 + b.0), a.1 + b.1))", "Seeded"),
         ("scatter(ns, ns, ns, |old, new| new)", "Associative"),
+        ("reduce(xs, 0.0, |a, b| if a < b { a } else { b })", "Restarting"),
+        ("reduce(xs, 0.0, |t, x| if t > abs(x) { t } else { abs(x) })", "Restarting"),
+        ("scatter(ps, ns, ps, |a, b| if a.0 <= b.0 { a } else { b })", "Restarting"),
     ]);
 }
 
