@@ -1,6 +1,7 @@
 //! A plan in words: each step under its source line, with where it runs, what it touches and what must move.
 
 mod costs;
+mod kernels;
 mod loops;
 mod tasks;
 
@@ -14,9 +15,9 @@ use spp_placement::access::{Pattern, Read};
 use spp_placement::plan::{Action, Body, PassPlan, Queued, Step, StepKind};
 use spp_placement::spread;
 use spp_placement::team::Team;
-use spp_placement::tiles::tiled_folds;
 use spp_placement::{Placement, Plan, UnitName};
 
+pub use kernels::kernels;
 pub use tasks::{has_tasks, teamwork};
 
 pub fn explain(plan: &Plan, placement: &Placement) -> String {
@@ -130,6 +131,7 @@ impl Writer<'_> {
         if let Some(why) = step.fallback() {
             self.detail(format!("fallback: {why}"));
         }
+        self.rewrites(step);
     }
 
     fn pass(&mut self, step: &Step, pass: &ir::Pass, plan: &PassPlan) {
@@ -158,14 +160,11 @@ impl Writer<'_> {
         if plan.uneven {
             self.detail("its points may differ in cost, so threads take them as they come free".into());
         }
-        if units != "opencl" && !tiled_folds(pass, &self.plan.program.vars).is_empty() {
-            self.detail("its points share the reads of their row and column, so a CPU runs it tiled".into());
-        }
-        if plan.rows_recur {
-            self.detail(
-                "its rows are the same on every trip, so they may be stored in slices for SIMD".into(),
-            );
-        }
+        self.rewrites(step);
+    }
+
+    fn rewrites(&mut self, step: &Step) {
+        kernels::rewrites(self.plan, step, self.placement).into_iter().for_each(|line| self.detail(line));
     }
 
     fn steady_loop(&mut self, queued: &Queued) {

@@ -25,7 +25,7 @@ fn assert_products_agree(place: &str, sizes: &str) {
 }
 
 fn tiled_passes(program: &str, inputs: &str) -> usize {
-    with_inputs(&["explain", program, "--place", "cpu:2"], inputs).out.matches("runs it tiled").count()
+    with_inputs(&["explain", program, "--place", "cpu:2"], inputs).out.matches(" tile: a product").count()
 }
 
 #[test]

@@ -11,7 +11,7 @@ mod pool;
 mod ranks;
 mod run;
 mod scratch;
-mod slices;
+mod sell;
 pub mod topology;
 pub mod trace;
 

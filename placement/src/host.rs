@@ -41,6 +41,19 @@ impl Host {
         self.memory_kib.min(self.limit_kib.unwrap_or(u64::MAX)) << 10
     }
 
+    /// The bytes of the vectors that suit this processor, and whether it multiplies and adds in one instruction.
+    pub fn vectors() -> (u8, bool) {
+        #[cfg(target_arch = "x86_64")]
+        return match is_x86_feature_detected!("avx") {
+            // Earlier processors with such wide vectors lower their clock for them.
+            true if is_x86_feature_detected!("avx512vbmi2") => (64, true),
+            true => (32, is_x86_feature_detected!("fma")),
+            false => (16, false),
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        (16, true)
+    }
+
     fn detect() -> Host {
         let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
         let limits = [group_limit(Path::new("/sys/fs/cgroup"), &groups), scl_lang::stack::address_limit()];

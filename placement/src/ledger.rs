@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use scl_lang::tree::UnitKind;
 use serde::{Deserialize, Serialize};
 
+use crate::kernel::Rewrite;
 use crate::loops::Branch;
 use crate::plan::{LoopId, StepId};
 
@@ -42,6 +43,19 @@ pub struct Tally {
     pub bytes: u64,
     /// On the slowest unit.
     pub seconds: f64,
+    /// The [bit](Rewrite::bit) of each variant of a kernel that has run, but for the plain nest.
+    #[serde(default)]
+    pub variants: u32,
+}
+
+impl Tally {
+    pub fn of_variant(self, variant: Option<Rewrite>) -> Tally {
+        Tally { variants: variant.map_or(0, Rewrite::bit), ..self }
+    }
+
+    pub fn variant_names(self) -> impl Iterator<Item = &'static str> {
+        Rewrite::all().filter(move |rewrite| self.variants & rewrite.bit() != 0).map(Rewrite::name)
+    }
 }
 
 /// How often each loop that the walker ran was entered, and its trips over all entries.
@@ -67,6 +81,7 @@ impl Ledger {
         tally.calls += more.calls;
         tally.bytes += more.bytes;
         tally.seconds += more.seconds;
+        tally.variants |= more.variants;
     }
 
     /// Takes in what another unit did at the same time.
@@ -75,6 +90,7 @@ impl Ledger {
         tally.calls = tally.calls.max(other.calls);
         tally.bytes += other.bytes;
         tally.seconds = tally.seconds.max(other.seconds);
+        tally.variants |= other.variants;
     }
 }
 

@@ -3,25 +3,23 @@
 
 pub mod access;
 pub mod balance;
-pub mod branches;
 pub mod choices;
 mod coder;
-pub mod forwarding;
 pub mod fusion;
 pub mod host;
-pub mod interior;
+pub mod kernel;
 pub mod ledger;
-pub mod lifetimes;
+mod lifetimes;
 pub mod loops;
+pub mod partials;
 mod placement;
 pub mod plan;
 pub mod ranges;
-pub mod records;
+
 pub mod search;
 pub mod spread;
 pub mod tasks;
 pub mod team;
-pub mod tiles;
 pub mod tuning;
 pub mod walk;
 

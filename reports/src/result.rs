@@ -92,6 +92,9 @@ pub struct Step {
     /// For a loop that assigns elements: each way in which it was run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub branches: Vec<String>,
+    /// The variants of its kernel other than the plain one, each by the rewrite that made it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

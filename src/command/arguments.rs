@@ -189,6 +189,7 @@ pub struct Explain {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Code {
     Ir,
+    Kernel,
     C,
     Opencl,
 }

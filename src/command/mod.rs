@@ -113,6 +113,7 @@ fn explain(runner: &Runner, options: &Explain) -> Result<(), Error> {
     terminal::show(&match options.emit {
         None => crate::explain(&plan, &options.place) + &*teamwork(runner, &script, &plan, &options.place)?,
         Some(Code::Ir) => plan.program.to_string(),
+        Some(Code::Kernel) => crate::explain::kernels(&plan, &options.place),
         Some(Code::C) => spp_executors::c_text(&plan),
         Some(Code::Opencl) => spp_executors::opencl_text(&plan),
     })

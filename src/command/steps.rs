@@ -45,6 +45,7 @@ pub fn steps(plan: &Plan, predicted: Option<&Ledger>, measured: Option<&Ledger>)
                 .or(idle)
                 .map(str::to_owned),
             branches: taken.map(|branch| branch.text().into()).collect(),
+            variants: counted.variant_names().map(String::from).collect(),
         }
     };
     entries.into_iter().filter(|entry| !plan.steps[entry.step.0].prepares).map(describe).collect()

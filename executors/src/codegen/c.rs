@@ -2,32 +2,52 @@
 //! `support/runtime.h` describes how one is called.
 
 use scl_lang::data::LeafType;
-use scl_lang::ir::{Atom, Op, Pass, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Var};
 use spp_placement::Plan;
+use spp_placement::kernel::{SELL_ROWS, Target, Totals};
+use spp_placement::partials::FAULT_WORDS;
 use spp_placement::plan::Step;
 
 use super::emitter::{Dialect, Emitter, identifier};
 use super::scalars::from_bits;
-use super::sinks::stored_columns;
-use super::{Source, sliced_rows};
+use super::source::Source;
 
-const SUPPORT: [&str; 5] = [
+const SUPPORT: [&str; 4] = [
     include_str!("support/runtime.h"),
     include_str!("support/arithmetic.h"),
-    include_str!("support/interior.h"),
-    include_str!("support/slices.h"),
-    include_str!("support/tiles.h"),
+    include_str!("support/vectors.h"),
+    include_str!("support/sell.h"),
 ];
 
 /// A self-contained unit in which `steps[k]` is `spp_step_k`.
 pub fn c_source(plan: &Plan, steps: &[&Step]) -> Source {
-    let mut emitter = Emitter::new(plan, Dialect::C, &SUPPORT);
-    steps.iter().for_each(|step| emitter.find_functions(&step.stmt));
-    let functions = emitter.functions.clone();
-    functions.iter().for_each(|&function| emitter.prototype(function));
-    functions.iter().for_each(|&function| emitter.function(function));
-    steps.iter().enumerate().for_each(|(number, step)| emitter.step(number, step));
-    emitter.source
+    let mut source = Source {
+        text: format!("#define SPP_SLICE {SELL_ROWS}\n{}", SUPPORT.join("\n")),
+        ..Source::default()
+    };
+    let kernels: Vec<_> = steps.iter().map(|step| plan.kernel(step.id, Target::cpu())).collect();
+    let mut functions: Vec<_> = kernels
+        .iter()
+        .flat_map(|kernel| kernel.reached.iter().map(move |&number| (number, kernel)))
+        .collect();
+    functions.sort_by_key(|&(number, _)| number);
+    functions.dedup_by_key(|&mut (number, _)| number);
+    for emit in
+        [|out: &mut Emitter, number| out.prototype(number), |out: &mut Emitter, number| out.function(number)]
+    {
+        functions.iter().for_each(|&(number, kernel)| {
+            emit(&mut Emitter::new(plan, Some(kernel), Dialect::C, &mut source), number)
+        });
+    }
+    for (number, kernel) in kernels.iter().enumerate() {
+        Emitter::new(plan, Some(kernel), Dialect::C, &mut source).step(number);
+    }
+    source
+}
+
+/// The C of every step that has any, for people to read.
+pub fn c_text(plan: &Plan) -> String {
+    c_source(plan, &plan.steps.iter().filter(|step| step.is_compiled()).collect::<Vec<_>>()).text
 }
 
 impl<'a> Emitter<'a> {
@@ -49,26 +69,11 @@ impl<'a> Emitter<'a> {
     }
 
     pub(super) fn function_name(&self, function: usize) -> String {
-        let number = self.functions.iter().position(|&known| known == function);
-        let name = &self.plan.program.functions[function].name;
-        identifier('f', number.expect("bug in spp: a call of an undeclared function"), Some(name))
-    }
-
-    fn find_functions(&mut self, stmt: &Stmt) {
-        let plan = self.plan;
-        stmt.walk(&mut |inner| match inner.op {
-            Op::Call { function, .. } if !self.functions.contains(&function) => {
-                self.functions.push(function);
-                plan.program.functions[function].body.stmts.iter().for_each(|stmt| self.find_functions(stmt));
-            }
-            _ => {}
-        });
+        identifier('f', function, Some(&self.kernel().functions[function].name))
     }
 
     fn prototype(&mut self, number: usize) {
-        let function = &self.plan.program.functions[number];
-        self.begin(function.site, &[]);
-        let yields = function.body.yields.iter().enumerate();
+        let yields = self.kernel().functions[number].body.yields.iter().enumerate();
         let fields: String = yields.map(|(k, &atom)| format!("{} r{k}; ", self.type_name(atom))).collect();
         self.line(format!("typedef struct {{ {fields}}} {}_results;", self.function_name(number)));
         let signature = self.signature(number);
@@ -76,100 +81,99 @@ impl<'a> Emitter<'a> {
     }
 
     fn signature(&mut self, number: usize) -> String {
-        let params = self.plan.program.functions[number].params.iter();
+        let params = self.kernel().functions[number].params.iter();
         let params: String = params.map(|&param| format!(", {}", self.declaration(param))).collect();
         let name = self.function_name(number);
         format!("static {name}_results {name}(spp_frame *frame, long depth{params})")
     }
 
     fn function(&mut self, number: usize) {
-        let function = &self.plan.program.functions[number];
-        self.begin(function.site, &function.body.stmts);
-        let signature = self.signature(number);
+        let (function, signature) = (&self.kernel().functions[number], self.signature(number));
+        self.mark(function.site);
         self.braces(signature, |this| {
-            let values = this.block(&function.body, &function.params).join(", ");
+            let values = this.block(&function.body).join(", ");
             this.line(format!("return ({}_results){{{values}}};", this.function_name(number)));
         });
     }
 
-    fn step(&mut self, number: usize, step: &'a Step) {
-        self.begin(step.site(), std::slice::from_ref(&step.stmt));
-        if sliced_rows(step).is_some() {
+    fn step(&mut self, number: usize) {
+        let kernel = self.kernel();
+        self.mark(kernel.main.site);
+        if kernel.sell.is_some() {
             self.line("SPP_WIDE");
         }
-        let head = format!("static void step_{number}(spp_frame *frame, spp_task *task, ulong *record)");
-        self.braces(head, |this| {
-            if step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Call { .. })) {
-                this.line("const long depth = 0;");
-            }
-            this.define_all(&step.captures, &this.unpack(&step.captures, "task->args"));
-            match step.pass() {
-                Some((pass, _)) => this.pass_modes(step, pass),
-                None => this.sequential(step),
-            }
-        });
+        self.braces(
+            format!("static void step_{number}(spp_frame *frame, spp_task *task, ulong *partial)"),
+            |this| {
+                if !kernel.reached.is_empty() {
+                    this.line("const long depth = 0;");
+                }
+                this.define_all(&kernel.captures, &this.unpack(&kernel.captures, "task->args"));
+                match &kernel.totals {
+                    Some(totals) => this.pass_modes(totals),
+                    None => {
+                        this.part(&kernel.main, &[]);
+                        this.give_results(&kernel.main.body.yields, 0);
+                    }
+                }
+            },
+        );
         self.line(format!("void spp_step_{number}(spp_task *task) {{ spp_enter(task, step_{number}); }}"));
     }
 
-    /// It owns every captured column, since releasing a borrowed one does nothing.
-    fn sequential(&mut self, step: &'a Step) {
-        let columns = step.captures.iter().copied().filter(|&var| self.vars.ty(var).is_column());
-        self.stmt(&step.stmt, columns.collect());
-        self.give_results(&step.stmt.results, 0);
-    }
-
-    fn give_results(&mut self, results: &[Var], first: usize) {
+    fn give_results(&mut self, results: &[Atom], first: usize) {
         for (position, &result) in (first..).zip(results) {
-            let value = self.pack(result.into());
+            let value = self.pack(result);
             self.line(format!("task->results[{position}] = (spp_value){value};"));
         }
     }
 
-    fn pass_modes(&mut self, step: &'a Step, pass: &'a Pass) {
-        let stmt = &step.stmt;
-        let (outputs, appended) = stored_columns(stmt, pass);
+    fn pass_modes(&mut self, totals: &'a Totals) {
+        let (kernel, range) = (self.kernel(), ["task->first", "task->last"].map(String::from));
         let bind_outputs = |this: &mut Self| {
-            this.line("const long first = task->first, last = task->last;");
-            this.define_all(&outputs, &this.unpack(&outputs, "task->results"));
+            this.define_all(&kernel.outputs, &this.unpack(&kernel.outputs, "task->results"))
         };
-        self.line("const ulong *other = task->other;");
-        self.open_sinks(stmt, pass, false);
-        if let Some(rows) = sliced_rows(step) {
-            self.braces("if (task->mode == SPP_SLICED)", |this| {
-                bind_outputs(this);
-                this.sliced_points(pass, rows);
-            });
-            self.braces("if (task->mode == SPP_LONG_ROWS)", |this| this.share_of_long_rows(pass, rows));
-        }
         self.braces("if (task->mode == SPP_RUN)", |this| {
             bind_outputs(this);
-            this.appending(pass, |this| this.consecutive_points(pass, "first", "last"));
-            this.give_results(&appended, outputs.len());
+            this.part(&kernel.main, &[&range[..], &["task->variant".into()]].concat());
+            let (own, appended) = kernel.main.body.yields.split_at(totals.neutral.len());
+            this.save_totals("partial", own);
+            this.give_results(appended, kernel.outputs.len());
         });
+        self.braces("if (task->mode == SPP_NEUTRAL)", |this| this.save_totals("partial", &totals.neutral));
         self.braces("if (task->mode == SPP_COMBINE)", |this| {
-            this.load_record(pass);
-            this.absorb_other(pass);
+            this.line("const ulong *other = task->other;");
+            this.absorb_other(totals);
         });
-        if pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_))) {
+        if let Some(carry) = &totals.carry {
             self.braces("if (task->mode == SPP_CARRY)", |this| {
                 bind_outputs(this);
-                this.carry(pass);
-                this.line("return;");
+                this.part(carry, &[&range[..], &this.totals_in("task->other", &carry.params[2..])].concat());
             });
         }
-        self.save_record(pass);
+        if let Some(share) = kernel.sell.as_ref().map(|sell| &sell.share) {
+            self.line("const spp_sell *sell = task->sell;");
+            self.braces(
+                "for (long k = 0; task->mode == SPP_LONG_ROWS && k < sell->long_count; k++)",
+                |this| {
+                    this.part(
+                        share,
+                        &["sell->long_rows[k]", "task->first", "sell->shares"].map(String::from),
+                    );
+                    let words = FAULT_WORDS + share.body.yields.len();
+                    this.save_totals(&format!("((ulong *)task->results + k * {words})"), &share.body.yields);
+                },
+            );
+        }
     }
 
-    /// Puts the totals of the points before `first` in front of each prefix.
-    fn carry(&mut self, pass: &Pass) {
-        for (sink, totals) in self.recorded(pass, "other") {
-            let SinkKind::Scan(operator) = sink.kind else { continue };
-            self.assign_all(&sink.state, &totals);
-            self.braces("for (long point = first; point < last; point++)", |this| {
-                let prefixes: Vec<String> =
-                    sink.results.iter().map(|&c| this.element(c, "point + 1")).collect();
-                this.combine(operator, &sink.state, &prefixes, &prefixes);
-            });
-        }
+    /// Extends `partial` by `other`, which stands for later points, or reports its fault.
+    pub(super) fn absorb_other(&mut self, Totals { combine, neutral, .. }: &'a Totals) {
+        self.line("if (other[0]) SPP_FAIL(other[0], other[1], other[2], other[3]);");
+        self.part(
+            combine,
+            &["partial", "other"].map(|side| self.totals_in(side, &combine.params[..neutral.len()])).concat(),
+        );
+        self.save_totals("partial", &combine.body.yields);
     }
 }

@@ -2,20 +2,18 @@
 
 use std::fmt::{Display, Write};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use scl_lang::data::LeafType;
 use scl_lang::fault::{Fault, FaultKind};
-use scl_lang::ir::{Atom, Pass, Stmt, Var, Vars};
+use scl_lang::ir::{Atom, Operator, Var, Vars};
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
-use spp_placement::access::Rows;
-use spp_placement::interior::Interior;
-use spp_placement::plan::private_columns;
+use spp_placement::kernel::Kernel;
+use spp_placement::partials::FAULT_WORDS;
 
-use super::Source;
-use super::scalars::{literal, scalar_type};
-use super::sinks::OpenSink;
+use super::scalars::{from_bits, literal, scalar_type, to_bits};
+use super::source::Source;
 
 /// How much of a name from the source is kept.
 const LONGEST_NAME: usize = 32;
@@ -26,73 +24,45 @@ pub(super) enum Dialect {
     OpenCl,
 }
 
+/// It prints one function, whose variables it numbers afresh.
 pub(super) struct Emitter<'a> {
     pub plan: &'a Plan,
     pub vars: &'a Vars,
+    /// That of which the function is a part, unless it is the walker's own arithmetic.
+    pub kernel: Option<&'a Kernel>,
     pub dialect: Dialect,
-    /// Whether each worker takes long runs of points, and so gains from their interiors.
-    pub takes_runs: bool,
     /// Whether it leaves out the user's names and lines, so that steps which do the same have the same text.
     pub is_anonymous: bool,
-    pub source: Source,
-    /// The program's recursive functions that this source defines, in its own order.
-    pub functions: Vec<usize>,
-    /// The columns that are plain arrays on the stack.
-    pub private: FxHashSet<Var>,
-    /// The columns that are known to hold the only reference to their memory.
-    pub unique: FxHashSet<Var>,
-    /// The scalars so far that an addition defines.
-    pub sums: FxHashSet<Var>,
-    pub sinks: FxHashMap<Var, OpenSink<'a>>,
-    /// While a window of sliced rows is finished, the indices of their fold and of the pass around it.
-    pub folded: Option<(Var, Var)>,
-    /// While a block of tiles is finished, where the point finds each result of its folds.
-    pub tiled: FxHashMap<Var, String>,
-    /// While a device's kernel is emitted for a pass whose rows may be in slices, the pass and its rows.
-    pub device_rows: Option<(&'a Pass, &'a Rows)>,
-    /// While the interior of a pass is emitted, the pass's index and what holds there.
-    pub interior: Option<(Var, Interior<'a>)>,
-    /// While a loop is emitted that keeps what it has stored last, the load that takes that.
-    pub kept: Option<Var>,
-    /// Whether the doubles of this kernel go through `support/sums.cl`.
+    /// Whether its doubles go through `support/sums.cl`.
     pub sums_by_macro: bool,
+    pub source: &'a mut Source,
+    /// The operator of each open sink, and the variables that hold its totals.
+    pub sinks: FxHashMap<Var, (&'a Operator, &'a [Var])>,
     numbers: FxHashMap<Var, usize>,
     depth: usize,
 }
 
 impl<'a> Emitter<'a> {
-    /// A source that starts with the given support code.
-    pub fn new(plan: &'a Plan, dialect: Dialect, support: &[&str]) -> Emitter<'a> {
+    pub fn new(plan: &'a Plan, kernel: Option<&'a Kernel>, dialect: Dialect, source: &'a mut Source) -> Self {
+        let (vars, (sinks, numbers)) =
+            (kernel.map_or(&plan.program.vars, |own| &own.vars), Default::default());
+        source.text.push('\n');
         Emitter {
             plan,
-            vars: &plan.program.vars,
+            vars,
+            kernel,
             dialect,
-            takes_runs: dialect == Dialect::C,
             is_anonymous: false,
-            source: Source { text: support.join("\n"), ..Source::default() },
-            functions: Vec::new(),
-            private: FxHashSet::default(),
-            unique: FxHashSet::default(),
-            sums: FxHashSet::default(),
-            sinks: FxHashMap::default(),
-            folded: None,
-            tiled: FxHashMap::default(),
-            device_rows: None,
-            interior: None,
-            kept: None,
             sums_by_macro: false,
-            numbers: FxHashMap::default(),
+            source,
+            sinks,
+            numbers,
             depth: 0,
         }
     }
 
-    /// Starts a step or function that consists of `stmts`. Its variables are numbered afresh.
-    pub fn begin(&mut self, site: Site, stmts: &[Stmt]) {
-        self.numbers.clear();
-        self.sums.clear();
-        self.private = stmts.iter().flat_map(|stmt| private_columns(stmt, self.vars)).collect();
-        self.line("");
-        self.mark(site);
+    pub fn kernel(&self) -> &'a Kernel {
+        self.kernel.expect("bug in spp: the walker's arithmetic has a schedule")
     }
 
     pub fn line(&mut self, text: impl Display) {
@@ -127,6 +97,10 @@ impl<'a> Emitter<'a> {
 
     pub fn names(&mut self, vars: &[Var]) -> Vec<String> {
         vars.iter().map(|&var| self.name(var)).collect()
+    }
+
+    pub fn suffixed(&mut self, vars: &[Var], suffix: &str) -> Vec<String> {
+        vars.iter().map(|&var| self.name(var) + suffix).collect()
     }
 
     pub fn atom(&mut self, atom: Atom) -> String {
@@ -175,6 +149,23 @@ impl<'a> Emitter<'a> {
 
     pub fn assign_all(&mut self, places: &[String], values: &[String]) {
         places.iter().zip(values).for_each(|(place, value)| self.line(format!("{place} = {value};")));
+    }
+
+    /// The values for `vars` among the totals of a partial result.
+    pub fn totals_in(&self, partial: &str, vars: &[Var]) -> Vec<String> {
+        let word = |(&var, at)| from_bits(self.scalar(var), &format!("{partial}[{at}]"));
+        vars.iter().zip(FAULT_WORDS..).map(word).collect()
+    }
+
+    pub fn save_totals(&mut self, partial: &str, totals: &[Atom]) {
+        for (&total, at) in totals.iter().zip(FAULT_WORDS..) {
+            let bits = self.bits(total);
+            self.line(format!("{partial}[{at}] = {bits};"));
+        }
+    }
+
+    pub fn bits(&mut self, atom: Atom) -> String {
+        to_bits(self.scalar(atom), &self.atom(atom))
     }
 
     /// The number under which a record reports this fault.

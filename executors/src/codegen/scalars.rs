@@ -1,6 +1,6 @@
 //! Scalar types, literals and arithmetic as text. No expression traps, whatever its operands.
 
-use scl_lang::ir::Atom;
+use scl_lang::ir::{Atom, Intrinsic, Op};
 use scl_lang::scalar::{Binary, Scalar, Unary};
 use scl_lang::types::ScalarType;
 
@@ -51,14 +51,41 @@ pub(super) fn from_bits(ty: ScalarType, word: &str) -> String {
 }
 
 impl Emitter<'_> {
-    pub(super) fn bits(&mut self, atom: Atom) -> String {
-        to_bits(self.scalar(atom), &self.atom(atom))
+    /// Arithmetic or a load, given the text of each operand, which binds more tightly than any operator.
+    pub(super) fn expression(&mut self, op: &Op, texts: &[String]) -> String {
+        let ty = self.scalar(op.operands()[0]);
+        match (op, texts) {
+            (Op::Unary(op, _), [a]) => self.unary(*op, ty, a),
+            (Op::Binary(op @ (Binary::Div | Binary::Rem), _, by), [a, b])
+                if by.as_int().is_some_and(|by| by != 0 && by != -1) =>
+            {
+                format!("{a} {} {b}", if *op == Binary::Div { "/" } else { "%" })
+            }
+            (Op::Binary(op, ..), [a, b]) => self.arithmetic(*op, ty, a, b),
+            (Op::Select(..), [condition, a, b]) => format!("{condition} ? {a} : {b}"),
+            (Op::Intrinsic(Intrinsic::Usually, args), [a, usual])
+                if matches!(args[1], Atom::Const(Scalar::Bool(_))) =>
+            {
+                format!("SPP_USUALLY({a}, {usual})")
+            }
+            (Op::Opaque(_) | Op::Intrinsic(Intrinsic::Usually, _), [a, ..]) => a.clone(),
+            (Op::Intrinsic(Intrinsic::MulAdd, _), [a, b, c]) => format!("{a} * {b} + {c}"),
+            (Op::Intrinsic(Intrinsic::MulSub, _), [a, b, c]) => format!("{a} * {b} - {c}"),
+            (Op::Intrinsic(Intrinsic::SubMul, _), [a, b, c]) => format!("{c} - {a} * {b}"),
+            (Op::Load { column, .. }, [_, index]) => self.element(*column, index),
+            (Op::Intrinsic(Intrinsic::LoadIf, args), [_, index, condition]) => {
+                format!(
+                    "{condition} ? {} : 0",
+                    self.element(args[0].var().expect("bug in spp: no column"), index)
+                )
+            }
+            _ => unreachable!("bug in spp: {op:?} is not an expression"),
+        }
     }
 
-    pub(super) fn unary(&mut self, op: Unary, operand: Atom) -> String {
-        let (ty, a) = (self.scalar(operand), self.atom(operand));
+    fn unary(&self, op: Unary, ty: ScalarType, a: &str) -> String {
         let function = match op {
-            Unary::Neg if ty == ScalarType::Int => return self.binary(Binary::Sub, Atom::int(0), operand),
+            Unary::Neg if ty == ScalarType::Int => return self.arithmetic(Binary::Sub, ty, "0", a),
             Unary::Abs if ty == ScalarType::Int => return format!("spp_abs({a})"),
             Unary::Neg => return format!("-{a}"),
             Unary::Not => return format!("!{a}"),
@@ -87,20 +114,6 @@ impl Emitter<'_> {
             Unary::Ceil => "ceil",
         };
         format!("{}({a})", self.math(function, ty))
-    }
-
-    pub(super) fn binary(&mut self, op: Binary, left: Atom, right: Atom) -> String {
-        let (a, b) = (self.atom(left), self.atom(right));
-        let is_sum = left.var().is_some_and(|var| self.sums.contains(&var));
-        let never_traps = right.as_int().is_some_and(|divisor| divisor != 0 && divisor != -1);
-        match op {
-            Binary::Div if never_traps => format!("{a} / {b}"),
-            Binary::Rem if never_traps => format!("{a} % {b}"),
-            Binary::Rem if is_sum && self.scalar(left) == ScalarType::Int => {
-                format!("spp_rem_of_sum({a}, {b})")
-            }
-            _ => self.arithmetic(op, self.scalar(left), &a, &b),
-        }
     }
 
     /// `op` on two operands of type `ty`, which bind more tightly than any operator.
@@ -145,7 +158,7 @@ impl Emitter<'_> {
     }
 
     /// Whether quotients and roots of this type go through `support/reproducible.cl`.
-    fn widens(&self, ty: ScalarType) -> bool {
+    pub(super) fn widens(&self, ty: ScalarType) -> bool {
         ty == ScalarType::F32 && self.dialect == Dialect::OpenCl && self.plan.tree.reproducible
     }
 

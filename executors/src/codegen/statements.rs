@@ -1,164 +1,157 @@
-//! Blocks and statements. Each owned column is handed on or released exactly once, where
-//! [`Lifetimes`] says that it is last needed.
+//! Blocks and statements, as scalar code.
 
 use scl_lang::fault::{DEPTH_LIMIT, FaultKind};
-use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var};
-use scl_lang::scalar::Binary;
-use spp_placement::lifetimes::{Lifetimes, initial_moves, moves};
+use scl_lang::ir::{Atom, Block, Function, Loop, LoopKind, Op, Operator, Pass, Stmt, Var};
 
 use super::emitter::{Dialect, Emitter};
 
 impl<'a> Emitter<'a> {
-    /// Emits a block that owns the columns among `owned`, and gives an expression for each yield.
-    pub(super) fn block(&mut self, block: &'a Block, owned: &[Var]) -> Vec<String> {
-        let lifetimes = Lifetimes::of(block, owned, self.vars);
-        self.release(&lifetimes.unread);
-        for (stmt, last) in block.stmts.iter().zip(lifetimes.stmts) {
-            self.stmt(stmt, last.operands);
-            self.release(&last.results);
-        }
-        self.hand_over(&block.yields, &lifetimes.moved)
+    /// Gives an expression for each yield.
+    pub(super) fn block(&mut self, block: &'a Block) -> Vec<String> {
+        block.stmts.iter().for_each(|stmt| self.stmt(stmt));
+        self.atoms(&block.yields)
     }
 
-    /// Emits a statement after which nothing needs the columns in `dying`.
-    pub(super) fn stmt(&mut self, stmt: &'a Stmt, mut dying: Vec<Var>) {
+    /// The body of a part of a kernel, in the block that is open.
+    pub(super) fn part(&mut self, function: &'a Function, args: &[String]) {
+        self.define_all(&function.params, args);
+        self.block(&function.body);
+    }
+
+    pub(super) fn stmt(&mut self, stmt: &'a Stmt) {
+        let texts = self.atoms(&stmt.op.operands());
         match &stmt.op {
-            _ if self.within_interior(stmt) => {}
-            _ if self.is_tiled(stmt) => self.fetch_tiled(stmt),
-            Op::Check { .. } | Op::Bounds { .. } | Op::SameSize(..) => self.check(stmt),
-            Op::Literal(items) => self.literal_column(stmt, items),
-            Op::Store { column, index, value } => self.store(stmt, *column, *index, *value, &mut dying),
-            Op::Paste(paste) => self.paste(stmt, paste, &mut dying),
-            Op::If { condition, then, .. } if self.appends_without_branch(stmt) => {
-                self.braces("", |this| this.append_if(*condition, then));
-            }
-            Op::If { condition, then, otherwise } => {
-                self.branch(&stmt.results, *condition, [then, otherwise], &std::mem::take(&mut dying));
-            }
-            Op::Loop(repeat) => {
-                self.keeping(repeat.counter, &repeat.body, |this| this.repeat(stmt, repeat, &mut dying))
-            }
-            Op::Pass(pass) => self.nested_pass(stmt, pass),
-            Op::Tasks(tasks) => self.in_braces(&stmt.results, &tasks.alone, &std::mem::take(&mut dying)),
-            Op::Propagate(propagate) => {
-                self.in_braces(&stmt.results, &propagate.alone, &std::mem::take(&mut dying))
-            }
-            Op::Poke { column, index, value } => self.poke(*column, *index, *value),
-            Op::Prefetch { column, index } => {
-                let index = self.atom(*index);
-                let element = self.element(*column, &index);
-                self.line(format!("__builtin_prefetch(&{element});"));
-            }
-            Op::Poll(flag) => {
-                let flag = self.name(*flag);
-                self.define(stmt.results[0], format!("spp_poll({flag})"));
-            }
-            Op::Put { sink, values } => self.put(*sink, values),
-            Op::Call { function, args } => self.call(stmt, *function, args, &mut dying),
-            Op::Sort { .. }
-            | Op::Group { .. }
-            | Op::Interpret { .. }
-            | Op::Extern { .. }
-            | Op::Collective(_)
-            | Op::Print { .. } => {
-                self.ask_runtime(stmt);
-            }
-            // Compiled code runs on one worker, which has no model to choose by.
-            Op::Team => stmt.results.iter().for_each(|&result| self.define(result, "1")),
-            Op::Choice(_) => self.define(stmt.results[0], "0"),
-            Op::Unary(..) | Op::Binary(..) | Op::Select(..) | Op::Opaque(_) | Op::Load { .. } => {
-                if let Op::Binary(Binary::Add, ..) = stmt.op {
-                    self.sums.insert(stmt.results[0]);
-                }
-                let value = self.expression(&stmt.op);
-                let value = self.read(stmt.results[0], value);
+            op if op.is_arithmetic() || op.loaded().is_some() => {
+                let value = self.expression(op, &texts);
                 self.define(stmt.results[0], value);
             }
-        }
-        self.release(&dying);
-    }
-
-    fn expression(&mut self, op: &Op) -> String {
-        match *op {
-            Op::Unary(op, a) => self.unary(op, a),
-            Op::Binary(op, a, b) => self.binary(op, a, b),
-            Op::Select(condition, a, b) => {
-                format!("{} ? {} : {}", self.atom(condition), self.atom(a), self.atom(b))
+            Op::Check { fault, values, .. } => {
+                self.fail_if(format!("!{}", texts[0]), stmt.site, fault.clone(), values)
             }
-            Op::Opaque(a) => self.atom(a),
-            Op::Load { column, index } => {
-                let index = self.atom(index);
-                self.element(column, &index)
+            Op::Bounds { .. } => self.fail_if(
+                format!("spp_outside({})", texts.join(", ")),
+                stmt.site,
+                FaultKind::Index,
+                &stmt.op.operands(),
+            ),
+            Op::SameSize(a, b) => {
+                self.fail_if(texts.join(" != "), stmt.site, FaultKind::UnequalSizes, &[*a, *b])
             }
-            _ => unreachable!("bug in spp: {op:?} is not an expression"),
+            Op::Literal(items) => self.literal_column(stmt, items),
+            Op::Store { .. } => {
+                self.define(stmt.results[0], &texts[0]);
+                self.poke(stmt.results[0], &texts[1], &texts[2]);
+            }
+            Op::Poke { column, .. } => self.poke(*column, &texts[1], &texts[2]),
+            Op::Paste(paste) => self.paste(stmt, paste),
+            Op::Intrinsic(kind, args) => self.intrinsic(stmt, *kind, args),
+            Op::If { then, otherwise, .. } => self.branch(&stmt.results, &texts[0], [then, otherwise]),
+            Op::Loop(repeat) => {
+                self.mark(stmt.site);
+                match repeat.kind {
+                    LoopKind::Vector { lanes, vectors } => {
+                        self.vector_loop(repeat, lanes.into(), vectors.into())
+                    }
+                    LoopKind::Window => self.fold_window(repeat),
+                    LoopKind::Sell => self.fold_row(repeat),
+                    _ => self.repeat(stmt, repeat),
+                }
+            }
+            Op::Pass(scope) => {
+                self.open(stmt, scope);
+                self.block(&scope.body);
+            }
+            Op::Put { sink, .. } => {
+                self.put(*sink, &texts);
+                let totals = self.names(self.sinks[sink].1);
+                self.define_all(&stmt.results, &totals);
+            }
+            Op::Call { function, .. } => self.call(stmt, *function, &texts),
+            _ => self.ask_runtime(stmt),
         }
     }
 
-    fn check(&mut self, stmt: &Stmt) {
-        let operands = stmt.op.operands();
-        let texts = self.atoms(&operands);
-        let (fails, kind, values) = match &stmt.op {
-            Op::Check { fault, values, .. } => (format!("!{}", texts[0]), fault.clone(), values),
-            Op::Bounds { .. } => (format!("spp_outside({})", texts.join(", ")), FaultKind::Index, &operands),
-            _ => (texts.join(" != "), FaultKind::UnequalSizes, &operands),
-        };
-        self.fail_if(fails, stmt.site, kind, values);
+    /// Defines the totals of a scope as they are at first.
+    pub(super) fn open(&mut self, stmt: &'a Stmt, scope: &'a Pass) {
+        for (sink, totals) in scope.sinks_with(&stmt.results) {
+            let operator = sink.kind.operator().expect("bug in spp: a scope only reduces");
+            let neutral = self.atoms(&operator.neutral);
+            self.define_all(totals, &neutral);
+            self.sinks.insert(sink.name, (operator, totals));
+        }
     }
 
-    fn branch(&mut self, results: &[Var], condition: Atom, arms: [&'a Block; 2], owned: &[Var]) {
+    /// Combines the totals of a scope with these later ones.
+    pub(super) fn put_all(&mut self, scope: &Pass, mut later: &[String]) {
+        for sink in &scope.sinks {
+            self.put(sink.name, later.split_off(..sink.kind.result_count()).unwrap_or_default());
+        }
+    }
+
+    fn put(&mut self, sink: Var, values: &[String]) {
+        let (Operator { left, right, body, .. }, totals) = self.sinks[&sink];
+        let places = self.names(totals);
+        if let ([Stmt { op: Op::Binary(op, a, b), .. }], [place]) = (&body.stmts[..], &places[..])
+            && (*a, *b) == (left[0].into(), right[0].into())
+        {
+            return self.assign_all(&places, &[self.arithmetic(*op, self.scalar(*a), place, &values[0])]);
+        }
+        self.braces("", |this| {
+            this.define_all(left, &places);
+            this.define_all(right, values);
+            let values = this.block(body);
+            this.assign_all(&places, &values);
+        });
+    }
+
+    fn branch(&mut self, results: &[Var], condition: &str, arms: [&'a Block; 2]) {
         self.declare(results);
         let places = self.names(results);
-        let heads = [format!("if ({})", self.atom(condition)), "else".into()];
-        for (head, arm) in heads.into_iter().zip(arms) {
-            let idle = arm.stmts.is_empty() && results.is_empty() && owned.is_empty();
-            if !(idle && head == "else") {
+        for (head, arm) in [format!("if ({condition})"), "else".into()].into_iter().zip(arms) {
+            if head != "else" || !arm.stmts.is_empty() || !results.is_empty() {
                 self.braces(head, |this| {
-                    let values = this.block(arm, owned);
+                    let values = this.block(arm);
                     this.assign_all(&places, &values);
                 });
             }
         }
     }
 
-    fn in_braces(&mut self, results: &[Var], block: &'a Block, owned: &[Var]) {
-        self.declare(results);
-        let places = self.names(results);
-        self.braces("", |this| {
-            let values = this.block(block, owned);
-            this.assign_all(&places, &values);
-        });
-    }
-
     /// The results hold the state between trips, and the parameters are copies, so yields may permute them.
-    fn repeat(&mut self, stmt: &'a Stmt, repeat: &'a Loop, dying: &mut Vec<Var>) {
-        self.mark(stmt.site);
-        let inits = self.hand_over(&repeat.inits, &initial_moves(repeat, dying));
+    fn repeat(&mut self, stmt: &'a Stmt, repeat: &'a Loop) {
+        let (inits, state) = (self.atoms(&repeat.inits), self.names(&stmt.results));
         self.define_all(&stmt.results, &inits);
-        let unique = self.hoist_uniqueness(stmt, repeat);
-
-        let (state, counter) = (self.names(&stmt.results), self.name(repeat.counter));
-        let enter = (repeat.enter != Atom::bool(true)).then(|| self.atom(repeat.enter));
-        let below = repeat.limit.map(|limit| format!("{counter} < {}", self.atom(limit)));
-        let condition = enter.into_iter().chain(below).collect::<Vec<_>>().join(" && ");
-        let stays_scalar = self.dialect == Dialect::C && self.plan.tree.reproducible && folds_groups(repeat);
-        self.braces(format!("for (long {counter} = 0; {condition}; {counter}++)"), |this| {
-            if stays_scalar {
+        match (self.dialect, repeat.kind) {
+            (Dialect::C, LoopKind::Independent) => self.line("SPP_INDEPENDENT"),
+            (Dialect::OpenCl, LoopKind::Scalar) => self.line("SPP_SCALAR"),
+            _ => {}
+        }
+        let head = self.loop_head(repeat);
+        self.braces(head, |this| {
+            if (this.dialect, repeat.kind) == (Dialect::C, LoopKind::Scalar) {
                 this.line("SPP_PLAIN_LOOP");
             }
             this.define_all(&repeat.params, &state);
-            let values = this.block(&repeat.body, &repeat.params);
+            let values = this.block(&repeat.body);
             this.assign_all(&state, &values[1..]);
             if repeat.body.yields[0] != Atom::bool(true) {
                 this.line(format!("if (!{}) break;", values[0]));
             }
         });
-        self.unique.retain(|column| !unique.contains(column));
     }
 
-    fn call(&mut self, stmt: &Stmt, function: usize, args: &[Atom], dying: &mut Vec<Var>) {
+    pub(super) fn loop_head(&mut self, repeat: &Loop) -> String {
+        let counter = self.name(repeat.counter);
+        let enter = (repeat.enter != Atom::bool(true)).then(|| self.atom(repeat.enter));
+        let below = repeat.limit.map(|limit| format!("{counter} < {}", self.atom(limit)));
+        let condition = enter.into_iter().chain(below).collect::<Vec<_>>().join(" && ");
+        let step = if let LoopKind::Items(lanes) = repeat.kind { lanes.into() } else { repeat.kind.width() };
+        format!("for (long {counter} = 0; {condition}; {counter} += {step})")
+    }
+
+    fn call(&mut self, stmt: &Stmt, function: usize, args: &[String]) {
         self.fail_if(format!("depth >= {DEPTH_LIMIT}"), stmt.site, FaultKind::TooDeep, &[]);
         let name = self.function_name(function);
-        let args = self.hand_over(args, &moves(args, dying));
         let args: String = args.iter().map(|arg| format!(", {arg}")).collect();
         self.declare(&stmt.results);
         self.braces("", |this| {
@@ -169,10 +162,13 @@ impl<'a> Emitter<'a> {
         });
     }
 
+    /// For what has no compiled form: sorting, grouping, printing, collectives, and kernels that are not SCL.
     fn ask_runtime(&mut self, stmt: &Stmt) {
-        let number = self.source.calls.len();
-        self.source.calls.push(stmt.clone());
-        let args: Vec<String> = stmt.op.operands().into_iter().map(|arg| self.pack(arg)).collect();
+        let (number, operands) = (self.source.calls.len(), stmt.op.operands());
+        self.source
+            .calls
+            .push((stmt.clone(), operands.iter().map(|&atom| self.vars.type_of(atom)).collect()));
+        let args: Vec<String> = operands.into_iter().map(|arg| self.pack(arg)).collect();
         self.declare(&stmt.results);
         self.braces("", |this| {
             this.line(format!("const spp_value given[] = {{{}}};", args.join(", ")));
@@ -182,11 +178,4 @@ impl<'a> Emitter<'a> {
             this.assign_all(&places, &values);
         });
     }
-}
-
-/// Whether each trip has a loop of a fixed length. Vectors would have to transpose its elements, which takes longer
-/// than combining them.
-fn folds_groups(repeat: &Loop) -> bool {
-    let is_group = |inner: &Loop| matches!(inner.limit, Some(Atom::Const(_)));
-    repeat.body.stmts.iter().any(|stmt| matches!(&stmt.op, Op::Loop(inner) if is_group(inner)))
 }

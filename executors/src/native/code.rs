@@ -12,12 +12,14 @@ use scl_lang::ir::{Op, SinkKind};
 use scl_lang::scalar::Scalar;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
+use spp_placement::kernel::{Kernel, Rewrite, Target};
+use spp_placement::partials::{FAULT_WORDS, partial_words};
 use spp_placement::plan::{Step, StepId};
 
 use super::compiler::{Compiler, Library};
 use super::runtime::{Launch, Printer, Runtime, Services};
 use super::{Error, Externs, Memory, Peers, RawValue};
-use crate::codegen::{self, RECORD_HEAD, Source};
+use crate::codegen::{self, Source};
 use crate::pool;
 
 /// More units than this would each spend longer starting the compiler than they save.
@@ -51,13 +53,15 @@ pub struct BoundPass<'a> {
     entry: &'a Entry,
     launch: Launch<'a>,
     outputs: &'a [RawValue],
+    variant: Option<Rewrite>,
 }
 
 struct Entry {
+    kernel: Arc<Kernel>,
     function: StepFunction,
     /// Its tables, and the library that keeps `function` loaded.
     unit: Arc<(Source, Library)>,
-    record_words: usize,
+    partial_words: usize,
     /// Of the record of one row's fold.
     row_words: usize,
     appended: Vec<ScalarType>,
@@ -70,6 +74,7 @@ type StepFunction = unsafe extern "C" fn(*mut Task);
 struct Task<'a> {
     runtime: &'a Runtime<'a>,
     mode: Mode,
+    variant: i64,
     first: usize,
     last: usize,
     args: *const RawValue,
@@ -86,13 +91,13 @@ enum Mode {
     Neutral,
     Combine,
     Carry,
-    Sliced,
     LongRows,
 }
 
 /// The part of a [`Task`] that differs from call to call.
 struct Request<'a> {
     mode: Mode,
+    variant: Option<Rewrite>,
     points: Range<usize>,
     results: *mut RawValue,
     other: &'a [u64],
@@ -150,6 +155,10 @@ impl Code {
         units.into_iter().flatten().map(|step| step.id).collect()
     }
 
+    pub fn kernel(&self, id: StepId) -> &Kernel {
+        &self.entry(id).kernel
+    }
+
     pub fn has(&self, id: StepId) -> bool {
         self.entries[id.0].get().is_some()
     }
@@ -157,15 +166,16 @@ impl Code {
     /// # Safety
     /// `args` are the step's captures and `outputs` its written and scanned columns at their full length, all
     /// borrowed and alive while the result is. Nothing else writes them meanwhile, or reads the outputs. Calls
-    /// that overlap in time have different points, all within the pass, and any `slices` are those of its rows.
+    /// that overlap in time have different points, all within the pass, and any `slices` are those of its rows. A `variant`
+    /// that reads those is given them.
     pub unsafe fn pass<'a>(
         &'a self,
-        id: StepId,
+        (id, variant): (StepId, Option<Rewrite>),
         args: &'a [RawValue],
         outputs: &'a [RawValue],
     ) -> BoundPass<'a> {
         let entry = self.entry(id);
-        BoundPass { entry, launch: self.launch(entry, args), outputs }
+        BoundPass { entry, launch: self.launch(entry, args), outputs, variant }
     }
 
     /// Runs a step on this thread. `args` are the values of its captures. Only that of an `spmd` needs `peers`.
@@ -184,7 +194,7 @@ impl Code {
         let request = Request { peers, ..Request::new(Mode::Run, results.as_mut_ptr()) };
         // SAFETY: the arguments have the captures' types, `lent` keeps the borrowed ones alive, and there is room
         // for the results.
-        unsafe { entry.enter(&self.launch(entry, &raw_args), request, &mut [0; RECORD_HEAD]) }?;
+        unsafe { entry.enter(&self.launch(entry, &raw_args), request, &mut [0; FAULT_WORDS]) }?;
 
         let types: Vec<_> = step.stmt.results.iter().map(|&var| vars.ty(var)).collect();
         let outcome = |(position, &raw): (usize, &RawValue)| {
@@ -237,9 +247,8 @@ impl BoundPass<'_> {
         slices: Option<(*const c_void, &[u64])>,
         record: &mut [u64],
     ) -> Result<Vec<Memory>, Fault> {
-        let mode = if slices.is_some() { Mode::Sliced } else { Mode::Run };
         let (slices, other) = slices.unwrap_or((ptr::null(), &[]));
-        let request = Request { points, slices, other, ..self.request(mode) };
+        let request = Request { points, slices, other, variant: self.variant, ..self.request(Mode::Run) };
         let appended = &self.entry.appended;
         if appended.is_empty() {
             return self.enter(request, record).map(|()| Vec::new());
@@ -265,7 +274,7 @@ impl BoundPass<'_> {
             slices,
             ..Request::new(Mode::LongRows, records.as_mut_ptr().cast())
         };
-        self.enter(request, &mut vec![0; self.entry.record_words]).map(|()| records)
+        self.enter(request, &mut vec![0; self.entry.partial_words]).map(|()| records)
     }
 
     /// Writes the record of no points.
@@ -276,14 +285,14 @@ impl BoundPass<'_> {
     /// Makes `record` that of its own points followed by those of `other`.
     pub fn combine(&self, record: &mut [u64], other: &[u64]) -> Result<(), Fault> {
         self.enter(
-            Request { other: &other[..self.entry.record_words], ..self.request(Mode::Combine) },
+            Request { other: &other[..self.entry.partial_words], ..self.request(Mode::Combine) },
             record,
         )
     }
 
     /// Puts `carry`, the record of all earlier points, in front of the prefixes that `points` have scanned.
     pub fn carry(&self, points: Range<usize>, carry: &[u64]) -> Result<(), Fault> {
-        let other = &carry[..self.entry.record_words];
+        let other = &carry[..self.entry.partial_words];
         self.enter(Request { points, other, ..self.request(Mode::Carry) }, &mut other.to_vec())
     }
 
@@ -307,14 +316,14 @@ impl Entry {
         let sinks = pass.into_iter().flat_map(|pass| pass.sinks_with(&step.stmt.results));
         let appends = sinks.filter(|(sink, _)| matches!(sink.kind, SinkKind::Append(_)));
         let columns = appends.flat_map(|(_, results)| &results[1..]);
+        let kernel = plan.kernel(step.id, Target::cpu());
         Entry {
             // SAFETY: every step is generated with this signature.
             function: unsafe { std::mem::transmute::<*const c_void, StepFunction>(address) },
             unit,
-            record_words: pass.map_or(RECORD_HEAD, codegen::record_words),
-            row_words: pass
-                .zip(codegen::sliced_rows(step))
-                .map_or(0, |(pass, rows)| codegen::record_words(rows.fold(pass).1)),
+            partial_words: pass.map_or(FAULT_WORDS, partial_words),
+            row_words: kernel.sell.as_ref().map_or(0, |sell| FAULT_WORDS + sell.totals.len()),
+            kernel,
             appended: columns.map(|&column| plan.program.vars.ty(column).scalar()).collect(),
         }
     }
@@ -322,8 +331,8 @@ impl Entry {
     /// # Safety
     /// The launch's arguments and `request` are what this step expects in that mode.
     unsafe fn enter(&self, launch: &Launch, request: Request, record: &mut [u64]) -> Result<(), Fault> {
-        let Request { mode, points, results, other, slices, peers } = request;
-        let record = &mut record[..self.record_words];
+        let Request { mode, variant, points, results, other, slices, peers } = request;
+        let record = &mut record[..self.partial_words];
         let held = launch.with_runtime(peers, |runtime| {
             let (first, last, args, other) = (points.start, points.end, launch.args.as_ptr(), other.as_ptr());
             let record = record.as_mut_ptr();
@@ -333,6 +342,7 @@ impl Entry {
                 (self.function)(&mut Task {
                     runtime,
                     mode,
+                    variant: variant.map_or(0, Rewrite::number),
                     first,
                     last,
                     args,
@@ -349,7 +359,7 @@ impl Entry {
 
 impl Request<'_> {
     fn new(mode: Mode, results: *mut RawValue) -> Self {
-        Request { mode, points: 0..0, results, other: &[], slices: ptr::null(), peers: None }
+        Request { mode, variant: None, points: 0..0, results, other: &[], slices: ptr::null(), peers: None }
     }
 }
 

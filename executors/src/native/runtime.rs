@@ -18,6 +18,7 @@ use spp_placement::host::Host;
 use super::blocks::Block;
 use super::externs::Value;
 use super::{Externs, Memory, Peers, RawValue, Sorters, group, peers};
+use crate::codegen::RuntimeCall;
 use crate::pool::lock;
 
 pub type Printer = Box<dyn Fn(&str) + Send + Sync>;
@@ -35,7 +36,7 @@ pub struct Services {
 pub struct Launch<'a> {
     pub services: &'a Services,
     /// The statements that its code names by number.
-    pub calls: &'a [Stmt],
+    pub calls: &'a [RuntimeCall],
     pub args: &'a [RawValue],
     /// The borrowed arguments that the interpreter has needed. They cannot change during the launch, so one copy
     /// serves a kernel that is called at every point.
@@ -141,16 +142,15 @@ unsafe extern "C" fn call(
     results: *mut RawValue,
 ) -> c_int {
     let launch = context.launch;
-    let stmt = &launch.calls[statement as usize];
-    let vars = &launch.services.plan.program.vars;
+    let (stmt, types) = &launch.calls[statement as usize];
     // SAFETY: argument `k` has the type of operand `k`, and the calling code leaves it alone until this returns.
-    let read = |(k, atom)| unsafe {
-        match vars.type_of(atom) {
+    let read = |(k, &ty)| unsafe {
+        match ty {
             LeafType::Scalar(ty) => Value::Scalar(Scalar::from_bits(ty, args.add(k).cast::<u64>().read())),
             LeafType::Column(ty) => Value::Column(Memory::lent(ty, args.add(k).read())),
         }
     };
-    let args: Vec<_> = stmt.op.operands().into_iter().enumerate().map(read).collect();
+    let args: Vec<_> = types.iter().enumerate().map(read).collect();
     let outcome = match (&stmt.op, context.peers) {
         (Op::Collective(collective), Some(peers)) => peers::meet(peers, collective, stmt.site, &args),
         _ => launch.perform(stmt, &args),

@@ -2,6 +2,7 @@
 
 use opencl3::device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
 use spp_placement::Plan;
+use spp_placement::kernel::Target;
 use spp_placement::plan::Step;
 
 use super::kernels::Signature;
@@ -42,7 +43,7 @@ impl Abilities {
             Some("the device has no f64, so the steps that use it run on the CPU")
         } else if pass.uses_singles && !self.rounds[0] || pass.uses_doubles && !self.rounds[1] {
             Some("the device does not round floats as `--reproducible` needs, so those steps run on the CPU")
-        } else if Signature::of(plan, step).parameter_bytes() > self.parameter_bytes {
+        } else if Signature::of(plan, step, Target::gpu()).parameter_bytes() > self.parameter_bytes {
             Some("a step has more arrays than a kernel of the device takes, so it runs on the CPU")
         } else {
             None

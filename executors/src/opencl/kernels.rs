@@ -9,6 +9,8 @@ use opencl3::kernel::Kernel;
 use opencl3::program::Program;
 use scl_lang::ir::{Op, Var};
 use spp_placement::Plan;
+use spp_placement::kernel::Target;
+use spp_placement::partials::{FAULT_WORDS, partial_words};
 use spp_placement::plan::{Repeat, Step, StepId};
 
 use super::driver::Parameter;
@@ -23,13 +25,13 @@ const LOCAL_BYTES: usize = 16 << 10;
 const ZERO: Parameter = Parameter::Word(0);
 const NULL: Parameter = Parameter::Pointer(None);
 /// The first parameters of a pass's own kernel, with values that give it no work.
-const IDLE: [Parameter; 10] = [ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, NULL, NULL, ZERO];
+const IDLE: [Parameter; 11] = [ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, NULL, NULL, ZERO];
 
 /// What the host knows of a pass's kernels.
 pub(super) struct Signature {
     pub(super) step: StepId,
     pub(super) traits: Traits,
-    pub(super) record_words: usize,
+    pub(super) partial_words: usize,
     /// For each capture, whether it is a column.
     pub(super) captures: Vec<bool>,
     /// The number of columns that it writes.
@@ -41,7 +43,7 @@ pub(super) struct Signature {
 pub(super) struct RowSignature {
     pub(super) streams: usize,
     /// Of the fold of one row.
-    pub(super) record_words: usize,
+    pub(super) partial_words: usize,
 }
 
 pub(super) struct Kernels {
@@ -69,10 +71,11 @@ pub(super) struct Entry {
 }
 
 impl Signature {
-    pub(super) fn of(plan: &Plan, step: &Step) -> Signature {
+    pub(super) fn of(plan: &Plan, step: &Step, target: Target) -> Signature {
+        let kernel = plan.kernel(step.id, target);
         let (pass, facts) = step.pass().expect("bug in spp: a device was given a step that is no pass");
-        let records = match step.keeps_record() {
-            _ if codegen::needs_carry(pass) => Records::Carried,
+        let records = match step.has_partial() {
+            _ if pass.needs_carry() => Records::Carried,
             true => Records::Folded,
             false => Records::None,
         };
@@ -80,13 +83,13 @@ impl Signature {
         let loops = pass.body.any(&mut |stmt| matches!(stmt.op, Op::Loop(_) | Op::Pass(_)));
         Signature {
             step: step.id,
-            traits: Traits { records, interleaves: pass.may_interleave(), loops, uneven: facts.uneven },
-            record_words: codegen::record_words(pass),
+            traits: Traits { records, stride: kernel.stride, loops, uneven: facts.uneven },
+            partial_words: partial_words(pass),
             captures: step.captures.iter().map(is_column).collect(),
             results: step.stmt.results.iter().filter(|var| is_column(var)).count(),
-            rows: codegen::sliced_rows(step).map(|rows| RowSignature {
+            rows: kernel.sell.as_ref().map(|rows| RowSignature {
                 streams: rows.streams.len(),
-                record_words: codegen::record_words(rows.fold(pass).1),
+                partial_words: FAULT_WORDS + rows.totals.len(),
             }),
         }
     }
@@ -115,7 +118,7 @@ impl Device {
         if steps.is_empty() {
             return Ok(());
         }
-        let (source, served) = codegen::opencl_source(plan, steps, loops, !self.mapping.is_wide());
+        let (source, served) = codegen::opencl_source(plan, self.mapping.target, steps, loops);
         let program = self.compile(&source.text)?;
         self.faults = source.faults;
         self.load(&program, plan, (steps, &served), loops).map_err(Error::driver("load a kernel"))
@@ -130,7 +133,8 @@ impl Device {
     ) -> Result<(), ClError> {
         for (step, &served) in steps.iter().zip(served) {
             let queued = loops.iter().any(|repeat| repeat.queues(step.id));
-            let kernels = self.kernels(program, served, Signature::of(plan, step), queued)?;
+            let kernels =
+                self.kernels(program, served, Signature::of(plan, step, self.mapping.target), queued)?;
             self.kernels.insert(step.id, kernels);
         }
         for (number, repeat) in loops.iter().enumerate() {
@@ -145,7 +149,7 @@ impl Device {
                 entries: entry("spp_fill_entries", &[NULL, NULL, ZERO, ZERO, NULL, ZERO, NULL])?,
             });
         }
-        if steps.iter().any(|step| codegen::has_layout(step)) {
+        if plan.has_layouts() {
             self.packer =
                 Some(self.entry(program, "spp_pack", &[&[ZERO; 5], &[NULL, NULL, ZERO, NULL]], 0)?);
         }
@@ -164,11 +168,11 @@ impl Device {
             self.entry(program, &format!("{name}_{number}"), &[before, &common, after], words)
         };
         let (folded, wide) = (signature.traits.records == Records::Folded, self.mapping.is_wide());
-        let words = if folded { signature.record_words } else { 0 };
+        let words = if folded { signature.partial_words } else { 0 };
         let fold =
             (folded && (wide || queued)).then(|| entry("spp_fold", &[ZERO, NULL, NULL, ZERO], &[], words));
-        let rows = signature.rows.as_ref().filter(|_| wide);
-        let long_rows = rows.map(|rows| entry("spp_long_rows", &[ZERO, NULL, NULL], &[], rows.record_words));
+        let rows = signature.rows.as_ref();
+        let long_rows = rows.map(|rows| entry("spp_long_rows", &[ZERO, NULL, NULL], &[], rows.partial_words));
         Ok(Kernels {
             pass: entry("spp_step", &IDLE, &signature.last(), words)?,
             pace: Pace::default(),
@@ -181,7 +185,7 @@ impl Device {
 
     pub(super) fn compile(&self, text: &str) -> Result<Program, Error> {
         let device = &self.queue.device;
-        let mut options = format!("-cl-std=CL1.2 -w -DSPP_LANES={}", self.mapping.lanes);
+        let mut options = format!("-cl-std=CL1.2 -w -DSPP_LANES={}", self.mapping.target.lanes);
         // Otherwise `f32` division and square roots may differ from the CPU's in the last bits.
         if self.divides_singles_exactly() {
             options += " -cl-fp32-correctly-rounded-divide-sqrt";

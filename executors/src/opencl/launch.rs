@@ -5,6 +5,7 @@ use std::ops::Range;
 use scl_lang::fault::Fault;
 use scl_lang::scalar::Scalar;
 use scl_lang::types::ScalarType;
+use spp_placement::kernel::Rewrite;
 use spp_placement::plan::{LoopId, StepId};
 use spp_placement::ranges::Ranges;
 
@@ -31,6 +32,7 @@ pub struct Share {
     pub points: Range<usize>,
     /// The operations of each point.
     pub work: u64,
+    pub variant: Option<Rewrite>,
 }
 
 /// What a pass reads and writes.
@@ -67,10 +69,10 @@ impl Device {
         let kernels = self.kernels_of(share.step);
         let mut started = self.summarise(share, spread, None, operands)?;
         let many =
-            |records: &mut Buffer| records.window().len() > MOST_READ_BACK * kernels.signature.record_words;
+            |records: &mut Buffer| records.window().len() > MOST_READ_BACK * kernels.signature.partial_words;
         let folds = self.mapping.is_wide() && kernels.fold.is_some();
         if let Some(records) = started.records.take_if(|records| folds && many(records)) {
-            let total = self.allocate(ScalarType::Int, 0..kernels.signature.record_words)?;
+            let total = self.allocate(ScalarType::Int, 0..kernels.signature.partial_words)?;
             self.fold(kernels, &records, (&total, 0), operands)?;
             started.records = Some(total);
         }
@@ -85,7 +87,8 @@ impl Device {
         let words = self.words(records, records.window())?;
         let Kernels { signature, fault_shift, .. } = self.kernels_of(started.share.step);
         let faults = &self.faults[*fault_shift..];
-        let fault = words.chunks(signature.record_words).find_map(|record| codegen::fault_of(record, faults));
+        let fault =
+            words.chunks(signature.partial_words).find_map(|record| codegen::fault_of(record, faults));
         Ok(fault.map_or(Ok(words), Err))
     }
 
@@ -137,7 +140,7 @@ impl Device {
             spread.map_or(share.points.len(), Ranges::count),
             share.work,
         );
-        let runs = spread.map(|points| self.mapping.fit_to_runs(&mut geometry, points));
+        let runs = spread.map(|points| geometry.fit_to_runs(points, signature.traits.stride));
         let runs = runs
             .map(|edges| self.filled(edges.into_iter().flat_map(i64::to_ne_bytes).collect()))
             .transpose()?;
@@ -149,7 +152,7 @@ impl Device {
         let total = total.filter(|_| count == Some(1));
         let records = count
             .filter(|_| total.is_none())
-            .map(|count| self.allocate(ScalarType::Int, 0..count * signature.record_words));
+            .map(|count| self.allocate(ScalarType::Int, 0..count * signature.partial_words));
         let started = Started { share, geometry, records: records.transpose()?, runs };
         self.launch_pass(Mode::Summarise, &started, total, operands).map(|()| started)
     }
@@ -161,13 +164,15 @@ impl Device {
         total: Option<(&Buffer, usize)>,
         operands: Operands,
     ) -> Result<(), Error> {
-        let Started { share: Share { step, points, work }, geometry, records, runs } = started;
+        let Started { share: Share { step, points, work, variant }, geometry, records, runs } = started;
         let Kernels { signature, pass, pace, .. } = self.kernels_of(*step);
         assert_eq!(operands.columns.len(), signature.results, "bug in spp: each result needs one buffer");
         let long_totals = self.fold_long_rows(&started.share, operands)?;
-        let mut parameters = [0, 0, mode as usize, points.start, points.end, geometry.chunk, geometry.items]
-            .map(word)
-            .to_vec();
+        let variant = variant.map_or(0, Rewrite::number) as usize;
+        let mut parameters =
+            [0, 0, mode as usize, variant, points.start, points.end, geometry.chunk, geometry.items]
+                .map(word)
+                .to_vec();
         let (records, at) = total.map_or((records.as_ref(), 0), |(buffer, at)| (Some(buffer), at));
         parameters.extend([pointer(runs.as_ref()), pointer(records), word(at)]);
         extend(&mut parameters, pass, operands);
@@ -197,7 +202,7 @@ impl Device {
         else {
             return Ok(None);
         };
-        let totals = self.allocate(ScalarType::Int, 0..slices.long_records * rows.record_words)?;
+        let totals = self.allocate(ScalarType::Int, 0..slices.long_records * rows.partial_words)?;
         let mut parameters = vec![word(share.points.start), pointer(Some(long_rows)), pointer(Some(&totals))];
         extend(&mut parameters, entry, operands);
         self.launch(share.step, entry, &parameters, long_rows.window().len() * entry.group)?;
@@ -213,7 +218,7 @@ impl Device {
         operands: Operands,
     ) -> Result<(), Error> {
         let fold = kernels.fold.as_ref().expect("bug in spp: a pass has no kernel for its records");
-        let count = records.window().len() / kernels.signature.record_words;
+        let count = records.window().len() / kernels.signature.partial_words;
         let mut parameters = vec![word(count), pointer(Some(records)), pointer(Some(to.0)), word(to.1)];
         extend(&mut parameters, fold, operands);
         self.launch(kernels.signature.step, fold, &parameters, fold.group)

@@ -7,13 +7,12 @@
 use std::env;
 use std::ops::Range;
 
+use spp_placement::kernel::Target;
+use spp_placement::partials::LONGEST_TOTAL;
 use spp_placement::ranges::Ranges;
 
 use super::{DeviceInfo, Error};
-use crate::codegen::LONGEST_TOTAL;
 
-/// A multiple of every vendor's warp.
-const GPU_LANES: usize = 64;
 const GPU_GROUP: usize = 256;
 /// The operations that make it worth an item's while to write a record.
 const WORK_PER_RECORD: u64 = 32;
@@ -26,7 +25,7 @@ const UNFORESEEN: u64 = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Mapping {
-    pub(super) lanes: usize,
+    pub(super) target: Target,
     pub(super) compute_units: usize,
 }
 
@@ -44,7 +43,8 @@ pub(super) enum Records {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Traits {
     pub(super) records: Records,
-    pub(super) interleaves: bool,
+    /// The neighbouring items that take its points in turn.
+    pub(super) stride: usize,
     /// Whether a point has loops, and so may take any time.
     pub(super) loops: bool,
     pub(super) uneven: bool,
@@ -59,19 +59,19 @@ pub(super) struct LaunchGeometry {
 impl Mapping {
     /// `SPP_LANES` overrides the number of lanes, so that any device can test the mapping of any other.
     pub(super) fn of(info: &DeviceInfo) -> Result<Mapping, Error> {
-        let lanes = match env::var_os("SPP_LANES").map(|text| text.to_string_lossy().into_owned()) {
+        let target = match env::var_os("SPP_LANES").map(|text| text.to_string_lossy().into_owned()) {
             Some(text) => {
-                text.parse().ok().filter(|lanes| (1..=1024).contains(lanes)).ok_or(Error::Lanes(text))?
+                let lanes = text.parse().ok().filter(|lanes| (1..=1024).contains(lanes));
+                Target::device(lanes.ok_or(Error::Lanes(text))?, info.doubles)
             }
-            None if info.is_cpu => 1,
-            None => GPU_LANES,
+            None => Target::of_device(info.is_cpu, info.doubles),
         };
-        Ok(Mapping { lanes, compute_units: info.compute_units })
+        Ok(Mapping { target, compute_units: info.compute_units })
     }
 
     /// Whether a pass gets more items than the host should combine the records of.
     pub(super) fn is_wide(self) -> bool {
-        self.lanes > 1
+        self.target.lanes > 1
     }
 
     /// The size of every work-group of a kernel that allows `limit`. PoCL would compile again for each new
@@ -103,19 +103,20 @@ impl Mapping {
         let allowed = WORK_PER_ITEM * if self.is_wide() { 1 } else { CORE_OVER_LANE };
         let most = if traits.loops { (allowed / feared) as usize } else { LONGEST_TOTAL };
         let chunk = points.div_ceil(self.compute_units * per_unit).min(most).max(least as usize);
-        let lanes = if traits.interleaves { self.lanes } else { 1 };
-        LaunchGeometry { chunk, items: points.div_ceil(lanes * chunk) * lanes }
+        LaunchGeometry { chunk, items: points.div_ceil(traits.stride * chunk) * traits.stride }
     }
+}
 
-    /// Adapts `geometry` to `points` of a pass that interleaves, and gives the start and end of each group of lanes.
-    pub(super) fn fit_to_runs(self, geometry: &mut LaunchGeometry, points: &Ranges) -> Vec<i64> {
-        let most = geometry.chunk * self.lanes;
+impl LaunchGeometry {
+    /// Adapts it to `points`, and gives the start and end of those of each group of `stride` items.
+    pub(super) fn fit_to_runs(&mut self, points: &Ranges, stride: usize) -> Vec<i64> {
+        let most = self.chunk * stride;
         let pieces = |run: &Range<i64>| {
             let end = run.end;
             run.clone().step_by(most).flat_map(move |start| [start, end.min(start + most as i64)])
         };
         let edges: Vec<i64> = points.runs().iter().flat_map(pieces).collect();
-        geometry.items = edges.len() / 2 * self.lanes;
+        self.items = edges.len() / 2 * stride;
         edges
     }
 }
@@ -129,10 +130,10 @@ mod tests {
         for (lanes, interleaves) in [(1, true), (64, true), (64, false), (3, true)] {
             for records in [Records::None, Records::Folded, Records::Carried] {
                 for points in [0, 1, 63, 64, 257, 1_000_003, 1 << 40] {
-                    let traits = Traits { records, interleaves, loops: interleaves, uneven: false };
-                    let LaunchGeometry { chunk, items } =
-                        Mapping { lanes, compute_units: 7 }.geometry(traits, points, 3);
-                    let lanes = if interleaves { lanes } else { 1 };
+                    let mapping = Mapping { target: Target::device(lanes, true), compute_units: 7 };
+                    let lanes = if interleaves { lanes.into() } else { 1 };
+                    let traits = Traits { records, stride: lanes, loops: interleaves, uneven: false };
+                    let LaunchGeometry { chunk, items } = mapping.geometry(traits, points, 3);
                     assert_eq!(items % lanes, 0);
                     assert!((points..points + lanes * chunk).contains(&(items * chunk)));
                 }
@@ -142,7 +143,8 @@ mod tests {
 
     #[test]
     fn a_group_stays_within_the_limit() {
-        let groups = [1, 12, 224, 1024].map(|limit| Mapping { lanes: 64, compute_units: 1 }.group(limit));
+        let groups =
+            [1, 12, 224, 1024].map(|limit| Mapping { target: Target::gpu(), compute_units: 1 }.group(limit));
         assert_eq!(groups, [1, 8, 128, 256]);
     }
 }

@@ -12,7 +12,7 @@ mod mapping;
 mod oclgrind;
 mod pacing;
 mod packing;
-mod slices;
+mod sell;
 mod stopwatch;
 #[allow(unsafe_code)]
 mod unregistered;
@@ -32,7 +32,7 @@ pub use buffer::Buffer;
 pub use discovery::{DeviceInfo, deal_devices, device_circumstances, devices, unusable_drivers};
 pub use launch::{Argument, Operands, Share, Started};
 pub use oclgrind::{adopt_oclgrind, under_oclgrind};
-pub use slices::{Rows, Slices};
+pub use sell::{Rows, Slices};
 
 use buffer::Pool;
 use driver::Queue;
@@ -151,6 +151,10 @@ impl Device {
 
     pub fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    pub fn target(&self) -> spp_placement::kernel::Target {
+        self.mapping.target
     }
 
     pub fn identity(&self) -> u64 {

@@ -60,7 +60,7 @@ impl Device {
             count += run.len();
         }
         let (runs, starts) = (elements.runs().len(), self.filled(starts)?);
-        let traits = Traits { records: Records::None, interleaves: false, loops: false, uneven: false };
+        let traits = Traits { records: Records::None, stride: 1, loops: false, uneven: false };
         let LaunchGeometry { chunk, items } = self.mapping.geometry(traits, count, 1);
         let head = [count, chunk, whole.bytes_of(1), unpacks.into(), runs].map(word);
         let parameters =

@@ -32,9 +32,18 @@ impl<'a> OnHost<'a> {
 
     #[allow(unsafe_code)]
     pub fn bind<'b>(&'b self, code: &'b Code) -> BoundPass<'b> {
+        self.bind_variant(code, None)
+    }
+
+    #[allow(unsafe_code)]
+    pub fn bind_variant<'b>(
+        &'b self,
+        code: &'b Code,
+        variant: Option<spp_placement::kernel::Rewrite>,
+    ) -> BoundPass<'b> {
         // SAFETY: these are the step's captures and outputs at full length, kept alive by the launch. No column's
         // host memory is replaced during a pass, and the batches that run at one time have different points.
-        unsafe { code.pass(self.step, &self.args, &self.outputs) }
+        unsafe { code.pass((self.step, variant), &self.args, &self.outputs) }
     }
 }
 

@@ -15,10 +15,10 @@ use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::Value;
 
-use super::sliced::Sliced;
+use super::sell::Sliced;
 use crate::native::Memory;
 use crate::opencl::Buffer;
-use crate::slices::Layout;
+use crate::sell::Layout;
 
 pub(super) type Column = Rc<RefCell<Array>>;
 

@@ -9,9 +9,9 @@ use spp_placement::walk::Launch;
 
 use super::array::Column;
 use super::executor::Executor;
-use crate::codegen::{LONGEST_TOTAL, record_words};
 use crate::native::{BoundPass, Memory};
-use crate::slices::Slices;
+use crate::sell::Slices;
+use spp_placement::partials::{LONGEST_TOTAL, partial_words};
 
 /// Batches for each thread, when they are dealt out as threads come free.
 const BATCHES: usize = 32;
@@ -43,11 +43,11 @@ impl Executor<'_> {
         }
         let threads = launch.threads(&self.team, &(0..count)).min(count / width);
         let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());
-        let longest = if launch.args.step.keeps_record() { LONGEST_TOTAL } else { count };
+        let longest = if launch.args.step.has_partial() { LONGEST_TOTAL } else { count };
         let each = threads * if dealt { BATCHES } else { count.div_ceil(longest.saturating_mul(threads)) };
         let cuts: Vec<_> = runs.flat_map(|run| cuts(run, width, each, slices)).collect();
         let long_rows = slices.map(|slices| slices.fold_long_rows(bound, &self.pool)).transpose()?;
-        let words = record_words(launch.pass);
+        let words = partial_words(launch.pass);
         let (recorder, step) = (self.recorder, launch.args.step.id);
         let batch = |k: usize| {
             let _span = (threads > 1).then(|| recorder.span(step, "batch").item(cuts[k].start));
@@ -66,7 +66,7 @@ impl Executor<'_> {
         bound: &BoundPass,
         points: &Ranges,
     ) -> Result<Vec<Batch>, Fault> {
-        let (count, words) = (points.count(), record_words(launch.pass));
+        let (count, words) = (points.count(), partial_words(launch.pass));
         let threads = launch.threads(&self.team, &(0..count));
         let shares = cuts(&(0..count), 1, threads, None);
         let batch = |k: usize| {

@@ -288,7 +288,7 @@ impl<'a> Executor<'a> {
     /// Notes one call of the current step.
     pub fn charge(&mut self, activity: Activity, unit: UnitKind, bytes: u64, seconds: f64) {
         if let Some(step) = self.current {
-            self.ledger.add(Entry { step, activity, unit }, Tally { calls: 1, bytes, seconds });
+            self.ledger.add(Entry { step, activity, unit }, Tally { calls: 1, bytes, seconds, variants: 0 });
             self.recorder.call(Entry { step, activity, unit }, bytes, seconds);
         }
     }

@@ -19,7 +19,7 @@ mod overlap;
 mod pass;
 mod queued;
 mod records;
-mod sliced;
+mod sell;
 mod sort;
 mod startup;
 mod tasks;
@@ -209,16 +209,28 @@ impl Executor<'_> {
         for (entry, tally) in &self.ledger.entries {
             let Entry { step, activity, unit } = *entry;
             let seconds = tally.seconds.to_bits();
-            let row = [step.0 as u64, activity as u64, unit as u64, tally.calls, tally.bytes, seconds];
+            let row = [
+                step.0 as u64,
+                activity as u64,
+                unit as u64,
+                tally.calls,
+                tally.bytes,
+                seconds,
+                tally.variants.into(),
+            ];
             words[0].extend(row.map(|word| word as i64));
         }
         let mut joint = Ledger::default();
-        for row in self.all_to_all(words).concat().chunks(6) {
+        for row in self.all_to_all(words).concat().chunks(7) {
             let unit = [UnitKind::Cpu, UnitKind::OpenCl][row[2] as usize];
             let entry =
                 Entry { step: StepId(row[0] as usize), activity: Activity::ALL[row[1] as usize], unit };
-            let tally =
-                Tally { calls: row[3] as u64, bytes: row[4] as u64, seconds: f64::from_bits(row[5] as u64) };
+            let tally = Tally {
+                calls: row[3] as u64,
+                bytes: row[4] as u64,
+                seconds: f64::from_bits(row[5] as u64),
+                variants: row[6] as u32,
+            };
             joint.add_beside(entry, tally);
         }
         let taken = self.ledger.branches.iter().flat_map(|&(step, branch)| [step.0 as i64, branch as i64]);

@@ -47,7 +47,7 @@ impl<'a> Operands<'a> {
     pub fn bind<'b>(&'b self, code: &'b Code) -> BoundPass<'b> {
         // SAFETY: the columns are borrowed for as long as this is, and the pass has no outputs. Points that run at one
         // time touch no element that another writes: a test has shown it, or they have columns of their own.
-        unsafe { code.pass(self.step.id, &self.raw, &[]) }
+        unsafe { code.pass((self.step.id, None), &self.raw, &[]) }
     }
 
     fn set(mut self, var: Var, value: RawValue) -> Operands<'a> {

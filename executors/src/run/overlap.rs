@@ -15,7 +15,7 @@ use super::cpu::Batch;
 use super::exchange::Schedule;
 use super::executor::{Executor, Stop};
 use super::pass::Output;
-use crate::slices::Slices;
+use crate::sell::Slices;
 
 /// The interior is run in up to this many stages, between which the messages are moved on.
 const MOST_STAGES: usize = 8;
@@ -49,8 +49,14 @@ impl Executor<'_> {
         outputs: &[Output],
         ghosts: &Ghosts,
     ) -> Result<(Result<Vec<Batch>, Fault>, Duration), Stop> {
+        let variant = self.share_of(launch, (0, part), slices.is_some()).variant;
         let run = |this: &Self, runs: &[Range<usize>]| {
-            this.run_on_cpu(launch, &OnHost::of(launch, outputs).bind(&this.code), runs, slices)
+            this.run_on_cpu(
+                launch,
+                &OnHost::of(launch, outputs).bind_variant(&this.code, variant),
+                runs,
+                slices,
+            )
         };
         if ghosts.exchanges.is_empty() {
             return Ok((run(self, slice::from_ref(part)), Duration::ZERO));

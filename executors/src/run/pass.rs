@@ -17,9 +17,9 @@ use super::array::{Array, Column, Distribution, is_unique};
 use super::executor::{Executor, Stop, Values};
 use super::overlap::Ghosts;
 use super::records::{DeviceRun, Partials};
-use super::sliced::Stored;
-use crate::codegen::{needs_carry, record_offsets};
+use super::sell::Stored;
 use crate::opencl::{Buffer, Operands, Share, Started};
+use spp_placement::partials::partial_offsets;
 
 type Parts = [Range<usize>];
 
@@ -50,7 +50,7 @@ impl Executor<'_> {
         let outputs = self.outputs(launch, &parts)?;
         let partials = self.run_parts(launch, &parts, &outputs, &slices, &ghosts)?;
         let (partials, prefixes) = self.reduce(launch, partials)?;
-        let appended = if needs_carry(launch.pass) {
+        let appended = if launch.pass.needs_carry() {
             self.complete(launch, partials, &prefixes, &outputs)?
         } else {
             Vec::new()
@@ -74,7 +74,7 @@ impl Executor<'_> {
         let mut appended = appended.into_iter().map(Value::Column);
         let mut results = Vec::new();
         let sinks = launch.pass.sinks_with(&launch.args.step.stmt.results);
-        for ((sink, vars), word) in sinks.zip(record_offsets(launch.pass)) {
+        for ((sink, vars), word) in sinks.zip(partial_offsets(launch.pass)) {
             let scalar = |k: usize| {
                 Value::Scalar(Scalar::from_bits(self.plan.program.vars.ty(vars[k]).scalar(), total[word + k]))
             };
@@ -175,7 +175,12 @@ impl Executor<'_> {
         if !parts[0].is_empty() {
             let entry = Entry { step: launch.args.step.id, activity: Activity::Kernel, unit: UnitKind::Cpu };
             let (bytes, whole) = (self.bytes(launch, (0, &parts[0]), slices[0].as_ref()), since.elapsed());
-            self.ledger.add(entry, Tally { calls: 1, bytes, seconds: (whole - waited).as_secs_f64() });
+            let variant = self.share_of(launch, (0, &parts[0]), own.1.is_some()).variant;
+            self.ledger.add(
+                entry,
+                Tally { calls: 1, bytes, seconds: (whole - waited).as_secs_f64(), variants: 0 }
+                    .of_variant(variant),
+            );
             self.recorder.call_during(entry, bytes, since..since + whole);
         }
         let mut partials = batches.map(|batches| Partials { batches, devices: Vec::new() });
@@ -196,7 +201,11 @@ impl Executor<'_> {
         outputs: &[Output],
         slices: Option<&Stored>,
     ) -> Result<Started, Stop> {
-        let share = Share { step: launch.args.step.id, points: part.clone(), work: launch.work };
+        let share = self.share_of(launch, (device + 1, part), slices.is_some());
+        self.ledger.add(
+            Entry { step: share.step, activity: Activity::Kernel, unit: UnitKind::OpenCl },
+            Tally::default().of_variant(share.variant),
+        );
         let (bytes, slices) =
             (self.bytes(launch, (device + 1, part), slices), slices.and_then(Stored::on_device));
         self.charge(Activity::Kernel, UnitKind::OpenCl, bytes, 0.0);
@@ -214,6 +223,28 @@ impl Executor<'_> {
             )
         });
         Ok(started?)
+    }
+
+    pub(super) fn share_of(
+        &self,
+        launch: &Launch<Column>,
+        (unit, part): (usize, &Range<usize>),
+        is_stored: bool,
+    ) -> Share {
+        let step = launch.args.step.id;
+        let variant = match unit {
+            0 => launch.variant(
+                self.code.kernel(step),
+                part.len() / launch.threads(&self.team, part).max(1),
+                is_stored,
+            ),
+            _ => launch.variant(
+                &self.plan.kernel(step, self.devices[unit - 1].target()),
+                part.len(),
+                is_stored,
+            ),
+        };
+        Share { step, points: part.clone(), work: launch.work, variant }
     }
 
     /// What a part reads and writes. Slices stand in for the columns of its rows.

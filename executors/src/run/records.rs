@@ -19,9 +19,9 @@ use super::array::{Column, Distribution};
 use super::cpu::Batch;
 use super::executor::{Executor, Stop};
 use super::pass::Output;
-use crate::codegen::{RECORD_HEAD, record_offsets, record_words};
 use crate::native::{self, BoundPass, Memory};
 use crate::opencl::{Operands, Started};
+use spp_placement::partials::{FAULT_WORDS, partial_offsets, partial_words};
 
 /// What the units of this rank have done.
 pub(super) struct Partials {
@@ -46,8 +46,8 @@ impl Executor<'_> {
         launch: &Launch<Column>,
         partials: Result<Partials, Fault>,
     ) -> Result<(Partials, Prefixes), Stop> {
-        let words = record_words(launch.pass);
-        if !launch.has_record() || words == RECORD_HEAD && self.team.ranks == 1 {
+        let words = partial_words(launch.pass);
+        if !launch.has_partial() || words == FAULT_WORDS && self.team.ranks == 1 {
             return Ok((partials?, Vec::new()));
         }
         let on_host = OnHost::of(launch, &[]);
@@ -184,7 +184,7 @@ impl Executor<'_> {
 
     /// The type of each appended column, and the word of a record that counts its elements.
     pub(super) fn appended_types(&self, launch: &Launch<Column>) -> Vec<(ScalarType, usize)> {
-        let sinks = launch.pass.sinks_with(&launch.args.step.stmt.results).zip(record_offsets(launch.pass));
+        let sinks = launch.pass.sinks_with(&launch.args.step.stmt.results).zip(partial_offsets(launch.pass));
         let appends = sinks.filter(|((sink, _), _)| matches!(sink.kind, SinkKind::Append(_)));
         let columns = appends.flat_map(|((_, vars), word)| vars[1..].iter().map(move |&var| (var, word)));
         columns.map(|(var, word)| (self.plan.program.vars.ty(var).scalar(), word)).collect()

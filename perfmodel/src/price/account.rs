@@ -14,6 +14,7 @@ pub struct Account {
     pub uncertainties: Phases,
     /// Calls, bytes and seconds. Sampled trips stand for fractions of calls.
     entries: BTreeMap<Entry, [f64; 3]>,
+    pub variants: BTreeMap<Entry, u32>,
 }
 
 impl Account {
@@ -22,6 +23,7 @@ impl Account {
     }
 
     pub fn add(&mut self, other: &Account, times: f64) {
+        other.variants.iter().for_each(|(&entry, bits)| *self.variants.entry(entry).or_default() |= bits);
         self.phases.prepare += times * other.phases.prepare;
         self.phases.run += times * other.phases.run;
         self.uncertainties.prepare += times * other.uncertainties.prepare;
@@ -37,13 +39,14 @@ impl Account {
     }
 
     pub fn ledger(&self) -> Ledger {
-        let tally = |[calls, bytes, seconds]: [f64; 3]| Tally {
+        let tally = |entry, [calls, bytes, seconds]: [f64; 3]| Tally {
+            variants: self.variants.get(&entry).copied().unwrap_or(0),
             calls: calls.round() as u64,
             bytes: bytes as u64,
             seconds,
         };
         Ledger {
-            entries: self.entries.iter().map(|(&entry, &figures)| (entry, tally(figures))).collect(),
+            entries: self.entries.iter().map(|(&entry, &figures)| (entry, tally(entry, figures))).collect(),
             ..Ledger::default()
         }
     }

@@ -5,29 +5,24 @@ use std::ops::Range;
 use scl_lang::ir::SinkKind;
 use scl_lang::scalar::Scalar;
 use spp_placement::access::{Pattern, Read, Rows};
-use spp_placement::tiles::{FEWEST_STEPS, tiled_folds};
 use spp_placement::walk::Launch;
 
-use super::kernel::{Demand, LINE, WORD};
+use super::kernel::{Demand, LINE};
 use super::pricer::Pricer;
 use super::residency::Column;
-use crate::operations::{Class, PerClass};
+use crate::operations::Class;
 use crate::sample::{OpCounts, Traffic};
 
 /// Rows are banded if this fraction of their reads follow on from the row before.
 const BANDED: f64 = 0.9;
 /// A stream is alone if it has this fraction of the bytes.
 const LONE: f64 = 0.8;
-/// Fewer rows than fill a slice gain nothing from it.
-const SLICE_ROWS: usize = 8;
 /// Indices that spread over fewer elements than this are stored in two bytes, and others in four.
 const NARROW_SPAN: f64 = 32_768.0;
 /// A point that reads fewer bytes of a column than this finds them in the nearest cache when it reads them again.
 const NEAR_BYTES: f64 = 1024.0;
 /// A stretch of so many bytes is too long for a processor to see that reads within it move along.
 const FETCHED_AHEAD: f64 = 32_768.0;
-/// The rows of a matrix product that share one packed copy of its columns, and the fewest that are tiled.
-const TILED_ROWS: (f64, usize) = (512.0, 4);
 
 /// A pass with its sample and its results.
 pub struct Priced<'a, 'p> {
@@ -50,12 +45,14 @@ pub enum Writing {
 }
 
 /// One part of a pass on its unit.
-pub struct Part<'a> {
+pub struct Part<'a, 'p> {
     pub unit: usize,
     pub points: &'a Range<usize>,
     pub threads: usize,
     /// If they are read from slices.
     pub rows: Option<&'a Rows>,
+    /// Of the variant of the kernel that it runs.
+    pub op_counts: &'a OpCounts<'p>,
 }
 
 impl Demand {
@@ -108,7 +105,7 @@ impl Demand {
 
 impl<'p> Pricer<'_, 'p> {
     pub fn demand(&mut self, pass: &Priced<'_, 'p>, part: &Part) -> Demand {
-        let Priced { launch, op_counts, .. } = *pass;
+        let (launch, op_counts) = (pass.launch, part.op_counts);
         let points = part.points.len() as f64;
         let reduces = launch.pass.sinks.iter().any(|sink| !matches!(sink.kind, SinkKind::Write));
         let mut demand = Demand {
@@ -167,16 +164,10 @@ impl<'p> Pricer<'_, 'p> {
         // A device that is the CPU itself fills the same caches as the threads beside it.
         let parts = ((launch.cut.size() / self.units.team.ranks) as f64 / points).max(1.0);
         demand.set_working_set(if self.units.has_cpu_device() { own * parts } else { own });
-        demand.operations = match self.tiled(launch, part) {
-            Some(operations) => {
-                (demand.reread, demand.scattered) = Default::default();
-                operations
-            }
-            None => {
-                let is_cpu = part.unit == 0 || self.units.devices[part.unit - 1].is_cpu;
-                each_point(op_counts, part, is_cpu).times(points * self.imbalance(pass, part))
-            }
-        };
+        demand.operations = op_counts.operations.times(points * self.imbalance(pass, part));
+        if part.rows.is_some_and(|rows| index_bytes(op_counts, rows) == 0.0) {
+            demand.operations.reclassify(Class::Sliced, Class::Banded);
+        }
         demand
     }
 
@@ -192,26 +183,6 @@ impl<'p> Pricer<'_, 'p> {
             ranks => density.heaviest(&(0..size), ranks.saturating_mul(pieces), size),
         }
     }
-
-    /// The operations of a matrix product that a CPU runs in tiles.
-    fn tiled(&self, launch: &Launch<Column>, part: &Part) -> Option<PerClass> {
-        let (vars, width) = (&self.plan.program.vars, *launch.extents.last()?);
-        let rows = part.points.len() / width.max(1);
-        if part.unit > 0 || rows / part.threads < TILED_ROWS.1 || width < TILED_ROWS.1 {
-            return None;
-        }
-        let mut operations = PerClass::default();
-        let blocks = (rows as f64 / TILED_ROWS.0).ceil().max(part.threads as f64);
-        for fold in tiled_folds(launch.pass, vars) {
-            let steps = launch.args.scalar(fold.steps)?.to_int();
-            let lane_bytes = vars.ty(fold.stmt.results[0]).scalar().bytes() as f64 / WORD;
-            let steps = (steps >= FEWEST_STEPS).then_some(steps as f64)?;
-            operations[Class::Tiled] += steps * part.points.len() as f64 * fold.own.len() as f64 * lane_bytes;
-            operations[Class::Scalar] +=
-                steps * fold.shared.len() as f64 * (rows as f64 + blocks * width as f64);
-        }
-        (operations.sum() > 0.0).then_some(operations)
-    }
 }
 
 /// The rows from its own that a point of a grid reads, if it keeps near them.
@@ -219,24 +190,6 @@ fn halo_rows(launch: &Launch<Column>, read: &Read) -> Option<usize> {
     let scalar = |atom| launch.args.scalar(atom).map(Scalar::to_int);
     let halo = (launch.extents.len() > 1).then(|| launch.plan.accesses.halo(read, &launch.extents, scalar));
     Some(halo??.rows)
-}
-
-/// A device that `is_cpu` runs an interior as the CPU does.
-fn each_point(op_counts: &OpCounts, part: &Part, is_cpu: bool) -> PerClass {
-    let is_like_cpu = part.unit == 0 || is_cpu && op_counts.has_plain_interior;
-    let mut operations = if is_like_cpu { op_counts.operations } else { op_counts.on_device };
-    if let Some(rows) = part.rows.filter(|_| part.points.len() >= SLICE_ROWS * part.threads) {
-        let is_banded = index_bytes(op_counts, rows) == 0.0;
-        for class in [Class::Scalar, Class::Vector, Class::Converting] {
-            operations.reclassify(class, if is_banded { Class::Banded } else { Class::Sliced });
-        }
-        // The rows of a slice are equally long, lie side by side, and overlap each other's waiting.
-        operations.reclassify(Class::Row, Class::SlicedRow);
-        for class in [Class::Branch, Class::Apart, Class::ScalarProduct].into_iter().chain(Class::WAITS) {
-            operations[class] = 0.0;
-        }
-    }
-    operations
 }
 
 fn write(demand: &mut Demand, bytes: f64, writing: Writing, in_pieces: bool) {

@@ -22,9 +22,8 @@ impl<'p> Pricer<'_, 'p> {
         let (step, cut, team) = (launch.args.step.id, launch.cut, self.units.team.clone());
         self.current = Some(step);
         launch.plan.accesses.reads.iter().for_each(|read| self.replicate(launch.args.column(read.column)));
-        let shape: Vec<usize> = [cut.size()].into_iter().chain(launch.extents.iter().copied()).collect();
         let values: Vec<_> = launch.args.values.iter().map(sampled).collect();
-        let tasks = self.sampler.tasks(&self.plan.steps[step.0], &values, &shape);
+        let tasks = self.sampler.tasks(&self.plan.steps[step.0], &values, &launch.shape());
         let costs: Vec<f64> =
             tasks.iter().map(|task| 1.0 + task.dot(&self.units.profile.cpu.rates.operation_ns)).collect();
         let rows = makespan(&costs, cut.rows, batches, team.workers());

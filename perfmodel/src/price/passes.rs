@@ -7,12 +7,12 @@ use scl_lang::ir::{SinkKind, Var};
 use scl_lang::tree::UnitKind;
 use spp_placement::access::Rows;
 use spp_placement::ledger::Activity;
+use spp_placement::partials::partial_words;
 use spp_placement::ranges::Ranges;
-use spp_placement::records::record_words;
 use spp_placement::walk::{Launch, Value};
 
 use super::demand::{Part, Priced, Writing, index_bytes, shares_values};
-use super::pricer::{Pricer, Values};
+use super::pricer::{Pricer, Values, sampled};
 use super::residency::{Column, Derived};
 use super::shares::{Share, later_stages};
 use super::units::{Demand, KernelTime};
@@ -28,8 +28,7 @@ const RUN: f64 = 200.0;
 
 impl<'p> Pricer<'_, 'p> {
     pub fn price_pass(&mut self, launch: Launch<Column<'p>>) -> Values<'p> {
-        let shape: Vec<usize> =
-            [launch.cut.size()].into_iter().chain(launch.extents.iter().copied()).collect();
+        let shape = launch.shape();
         self.largest_pass = self.largest_pass.max(shape[0]);
         let (op_counts, results) = self.sample(&launch.args, &shape);
         let team = &self.units.team;
@@ -54,10 +53,10 @@ impl<'p> Pricer<'_, 'p> {
         self.uncertainty(busy.iter().map(|part| part.uncertainty).fold(0.0, f64::max));
         self.hide(waiting.min(seconds));
         self.admit(&op_counts, seconds);
-        if self.units.team.ranks > 1 && launch.has_record() {
+        if self.units.team.ranks > 1 && launch.has_partial() {
             let seconds = self.units.collective();
             self.spend(Bound::Messages, seconds);
-            self.note(Activity::Collective, UnitKind::Cpu, 8.0 * record_words(launch.pass) as f64, seconds);
+            self.note(Activity::Collective, UnitKind::Cpu, 8.0 * partial_words(launch.pass) as f64, seconds);
         }
         results
     }
@@ -120,15 +119,19 @@ impl<'p> Pricer<'_, 'p> {
             .unwrap_or_else(|| launch.threads(&self.units.team, part))
             .min(part.len() / launch.cut.width)
             .max(1);
-        let rows = launch.plan.rows.as_ref().filter(|rows| self.slices(pass, rows, (unit, part), threads));
+        let (step, target) = (&self.plan.steps[launch.args.step.id.0], self.units.target(unit));
+        let kernel = self.plan.kernel(step.id, target);
+        let rows = step.sell_rows().filter(|_| kernel.sell.is_some() && launch.spread.is_none());
+        let rows = rows.filter(|rows| self.slices(pass, rows, (unit, part), threads));
         let threads = if unit == 0 { threads } else { 1 };
-        let mut demand = self.demand(pass, &Part { unit, points: part, threads, rows });
+        let variant = launch.variant(&kernel, part.len() / threads, rows.is_some());
+        let values: Vec<_> = launch.args.values.iter().map(sampled).collect();
+        let op_counts = &self.sampler.op_counts(step, &values, &launch.shape(), (target, variant));
+        let mut demand = self.demand(pass, &Part { unit, points: part, threads, rows, op_counts });
         demand.operations[Class::Scalar] += RUN * runs as f64;
         let fresh = self.grow(unit, threads);
         // What is done in pieces is finished in a second launch, once the pieces before each are known.
-        let in_order = |kind: &SinkKind| matches!(kind, SinkKind::Scan(_) | SinkKind::Append(_));
-        let in_pieces =
-            (unit > 0 || threads > 1) && launch.pass.sinks.iter().any(|sink| in_order(&sink.kind));
+        let in_pieces = (unit > 0 || threads > 1) && launch.pass.needs_carry();
         let launches = if in_pieces { 2.0 } else { 1.0 };
         let device = unit.checked_sub(1).map(|device| self.units.devices[device]);
         let (kind, overhead) = match (device, launch.tiles) {
@@ -143,7 +146,7 @@ impl<'p> Pricer<'_, 'p> {
                 demand.operations = demand.operations.times(launches);
                 demand.operations[Class::Branch] /= launches;
                 demand.streamed *= launches;
-                let waits = match (launch.has_record(), demand.is_queued) {
+                let waits = match (launch.has_partial(), demand.is_queued) {
                     (false, _) => 0.0,
                     // The host sends each piece what the pieces before it came to.
                     (true, false) if in_pieces => 2.0 * (device.read_back_us + device.link.latency_us),
@@ -164,6 +167,7 @@ impl<'p> Pricer<'_, 'p> {
         // A device times its own kernels, which leaves out their launches.
         let timed = busy.seconds + fresh + if unit == 0 { overhead } else { 0.0 };
         self.note(Activity::Kernel, kind, bytes as f64, timed);
+        self.note_variant(kind, variant);
         self.record(launch.args.step.id, demand, threads);
         busy
     }
@@ -180,7 +184,7 @@ impl<'p> Pricer<'_, 'p> {
         let offsets = pass.launch.args.column(rows.offsets);
         let (exist, is_input) =
             (offsets.borrow().derived.slices.contains_key(&unit), offsets.borrow().is_input);
-        if exist || !pass.launch.sliced || device.is_some_and(|device| device.is_cpu) {
+        if exist || !pass.launch.sliced {
             return exist;
         }
         let entries = pass.op_counts.row_length(rows) * part.len() as f64;

@@ -11,6 +11,7 @@ use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use scl_lang::tree::UnitKind;
 use spp_placement::Plan;
+use spp_placement::kernel::Rewrite;
 use spp_placement::ledger::{Activity, Entry, TripCounts};
 use spp_placement::plan::{LoopId, Repeat, Routine, Step, StepId};
 use spp_placement::walk::{
@@ -187,6 +188,13 @@ impl<'a, 'p> Pricer<'a, 'p> {
     pub fn note_calls(&mut self, activity: Activity, unit: UnitKind, figures: [f64; 3]) {
         if let Some(step) = self.current.filter(|_| !self.preparing) {
             self.account.note(Entry { step, activity, unit }, figures.map(|figure| figure * self.weight));
+        }
+    }
+
+    pub fn note_variant(&mut self, unit: UnitKind, variant: Option<Rewrite>) {
+        if let Some((step, variant)) = self.current.filter(|_| !self.preparing).zip(variant) {
+            *self.account.variants.entry(Entry { step, activity: Activity::Kernel, unit }).or_default() |=
+                variant.bit();
         }
     }
 

@@ -1,5 +1,6 @@
 //! How long the units of one rank take for a given demand, while the node's other ranks do the same.
 
+use spp_placement::kernel::Target;
 use spp_placement::team::Team;
 
 pub use super::kernel::{Demand, KernelTime};
@@ -17,6 +18,11 @@ pub struct Units<'p> {
 }
 
 impl Units<'_> {
+    pub fn target(&self, unit: usize) -> Target {
+        let device = unit.checked_sub(1).map(|device| self.devices[device]);
+        device.map_or(Target::cpu(), |device| Target::of_device(device.is_cpu, device.doubles))
+    }
+
     pub fn on_cpu(&self, demand: &Demand, threads: usize) -> KernelTime {
         self.profile.cpu.kernel(demand, threads, self.local_ranks)
     }

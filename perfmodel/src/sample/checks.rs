@@ -1,14 +1,15 @@
 //! The arithmetic around checks that costs nothing while they pass.
 
 use rustc_hash::FxHashSet;
-use scl_lang::ir::{Atom, Op, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Op, Var};
 use scl_lang::scalar::Binary;
 
-/// The results in `step` that only the message of a fault needs, and the conjunctions that are only checked. A compiler
+/// The results in `body` that only the message of a fault needs, and the conjunctions that are only checked. A compiler
 /// moves the first behind the check, and makes a jump of each part of the second.
-pub fn for_faults(step: &Stmt) -> Vec<Var> {
-    let (mut stmts, mut needed, mut checked) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
-    step.walk(&mut |stmt| {
+pub fn for_faults(body: &Block) -> Vec<Var> {
+    let mut needed: FxHashSet<Var> = body.yields.iter().filter_map(|atom| atom.var()).collect();
+    let (mut stmts, mut checked) = (Vec::new(), FxHashSet::default());
+    body.walk(&mut |stmt| {
         stmts.push(stmt);
         needed.extend(stmt.op.blocks().iter().flat_map(|block| &block.yields).filter_map(|atom| atom.var()));
     });

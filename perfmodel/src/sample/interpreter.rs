@@ -5,24 +5,23 @@
 
 use std::collections::BTreeSet;
 use std::mem;
-use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Block, Op, Paste, Stmt, Var};
+use rustc_hash::FxHashMap;
+use scl_lang::ir::{Atom, Block, Function, Intrinsic, Op, Operator, Paste, Stmt, Var, Vars};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use spp_placement::Plan;
+use spp_placement::kernel::SELL_WINDOW;
 use spp_placement::plan::Step;
 use spp_placement::walk::{Value, arithmetic};
 
 use super::branches::Outcomes;
-use super::compiled::{Classes, Compiled};
-use super::counting::Counts;
-use super::identify;
+use super::insight::{Insight, Pace};
 use super::op_counts::{Guess, Locality};
 use super::passes::{Collected, WHOLE};
-use super::summary::{Sampled, Source, Summary};
-use crate::operations::Class;
+use super::points::Sampling;
+use super::summary::{Sampled, Summary, identify};
+use crate::operations::{Class, PerClass};
 
 /// How far the fuel may be overdrawn to finish the point in hand.
 const OVERDRAFT: i64 = 50_000;
@@ -33,29 +32,26 @@ const EXTERN: (f64, f64) = (100.0, 8.0);
 /// The simple operations that a collective of an `spmd` takes.
 const MEETING: f64 = 10_000.0;
 /// The simple operations that a new array takes, and a call.
-pub(super) const BOOKKEEPING: f64 = 100.0;
+const BOOKKEEPING: f64 = 100.0;
 const CALL: f64 = 12.0;
 
-/// What counting knows of a step before it starts.
-pub(super) struct Insight {
-    /// The variables whose values matter.
-    pub relevant: FxHashSet<Var>,
-    pub compiled: Compiled,
-}
-
-pub(super) struct Interpreter<'p> {
-    pub plan: &'p Plan,
+/// `'k` is the lifetime of the code: the plan's own where it finds values, and a kernel where it counts.
+pub(super) struct Interpreter<'k, 'p> {
+    pub vars: &'k Vars,
+    functions: &'k [Function],
     pub fuel: i64,
+    /// The share of that for one execution of the statement in hand.
+    pub allowance: f64,
+    pub sampling: Sampling,
     pub values: FxHashMap<Var, Sampled<'p>>,
     /// What each open sink has taken.
-    pub sinks: FxHashMap<Var, Collected>,
+    pub sinks: FxHashMap<Var, (Option<&'k Operator>, Collected)>,
     /// How many real executions one execution here stands for.
     pub weight: f64,
-    /// Those of the simple operations here.
-    pub classes: Classes,
+    pub pace: Pace,
     /// Whether the accesses so far show what a real cache would hold.
     pub warm: bool,
-    pub counts: Counts,
+    pub counts: PerClass,
     /// By the condition of a branch, or the index of a loop.
     pub outcomes: FxHashMap<Var, Outcomes>,
     /// The same for the paths that each call of a function takes in a CPU's library.
@@ -63,47 +59,54 @@ pub(super) struct Interpreter<'p> {
     pub copied: f64,
     pub localities: FxHashMap<Var, Locality>,
     pub guesses: BTreeSet<(Site, Guess)>,
-    purpose: Purpose,
+    purpose: Purpose<'k>,
     depth: usize,
     /// Finished calls, by their arguments and by their depth.
-    calls: FxHashMap<u64, (Counts, Vec<Sampled<'p>>)>,
+    calls: FxHashMap<u64, (PerClass, Vec<Sampled<'p>>)>,
 }
 
-enum Purpose {
+#[derive(Clone, Copy)]
+pub enum Purpose<'k> {
     Elements,
-    OpCounts(Rc<Insight>),
+    OpCounts(&'k Insight),
     /// Only scalars matter, so passes and calls are skipped.
     Control,
 }
 
-impl<'p> Interpreter<'p> {
-    pub fn new(plan: &'p Plan, step: &Step, values: &[Sampled<'p>], fuel: i64) -> Self {
+impl<'k, 'p> Interpreter<'k, 'p> {
+    /// `values` are those of the captures of `step`.
+    pub fn new(
+        plan: &'k Plan,
+        step: &'k Step,
+        purpose: Purpose<'k>,
+        values: &[Sampled<'p>],
+        fuel: i64,
+    ) -> Self {
+        let (vars, functions, captures) = match purpose {
+            Purpose::OpCounts(Insight { kernel, .. }) => (&kernel.vars, &kernel.functions, &kernel.captures),
+            _ => (&plan.program.vars, &plan.program.functions, &step.captures),
+        };
         Interpreter {
-            plan,
+            vars,
+            functions,
             fuel,
-            values: step.captures.iter().copied().zip(values.iter().cloned()).collect(),
+            allowance: fuel as f64,
+            sampling: Sampling::default(),
+            values: captures.iter().copied().zip(values.iter().cloned()).collect(),
             sinks: FxHashMap::default(),
             weight: 1.0,
-            classes: Classes::default(),
+            pace: Pace::default(),
             warm: true,
-            counts: Counts::default(),
+            counts: PerClass::default(),
             paths: FxHashMap::default(),
             outcomes: FxHashMap::default(),
             copied: 0.0,
             localities: FxHashMap::default(),
             guesses: BTreeSet::new(),
-            purpose: Purpose::Elements,
+            purpose,
             depth: 0,
             calls: FxHashMap::default(),
         }
-    }
-
-    pub fn counting(self, insight: Rc<Insight>) -> Self {
-        Interpreter { purpose: Purpose::OpCounts(insight), ..self }
-    }
-
-    pub fn skimming(self) -> Self {
-        Interpreter { purpose: Purpose::Control, ..self }
     }
 
     pub fn value(&self, atom: Atom) -> Sampled<'p> {
@@ -142,7 +145,7 @@ impl<'p> Interpreter<'p> {
         result
     }
 
-    pub fn block(&mut self, block: &'p Block) -> Vec<Sampled<'p>> {
+    pub fn block(&mut self, block: &'k Block) -> Vec<Sampled<'p>> {
         if self.fuel < -OVERDRAFT {
             return vec![Value::Unknown; block.yields.len()];
         }
@@ -151,7 +154,7 @@ impl<'p> Interpreter<'p> {
         self.all(&block.yields)
     }
 
-    pub fn stmt(&mut self, stmt: &'p Stmt) {
+    fn stmt(&mut self, stmt: &'k Stmt) {
         self.fuel -= 1;
         let result = match &stmt.op {
             op if op.is_arithmetic() => {
@@ -159,16 +162,29 @@ impl<'p> Interpreter<'p> {
                 if !self.matters(stmt.results[0]) {
                     return;
                 }
+                // Of all usual values, only a length that is made up weighs on the count.
+                if let Op::Intrinsic(Intrinsic::Usually, args) = op
+                    && args[1].as_int().is_some_and(|length| length > 0)
+                {
+                    self.guesses.extend(self.scalar(args[0]).is_none().then_some((stmt.site, Guess::Trips)));
+                }
                 arithmetic(op, |&atom| self.scalar(atom)).into()
             }
-            op if op.is_check() => return self.count_check(stmt),
-            Op::Load { column, index } => self.load(stmt.results[0], *column, *index).into(),
-            Op::Store { column, index, value } => self.store(*column, *index, *value),
-            Op::Poke { column, index, .. } => {
-                self.access(*column, *index);
-                return;
+            op if op.is_check() => return self.count_simple(1.0),
+            Op::Load { .. } | Op::Intrinsic(Intrinsic::LoadIf, _) => self.load(stmt).into(),
+            &Op::Store { column, index, value } => {
+                self.store(stmt, self.value(column.into()), [index, value])
             }
-            Op::Put { sink, values } => return self.put(*sink, values),
+            &Op::Poke { column, index, value } => {
+                let old = self.value(column.into());
+                let is_own = old.column().is_some_and(|old| old.length <= WHOLE) && self.matters(column);
+                let new = self.store(stmt, if is_own { old } else { Value::Unknown }, [index, value]);
+                return self.values.extend(is_own.then_some((column, new)));
+            }
+            Op::Put { sink, values } => {
+                let total = self.put(*sink, values);
+                return self.bind(&stmt.results, [total.into()]);
+            }
             Op::Paste(paste) => self.paste(paste),
             Op::Literal(items) => {
                 self.count_simple(items.len() as f64);
@@ -183,12 +199,13 @@ impl<'p> Interpreter<'p> {
     }
 
     /// Results that are left out are unknown.
-    fn compound(&mut self, stmt: &'p Stmt) -> Vec<Sampled<'p>> {
+    fn compound(&mut self, stmt: &'k Stmt) -> Vec<Sampled<'p>> {
         match &stmt.op {
             Op::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
             _ if matches!(self.purpose, Purpose::Control) => Vec::new(),
             Op::Loop(repeat) => self.inner_loop(repeat, stmt.site),
-            Op::Pass(pass) => self.inner_pass(pass, stmt.site),
+            Op::Pass(pass) => self.inner_pass(pass),
+            Op::Intrinsic(kind, args) => self.intrinsic(*kind, args),
             Op::Call { function, args } => self.call(*function, args, stmt.site),
             Op::Sort { length, keys, direct } => {
                 let length = self.size(*length).unwrap_or_else(|| self.length(keys[0]));
@@ -216,8 +233,42 @@ impl<'p> Interpreter<'p> {
         }
     }
 
-    pub fn compiled(&self) -> Option<&Compiled> {
-        if let Purpose::OpCounts(insight) = &self.purpose { Some(&insight.compiled) } else { None }
+    fn intrinsic(&mut self, kind: Intrinsic, args: &[Atom]) -> Vec<Sampled<'p>> {
+        let (first, int) = (self.size(args[0]), |value: usize| Value::Scalar(Scalar::Int(value as i64)));
+        let blank = |length| {
+            if length <= WHOLE { Summary::listed(vec![None; length]) } else { Summary::unknown(length) }
+        };
+        match kind {
+            Intrinsic::Share | Intrinsic::Unique => return self.all(args),
+            Intrinsic::Allocate | Intrinsic::Private => {
+                self.count(Class::Scalar, if kind == Intrinsic::Allocate { BOOKKEEPING } else { 0.0 });
+                return vec![blank(first.unwrap_or(0))];
+            }
+            Intrinsic::Truncate => {
+                self.count(Class::Append, (first.unwrap_or(0) * (args.len() - 1)) as f64);
+                for column in args[1..].iter().filter_map(|atom| atom.var()) {
+                    let cut = self
+                        .values
+                        .get(&column)
+                        .and_then(Value::column)
+                        .map(|old| old.resized(first.unwrap_or(0)));
+                    self.values.extend(cut.map(|cut| (column, cut)));
+                }
+            }
+            Intrinsic::WindowAt => {
+                return first.map(|row| int(row.div_ceil(SELL_WINDOW))).into_iter().collect();
+            }
+            Intrinsic::Window => {
+                let (start, last) = (first.unwrap_or(0) * SELL_WINDOW, self.size(args[1]).unwrap_or(0));
+                return vec![int(start), int(last.min(start + SELL_WINDOW))];
+            }
+            _ => self.count_simple(1.0),
+        }
+        Vec::new()
+    }
+
+    pub fn insight(&self) -> Option<&'k Insight> {
+        if let Purpose::OpCounts(insight) = self.purpose { Some(insight) } else { None }
     }
 
     fn matters(&self, var: Var) -> bool {
@@ -228,8 +279,8 @@ impl<'p> Interpreter<'p> {
         self.values.get(&column).and_then(Value::column).map_or(0, |column| column.length)
     }
 
-    fn access(&mut self, column: Var, index: Atom) -> Option<usize> {
-        self.count_simple(1.0);
+    fn access(&mut self, stmt: &Stmt, column: Var, index: Atom) -> Option<usize> {
+        self.count_access(stmt);
         let index = self.scalar(index).map(Scalar::to_int);
         if matches!(self.purpose, Purpose::OpCounts(_)) && self.length(column) > WHOLE {
             let length = self.length(column);
@@ -238,36 +289,32 @@ impl<'p> Interpreter<'p> {
         usize::try_from(index?).ok()
     }
 
-    fn load(&mut self, result: Var, column: Var, index: Atom) -> Option<Scalar> {
+    fn load(&mut self, stmt: &Stmt) -> Option<Scalar> {
+        let (result, (column, index)) = (stmt.results[0], stmt.op.loaded()?);
+        if matches!(&stmt.op, Op::Intrinsic(_, args) if self.scalar(args[2]) == Some(Scalar::Bool(false))) {
+            self.count_access(stmt);
+            return None;
+        }
         let index = match self.is_free(result) {
             true => self.scalar(index).and_then(|index| usize::try_from(index.to_int()).ok()),
-            false => self.access(column, index),
+            false => self.access(stmt, column, index),
         };
-        let is =
-            |set: fn(&Compiled) -> &FxHashSet<Var>| self.compiled().is_some_and(|c| set(c).contains(&result));
-        let (apart, strided) = (is(|compiled| &compiled.apart), is(|compiled| &compiled.strided));
-        if is(|compiled| &compiled.neighbours) && !self.is_free(result) {
-            self.count_neighbour();
-        }
-        if let Some(locality) = self.localities.get_mut(&column) {
-            locality.strided += if strided { self.weight } else { 0.0 };
-            self.count(Class::Apart, f64::from(apart));
+        if let Some((insight, locality)) = self.insight().zip(self.localities.get_mut(&column)) {
+            locality.strided += if insight.strided.contains(&result) { self.weight } else { 0.0 };
+            self.count(
+                Class::Apart,
+                f64::from(insight.apart.contains(&result) && self.pace.class != Class::Sliced),
+            );
         }
         let index = index.filter(|_| self.matters(result))?;
         self.values.get(&column)?.column()?.get(index, &mut self.fuel)
     }
 
-    fn store(&mut self, column: Var, index: Atom, value: Atom) -> Sampled<'p> {
-        let index = self.access(column, index);
-        let Value::Column(old) = self.value(column.into()) else { return Value::Unknown };
-        match (&old.source, index) {
-            (Source::Listed(elements), Some(index)) if index < old.length && old.length <= WHOLE => {
-                let mut elements = elements.clone();
-                elements[index] = self.scalar(value);
-                Summary::listed(elements)
-            }
-            _ => Summary::unknown(old.length),
-        }
+    /// What `stmt` makes of a column that was `old`.
+    fn store(&mut self, stmt: &Stmt, old: Sampled<'p>, [index, value]: [Atom; 2]) -> Sampled<'p> {
+        let index = stmt.op.stored().and_then(|(column, ..)| self.access(stmt, column, index));
+        old.column()
+            .map_or(Value::Unknown, |old| old.with(index.filter(|_| old.length <= WHOLE), self.scalar(value)))
     }
 
     fn paste(&mut self, paste: &Paste) -> Sampled<'p> {
@@ -279,17 +326,11 @@ impl<'p> Interpreter<'p> {
     }
 
     /// If the condition is unknown, each side counts half, and only what both give alike is known.
-    fn branch(&mut self, condition: Atom, then: &'p Block, otherwise: &'p Block) -> Vec<Sampled<'p>> {
+    fn branch(&mut self, condition: Atom, then: &'k Block, otherwise: &'k Block) -> Vec<Sampled<'p>> {
         let outcome = self.scalar(condition).map(Scalar::is_true);
-        let classes = self.count_test(condition, outcome);
-        if let Some(condition) = condition.var().filter(|_| !self.classes.cpu.is_wide()) {
-            self.count_branch(condition, outcome, [then, otherwise]);
-        }
+        self.count_branch(condition, outcome);
         if let Some(outcome) = outcome {
-            let outer = mem::replace(&mut self.classes, classes);
-            let results = self.block(if outcome { then } else { otherwise });
-            self.classes = outer;
-            return results;
+            return self.block(if outcome { then } else { otherwise });
         }
         let (first, second) = self.weighted(0.5, |this| (this.block(then), this.block(otherwise)));
         let merge = |(a, b): (Sampled<'p>, Sampled<'p>)| match (a.column(), b.column()) {
@@ -317,15 +358,15 @@ impl<'p> Interpreter<'p> {
             None if self.depth >= DEEPEST_CALL => return Vec::new(),
             None => self.enter(function, args),
         };
-        self.counts.add(operations, self.weight);
+        self.counts.add(operations.times(self.weight));
         self.calls.extend([alike, level].map(|key| (key, (operations, results.clone()))));
         results
     }
 
-    fn enter(&mut self, function: usize, args: Vec<Sampled<'p>>) -> (Counts, Vec<Sampled<'p>>) {
-        let function = &self.plan.program.functions[function];
+    fn enter(&mut self, function: usize, args: Vec<Sampled<'p>>) -> (PerClass, Vec<Sampled<'p>>) {
+        let function = &self.functions[function];
         let caller = (mem::take(&mut self.values), mem::take(&mut self.sinks), mem::take(&mut self.counts));
-        let context = (mem::replace(&mut self.weight, 1.0), mem::take(&mut self.classes));
+        let context = (mem::replace(&mut self.weight, 1.0), mem::take(&mut self.pace));
         self.depth += 1;
         self.bind(&function.params, args);
         self.count(Class::Scalar, CALL);
@@ -333,7 +374,7 @@ impl<'p> Interpreter<'p> {
         self.depth -= 1;
         let operations = self.counts;
         (self.values, self.sinks, self.counts) = caller;
-        (self.weight, self.classes) = context;
+        (self.weight, self.pace) = context;
         (operations, results)
     }
 

@@ -5,12 +5,13 @@
 
 mod branches;
 mod checks;
-mod compiled;
 mod counting;
 mod density;
+mod insight;
 mod interpreter;
 mod op_counts;
 mod passes;
+mod points;
 mod producer;
 mod recurrence;
 mod relevance;
@@ -18,14 +19,14 @@ mod summary;
 mod tasks;
 mod trip_estimate;
 
-use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Loop, Op};
 use scl_lang::scalar::Scalar;
 use spp_placement::Plan;
+use spp_placement::kernel::{Rewrite, Target};
 use spp_placement::plan::{Repeat, Step, StepId};
 use spp_placement::walk::Value;
 
@@ -33,13 +34,15 @@ pub use op_counts::{Guess, OpCounts, Traffic};
 pub use summary::{Sampled, Summary};
 pub use trip_estimate::{Basis, TripEstimate};
 
-use compiled::Compiled;
-use interpreter::{Insight, Interpreter};
+use insight::Insight;
+use interpreter::{Interpreter, Purpose};
+use passes::WHOLE;
 use producer::Producer;
+use summary::identify;
 
 /// The statements that counting one step may interpret.
 const STEP_FUEL: i64 = 600_000;
-/// The same for a whole program. Each step may take a quarter of what is left.
+/// The same for a whole program on one target. Each step may take a quarter of what is left.
 const PROGRAM_FUEL: i64 = 2_400_000;
 /// What a step may take even so.
 const LEAST_FUEL: i64 = 500;
@@ -50,8 +53,8 @@ const ROW_SAMPLES: usize = 16;
 
 pub struct Sampler<'p> {
     plan: &'p Plan,
-    fuel: i64,
-    insights: FxHashMap<StepId, Rc<Insight>>,
+    fuel: FxHashMap<Target, i64>,
+    insights: FxHashMap<(StepId, Target), Rc<Insight>>,
     /// The latest counts of each pass on operands of the same lengths, and the fuel that it took.
     latest: FxHashMap<u64, (Rc<OpCounts<'p>>, i64)>,
     counted: FxHashMap<u64, Rc<OpCounts<'p>>>,
@@ -62,11 +65,11 @@ pub struct Sampler<'p> {
 
 impl<'p> Sampler<'p> {
     pub fn new(plan: &'p Plan) -> Self {
-        let (insights, latest, counted, estimates, hulls, farms) = Default::default();
-        Sampler { plan, fuel: PROGRAM_FUEL, insights, latest, counted, estimates, hulls, farms }
+        let (fuel, insights, latest, counted, estimates, hulls, farms) = Default::default();
+        Sampler { plan, fuel, insights, latest, counted, estimates, hulls, farms }
     }
 
-    /// What a step does with these values of its captures, and what it gives. `shape` is that of a pass: its
+    /// What a step's plain nest does on a CPU with these values of its captures, and what it gives. `shape` is that of a pass: its
     /// size, and then the extents of its axes.
     pub fn step(
         &mut self,
@@ -74,7 +77,7 @@ impl<'p> Sampler<'p> {
         values: Vec<Sampled<'p>>,
         shape: &[usize],
     ) -> (Rc<OpCounts<'p>>, Vec<Sampled<'p>>) {
-        let op_counts = self.op_counts(step, &values, shape);
+        let op_counts = self.op_counts(step, &values, shape, (Target::cpu(), None));
         let id = identify((step.id, shape), &values, |_| true);
         let results = match step.pass() {
             Some((pass, _)) => Producer::results(self.plan, step, pass, values, shape, &op_counts, id),
@@ -94,8 +97,8 @@ impl<'p> Sampler<'p> {
     ) -> Rc<TripEstimate<'p>> {
         let (plan, rest) = (self.plan, &self.plan.steps[repeat.rest.0]);
         let follow = || {
-            let mut interpreter = Interpreter::new(plan, rest, values, LEAST_FUEL * 100).skimming();
-            Rc::new(interpreter.follow(loop_in(rest), again, limit))
+            let mut interpreter = Interpreter::new(plan, rest, Purpose::Control, values, LEAST_FUEL * 100);
+            Rc::new(interpreter.follow(loop_in(rest), again, limit, WHOLE))
         };
         self.estimates
             .entry(identify((repeat.id, again, limit), values, |_| true))
@@ -119,32 +122,41 @@ impl<'p> Sampler<'p> {
         self.hulls.entry((column.id, at.clone())).or_insert_with(estimate).clone()
     }
 
-    fn insight(&mut self, step: &Step) -> Rc<Insight> {
-        let plan = self.plan;
-        let study =
-            || Rc::new(Insight { relevant: relevance::of(plan, step), compiled: Compiled::of(plan, step) });
-        self.insights.entry(step.id).or_insert_with(study).clone()
+    fn insight(&mut self, step: &Step, target: Target) -> Rc<Insight> {
+        let study = || Rc::new(Insight::of(self.plan.kernel(step.id, target)));
+        self.insights.entry((step.id, target)).or_insert_with(study).clone()
     }
 
-    fn op_counts(&mut self, step: &'p Step, values: &[Sampled<'p>], shape: &[usize]) -> Rc<OpCounts<'p>> {
-        let plan = self.plan;
-        let insight = self.insight(step);
+    /// What one variant of a step's kernel does.
+    pub fn op_counts(
+        &mut self,
+        step: &'p Step,
+        values: &[Sampled<'p>],
+        shape: &[usize],
+        which @ (target, variant): (Target, Option<Rewrite>),
+    ) -> Rc<OpCounts<'p>> {
+        let (plan, insight) = (self.plan, self.insight(step, target));
         let is_pass = step.pass().is_some();
         let alike: Vec<_> =
             values.iter().map(|value| if is_pass { coarse(value) } else { value.clone() }).collect();
-        let key = identify((step.id, shape), &alike, |slot| insight.relevant.contains(&step.captures[slot]));
+        let matters = |slot: usize| insight.relevant.contains(&insight.kernel.captures[slot]);
+        let key = identify((step.id, shape, which), &alike, matters);
         if let Some(op_counts) = self.counted.get(&key) {
             return op_counts.clone();
         }
+        let left = self.fuel.entry(target).or_insert(PROGRAM_FUEL);
         let (fuel, kind) =
-            ((self.fuel / 4).clamp(LEAST_FUEL, STEP_FUEL), identify((step.id, shape), values, |_| false));
+            ((*left / 4).clamp(LEAST_FUEL, STEP_FUEL), identify((step.id, shape, which), values, |_| false));
         // A full sample of another launch says more than a starved one of this.
         let op_counts = match self.latest.get(&kind).filter(|&&(_, took)| is_pass && took > 2 * fuel) {
             Some((op_counts, _)) => op_counts.clone(),
             None => {
-                let mut interpreter = Interpreter::new(plan, step, values, fuel).counting(insight);
-                let op_counts = Rc::new(count_operations(&mut interpreter, step, values, shape));
-                self.fuel -= fuel - interpreter.fuel;
+                let mut interpreter = Interpreter::new(plan, step, Purpose::OpCounts(&insight), values, fuel);
+                let size = shape.first().copied().unwrap_or(0);
+                let mut op_counts = interpreter.op_counts(step, &insight.kernel, size, variant);
+                measure_rows(&mut op_counts, step, values, size);
+                let op_counts = Rc::new(op_counts);
+                *left -= fuel - interpreter.fuel;
                 self.latest.insert(kind, (op_counts.clone(), fuel - interpreter.fuel));
                 op_counts
             }
@@ -164,29 +176,21 @@ impl<'p> Sampler<'p> {
     }
 }
 
-fn count_operations<'p>(
-    interpreter: &mut Interpreter<'p>,
-    step: &'p Step,
-    values: &[Sampled<'p>],
-    shape: &[usize],
-) -> OpCounts<'p> {
-    let mut op_counts = interpreter.op_counts(step, shape);
+fn measure_rows(op_counts: &mut OpCounts, step: &Step, values: &[Sampled], size: usize) {
     if let Some(rows) = step.pass().and_then(|(_, pass)| pass.rows.as_ref()) {
-        let offsets = values[step.slot(rows.offsets)].column();
-        let mut offset = |row| Some(offsets?.get(row, &mut interpreter.fuel)?.to_f64());
-        let entries = offset(shape[0]).zip(offset(0)).map(|(end, start)| end - start);
-        entries.into_iter().for_each(|entries| op_counts.correct_rows(rows, entries / shape[0] as f64));
+        let (offsets, mut fuel) = (values[step.slot(rows.offsets)].column(), STEP_FUEL / 16);
+        let mut offset = |row| Some(offsets?.get(row, &mut fuel)?.to_f64());
+        let entries = offset(size).zip(offset(0)).map(|(end, start)| end - start);
+        entries.into_iter().for_each(|entries| op_counts.correct_rows(rows, entries / size as f64));
         let streams: Vec<_> =
             rows.streams.iter().filter_map(|&var| values[step.slot(var)].column()).collect();
-        let mut fuel = STEP_FUEL / 16;
         let firsts = (0..ROW_SAMPLES).map(|k| {
-            let start = offsets?.get(shape[0] / ROW_SAMPLES * k, &mut fuel)?.to_int() as usize;
+            let start = offsets?.get(size / ROW_SAMPLES * k, &mut fuel)?.to_int() as usize;
             streams.iter().map(|stream| stream.get(start, &mut fuel)).collect::<Option<Vec<_>>>()
         });
         let kinds = firsts.collect::<Option<FxHashSet<_>>>();
         op_counts.rows_repeat = kinds.is_some_and(|kinds| kinds.len() <= ROW_SAMPLES / 4);
     }
-    op_counts
 }
 
 /// A float to some three digits, so that launches which differ by less share their counts.
@@ -198,18 +202,6 @@ fn coarse<'p>(value: &Sampled<'p>) -> Sampled<'p> {
         }
         other => other.clone(),
     }
-}
-
-/// A hash of `what`, of the lengths of `values`, and of the contents of those whose slot `matters`.
-fn identify(what: impl Hash, values: &[Sampled], matters: impl Fn(usize) -> bool) -> u64 {
-    let mut hasher = FxHasher::default();
-    what.hash(&mut hasher);
-    for (slot, value) in values.iter().enumerate() {
-        let column = value.column();
-        column.map(|column| column.length).hash(&mut hasher);
-        matters(slot).then(|| (value.scalar(), column.map(|column| column.id))).hash(&mut hasher);
-    }
-    hasher.finish()
 }
 
 fn loop_in(rest: &Step) -> &Loop {

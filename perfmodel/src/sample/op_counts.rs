@@ -17,10 +17,6 @@ const LINE: i64 = 8;
 #[derive(Default)]
 pub struct OpCounts<'p> {
     pub operations: PerClass,
-    /// The same as a device does them.
-    pub on_device: PerClass,
-    /// Whether it has an interior, and keeps no totals of floats.
-    pub has_plain_interior: bool,
     pub density: Density,
     /// Whether most of its rows hold the same values as others, like those of a regular mesh.
     pub rows_repeat: bool,
@@ -91,11 +87,11 @@ impl OpCounts<'_> {
         if !factor.is_normal() || factor < 0.0 {
             return;
         }
-        for operations in [&mut self.operations, &mut self.on_device] {
-            let of_entries =
-                Class::ALL.into_iter().filter(|class| ![Class::Row, Class::Branch].contains(class));
-            of_entries.for_each(|class| operations[class] *= factor);
-        }
+        let of_rows = [Class::Row, Class::SlicedRow, Class::Edge, Class::Branch];
+        Class::ALL
+            .into_iter()
+            .filter(|class| !of_rows.contains(class))
+            .for_each(|class| self.operations[class] *= factor);
         for column in rows.sliced().chain(rows.gathered.iter().copied()) {
             self.traffic.entry(column).and_modify(|traffic| traffic.accesses *= factor);
         }

@@ -1,37 +1,18 @@
-//! Samples the points of passes, and collects what they give to their sinks.
+//! Samples the points of inner passes and loops, and collects what they give to their sinks.
 
-use std::mem;
-
-use scl_lang::ir::{Atom, Block, Op, Operator, Pass, Sink, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Op, Operator, Pass, SinkKind, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar};
-use scl_lang::source::Site;
-use spp_placement::access::Pattern;
-use spp_placement::plan::Step;
 use spp_placement::walk::Value;
 
-use super::counting::has_paths;
-use super::density::Density;
-use super::interpreter::{BOOKKEEPING, Interpreter};
-use super::op_counts::{Guess, Locality, OpCounts};
+use super::interpreter::Interpreter;
 use super::summary::{Sampled, Summary};
-use crate::operations::Class;
 
 /// Inner passes and loops up to this size are interpreted in full.
 pub const WHOLE: usize = 64;
-/// Sampled points come in runs of this many neighbours, which show how local their reads are.
-const RUN: usize = 4;
-/// The points sampled of an outermost pass that reads out of order, and of any other whose points differ.
-const POINTS: (usize, usize) = (256, 2048);
-/// A shorter inner pass gains nothing from vectors, and one that needs several totals gets them from this length.
-const SHORTEST_VECTOR: (usize, usize) = (8, 32);
+/// Samples come in runs of this many neighbours, which show how local their reads are.
+pub const RUN: usize = 4;
 /// The runs sampled of a long inner pass or loop.
 const INNER_RUNS: usize = 6;
-/// The length assumed of a row about which nothing is known.
-const USUAL_ROW: usize = 8;
-/// Its multiples spread evenly over 0..1, however many are taken.
-const GOLDEN: f64 = 0.618_033_988_749_895;
-/// So do these, and independently.
-const SILVER: f64 = std::f64::consts::SQRT_2 - 1.0;
 
 /// What one sink has taken.
 #[derive(Default)]
@@ -75,159 +56,67 @@ pub fn counts_up(operator: &Operator) -> bool {
         && matches!(operator.body.stmts[..], [Stmt { op: Op::Binary(Binary::Add, ..), .. }])
 }
 
-/// Runs of consecutive positions that stand for all of `0..size`, each with the number that it stands for.
-pub fn inner_sample(size: usize, fuel: i64) -> impl Iterator<Item = (usize, f64)> {
-    let (runs, run) = match size {
-        _ if fuel <= 0 => (1, size.min(1)),
-        ..=WHOLE => (1, size),
-        _ => (INNER_RUNS, RUN),
-    };
-    let first = move |k: usize| (size - run) / (2 * runs) * (2 * k + 1);
-    let times = size as f64 / (runs * run) as f64;
-    (0..runs).flat_map(move |k| first(k)..first(k) + run).map(move |position| (position, times))
-}
-
-fn has_control(body: &Block) -> bool {
-    body.any(&mut |stmt| {
-        !stmt.op.blocks().is_empty() || matches!(stmt.op, Op::Call { .. }) || has_paths(&stmt.op)
-    })
-}
-
-impl<'p> Interpreter<'p> {
-    /// `shape` is that of a pass: its size, and then the extents of its axes.
-    pub fn op_counts(&mut self, step: &'p Step, shape: &[usize]) -> OpCounts<'p> {
-        let (mut advances, mut results, mut points) = (Vec::new(), Vec::new(), 1.0);
-        let (mut density, mut has_plain_interior) = (Density::default(), false);
-        if let Some((pass, plan)) = step.pass() {
-            let out_of_order = plan.accesses.reads.iter().any(|read| read.pattern != Pattern::Own);
-            let scans = pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_)));
-            let looping = self.looping(pass.index);
-            let row = shape[looping.axes];
-            let looping = looping.on_runs_of(row, 0);
-            let (count, run) = match out_of_order {
-                // Few points lie at an edge, but they take long.
-                true if looping.has_interior => (POINTS.1, RUN),
-                true => (POINTS.0, RUN),
-                false if scans || has_control(&pass.body) => (POINTS.1, 2),
-                false => (1, 1),
-            };
-            (self.classes, has_plain_interior) =
-                (looping.classes, looping.has_interior && !looping.multi_accumulator);
-            self.open(pass);
-            let works = self.sample_points(pass, shape, count, run);
-            (points, density) = (works.len().max(1) as f64, Density::of(&works));
-            self.count_trips(&looping, (points, self.counts.cpu.instructions()), 1.0);
-            self.count_runs(&looping, points / row.max(1) as f64);
-            let advance = |(kind, collected): (&SinkKind, Collected)| match kind {
-                SinkKind::Append(_) => Some(collected.count / points),
-                SinkKind::Scan(operator) if counts_up(operator) => Some(collected.total? / points),
-                _ => None,
-            };
-            advances = pass.sinks.iter().map(|sink| &sink.kind).zip(self.close(pass)).map(advance).collect();
-        } else {
-            self.stmt(&step.stmt);
-            self.localities.values_mut().for_each(Locality::end_run);
-            results = step.stmt.results.iter().map(|&var| self.value(var.into())).collect();
-        }
-        self.count_misses();
-        OpCounts {
-            operations: self.counts.cpu.times(1.0 / points),
-            on_device: self.counts.device.times(1.0 / points),
-            has_plain_interior,
-            density,
-            rows_repeat: false,
-            traffic: self.localities.iter().map(|(&column, seen)| (column, seen.per_point(points))).collect(),
-            copied: self.copied / points,
-            advances,
-            results,
-            guesses: mem::take(&mut self.guesses),
-        }
-    }
-
+impl<'k, 'p> Interpreter<'k, 'p> {
     /// What one point of an outermost pass gives to each sink.
-    pub fn point_alone(&mut self, pass: &'p Pass, shape: &[usize], index: usize) -> Vec<Collected> {
+    pub fn point_alone(&mut self, pass: &'k Pass, shape: &[usize], index: usize) -> Vec<Collected> {
         self.open(pass);
         self.point(pass, &shape[1..], index);
         self.close(pass)
     }
 
-    pub fn put(&mut self, sink: Var, values: &[Atom]) {
-        self.count_simple(values.len() as f64);
-        let values: Vec<_> = values.iter().map(|&value| self.scalar(value)).collect();
-        let Some(collected) = self.sinks.get_mut(&sink).filter(|_| self.weight > 0.0) else { return };
+    /// Gives an estimate of the total so far, if the sink counts.
+    pub fn put(&mut self, sink: Var, atoms: &[Atom]) -> Option<Scalar> {
+        let values: Vec<_> = atoms.iter().map(|&value| self.scalar(value)).collect();
+        let operator = self.sinks.get(&sink)?.0;
+        operator.iter().for_each(|operator| operator.body.walk(&mut |stmt| self.count_arithmetic(stmt)));
+        let is_flag = |var: Var| self.insight().is_some_and(|insight| insight.flags.contains(&var));
+        // A condition that is unknown is taken to hold half the time.
+        let half = atoms.first().and_then(|atom| atom.var()).filter(|&var| is_flag(var)).map(|_| 0.5);
+        let first = values.first().copied().flatten().map(Scalar::to_f64).or(half);
+        let (_, collected) = self.sinks.get_mut(&sink).filter(|_| self.weight > 0.0)?;
         let times = self.weight / collected.unit;
-        let first = values.first().copied().flatten();
         collected.count += times;
-        collected.total = collected.total.zip(first).map(|(total, value)| total + times * value.to_f64());
+        collected.total = collected.total.zip(first).map(|(total, value)| total + times * value);
         collected.puts.push((times, values));
+        collected
+            .total
+            .filter(|_| operator.is_some_and(counts_up))
+            .map(|total| Scalar::Int(total.round() as i64))
     }
 
-    pub fn inner_pass(&mut self, pass: &'p Pass, site: Site) -> Vec<Sampled<'p>> {
-        let known = self.size(pass.size);
-        self.guesses.extend(known.is_none().then_some((site, Guess::Trips)));
-        let size = known.unwrap_or(USUAL_ROW);
+    pub fn inner_pass(&mut self, pass: &'k Pass) -> Vec<Sampled<'p>> {
+        let Some(size) = self.size(pass.size) else { return Vec::new() };
         let extents: Vec<_> = pass.axes.iter().map(|axis| self.size(axis.extent).unwrap_or(1)).collect();
-        let looping = self.looping(pass.index);
-        let row = extents[..looping.axes].last().copied().unwrap_or(size);
-        let shortest = if looping.multi_accumulator { SHORTEST_VECTOR.1 } else { SHORTEST_VECTOR.0 };
-        let looping = looping.on_runs_of(row, shortest);
-        // A pass of a fixed size has nothing to work out at its start, unless it keeps several totals.
-        let starts_free = pass.size.var().is_none() && !looping.multi_accumulator;
-        self.count_runs(&looping, if starts_free { 0.0 } else { (size / row.max(1)).max(1) as f64 });
-        let collected = self.counted_loop(pass.index, &looping, |this| {
-            this.open(pass);
-            this.sampled(size, |this, index| this.point(pass, &extents, index));
-            (size, this.close(pass))
-        });
-        let mut results = Vec::new();
-        for (sink, collected) in pass.sinks.iter().zip(collected) {
-            results.extend(self.results(&sink.kind, &collected));
-        }
-        if known.is_some() { results } else { Vec::new() }
+        self.open(pass);
+        self.sampled(size, WHOLE, |this, index| this.point(pass, &extents, index));
+        let collected = self.close(pass);
+        pass.sinks
+            .iter()
+            .zip(collected)
+            .flat_map(|(sink, collected)| self.results(&sink.kind, &collected))
+            .collect()
     }
 
-    /// Visits a sample of `0..size`, weighted so that it counts for all.
-    pub fn sampled(&mut self, size: usize, mut visit: impl FnMut(&mut Self, usize)) {
+    /// Visits at `most` so many of `0..size`, in runs of consecutive ones, weighted so that they count for all.
+    pub fn sampled(&mut self, size: usize, most: usize, mut visit: impl FnMut(&mut Self, usize)) {
+        let (runs, run) = match size {
+            _ if self.fuel <= 0 => (1, size.min(1)),
+            _ if size <= most => (1, size),
+            _ if most < 2 * RUN => (most, 1),
+            _ => (INNER_RUNS.min(most / RUN), RUN),
+        };
         let (warm, mut next) = (self.warm, 0);
-        for (position, times) in inner_sample(size, self.fuel) {
-            self.warm = warm && position == next;
-            next = position + 1;
-            self.weighted(times, |this| visit(this, position));
+        for first in (0..runs).map(|k| ((size - run) as f64 / runs as f64 * (k as f64 + 0.5)) as usize) {
+            for position in first..first + run {
+                self.warm = warm && position == next;
+                next = position + 1;
+                self.weighted(size as f64 / (runs * run) as f64, |this| visit(this, position));
+            }
         }
         self.warm = warm;
     }
 
-    /// Interprets up to `count` points in runs of `run`. Gives the place of each, from 0 to 1, and its operations.
-    fn sample_points(
-        &mut self,
-        pass: &'p Pass,
-        shape: &[usize],
-        count: usize,
-        run: usize,
-    ) -> Vec<(f64, f64)> {
-        let (size, mut works) = (shape[0], Vec::new());
-        let run = run.clamp(1, size.max(1));
-        for k in 0..count.min(size).div_ceil(run) {
-            // A small pass is taken whole, in an order that may stop at any point.
-            let first = if size <= count { run * scrambled(k, size.div_ceil(run)) } else { spread(k, shape) };
-            for index in first..(first + run).min(size) {
-                self.warm = index > first;
-                let before = self.counts.cpu.instructions();
-                self.point(pass, &shape[1..], index);
-                works.push((index as f64 / size as f64, self.counts.cpu.instructions() - before));
-                if self.fuel <= 0 {
-                    break;
-                }
-            }
-            self.localities.values_mut().for_each(Locality::end_run);
-            if self.fuel <= 0 {
-                break;
-            }
-        }
-        works
-    }
-
-    fn point(&mut self, pass: &'p Pass, extents: &[usize], index: usize) {
+    fn point(&mut self, pass: &'k Pass, extents: &[usize], index: usize) {
         let int = |value: usize| Value::Scalar(Scalar::Int(value as i64));
         self.values.insert(pass.index, int(index));
         let mut rest = index;
@@ -238,34 +127,17 @@ impl<'p> Interpreter<'p> {
         self.block(&pass.body);
     }
 
-    fn open(&mut self, pass: &Pass) {
+    fn open(&mut self, pass: &'k Pass) {
         let empty = || Collected { unit: self.weight, total: Some(0.0), ..Collected::default() };
-        self.sinks.extend(pass.sinks.iter().map(|sink| (sink.name, empty())));
+        self.sinks.extend(pass.sinks.iter().map(|sink| (sink.name, (sink.kind.operator(), empty()))));
     }
 
-    /// Also counts what the sinks do, but for the one operation that each value of a `Put` was counted as.
     fn close(&mut self, pass: &Pass) -> Vec<Collected> {
-        let close = |sink: &Sink| {
-            let collected = self.sinks.remove(&sink.name).unwrap_or_default();
-            if let SinkKind::Append(columns) = sink.kind {
-                self.count(Class::Append, collected.count * columns as f64);
-            }
-            if let Some(operator) = sink.kind.operator() {
-                self.weighted(collected.count, |this| {
-                    operator.body.walk(&mut |stmt| this.count_arithmetic(stmt));
-                    this.count_simple(-(operator.neutral.len() as f64));
-                });
-            }
-            collected
-        };
-        pass.sinks.iter().map(close).collect()
+        pass.sinks.iter().map(|sink| self.sinks.remove(&sink.name).unwrap_or_default().1).collect()
     }
 
-    fn results(&mut self, kind: &'p SinkKind, collected: &Collected) -> Vec<Sampled<'p>> {
+    fn results(&mut self, kind: &'k SinkKind, collected: &Collected) -> Vec<Sampled<'p>> {
         let count = collected.count.round();
-        if !matches!(kind, SinkKind::Reduce(_)) {
-            self.count(Class::Scalar, BOOKKEEPING);
-        }
         match kind {
             SinkKind::Write => vec![collected.column(0)],
             SinkKind::Append(columns) => {
@@ -283,7 +155,7 @@ impl<'p> Interpreter<'p> {
         }
     }
 
-    fn fold(&mut self, operator: &'p Operator, collected: &Collected) -> Vec<Sampled<'p>> {
+    fn fold(&mut self, operator: &'k Operator, collected: &Collected) -> Vec<Sampled<'p>> {
         if !collected.is_complete() || collected.total.is_none() {
             return vec![Value::Unknown; operator.neutral.len()];
         }
@@ -295,18 +167,4 @@ impl<'p> Interpreter<'p> {
         }
         total
     }
-}
-
-/// The `k`th of any number of points that spread evenly over a pass, and over the rows and columns of a grid.
-fn spread(k: usize, shape: &[usize]) -> usize {
-    let width = shape[1..].last().map_or(1, |&width| width.max(1));
-    let along = |step: f64, extent: usize| ((0.5 + k as f64 * step).fract() * extent as f64) as usize;
-    along(GOLDEN, shape[0] / width) * width + along(SILVER, width)
-}
-
-/// The `k`th of a permutation of `0..count` that starts in the middle and jumps about.
-fn scrambled(k: usize, count: usize) -> usize {
-    // A prime above every count of runs, so that no position comes twice.
-    const STRIDE: usize = 7919;
-    (count / 2 + k * STRIDE) % count
 }

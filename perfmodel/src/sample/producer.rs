@@ -13,11 +13,10 @@ use spp_placement::Plan;
 use spp_placement::plan::Step;
 use spp_placement::walk::Value;
 
-use super::identify;
-use super::interpreter::Interpreter;
+use super::interpreter::{Interpreter, Purpose};
 use super::op_counts::OpCounts;
 use super::passes::Collected;
-use super::summary::{Sampled, Source, Summary};
+use super::summary::{Sampled, Source, Summary, identify};
 
 /// Elements that lie behind more passes than this are taken as unknown.
 const MOST_DEPTH: usize = 4;
@@ -35,7 +34,7 @@ pub struct Producer<'p> {
 }
 
 struct Window<'p> {
-    interpreter: Interpreter<'p>,
+    interpreter: Interpreter<'p, 'p>,
     first: usize,
     /// What each point gave to each sink.
     points: Vec<Vec<Collected>>,
@@ -54,7 +53,7 @@ impl<'p> Producer<'p> {
         let depth =
             1 + values.iter().filter_map(Value::column).map(|column| column.depth()).max().unwrap_or(0);
         let producer = (depth <= MOST_DEPTH).then(|| {
-            let interpreter = Interpreter::new(plan, step, &values, 0);
+            let interpreter = Interpreter::new(plan, step, Purpose::Elements, &values, 0);
             let window = RefCell::new(Window { interpreter, first: 0, points: Vec::new() });
             Rc::new(Producer {
                 depth,

@@ -1,10 +1,10 @@
 //! How long each trip of a loop waits for the one before: the longest cycle of operations that each need the result
 //! of the last. Times are in float multiplications.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Block, Op, Var, Vars};
+use rustc_hash::FxHashMap;
+use scl_lang::ir::{Atom, Block, Intrinsic, Loop, Op, Operator, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
-use spp_placement::forwarding::{forwarded, kept};
+use spp_placement::kernel::Affine;
 
 use crate::operations::Class;
 
@@ -34,28 +34,46 @@ struct Timeline<'a> {
     vars: &'a Vars,
     /// When each value that depends on the carried ones is ready.
     ready: FxHashMap<Var, f64>,
-    /// The operands of each product of floats.
-    products: FxHashMap<Var, [Atom; 2]>,
-    sums: FxHashSet<Var>,
+    /// The outcome of each condition that has a usual one.
+    usual: FxHashMap<Atom, bool>,
     /// The load that is taken to be [`FAR`].
     slow: Option<Var>,
     waits: Waits,
     forwarded: &'a [(Var, Atom)],
-    kept: Option<Var>,
 }
 
 impl Recurrence {
-    /// A trip takes `carried` and runs `body`, after which they have the values `next`. With a `counter`, the
-    /// elements that it stores for the next trip count too.
-    pub fn of(counter: Option<Var>, carried: &[Var], body: &Block, next: &[Atom], vars: &Vars) -> Recurrence {
-        let forwarded = counter.map(|counter| forwarded(counter, body)).unwrap_or_default();
+    /// The elements that a trip stores for the next count too.
+    pub fn of_loop(repeat: &Loop, affine: &Affine, vars: &Vars) -> Recurrence {
+        Recurrence::of(
+            &affine.forwarded(repeat),
+            &repeat.params,
+            &repeat.body,
+            &repeat.body.yields[1..],
+            vars,
+        )
+    }
+
+    pub fn of_operator(operator: &Operator, vars: &Vars) -> Recurrence {
+        Recurrence::of(&[], &operator.left, &operator.body, &operator.body.yields, vars)
+    }
+
+    /// A trip takes `carried` and runs `body`, after which they have the values `next`.
+    fn of(
+        forwarded: &[(Var, Atom)],
+        carried: &[Var],
+        body: &Block,
+        next: &[Atom],
+        vars: &Vars,
+    ) -> Recurrence {
         let stored = forwarded.iter().filter_map(|(_, value)| value.var());
         let carried: &[Var] = &carried.iter().copied().chain(stored.clone()).collect::<Vec<_>>();
         let next: &[Atom] = &next.iter().copied().chain(stored.map(Atom::from)).collect::<Vec<_>>();
-        let kept = counter.and_then(|counter| kept(counter, body, vars));
+        if carried.is_empty() {
+            return Recurrence::default();
+        }
         let cycle = |slow, waits| {
-            let mut timeline =
-                Timeline { forwarded: &forwarded, kept, ..Timeline::new(carried, vars, slow, waits) };
+            let mut timeline = Timeline { forwarded, ..Timeline::new(carried, vars, slow, waits) };
             let ends: Vec<f64> = (0..TRIPS).map(|_| timeline.trip(carried, body, next)).collect();
             (ends[TRIPS - 1] - ends[TRIPS / 2 - 1]).max(0.0) / (TRIPS / 2) as f64
         };
@@ -102,8 +120,8 @@ impl Chain {
 
 impl<'a> Timeline<'a> {
     fn new(first: &[Var], vars: &'a Vars, slow: Option<Var>, waits: Waits) -> Timeline<'a> {
-        let (ready, (products, sums)) = (first.iter().map(|&var| (var, 0.0)).collect(), Default::default());
-        Timeline { vars, ready, products, sums, slow, waits, forwarded: &[], kept: None }
+        let ready = first.iter().map(|&var| (var, 0.0)).collect();
+        Timeline { vars, ready, usual: FxHashMap::default(), slow, waits, forwarded: &[] }
     }
 
     /// Gives when the last carried value is ready.
@@ -119,32 +137,34 @@ impl<'a> Timeline<'a> {
     }
 
     fn block(&mut self, block: &Block) {
-        let [_, _, fused, .., join] = self.waits;
+        let [.., join] = self.waits;
         for stmt in &block.stmts {
-            if let Op::If { then, otherwise, .. } = &stmt.op {
+            if let Op::If { condition, then, otherwise } = &stmt.op {
                 // A processor runs ahead of a condition.
-                [then, otherwise].into_iter().for_each(|arm| self.block(arm));
+                let usual = self.usual.get(condition).copied();
+                let arms =
+                    [(then, false), (otherwise, true)].into_iter().filter(|&(_, other)| usual != Some(other));
+                arms.clone().for_each(|(arm, _)| self.block(arm));
                 for (k, &result) in stmt.results.iter().enumerate() {
-                    let ready = self.latest([then.yields[k], otherwise.yields[k]]);
+                    let ready = self.latest(arms.clone().map(|(arm, _)| arm.yields[k]));
                     self.ready.extend(ready.map(|time| (result, time)));
                 }
+            } else if let Op::Pass(scope) = &stmt.op {
+                self.block(&scope.body);
             } else if let Some(ty) = stmt.op.scalar_result(self.vars) {
                 let result = stmt.results[0];
                 let stored =
                     self.forwarded.iter().filter(|(load, _)| *load == result).map(|&(_, value)| value);
                 let stored: Vec<Atom> = stored.collect();
-                let (operands, takes) = match self.fused(&stmt.op) {
-                    _ if self.kept == Some(result) => (stored, 0.0),
+                let (operands, takes) = match &stmt.op {
                     _ if !stored.is_empty() => (stored, latency(&stmt.op, false, self.waits)),
                     _ if self.slow == Some(result) => (stmt.op.operands(), FAR),
-                    _ if self.wraps(&stmt.op) => (stmt.op.operands(), 2.0 * CYCLE),
-                    Some(operands) => (operands, fused),
-                    None => (stmt.op.operands(), latency(&stmt.op, ty.is_float(), self.waits)),
+                    Op::Intrinsic(Intrinsic::Usually, args) => {
+                        self.usual.extend(args[1].as_bool().map(|outcome| (result.into(), outcome)));
+                        (vec![args[0]], 0.0)
+                    }
+                    op => (op.operands(), latency(op, ty.is_float(), self.waits)),
                 };
-                if let (Op::Binary(Binary::Mul, a, b), true) = (&stmt.op, ty.is_float()) {
-                    self.products.insert(result, [*a, *b]);
-                }
-                self.sums.extend(matches!(stmt.op, Op::Binary(Binary::Add, ..)).then_some(result));
                 let takes = takes + if ty.is_float() && self.joins(&operands) { join } else { 0.0 };
                 let ready = self.latest(operands);
                 self.ready.extend(ready.map(|time| (result, time + takes)));
@@ -157,23 +177,13 @@ impl<'a> Timeline<'a> {
         let mut awaited = operands.iter().filter(|&&atom| self.latest([atom]).is_some());
         awaited.next().is_some_and(|first| awaited.any(|other| other != first))
     }
-
-    /// Whether `op` is the remainder of a sum by a variable, which usually takes a subtraction and no division.
-    fn wraps(&self, op: &Op) -> bool {
-        matches!(op, Op::Binary(Binary::Rem, Atom::Var(sum), Atom::Var(_)) if self.sums.contains(sum))
-    }
-
-    /// The operands of `op` if it adds to a product, and so fuses with that into one instruction.
-    fn fused(&self, op: &Op) -> Option<Vec<Atom>> {
-        let &Op::Binary(Binary::Add | Binary::Sub, a, b) = op else { return None };
-        let with = |product: Atom, other| Some([&self.products.get(&product.var()?)?[..], &[other]].concat());
-        with(a, b).or_else(|| with(b, a))
-    }
 }
 
-fn latency(op: &Op, is_float: bool, [_, sum, _, call, extreme, _]: Waits) -> f64 {
+fn latency(op: &Op, is_float: bool, [_, sum, fused, call, extreme, _]: Waits) -> f64 {
     use Binary::*;
     match *op {
+        Op::Opaque(_) => 0.0,
+        Op::Intrinsic(kind, _) if kind.is_multiply_add() => fused,
         Op::Binary(Add | Sub, ..) if is_float => sum,
         Op::Binary(Mul, ..) => 1.0,
         Op::Binary(Min | Max, ..) if is_float => extreme,

@@ -3,31 +3,20 @@
 //! Counting reads no other element, and its result is shared by all launches that agree on these.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Op, SinkKind, Stmt, Var};
-use spp_placement::Plan;
-use spp_placement::plan::Step;
+use scl_lang::ir::{Atom, Intrinsic, Op, Stmt, Var};
+use spp_placement::kernel::Kernel;
 
-use super::counting::has_paths;
+use super::insight::has_paths;
 use super::passes::counts_up;
 
-pub fn of(plan: &Plan, step: &Step) -> FxHashSet<Var> {
+pub fn of(kernel: &Kernel) -> FxHashSet<Var> {
     let mut graph = Graph::default();
-    step.stmt.walk(&mut |stmt| graph.add(stmt));
-    if step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Call { .. })) {
-        for function in &plan.program.functions {
-            function.body.walk(&mut |stmt| graph.add(stmt));
-            graph.open.extend(&function.body.yields);
-        }
+    for part in kernel.parts() {
+        part.body.walk(&mut |stmt| graph.add(stmt));
     }
-    match step.pass() {
-        Some((pass, _)) => {
-            let offsets =
-                pass.sinks.iter().filter(|sink| matches!(&sink.kind, SinkKind::Scan(op) if counts_up(op)));
-            graph.open.extend(offsets.map(|sink| Atom::from(sink.name)));
-        }
-        // The walker goes on with these.
-        None => graph.open.extend(step.stmt.results.iter().map(|&var| Atom::from(var))),
-    }
+    // The walker goes on with the results of a step that is no pass.
+    let main = Some(&kernel.main).filter(|_| kernel.totals.is_none());
+    graph.open.extend(kernel.functions.iter().chain(main).flat_map(|function| &function.body.yields));
     let mut relevant = FxHashSet::default();
     while let Some(atom) = graph.open.pop() {
         if let Some(var) = atom.var().filter(|&var| relevant.insert(var)) {
@@ -43,6 +32,8 @@ struct Graph {
     sources: FxHashMap<Var, Vec<Atom>>,
     /// Relevant, and not yet followed.
     open: Vec<Atom>,
+    /// The sinks that add ints. Their running totals are offsets.
+    counting: FxHashSet<Var>,
 }
 
 impl Graph {
@@ -67,27 +58,30 @@ impl Graph {
                 }
             }
             Op::Pass(pass) => {
-                self.open.extend(pass.axes.iter().map(|axis| axis.extent).chain([pass.size]));
                 for (sink, results) in pass.sinks_with(&stmt.results) {
                     results.iter().for_each(|&result| self.link(result, [sink.name.into()]));
                     if let Some(operator) = sink.kind.operator() {
+                        self.counting.extend(counts_up(operator).then_some(sink.name));
                         self.link(sink.name, operator.neutral.iter().chain(&operator.body.yields).copied());
                     }
                 }
             }
-            Op::Tasks(tasks) => {
-                stmt.results
-                    .iter()
-                    .zip(&tasks.alone.yields)
-                    .for_each(|(&result, &own)| self.link(result, [own]));
+            Op::Put { sink, values } => {
+                self.link(*sink, values.iter().copied());
+                self.open.extend(
+                    (!stmt.results.is_empty() && self.counting.contains(sink)).then_some(Atom::from(*sink)),
+                );
             }
-            Op::Put { sink, values } => self.link(*sink, values.iter().copied()),
             op => {
+                op.stored().into_iter().for_each(|(column, _, value)| self.link(column, [value]));
                 match op {
                     Op::Load { index, .. } | Op::Store { index, .. } | Op::Poke { index, .. } => {
                         self.open.push(*index)
                     }
-                    Op::Literal(_) => {}
+                    Op::Intrinsic(Intrinsic::LoadIf, args) => self.open.extend(&args[1..]),
+                    Op::Intrinsic(Intrinsic::Reserve | Intrinsic::Truncate, args) => self.open.push(args[0]),
+                    Op::Literal(_)
+                    | Op::Intrinsic(Intrinsic::Share | Intrinsic::Unique | Intrinsic::Release, _) => {}
                     op if op.is_arithmetic() || op.is_check() => {
                         self.open.extend(if has_paths(op) { op.operands() } else { Vec::new() })
                     }

@@ -1,13 +1,14 @@
 //! A column as the model knows it: its length, and a way to get a few of its elements.
 
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use rustc_hash::FxHasher;
 use scl_lang::data::{Column, Leaf};
 use scl_lang::scalar::{Scalar, random};
 use spp_placement::walk::Value;
 
-use super::identify;
 use super::producer::Producer;
 
 /// A value in a sample. Inside a step, `Unknown` may also stand for a column.
@@ -82,6 +83,25 @@ impl<'p> Summary<'p> {
         }
     }
 
+    /// With one element changed. If it is not known which, nothing is known of any.
+    pub(super) fn with(&self, index: Option<usize>, value: Option<Scalar>) -> Sampled<'p> {
+        match (&self.source, index) {
+            (Source::Listed(elements), Some(index)) if index < self.length => {
+                let mut elements = elements.clone();
+                elements[index] = value;
+                Summary::listed(elements)
+            }
+            _ => Summary::unknown(self.length),
+        }
+    }
+
+    pub(super) fn resized(&self, length: usize) -> Sampled<'p> {
+        match &self.source {
+            Source::Listed(elements) if length <= self.length => Summary::listed(elements[..length].into()),
+            _ => Summary::unknown(length),
+        }
+    }
+
     /// How many passes lie between it and what is known outright.
     pub(super) fn depth(&self) -> usize {
         match &self.source {
@@ -89,4 +109,16 @@ impl<'p> Summary<'p> {
             _ => 0,
         }
     }
+}
+
+/// A hash of `what`, of the lengths of `values`, and of the contents of those whose slot `matters`.
+pub(super) fn identify(what: impl Hash, values: &[Sampled], matters: impl Fn(usize) -> bool) -> u64 {
+    let mut hasher = FxHasher::default();
+    what.hash(&mut hasher);
+    for (slot, value) in values.iter().enumerate() {
+        let column = value.column();
+        column.map(|column| column.length).hash(&mut hasher);
+        matters(slot).then(|| (value.scalar(), column.map(|column| column.id))).hash(&mut hasher);
+    }
+    hasher.finish()
 }

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
+use spp_placement::kernel::Target;
 use spp_placement::plan::Step;
 
-use super::interpreter::Interpreter;
-use super::summary::Sampled;
-use super::{Sampler, identify};
+use super::Sampler;
+use super::interpreter::{Interpreter, Purpose};
+use super::summary::{Sampled, identify};
 use crate::operations::PerClass;
 
 const MOST_TASKS: usize = 32;
@@ -19,19 +20,16 @@ impl<'p> Sampler<'p> {
     /// The operations of some tasks, spread evenly over all. `shape` is as for [`Sampler::step`].
     pub fn tasks(&mut self, step: &'p Step, values: &[Sampled<'p>], shape: &[usize]) -> Rc<[PerClass]> {
         let (plan, key) = (self.plan, identify((step.id, shape), values, |_| true));
-        let pass = step.pass().map(|(pass, _)| pass).filter(|_| self.farms.len() < MOST_FARMS);
-        let (Some(pass), None) = (pass, self.farms.get(&key)) else {
+        if self.farms.len() >= MOST_FARMS || self.farms.contains_key(&key) {
             return self.farms.get(&key).cloned().unwrap_or_else(|| Rc::new([PerClass::default()]));
-        };
-        let (insight, count) = (self.insight(step), shape[0].min(MOST_TASKS));
+        }
+        let (insight, count) = (self.insight(step, Target::cpu()), shape[0].min(MOST_TASKS));
         let task = |k: usize| {
-            let mut interpreter = Interpreter::new(plan, step, values, TASK_FUEL).counting(insight.clone());
-            interpreter.point_alone(
-                pass,
-                shape,
-                ((k as f64 + 0.5) / count as f64 * shape[0] as f64) as usize,
-            );
-            interpreter.counts.cpu
+            let mut interpreter =
+                Interpreter::new(plan, step, Purpose::OpCounts(&insight), values, TASK_FUEL);
+            let task = ((k as f64 + 0.5) / count as f64 * shape[0] as f64) as usize;
+            interpreter.points(&insight.kernel, [task, task + 1], None);
+            interpreter.counts
         };
         self.farms.entry(key).or_insert((0..count).map(task).collect()).clone()
     }

@@ -8,12 +8,11 @@ use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use spp_placement::walk::Value;
 
-use super::compiled::is_counted;
+use super::insight::{Looping, is_counted};
 use super::interpreter::Interpreter;
 use super::op_counts::Guess;
 use super::passes::WHOLE;
 use super::summary::Sampled;
-use crate::operations::Class;
 
 /// The most trips that are interpreted one by one.
 const FOLLOWED: i64 = 256;
@@ -79,21 +78,37 @@ impl<'p> TripEstimate<'p> {
     }
 }
 
-impl<'p> Interpreter<'p> {
-    pub fn inner_loop(&mut self, repeat: &'p Loop, site: Site) -> Vec<Sampled<'p>> {
-        self.count(Class::Row, 1.0);
-        let looping = self.looping(repeat.counter);
-        self.counted_loop(repeat.counter, &looping, |this| this.all_trips(repeat, site))
+impl<'k, 'p> Interpreter<'k, 'p> {
+    pub fn inner_loop(&mut self, repeat: &'k Loop, site: Site) -> Vec<Sampled<'p>> {
+        let unscheduled = Looping::default();
+        let looping = self.insight().map_or(&unscheduled, |insight| &insight.loops[&repeat.counter]);
+        let (allowance, trips) = (self.allowance, repeat.trips().and_then(|trips| self.size(trips)));
+        // Each loop of a nest takes an equal number of samples.
+        let affordable = (allowance / looping.length.max(1) as f64).powf(1.0 / looping.height.max(1) as f64);
+        let most = if self.insight().is_some() { (affordable as usize).clamp(2, WHOLE) } else { WHOLE };
+        let results = self.counted_loop(repeat, looping, |this| match trips {
+            Some(0) => (0, this.all(&repeat.inits)),
+            Some(trips) if looping.is_over_points => {
+                this.sample_points(repeat, looping, trips);
+                (trips, Vec::new())
+            }
+            _ => {
+                this.allowance /= trips.map_or(1, |trips| trips.min(most)) as f64;
+                this.all_trips(repeat, site, most)
+            }
+        });
+        self.allowance = allowance;
+        results
     }
 
-    /// Gives their number, and the parameters after them.
-    fn all_trips(&mut self, repeat: &'p Loop, site: Site) -> (usize, Vec<Sampled<'p>>) {
+    /// Gives their number, and the parameters after them. At `most` so many of a counted loop are interpreted.
+    fn all_trips(&mut self, repeat: &'k Loop, site: Site, most: usize) -> (usize, Vec<Sampled<'p>>) {
         let int = |atom: Option<Atom>| self.scalar(atom?).map(Scalar::to_int);
         let (limit, expected) = (int(repeat.limit), int(repeat.expect));
-        let estimate = self.follow(repeat, self.scalar(repeat.enter).map(Scalar::is_true), limit);
+        let estimate = self.follow(repeat, self.scalar(repeat.enter).map(Scalar::is_true), limit, most);
         let (trips, basis) = estimate.trips(None, expected);
         self.guesses.extend(matches!(basis, Basis::Bound | Basis::Assumed).then_some((site, Guess::Trips)));
-        self.sampled((trips - estimate.followed).max(0) as usize, |this, later| {
+        self.sampled((trips - estimate.followed).max(0) as usize, most, |this, later| {
             let counter = estimate.followed + later as i64;
             this.trip(repeat, counter, estimate.params_at(counter));
         });
@@ -102,18 +117,20 @@ impl<'p> Interpreter<'p> {
 
     pub fn follow(
         &mut self,
-        repeat: &'p Loop,
+        repeat: &'k Loop,
         mut again: Option<bool>,
         limit: Option<i64>,
+        most: usize,
     ) -> TripEstimate<'p> {
         let params = self.all(&repeat.inits);
         let mut strides = vec![None; params.len()];
         let (bound, uncertain) = (limit.map(|limit| limit.max(0)), repeat.limit.is_some() && limit.is_none());
         let mut estimate = TripEstimate { followed: 0, params, strides: strides.clone(), bound, uncertain };
-        let is_long = is_counted(repeat) && limit.is_none_or(|limit| limit > WHOLE as i64);
+        let is_long = is_counted(repeat) && limit.is_none_or(|limit| limit > most as i64);
         while again != Some(false) && estimate.bound != Some(estimate.followed) {
             estimate.uncertain |= again.is_none();
-            let enough = if estimate.uncertain || is_long { TRIAL } else { FOLLOWED };
+            let trial = if is_long && repeat.params.is_empty() { 0 } else { TRIAL };
+            let enough = if estimate.uncertain || is_long { trial } else { FOLLOWED };
             if estimate.followed >= enough || self.fuel <= 0 && estimate.followed >= TRIAL {
                 if !is_counted(repeat) {
                     estimate.bound = self.weighted(0.0, |this| this.last_trip(repeat, &estimate));
@@ -134,7 +151,7 @@ impl<'p> Interpreter<'p> {
     }
 
     /// The trips after which the extrapolated parameters, or the limit, end the loop.
-    fn last_trip(&mut self, repeat: &'p Loop, estimate: &TripEstimate<'p>) -> Option<i64> {
+    fn last_trip(&mut self, repeat: &'k Loop, estimate: &TripEstimate<'p>) -> Option<i64> {
         let mut ends =
             |trips: i64| self.trip(repeat, trips - 1, estimate.params_at(trips - 1)).0 == Some(false);
         let (mut low, mut high) = (estimate.followed, estimate.bound.unwrap_or(FARTHEST));
@@ -150,9 +167,9 @@ impl<'p> Interpreter<'p> {
     }
 
     /// Whether the loop goes on after this trip, and its new parameters.
-    fn trip(
+    pub fn trip(
         &mut self,
-        repeat: &'p Loop,
+        repeat: &'k Loop,
         counter: i64,
         params: Vec<Sampled<'p>>,
     ) -> (Option<bool>, Vec<Sampled<'p>>) {

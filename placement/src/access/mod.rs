@@ -9,7 +9,7 @@ mod halo;
 mod rows;
 
 use rustc_hash::FxHashMap;
-use scl_lang::ir::{Atom, Block, Op, Pass, Stmt, Var, Vars};
+use scl_lang::ir::{Atom, Block, Intrinsic, Op, Pass, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 
 pub use evaluate::{Inspect, Points, Wanted};
@@ -196,7 +196,7 @@ impl Analysis<'_> {
     fn block(&mut self, block: &Block, repeated: bool) {
         for stmt in &block.stmts {
             match &stmt.op {
-                Op::Poke { .. } | Op::Prefetch { .. } => {}
+                Op::Poke { .. } | Op::Intrinsic(Intrinsic::Prefetch, _) => {}
                 Op::Load { column, index } => {
                     let index = self.reach(*index);
                     self.read(*column, index, repeated);

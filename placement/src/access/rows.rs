@@ -7,11 +7,10 @@ use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var};
 use scl_lang::scalar::Binary;
 
 use super::Definitions;
+use crate::coder::Names;
 
 #[derive(Clone, Debug)]
 pub struct Rows {
-    /// The position of the fold among the statements of the pass's body.
-    pub at: usize,
     pub offsets: Var,
     /// The element's position in the columns of the rows.
     pub position: Var,
@@ -33,8 +32,9 @@ impl Rows {
     pub(crate) fn of(stmt: &Stmt, pass: &Pass, captures: &[Var]) -> Option<Rows> {
         let definitions = Definitions::within(stmt);
         let simple_sinks = pass.sinks.iter().all(|s| matches!(s.kind, SinkKind::Write | SinkKind::Reduce(_)));
-        let at = pass.body.stmts.iter().position(|stmt| !is_straight(&stmt.op))?;
-        let Op::Pass(fold) = &pass.body.stmts[at].op else { return None };
+        let Op::Pass(fold) = &pass.body.stmts.iter().find(|stmt| !is_straight(&stmt.op))?.op else {
+            return None;
+        };
         let &Op::Binary(Binary::Sub, end, start) = definitions.of(fold.size)? else { return None };
         let (&Op::Load { column: offsets, index: own }, &Op::Load { column, index: next }) =
             (definitions.of(start)?, definitions.of(end)?)
@@ -51,7 +51,6 @@ impl Rows {
         let position = fold.body.stmts.iter().find(|s| is_sum(&s.op, start, fold.index.into()))?.results[0];
         let (streams, gathered, limits, per_row) = Default::default();
         let mut rows = Rows {
-            at,
             offsets,
             position,
             index: None,
@@ -73,11 +72,19 @@ impl Rows {
         Some(rows)
     }
 
-    /// The fold in the body of `pass`, whose rows these are.
-    pub fn fold<'a>(&self, pass: &'a Pass) -> (&'a Stmt, &'a Pass) {
-        let stmt = &pass.body.stmts[self.at];
-        let Op::Pass(fold) = &stmt.op else { unreachable!("bug in spp: rows without a fold") };
-        (stmt, fold)
+    /// As they are in a copy of the pass.
+    pub(crate) fn renamed(&self, names: &Names) -> Rows {
+        let all = |vars: &[Var]| vars.iter().map(|&var| names.var(var)).collect();
+        Rows {
+            offsets: names.var(self.offsets),
+            position: names.var(self.position),
+            index: self.index.map(|index| names.var(index)),
+            streams: all(&self.streams),
+            gathered: all(&self.gathered),
+            limits: names.all(&self.limits),
+            per_row: all(&self.per_row),
+            index_only_in_fold: self.index_only_in_fold,
+        }
     }
 
     /// The columns that are stored in slices.

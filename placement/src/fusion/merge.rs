@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var};
 
-use crate::tiles::FEWEST_STEPS;
+use crate::kernel::FEWEST_STEPS;
 
 /// Where the body of the later pass goes.
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! The two passes that watch the accesses of a loop's trips: one lists them beforehand, and one marks them as it goes.
 
 use scl_lang::fault::FaultKind;
-use scl_lang::ir::{Atom, Block, Op, Pass, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Intrinsic, Op, Pass, Stmt, Var};
 use scl_lang::scalar::Binary;
 use scl_lang::simplify::prune;
 use scl_lang::types::ScalarType;
@@ -94,7 +94,7 @@ pub(crate) fn speculator(coder: &mut Coder, trips: &Trips) -> Option<(Stmt, Mark
         if may_run_long {
             let poll = coder.actions(|coder| {
                 let stopped = coder.scalar(ScalarType::Bool);
-                coder.push(vec![stopped], Op::Poll(marks.stop));
+                coder.intrinsic(Intrinsic::Poll, [marks.stop.into()], [stopped]);
                 let (holds, fault) =
                     (coder.not(stopped.into()), FaultKind::Assertion("speculation has failed".into()));
                 coder.push(Vec::new(), Op::Check { holds, fault, values: Vec::new() });

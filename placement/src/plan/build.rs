@@ -70,7 +70,7 @@ impl Plan {
         mark_sliced_rows(&mut steps);
         mark_ordered_folds(&mut steps, &tree);
         program.vars = vars;
-        Plan { sources, tree, program, prepare, run, functions, steps, loops }
+        Plan { sources, tree, program, prepare, run, functions, steps, loops, kernels: Default::default() }
     }
 }
 

@@ -3,7 +3,7 @@
 //! One thread *relaxes* a small frontier directly. A large one takes two passes: many workers read the values and
 //! list the *offers* that would change one, and then one thread *accepts* those.
 
-use scl_lang::ir::{Atom, Lambda, Loop, Op, Pass, Propagate, Stmt, Var};
+use scl_lang::ir::{Atom, Intrinsic, Lambda, LoopKind, Op, Pass, Propagate, Stmt, Var};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
@@ -130,18 +130,12 @@ impl Writer<'_> {
         let row = coder.binary(Binary::Add, first_row, vertex);
         let after = coder.binary(Binary::Add, row, Atom::int(1));
         let [start, end] = [row, after].map(|row| coder.load(offsets, row));
-        let (limit, counter) = (Some(coder.binary(Binary::Sub, end, start)), coder.scalar(ScalarType::Int));
-        let value = self.value_of(coder, vertex);
-        let body = coder.nest(|coder| {
-            let position = coder.binary(Binary::Add, start, counter);
+        let (degree, value) = (coder.sub(end, start), self.value_of(coder, vertex));
+        coder.each(LoopKind::Serial, degree, |coder, edge| {
+            let position = coder.add(start, edge);
             let sent = inline(coder, send, [vec![position], value].concat());
             visit(coder, sent);
-            vec![Atom::bool(true)]
         });
-        let (params, inits, enter) = (Vec::new(), Vec::new(), Atom::bool(true));
-        let edges =
-            Loop { counter, limit, enter, params, inits, body, expect: None, in_kernel: false, on: None };
-        coder.push(Vec::new(), Op::Loop(Box::new(edges)));
     }
 
     fn value_of(&self, coder: &mut Coder, vertex: Atom) -> Vec<Atom> {
@@ -193,16 +187,12 @@ impl Writer<'_> {
 
         let row = coder.binary(Binary::Add, self.propagate.first_row, target);
         let index = coder.load(self.propagate.offsets, row);
-        self.edge_columns.iter().for_each(|&column| coder.push(Vec::new(), Op::Prefetch { column, index }));
+        self.edge_columns
+            .iter()
+            .for_each(|&edges| coder.intrinsic(Intrinsic::Prefetch, [edges.into(), index], []));
     }
 }
 
-/// Each pass inlines a function once, so its variables are still defined once there.
 fn inline(coder: &mut Coder, function: &Lambda, args: Vec<Atom>) -> Vec<Atom> {
-    let mut body = function.body.clone();
-    body.substitute(&|atom| {
-        function.params.iter().position(|&param| atom == param.into()).map_or(atom, |k| args[k])
-    });
-    coder.stmts.extend(body.stmts);
-    body.yields
+    coder.inline(&function.body, crate::coder::Names::of(function.params.iter().copied().zip(args)))
 }

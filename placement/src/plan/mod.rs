@@ -10,17 +10,21 @@ mod queued;
 mod rotation;
 mod tasks;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use rustc_hash::FxHashMap;
 use scl_lang::ir::{self, Atom, Stmt, Var};
 use scl_lang::source::{Site, Sources};
 use scl_lang::tree;
 use serde::{Deserialize, Serialize};
 
+use crate::access::Rows;
+use crate::kernel::{Kernel, Target, schedule};
 use crate::loops::Hybrid;
 pub use frontier::{Frontier, Names};
+pub use pass::PassPlan;
+pub(crate) use pass::private_columns;
 pub(crate) use pass::work;
-pub use pass::{PassPlan, private_columns};
 pub use queued::{Item, Queued};
 pub use rotation::{Columns, Rotation, Slot, Turn};
 pub use tasks::{StagePlan, TasksPlan};
@@ -38,6 +42,7 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Where each loop of the walker stands.
     pub loops: Vec<Site>,
+    kernels: Mutex<FxHashMap<(StepId, Target), Arc<Kernel>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -165,7 +170,34 @@ pub enum StepKind {
     Propagate(Box<Frontier>),
 }
 
+impl Plan {
+    /// Whether a layout may spread the points of some pass.
+    pub fn has_layouts(&self) -> bool {
+        self.steps.iter().filter_map(Step::pass).any(|(pass, _)| pass.layout.is_some())
+    }
+
+    /// What is printed, and what is counted, to run a step on a unit.
+    pub fn kernel(&self, step: StepId, target: Target) -> Arc<Kernel> {
+        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
+        kernels.entry((step, target)).or_insert_with(|| Arc::new(schedule(self, step, target))).clone()
+    }
+}
+
 impl Step {
+    /// Whether it runs as generated code.
+    pub fn is_compiled(&self) -> bool {
+        matches!(self.kind, StepKind::Pass(_) | StepKind::Sequential { .. })
+    }
+
+    /// The rows that it folds, if it may find them in SELL form.
+    pub fn sell_rows(&self) -> Option<&Rows> {
+        self.pass().and_then(|(_, plan)| plan.rows.as_ref().filter(|_| plan.rows_may_be_sliced))
+    }
+
+    pub fn suits_devices(&self) -> bool {
+        self.pass().is_some_and(|(_, pass)| pass.cpu_only.is_none())
+    }
+
     pub fn site(&self) -> Site {
         self.stmt.site
     }
@@ -179,7 +211,7 @@ impl Step {
     }
 
     /// Whether it is a pass that gives anything but columns: totals, counts or a fault.
-    pub fn keeps_record(&self) -> bool {
+    pub fn has_partial(&self) -> bool {
         let only_writes =
             |pass: &ir::Pass| pass.sinks.iter().all(|sink| matches!(sink.kind, ir::SinkKind::Write));
         self.pass().is_some_and(|(pass, plan)| plan.can_fail || !only_writes(pass))

@@ -48,7 +48,7 @@ impl PassPlan {
         let captures = stmt.free_vars();
         let accesses = Accesses::of(stmt, pass, &captures, vars);
         let rows = Rows::of(stmt, pass, &captures);
-        let private = private_columns(stmt, vars);
+        let private = private_columns(stmt.op.blocks(), vars);
         let inside =
             |test: &mut dyn FnMut(&Stmt) -> bool| stmt.op.blocks().iter().any(|b| b.any(&mut |s| test(s)));
         let mut cpu_only = None;
@@ -109,10 +109,10 @@ pub(crate) fn work(block: &Block, value: &impl Fn(Atom) -> Option<i64>, row_leng
     block.stmts.iter().map(cost).fold(1, u64::saturating_add)
 }
 
-/// The columns made inside `stmt` that are small, of a fixed size, and only ever read by element.
-pub fn private_columns(stmt: &Stmt, vars: &Vars) -> FxHashSet<Var> {
+/// The columns made inside `blocks` that are small, of a fixed size, and only ever read by element.
+pub(crate) fn private_columns(blocks: Vec<&Block>, vars: &Vars) -> FxHashSet<Var> {
     let (mut small, mut escaping) = (FxHashSet::default(), FxHashSet::default());
-    for block in stmt.op.blocks() {
+    for block in blocks {
         escaping.extend(block.yields.iter().filter_map(|atom| atom.var()));
         block.walk(&mut |inner| {
             match &inner.op {
@@ -125,7 +125,7 @@ pub fn private_columns(stmt: &Stmt, vars: &Vars) -> FxHashSet<Var> {
                 }
                 _ => {}
             }
-            if !matches!(inner.op, Op::Load { .. }) {
+            if inner.op.loaded().is_none() {
                 let yields = inner.op.blocks().into_iter().flat_map(|block| block.yields.clone());
                 escaping.extend(inner.op.operands().into_iter().chain(yields).filter_map(Atom::var));
             }

@@ -49,7 +49,7 @@ impl Queued {
         let outside = outside.filter(|var| !repeat.params.contains(var) && *var != repeat.counter);
         let (columns, scalars): (_, Vec<Var>) = outside.partition(|&var| vars.ty(var).is_column());
         let own = repeat.params.iter().copied().filter(|&var| !vars.ty(var).is_column());
-        let waits = items.iter().any(|item| matches!(item, Item::Pass(id) if steps[id.0].keeps_record()));
+        let waits = items.iter().any(|item| matches!(item, Item::Pass(id) if steps[id.0].has_partial()));
         Some(Queued { items, scalars: own.chain(scalars).collect(), columns, waits, only_sweeps })
     }
 

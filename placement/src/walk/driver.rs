@@ -10,9 +10,10 @@ use scl_lang::source::Site;
 
 use super::{Dispatch, Frame, Handover, Propagation, SharedLoop, Tiles};
 use crate::access::{Pattern, Read};
+use crate::kernel::{Kernel, Rewrite};
 use crate::loops::Branch;
+use crate::partials::{FAULT_WORDS, partial_words};
 use crate::plan::{Body, PassPlan, Repeat, Step, StepId};
-use crate::records::{RECORD_HEAD, record_words};
 use crate::spread::Spread;
 use crate::team::{Cut, Team};
 
@@ -210,6 +211,20 @@ impl<C> Launch<'_, C> {
         team.threads_for(points.len(), work)
     }
 
+    /// Its size, and then the extents of its axes.
+    pub fn shape(&self) -> Vec<usize> {
+        [self.cut.size()].into_iter().chain(self.extents.iter().copied()).collect()
+    }
+
+    /// The variant of its `kernel` for workers that each take so many `points`.
+    pub fn variant(&self, kernel: &Kernel, points: usize, is_stored: bool) -> Option<Rewrite> {
+        kernel.variant(
+            (points, &self.extents),
+            |slot| self.args.values[slot].scalar().map(Scalar::to_int),
+            is_stored,
+        )
+    }
+
     /// Whether the ghosts of `read` may travel while its interior runs.
     pub fn may_overlap(&self, team: &Team, read: &Read) -> bool {
         let work = self.work.saturating_mul((self.cut.size() / team.ranks) as u64);
@@ -221,8 +236,8 @@ impl<C> Launch<'_, C> {
     }
 
     /// Whether its parts may have anything to report: a partial result, or a fault.
-    pub fn has_record(&self) -> bool {
-        self.plan.can_fail || record_words(self.pass) > RECORD_HEAD
+    pub fn has_partial(&self) -> bool {
+        self.plan.can_fail || partial_words(self.pass) > FAULT_WORDS
     }
 
     /// Whether its points read rows, or append, and so differ in cost.

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use scl_lang::fault::{Fault, FaultKind};
-use scl_lang::ir::{Atom, Op, Stmt, Var};
+use scl_lang::ir::{Atom, Intrinsic, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar};
 use scl_lang::source::Site;
 
@@ -98,6 +98,15 @@ pub fn arithmetic(op: &Op, value: impl Fn(&Atom) -> Option<Scalar>) -> Option<Sc
             None => value(a).filter(|_| value(a) == value(b)),
         },
         Op::Opaque(a) => value(a),
+        Op::Intrinsic(Intrinsic::Usually, args) => value(&args[0]).or_else(|| value(&args[1])),
+        Op::Intrinsic(kind, args) if kind.is_multiply_add() => {
+            let (product, other) = (Binary::Mul.apply(value(&args[0])?, value(&args[1])?), value(&args[2])?);
+            Some(match kind {
+                Intrinsic::MulAdd => Binary::Add.apply(product, other),
+                Intrinsic::MulSub => Binary::Sub.apply(product, other),
+                _ => Binary::Sub.apply(other, product),
+            })
+        }
         _ => None,
     }
 }

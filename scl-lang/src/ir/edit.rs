@@ -54,7 +54,7 @@ impl Op {
             }
             Op::Select(a, b, c) => [a, b, c].into_iter().for_each(atom),
             Op::Check { holds, values, .. } => values.iter_mut().chain([holds]).for_each(atom),
-            Op::Load { column: source, index } | Op::Prefetch { column: source, index } => {
+            Op::Load { column: source, index } => {
                 column(source);
                 atom(index);
             }
@@ -96,7 +96,6 @@ impl Op {
                     items.columns.iter_mut().for_each(column);
                 }
             }
-            Op::Poll(flag) => column(flag),
             Op::Propagate(p) => {
                 [&mut p.vertices, &mut p.first_row, &mut p.source_count]
                     .into_iter()
@@ -106,6 +105,7 @@ impl Op {
             }
             Op::Collective(meeting) => meeting.args.iter_mut().chain([&mut meeting.path]).for_each(atom),
             Op::Literal(atoms)
+            | Op::Intrinsic(_, atoms)
             | Op::Put { values: atoms, .. }
             | Op::Call { args: atoms, .. }
             | Op::Interpret { args: atoms, .. }
@@ -130,6 +130,31 @@ impl Op {
             }
             Op::Propagate(p) => vec![&mut p.alone, &mut p.send.body, &mut p.merge.body],
             _ => Vec::new(),
+        }
+    }
+}
+
+impl Stmt {
+    /// Replaces every variable in a statement that has no tasks and no propagation, where it is defined too.
+    pub fn rename(&mut self, replace: &impl Fn(Atom) -> Atom) {
+        let mut defined: Vec<&mut Var> = self.results.iter_mut().collect();
+        match &mut self.op {
+            Op::Put { sink, .. } => defined.push(sink),
+            Op::Loop(repeat) => defined.extend(repeat.params.iter_mut().chain([&mut repeat.counter])),
+            Op::Pass(pass) => {
+                defined.extend(pass.axes.iter_mut().map(|axis| &mut axis.index).chain([&mut pass.index]));
+                for sink in &mut pass.sinks {
+                    let sides = sink.kind.operator_mut().map(|op| op.left.iter_mut().chain(&mut op.right));
+                    defined.extend(sides.into_iter().flatten().chain([&mut sink.name]));
+                }
+            }
+            _ => {}
+        }
+        defined.into_iter().for_each(|var| *var = replace((*var).into()).var().unwrap_or(*var));
+        self.op.map_operands(replace);
+        for block in self.op.blocks_mut() {
+            block.stmts.iter_mut().for_each(|stmt| stmt.rename(replace));
+            block.yields.iter_mut().for_each(|atom| *atom = replace(*atom));
         }
     }
 }

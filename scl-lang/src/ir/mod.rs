@@ -6,6 +6,7 @@
 //! the whole program, and is visible in the rest of its block, nested blocks included.
 
 mod edit;
+mod kernel;
 mod layout;
 mod print;
 mod propagate;
@@ -14,10 +15,12 @@ mod tasks;
 mod verify;
 mod visit;
 
+pub use kernel::{Intrinsic, LoopKind};
 pub use layout::{Layout, LayoutRule, Owner, Topology};
+pub use print::listing;
 pub use propagate::{Lambda, Propagate};
 pub use tasks::{Collective, Items, Meeting, Stage, TaskForm, Tasks};
-pub use verify::verify;
+pub use verify::{verify, verify_kernel};
 
 use crate::data::LeafType;
 use crate::fault::FaultKind;
@@ -115,13 +118,7 @@ pub enum Op {
         index: Atom,
         value: Atom,
     },
-    /// In such a pass, the first element of a column of bools that another thread may set at any time.
-    Poll(Var),
-    /// In such a pass on a CPU, a hint that an element will soon be read. The index may be out of range.
-    Prefetch {
-        column: Var,
-        index: Atom,
-    },
+    Intrinsic(Intrinsic, Vec<Atom>),
 
     If {
         condition: Atom,
@@ -131,7 +128,7 @@ pub enum Op {
     Loop(Box<Loop>),
     /// Its results are those of its sinks, in order.
     Pass(Box<Pass>),
-    /// Gives values to a sink of an enclosing pass.
+    /// Gives values to a sink of an enclosing pass. In a kernel it may have results, which are the totals so far.
     Put {
         sink: Var,
         values: Vec<Atom>,
@@ -209,6 +206,7 @@ pub struct Loop {
     pub params: Vec<Var>,
     pub inits: Vec<Atom>,
     pub body: Block,
+    pub kind: LoopKind,
     /// The trips that `@expect` promises.
     pub expect: Option<Atom>,
     /// Whether it belongs to a `kernel`, and so is sequential by the author's choice.

@@ -2,19 +2,24 @@
 
 use std::fmt::{self, Write};
 
-use super::{Atom, Block, Function, Loop, Op, Operator, Pass, Program, SinkKind, Stmt, Var};
+use super::{Atom, Block, Function, Loop, LoopKind, Op, Operator, Pass, Program, SinkKind, Stmt, Var, Vars};
 use crate::data::LeafType;
 use crate::scalar::Unary;
 
 impl fmt::Display for Program {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut printer = Printer { program: self, out, depth: 0 };
-        self.all_functions().try_for_each(|function| printer.function(function))
+        self.all_functions().try_for_each(|function| listing(out, &self.vars, &self.functions, function))
     }
 }
 
+/// `functions` are those that it may call.
+pub fn listing(out: &mut dyn Write, vars: &Vars, functions: &[Function], function: &Function) -> fmt::Result {
+    Printer { vars, functions, out, depth: 0 }.function(function)
+}
+
 struct Printer<'a> {
-    program: &'a Program,
+    vars: &'a Vars,
+    functions: &'a [Function],
     out: &'a mut dyn Write,
     depth: usize,
 }
@@ -95,15 +100,14 @@ impl Printer<'_> {
             Op::Load { column, index } => return format!("{}[{}]", self.atom(*column), self.atom(*index)),
             Op::Store { .. } => "store".into(),
             Op::Poke { .. } => "poke".into(),
-            Op::Poll(_) => "poll".into(),
-            Op::Prefetch { .. } => "prefetch".into(),
+            Op::Intrinsic(kind, _) => format!("{kind:?}").to_lowercase(),
             Op::Propagate(_) => "propagate".into(),
             Op::Paste(paste) => if paste.truncate { "paste_as_end" } else { "paste" }.into(),
             Op::If { condition, .. } => return format!("if {}", self.atom(*condition)),
             Op::Loop(repeated) => return self.loop_head(repeated),
             Op::Pass(pass) => return self.pass_head(pass),
             Op::Put { sink, .. } => format!("put {}", self.atom(*sink)),
-            Op::Call { function, .. } => format!("call {}", self.program.functions[*function].name),
+            Op::Call { function, .. } => format!("call {}", self.functions[*function].name),
             Op::Tasks(tasks) => tasks.form.name().into(),
             Op::Collective(collective) => format!("meet at the {}", collective.name),
             Op::Sort { direct, .. } => if *direct { "sort" } else { "sorted_order" }.into(),
@@ -118,7 +122,12 @@ impl Printer<'_> {
     }
 
     fn loop_head(&self, repeated: &Loop) -> String {
-        let mut head = format!("loop {}", self.atom(repeated.counter));
+        let kind = match repeated.kind {
+            LoopKind::Serial => String::new(),
+            LoopKind::Vector { lanes, vectors } => format!("vector({vectors}x{lanes}) "),
+            kind => format!("{kind:?} ").to_lowercase(),
+        };
+        let mut head = format!("{kind}loop {}", self.atom(repeated.counter));
         head.extend(repeated.limit.map(|limit| format!(" < {}", self.atom(limit))));
         if repeated.enter != Atom::bool(true) {
             head += &format!(" if {}", self.atom(repeated.enter));
@@ -131,7 +140,10 @@ impl Printer<'_> {
     }
 
     fn pass_head(&self, pass: &Pass) -> String {
-        let mut head = format!("pass {} < {}", self.atom(pass.index), self.atom(pass.size));
+        let mut head = match pass.size.as_int() {
+            Some(1) if !pass.body.free_vars().contains(&pass.index) => "once".into(),
+            _ => format!("pass {} < {}", self.atom(pass.index), self.atom(pass.size)),
+        };
         for axis in &pass.axes {
             head += &format!(", {} < {}", self.atom(axis.index), self.atom(axis.extent));
         }
@@ -150,7 +162,7 @@ impl Printer<'_> {
     }
 
     fn typed(&self, vars: &[Var]) -> String {
-        let typed = vars.iter().map(|&var| match self.program.vars.ty(var) {
+        let typed = vars.iter().map(|&var| match self.vars.ty(var) {
             LeafType::Scalar(ty) => format!("{}: {ty}", self.atom(var)),
             LeafType::Column(ty) => format!("{}: [{ty}]", self.atom(var)),
         });
@@ -163,7 +175,7 @@ impl Printer<'_> {
 
     fn atom(&self, atom: impl Into<Atom>) -> String {
         match atom.into() {
-            Atom::Var(var) => format!("{}%{}", self.program.vars.name(var).unwrap_or_default(), var.0),
+            Atom::Var(var) => format!("{}%{}", self.vars.name(var).unwrap_or_default(), var.0),
             Atom::Const(value) => value.to_string(),
         }
     }

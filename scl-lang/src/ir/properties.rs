@@ -1,8 +1,8 @@
 //! What an operation gives and does, as far as moving or removing it is concerned.
 
-use super::{Atom, Axis, Op, Operator, Pass, Program, SinkKind, Var, Vars};
+use super::{Atom, Axis, Intrinsic, Loop, Op, Operator, Pass, Program, SinkKind, Var, Vars};
 use crate::fault::FaultKind;
-use crate::scalar::Scalar;
+use crate::scalar::{Binary, Scalar};
 use crate::types::ScalarType;
 
 impl Atom {
@@ -27,15 +27,15 @@ impl Pass {
         })
     }
 
+    /// Whether a point must know what the points before it gave.
+    pub fn needs_carry(&self) -> bool {
+        self.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scan(_) | SinkKind::Append(_)))
+    }
+
     /// Its axes, or none if no point asks where it lies, so that rows do not matter.
     pub fn used_axes(&self) -> &[Axis] {
         let is_index = |var: &Var| self.axes.iter().any(|axis| axis.index == *var);
         if !self.axes.is_empty() && self.body.free_vars().iter().any(is_index) { &self.axes } else { &[] }
-    }
-
-    /// The index that goes up by one from point to point within a row.
-    pub fn along(&self) -> Var {
-        self.axes.last().map_or(self.index, |axis| axis.index)
     }
 
     /// What each point gives to a `Write` sink.
@@ -47,18 +47,30 @@ impl Pass {
     }
 }
 
+impl Loop {
+    /// Its number of trips, if nothing else ends it.
+    pub fn trips(&self) -> Option<Atom> {
+        self.limit.filter(|_| [self.enter, self.body.yields[0]] == [Atom::bool(true); 2])
+    }
+}
+
 impl Operator {
-    /// Whether each component is one commutative operation on that component of the two sides.
     pub fn commutes(&self) -> bool {
+        self.components().is_some()
+    }
+
+    /// If each component is one commutative operation on that component of the two sides, those operations.
+    pub fn components(&self) -> Option<Vec<Binary>> {
         let sides = self.left.iter().zip(&self.right).map(|(&l, &r)| (Atom::from(l), Atom::from(r)));
-        sides.zip(&self.body.yields).all(|((left, right), &yielded)| {
-            self.body.stmts.iter().any(|stmt| match stmt.op {
+        let component = |((left, right), &yielded): (_, &Atom)| {
+            self.body.stmts.iter().find_map(|stmt| match stmt.op {
                 Op::Binary(op, a, b) if yielded == stmt.results[0].into() => {
-                    op.commutes() && ((a, b) == (left, right) || (a, b) == (right, left))
+                    (op.commutes() && ((a, b) == (left, right) || (a, b) == (right, left))).then_some(op)
                 }
-                _ => false,
+                _ => None,
             })
-        })
+        };
+        sides.zip(&self.body.yields).map(component).collect()
     }
 }
 
@@ -70,13 +82,42 @@ impl Op {
             Op::Binary(op, a, _) => Some(op.result(vars.type_of(*a).scalar())),
             Op::Select(_, a, _) | Op::Opaque(a) => Some(vars.type_of(*a).scalar()),
             Op::Load { column, .. } => Some(vars.ty(*column).scalar()),
+            Op::Intrinsic(kind, args) if self.is_arithmetic() || *kind == Intrinsic::LoadIf => {
+                Some(vars.type_of(args[0]).scalar())
+            }
             _ => None,
         }
     }
 
     /// Whether it is total arithmetic, which may run wherever its operands are known.
     pub fn is_arithmetic(&self) -> bool {
-        matches!(self, Op::Unary(..) | Op::Binary(..) | Op::Select(..) | Op::Opaque(_))
+        match self {
+            Op::Intrinsic(kind, _) => kind.is_multiply_add() || *kind == Intrinsic::Usually,
+            _ => matches!(self, Op::Unary(..) | Op::Binary(..) | Op::Select(..) | Op::Opaque(_)),
+        }
+    }
+
+    /// The column and the index, if it reads one element.
+    pub fn loaded(&self) -> Option<(Var, Atom)> {
+        match self {
+            Op::Load { column, index } => Some((*column, *index)),
+            Op::Intrinsic(Intrinsic::LoadIf, args) => Some((args[0].var()?, args[1])),
+            _ => None,
+        }
+    }
+
+    /// The same, with the value, if it changes one.
+    pub fn stored(&self) -> Option<(Var, Atom, Atom)> {
+        match *self {
+            Op::Store { column, index, value } | Op::Poke { column, index, value } => {
+                Some((column, index, value))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn as_loop(&self) -> Option<&Loop> {
+        if let Op::Loop(repeat) = self { Some(repeat) } else { None }
     }
 
     pub fn is_check(&self) -> bool {

@@ -3,7 +3,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Atom, Block, Loop, Op, Pass, Program, Propagate, Sink, SinkKind, Stmt, Tasks, Var};
+use super::{
+    Atom, Block, Function, Loop, Op, Pass, Program, Propagate, Sink, SinkKind, Stmt, Tasks, Var, Vars,
+};
 use crate::data::LeafType;
 use crate::fault::Fault;
 use crate::types::{ScalarType, Type};
@@ -14,12 +16,19 @@ const INTS: LeafType = LeafType::Column(ScalarType::Int);
 
 /// Describes the first broken rule, if there is one.
 pub fn verify(program: &Program) -> Result<(), String> {
-    let states = vec![State::Undefined; program.vars.count()];
-    let mut verifier = Verifier { program, states, sinks: FxHashMap::default() };
-    program.all_functions().try_for_each(|function| {
-        let checked = verifier.block(&function.params, &function.body);
-        checked.map_err(|why| format!("in `{}`: {why}", function.name))
-    })
+    Verifier::new(&program.vars, &program.functions, false).all(program.all_functions())
+}
+
+/// The same for the `parts` of a kernel, which may use memory in place, call `functions`, and all see `shared`.
+pub fn verify_kernel<'f>(
+    vars: &Vars,
+    functions: &[Function],
+    shared: &[Var],
+    parts: impl Iterator<Item = &'f Function>,
+) -> Result<(), String> {
+    let mut verifier = Verifier::new(vars, functions, true);
+    verifier.define(shared, State::Visible)?;
+    verifier.all(parts)
 }
 
 type Verdict = Result<(), String>;
@@ -32,7 +41,9 @@ enum State {
 }
 
 struct Verifier<'a> {
-    program: &'a Program,
+    vars: &'a Vars,
+    functions: &'a [Function],
+    is_kernel: bool,
     states: Vec<State>,
     /// What each sink of the enclosing passes takes.
     sinks: FxHashMap<Var, Vec<LeafType>>,
@@ -42,7 +53,19 @@ fn require(holds: bool, rule: &str) -> Verdict {
     if holds { Ok(()) } else { Err(rule.to_owned()) }
 }
 
-impl Verifier<'_> {
+impl<'a> Verifier<'a> {
+    fn new(vars: &'a Vars, functions: &'a [Function], is_kernel: bool) -> Self {
+        let (states, sinks) = (vec![State::Undefined; vars.count()], FxHashMap::default());
+        Verifier { vars, functions, is_kernel, states, sinks }
+    }
+
+    fn all<'f>(mut self, mut functions: impl Iterator<Item = &'f Function>) -> Verdict {
+        functions.try_for_each(|function| {
+            let checked = self.block(&function.params, &function.body);
+            checked.map_err(|why| format!("in `{}`: {why}", function.name))
+        })
+    }
+
     fn block(&mut self, binders: &[Var], block: &Block) -> Verdict {
         self.define(binders, State::Visible)?;
         for stmt in &block.stmts {
@@ -72,7 +95,7 @@ impl Verifier<'_> {
     }
 
     fn types(&self, atoms: &[impl Into<Atom> + Copy]) -> Vec<LeafType> {
-        atoms.iter().map(|&atom| self.program.vars.type_of(atom.into())).collect()
+        atoms.iter().map(|&atom| self.vars.type_of(atom.into())).collect()
     }
 
     fn expect(&self, atoms: &[impl Into<Atom> + Copy], expected: &[LeafType]) -> Verdict {
@@ -113,7 +136,7 @@ impl Verifier<'_> {
     ) -> Result<(Vec<LeafType>, Vec<LeafType>), String> {
         let scalar = |position: usize| LeafType::Scalar(operands[position].scalar());
         let column = |position: usize| LeafType::Column(operands[position].scalar());
-        let computed = Vec::from_iter(op.scalar_result(&self.program.vars).map(LeafType::Scalar));
+        let computed = Vec::from_iter(op.scalar_result(self.vars).map(LeafType::Scalar));
         Ok(match op {
             Op::Unary(..) | Op::Opaque(_) => (vec![scalar(0)], computed),
             Op::Binary(..) => (vec![scalar(0); 2], computed),
@@ -131,10 +154,14 @@ impl Verifier<'_> {
             Op::Store { .. } => (vec![column(0), INT, scalar(0)], vec![column(0)]),
             Op::Paste(_) => (vec![column(0), INT, column(0), INT, INT], vec![column(0)]),
             Op::Put { sink, .. } => {
-                (self.sinks.get(sink).ok_or("a put is outside its pass")?.clone(), Vec::new())
+                let takes = self.sinks.get(sink).ok_or("a put is outside its pass")?;
+                (
+                    takes.clone(),
+                    if self.is_kernel && !results.is_empty() { takes.clone() } else { Vec::new() },
+                )
             }
             Op::Call { function, .. } => {
-                let callee = self.program.functions.get(*function).ok_or("a call has no function")?;
+                let callee = self.functions.get(*function).ok_or("a call has no function")?;
                 (self.types(&callee.params), self.types(&callee.body.yields))
             }
             Op::Sort { keys, direct, .. } => {
@@ -152,9 +179,12 @@ impl Verifier<'_> {
             Op::Interpret { .. } | Op::Extern { .. } | Op::Collective(_) => {
                 (operands.to_vec(), results.to_vec())
             }
-            Op::Poke { .. } | Op::Poll(_) | Op::Prefetch { .. } => {
+            Op::Poke { .. } | Op::Intrinsic(..) if !self.is_kernel => {
                 return Err("only a plan may use memory in place".into());
             }
+            Op::Poke { .. } => (vec![column(0), INT, scalar(0)], Vec::new()),
+            Op::Intrinsic(..) if op.is_arithmetic() => (vec![scalar(0); operands.len()], computed),
+            Op::Intrinsic(..) => (operands.to_vec(), results.to_vec()),
             Op::If { .. } | Op::Loop(_) | Op::Pass(_) | Op::Tasks(_) | Op::Propagate(_) => {
                 return Err("it has blocks".into());
             }

@@ -12,11 +12,10 @@ impl Op {
             Op::Binary(_, a, b) | Op::SameSize(a, b) | Op::Bounds { index: a, length: b } => vec![*a, *b],
             Op::Select(a, b, c) => vec![*a, *b, *c],
             Op::Check { holds, values, .. } => [&[*holds], &values[..]].concat(),
-            Op::Load { column, index } | Op::Prefetch { column, index } => vec![(*column).into(), *index],
+            Op::Load { column, index } => vec![(*column).into(), *index],
             Op::Store { column, index, value } | Op::Poke { column, index, value } => {
                 vec![(*column).into(), *index, *value]
             }
-            Op::Poll(column) => vec![(*column).into()],
             Op::Propagate(p) => {
                 let columns =
                     [p.offsets, p.sources].into_iter().chain(p.values.iter().copied()).map(Atom::from);
@@ -41,6 +40,7 @@ impl Op {
             }
             Op::Collective(collective) => [&[collective.path], &collective.args[..]].concat(),
             Op::Literal(atoms)
+            | Op::Intrinsic(_, atoms)
             | Op::Put { values: atoms, .. }
             | Op::Call { args: atoms, .. }
             | Op::Interpret { args: atoms, .. }

@@ -157,7 +157,18 @@ impl<'a> Lowerer<'a> {
             [vec![again], this.atoms(&next, Passing::WithStarts)].concat()
         });
         let (in_kernel, on) = (self.context.in_kernel, self.context.on);
-        let repeated = Loop { counter, limit, enter, params, inits, body, expect, in_kernel, on };
+        let repeated = Loop {
+            counter,
+            limit,
+            enter,
+            params,
+            inits,
+            body,
+            kind: Default::default(),
+            expect,
+            in_kernel,
+            on,
+        };
         self.push(results, Op::Loop(Box::new(repeated)));
         result
     }

@@ -60,7 +60,7 @@ fn an_associative_operator_needs_no_declaration() {
         ("reduce(xs, 0.0, |a, b| sqrt(a * a + b * b))", "Seeded"),
         ("reduce(xs, 0.0, |a, b| if a != a { b } else if b != b { a } else { max(a, b) })", "Associative"),
         ("scan(zip(flags, ns), (false, 0), |a, b| (a.0 | b.0, if b.0 { b.1 } else { a.1 + b.1 }))", "Seeded"),
-        ("reduce(ps, (-INF, 0.0), |a, b| (max(a.0, a.1 + b.0), a.1 + b.1))", "Seeded"),
+        ("reduce(ps, (-INF, 0.0), |a, b| (max(a.0, a.1 + b.0), a.1 + b.1))", "Associative"),
         ("scatter(ns, ns, ns, |old, new| new)", "Associative"),
         ("reduce(xs, 0.0, |a, b| if a < b { a } else { b })", "Restarting"),
         ("reduce(xs, 0.0, |t, x| if t > abs(x) { t } else { abs(x) })", "Restarting"),

@@ -14,12 +14,6 @@ SPP_INLINE long spp_shl(long a, long b) { return SPP_WRAP(a, <<, b & 63); }
 SPP_INLINE long spp_shr(long a, long b) { return a >> (b & 63); }
 SPP_INLINE bool spp_outside(long index, long length) { return (ulong)index >= (ulong)spp_max(length, 0); }
 
-// As spp_rem. A sum that wraps around a period is usually below twice the period, and then needs no division.
-SPP_INLINE long spp_rem_of_sum(long a, long b) {
-  long rest = a < b ? a : SPP_WRAP(a, -, b);
-  return spp_outside(rest, b) ? spp_rem(a, b) : rest;
-}
-
 SPP_INLINE long spp_pow(long base, long exponent) {
   long power = 1;
   for (; exponent > 0; exponent >>= 1) {
@@ -40,11 +34,14 @@ SPP_EXTREME(spp_max_double, double, >)
 SPP_INLINE ulong spp_bits_of_f64(double value) { union { double f; ulong u; } x; x.f = value; return x.u; }
 SPP_INLINE double spp_f64_of_bits(ulong bits) { union { double f; ulong u; } x; x.u = bits; return x.f; }
 
-// Output number `index` of SplitMix64 started at `seed`, as a float in [0, 1).
+// From a seed and an index, each a ulong or a vector of them, `z` becomes the top 53 bits of that output of SplitMix64.
+#define SPP_MIX(z, seed, index) \
+  z = (seed) + ((index) + 1UL) * 0x9e3779b97f4a7c15UL; \
+  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9UL; \
+  z = (z ^ (z >> 27)) * 0x94d049bb133111ebUL; \
+  z = (z ^ (z >> 31)) >> 11
 SPP_INLINE double spp_random(long seed, long index) {
-  ulong z = (ulong)seed + ((ulong)index + 1) * 0x9e3779b97f4a7c15UL;
-  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9UL;
-  z = (z ^ (z >> 27)) * 0x94d049bb133111ebUL;
-  return (double)(long)((z ^ (z >> 31)) >> 11) * 0x1p-53;
+  ulong SPP_MIX(z, (ulong)seed, (ulong)index);
+  return (double)(long)z * 0x1p-53;
 }
 #endif

@@ -3,8 +3,8 @@
 // A scalar arrives as its bits. A column is a window: element i of the whole column is data[i - origin].
 //
 // In spp_step_K each work-item takes up to `chunk` points of first..last. A pass that reduces or can fail writes
-// one record per work-group, and the one work-group of spp_fold_K combines those. A pass that scans or appends
-// writes one per work-item, and runs twice: first for the records alone, then in mode SPP_STORE, with each record
+// one partial per work-group, and the one work-group of spp_fold_K combines those. A pass that scans or appends
+// writes one per work-item, and runs twice: first for the partials alone, then in mode SPP_STORE, with each partial
 // holding the combination of those before it.
 //
 // Work-group g belongs to turn g % turns, and a launch takes the turns from `turn` on, along its second dimension.
@@ -16,25 +16,22 @@
 #define SPP_DOUBLES
 #endif
 
-// This many work-items interleave their points, where order does not matter, so that their accesses coalesce.
+// The work-items that run in lockstep.
 #ifndef SPP_LANES
 #define SPP_LANES 1
 #endif
 
 #define SPP_STORE 1
 #define SPP_INLINE static inline __attribute__((always_inline))
-#define SPP_PLAIN_LOOP
-#define SPP_UNROLLED _Pragma("unroll")
-#define SPP_FAIL(fault, a, b, c) { record[0] = fault; record[1] = a; record[2] = b; record[3] = c; return; }
-#define SPP_COPY(to, from, words) SPP_UNROLLED for (int w = 0; w < (words); w++) (to)[w] = (from)[w]
-
-// A point may write over what it has read, which a test for overlap would refuse to vectorise. Before version 13,
-// clang took this as leave to load under a false condition too.
-#if SPP_LANES == 1 && __clang_major__ >= 13
-#define SPP_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define SPP_USUALLY(condition, outcome) (condition)
+#if SPP_LANES == 1 && defined(__clang__)
+#define SPP_SCALAR _Pragma("clang loop vectorize(disable) unroll(disable)")
 #else
-#define SPP_INDEPENDENT
+#define SPP_SCALAR
 #endif
+#define SPP_UNROLLED _Pragma("unroll")
+#define SPP_FAIL(fault, a, b, c) { partial[0] = fault; partial[1] = a; partial[2] = b; partial[3] = c; return; }
+#define SPP_COPY(to, from, words) SPP_UNROLLED for (int w = 0; w < (words); w++) (to)[w] = (from)[w]
 
 #ifdef SPP_DOUBLES
 // As a cast, by the halves of `value`. On x86, LLVM lets a cast wait for whatever last used some register, so that the
@@ -54,23 +51,23 @@ SPP_INLINE long spp_first_point(long first, long chunk, long item, long lanes) {
 }
 
 // Where a layout has spread the points, `runs` holds the start and the end of those of each group of lanes.
-SPP_INLINE void spp_take_run(global const long *runs, long item, long items, long *start, long *end) {
-  *start = item < items ? runs[item / SPP_LANES * 2] + item % SPP_LANES : 0;
-  *end = item < items ? runs[item / SPP_LANES * 2 + 1] : 0;
+SPP_INLINE void spp_take_run(global const long *runs, long item, long items, long lanes, long *start, long *end) {
+  *start = item < items ? runs[item / lanes * 2] + item % lanes : 0;
+  *end = item < items ? runs[item / lanes * 2 + 1] : 0;
 }
 
-// The records of a work-group combine in order, as a tree. At each level, an item for which this holds gets the
-// record of the item `gap` after it. Each item hands its record on once, so one barrier a level is enough.
+// The partials of a work-group combine in order, as a tree. At each level, an item for which this holds gets the
+// partial of the item `gap` after it. Each item hands its partial on once, so one barrier a level is enough.
 #if SPP_LANES > 1
 #define SPP_GROUP get_local_size(0)
-SPP_INLINE bool spp_meets(local ulong *shared, const ulong *record, ulong *other, int words, uint gap) {
+SPP_INLINE bool spp_meets(local ulong *shared, const ulong *partial, ulong *other, int words, uint gap) {
   const uint own = get_local_id(0), size = get_local_size(0), place = own & (2 * gap - 1);
-  if (place == gap) SPP_UNROLLED for (int w = 0; w < words; w++) shared[w * size + own] = record[w];
+  if (place == gap) SPP_UNROLLED for (int w = 0; w < words; w++) shared[w * size + own] = partial[w];
   barrier(CLK_LOCAL_MEM_FENCE);
   if (place == 0) SPP_UNROLLED for (int w = 0; w < words; w++) other[w] = shared[w * size + own + gap];
   return place == 0;
 }
 #else
 #define SPP_GROUP 1
-#define spp_meets(shared, record, other, words, gap) false
+#define spp_meets(shared, partial, other, words, gap) false
 #endif

@@ -27,24 +27,24 @@ typedef struct {
 
 // What a pass is asked for. A sequential step has only the first.
 enum {
-  SPP_RUN,     // the record of the points first..last, and their part of the results
-  SPP_NEUTRAL, // the record of no points
-  SPP_COMBINE, // the record followed by `other`
-  SPP_CARRY,   // the scans of first..last, with the totals of `other` put in front
-  SPP_SLICED,  // as SPP_RUN, reading the rows from `slices` and the records of long ones from `other`
-  SPP_LONG_ROWS, // in place of the results, a record for share number `first` of each long row
+  SPP_RUN,       // the partial result of the points first..last, and their part of the results; with `sell`, `other` has
+                 // the partial results of its long rows
+  SPP_NEUTRAL,   // that of no points
+  SPP_COMBINE,   // the partial result followed by `other`
+  SPP_CARRY,     // the scans of first..last, with the totals of `other` put in front
+  SPP_LONG_ROWS, // in place of the results, a partial result for share number `first` of each long row
 };
 
 typedef struct {
   const spp_runtime *runtime;
-  long mode, first, last;
+  long mode, variant, first, last;
   spp_value *args, *results;
-  ulong *record;
+  ulong *partial;
   const ulong *other;
-  const void *slices;
+  const void *sell;
 } spp_task;
 
-typedef struct { const spp_runtime *runtime; ulong *record; jmp_buf leave; } spp_frame;
+typedef struct { const spp_runtime *runtime; ulong *partial; jmp_buf leave; } spp_frame;
 
 #define INT(column) ((long *)(column).data)
 #define F64(column) ((double *)(column).data)
@@ -61,10 +61,9 @@ typedef struct { const spp_runtime *runtime; ulong *record; jmp_buf leave; } spp
 #define SPP_INLINE static inline __attribute__((always_inline, unused))
 #define SPP_APART static __attribute__((noinline, unused))
 #define SPP_RARELY(condition) __builtin_expect(condition, 0)
+#define SPP_USUALLY(condition, outcome) __builtin_expect(condition, outcome)
 #define SPP_FAIL(fault, a, b, c) spp_fail(frame, fault, a, b, c)
 
-// The partial totals of a vectorised reduction: enough to hide the latency of an addition.
-#define SPP_TOTALS 16
 // Keeps the compiler from vectorising the loop around it, or merging its trips, where that is a loss.
 #define SPP_PLAIN_LOOP __asm__("");
 #ifdef __clang__
@@ -78,7 +77,7 @@ typedef struct { const spp_runtime *runtime; ulong *record; jmp_buf leave; } spp
 
 SPP_APART __attribute__((cold, noreturn))
 void spp_fail(spp_frame *frame, ulong fault, ulong a, ulong b, ulong c) {
-  memcpy(frame->record, (ulong[]){fault, a, b, c}, 4 * sizeof(ulong));
+  memcpy(frame->partial, (ulong[]){fault, a, b, c}, 4 * sizeof(ulong));
   longjmp(frame->leave, 1);
 }
 
@@ -86,10 +85,10 @@ void spp_fail(spp_frame *frame, ulong fault, ulong a, ulong b, ulong c) {
 SPP_APART void spp_enter(spp_task *task, void (*step)(spp_frame *, spp_task *, ulong *)) {
   spp_frame frame;
   frame.runtime = task->runtime;
-  frame.record = task->record;
-  if (task->mode != SPP_COMBINE) memset(task->record, 0, 4 * sizeof(ulong));
-  if (task->record[0]) return;
-  if (!setjmp(frame.leave)) step(&frame, task, task->record);
+  frame.partial = task->partial;
+  if (task->mode != SPP_COMBINE) memset(task->partial, 0, 4 * sizeof(ulong));
+  if (task->partial[0]) return;
+  if (!setjmp(frame.leave)) step(&frame, task, task->partial);
 }
 
 SPP_INLINE void spp_call(spp_frame *frame, long statement, const spp_value *args, spp_value *results) {
@@ -136,7 +135,7 @@ SPP_INLINE spp_column spp_allocate(spp_frame *frame, long fault, long size, long
 
 SPP_INLINE spp_column spp_literal(spp_frame *frame, long fault, long size, long length, const void *items) {
   spp_column column = spp_allocate(frame, fault, size, length);
-  memcpy(column.data, items, length * size);
+  if (length > 0) memcpy(column.data, items, length * size);
   return column;
 }
 

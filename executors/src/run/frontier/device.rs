@@ -11,12 +11,12 @@ use spp_placement::ledger::Activity;
 use spp_placement::walk::Value;
 
 use super::{Graph, Queue};
-use crate::codegen::RECORD_HEAD;
 use crate::native::Memory;
 use crate::opencl::{Operands, Share, Started};
 use crate::run::arguments::with_buffers;
 use crate::run::array::Column;
 use crate::run::executor::{Executor, Stop};
+use spp_placement::partials::FAULT_WORDS;
 
 /// The simple operations assumed of a vertex, from which a device sizes its work-items.
 const VERTEX_WORK: u64 = 64;
@@ -70,7 +70,7 @@ impl Executor<'_> {
         let types: Vec<_> =
             [&vertices].into_iter().chain(&graph.values).map(|column| column.borrow().ty).collect();
         let unplaced = self.room_for_offers(device, &types, 0)?;
-        let share = Share { step, points: 0..count, work: VERTEX_WORK };
+        let share = Share { step, points: 0..count, work: VERTEX_WORK, variant: None };
         let started = with_buffers(&captures, unplaced.iter(), device, |captures, columns| {
             self.devices[device].start(
                 share,
@@ -92,7 +92,7 @@ impl Executor<'_> {
             Ok(records) => records,
             Err(fault) => return Ok(Err(fault)),
         };
-        let counts = records.chunks_mut(RECORD_HEAD + 1).map(|record| &mut record[RECORD_HEAD]);
+        let counts = records.chunks_mut(FAULT_WORDS + 1).map(|record| &mut record[FAULT_WORDS]);
         let total = counts.fold(0, |before, count| before + std::mem::replace(count, before)) as usize;
         let offers = self.room_for_offers(device, &types, total)?;
         with_buffers(&captures, offers.iter(), device, |captures, columns| {

@@ -8,10 +8,10 @@ use spp_placement::plan::{Step, StepId};
 use spp_placement::team::Cut;
 
 use super::{Graph, Queue};
-use crate::codegen::RECORD_HEAD;
 use crate::native::Memory;
 use crate::run::executor::{Executor, Stop};
 use crate::run::operands::Operands;
+use spp_placement::partials::FAULT_WORDS;
 
 /// A frontier with one in this many of the vertices is put in order, so that its edges are read in order.
 const DENSE: usize = 64;
@@ -149,7 +149,7 @@ impl Executor<'_> {
             .operands(&self.plan.steps[step.0], queue)
             .with(graph.frontier.names.vertices, &queue.current);
         let bound = operands.bind(&self.code);
-        work(&|points| bound.run(points, None, &mut [0; RECORD_HEAD + 1]))
+        work(&|points| bound.run(points, None, &mut [0; FAULT_WORDS + 1]))
     }
 
     /// `offers` are a column of targets, and one for each scalar of a value.
@@ -158,7 +158,7 @@ impl Executor<'_> {
         let operands = graph.operands(&self.plan.steps[graph.frontier.accept.0], queue);
         let columns = [&names.vertices].into_iter().chain(&names.offers).zip(offers);
         let operands = columns.fold(operands, |own, (&var, column)| own.with(var, column));
-        operands.bind(&self.code).run(0..offers[0].len(), None, &mut [0; RECORD_HEAD]).map(drop)
+        operands.bind(&self.code).run(0..offers[0].len(), None, &mut [0; FAULT_WORDS]).map(drop)
     }
 }
 

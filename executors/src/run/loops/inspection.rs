@@ -15,12 +15,12 @@ use spp_placement::walk::Value;
 
 use super::levels::Levels;
 use super::{Ran, Trips};
-use crate::codegen::RECORD_HEAD;
 use crate::native::BoundPass;
 use crate::pool::Pool;
 use crate::run::cpu::cuts;
 use crate::run::executor::{Executor, Stop};
 use crate::run::operands::Operands;
+use spp_placement::partials::FAULT_WORDS;
 
 /// The simple operations of the trips that are listed at a time, so that their list stays in the cache.
 const SLAB_WORK: u64 = 1 << 19;
@@ -69,7 +69,7 @@ impl Listing<'_> {
     pub fn each_slab(&self, all: Range<usize>, mut visit: impl FnMut(Slab) -> Option<()>) -> Option<()> {
         all.clone().step_by(self.slab).try_for_each(|first| {
             let trips = first..all.end.min(first + self.slab);
-            let lists = self.bound.run(trips.clone(), None, &mut [0; RECORD_HEAD + 1]).ok()?;
+            let lists = self.bound.run(trips.clone(), None, &mut [0; FAULT_WORDS + 1]).ok()?;
             let (makers, codes) = (lists[0].ints(), lists[1].ints());
             let highest = codes.iter().fold(0, |highest, &code| highest.max(code as u64));
             (highest / 2 < self.cells as u64).then(|| visit(Slab { trips, makers, codes }))?

@@ -5,8 +5,8 @@ use std::ops::Range;
 use scl_lang::fault::Fault;
 use scl_lang::ir::Pass;
 
-use crate::codegen::{RECORD_HEAD, record_words};
 use crate::native::BoundPass;
+use spp_placement::partials::{FAULT_WORDS, partial_words};
 
 #[derive(Clone)]
 pub(super) struct Total {
@@ -17,7 +17,7 @@ pub(super) struct Total {
 impl Total {
     /// Of no trips.
     pub fn new(bound: &BoundPass, pass: &Pass) -> Total {
-        let mut words = vec![0; 2 * record_words(pass)];
+        let mut words = vec![0; 2 * partial_words(pass)];
         bound.neutral(&mut words);
         Total { words }
     }
@@ -48,7 +48,7 @@ impl Total {
             return Ok(());
         }
         bound.run(points, None, later)?;
-        if half > RECORD_HEAD { bound.combine(own, later) } else { Ok(()) }
+        if half > FAULT_WORDS { bound.combine(own, later) } else { Ok(()) }
     }
 
     pub fn record(&self) -> &[u64] {

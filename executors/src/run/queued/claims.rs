@@ -6,9 +6,8 @@ use std::ops::Range;
 
 use spp_placement::plan::{Rotation, Step};
 
-use crate::codegen::sliced_rows;
 use crate::native::RawValue;
-use crate::slices::Layout;
+use crate::sell::Layout;
 
 /// A longer part would have left the core's own cache again before it is written.
 const MOST_BYTES: usize = 2 << 20;
@@ -44,7 +43,7 @@ impl Claims {
         layout: &Layout,
         cuts: &[Range<usize>],
     ) {
-        let Some(rows) = sliced_rows(step) else { return };
+        let Some(rows) = step.sell_rows() else { return };
         let reaches: Vec<_> = cuts.iter().map(|cut| layout.reach(cut)).collect();
         for turn in rotation.turns() {
             for slot in rows.gathered.iter().filter_map(|&var| turn.passes[position].captures[step.slot(var)])

@@ -13,7 +13,7 @@ use crate::opencl::{self, Buffer, Operands};
 use crate::run::arguments::with_buffers;
 use crate::run::array::Column;
 use crate::run::executor::{Executor, Stop};
-use crate::run::sliced::Stored;
+use crate::run::sell::Stored;
 
 /// A batch is half the trips so far, within these. Longer ones waste more on skipped trips than they save in waiting.
 const BATCH: (usize, usize) = (4, 32);
@@ -73,7 +73,7 @@ impl Executor<'_> {
                     let slices = recorded.slices.as_ref().and_then(Stored::on_device).map(Rc::as_ref);
                     let operands = Operands { captures, columns, slices, registers: Some(registers) };
                     let share = recorded.share.clone();
-                    self.devices[DEVICE].queue_pass(share, operands, layout.record(recorded.share.step))
+                    self.devices[DEVICE].queue_pass(share, operands, layout.partial(recorded.share.step))
                 },
             )
         })

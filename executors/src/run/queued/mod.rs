@@ -18,7 +18,7 @@ use spp_placement::walk::{Handover, Launch, Value, Way};
 
 use super::array::{Column, is_unique};
 use super::executor::{Executor, Stop};
-use super::sliced::Stored;
+use super::sell::Stored;
 use crate::opencl::Share;
 
 /// How a pass of a queued loop was launched in the trip that the walker followed.
@@ -78,7 +78,8 @@ impl Executor<'_> {
                 activity: Activity::Kernel,
                 unit: self.team.units[unit].unit.kind(),
             };
-            self.ledger.add(entry, Tally { calls: trips as u64, bytes: bytes * trips as u64, seconds: 0.0 });
+            self.ledger
+                .add(entry, Tally { calls: trips as u64, bytes: bytes * trips as u64, ..Tally::default() });
         }
         let mut scalars = scalars.into_iter().map(Value::Scalar);
         let ending = &prepared.rotation.turn(trips - 1).ending;
@@ -97,7 +98,7 @@ impl Executor<'_> {
         points: &Range<usize>,
         slices: Option<Stored>,
     ) {
-        let share = Share { step: launch.args.step.id, points: points.clone(), work: launch.work };
+        let share = self.share_of(launch, (self.team.units.len() - 1, points), slices.is_some());
         let (threads, bytes) = (
             launch.threads(&self.team, points),
             self.bytes(launch, (self.team.units.len() - 1, points), slices.as_ref()),
@@ -119,7 +120,7 @@ impl Executor<'_> {
             let rows_recur = plan.steps[share.step.0].pass().is_some_and(|(_, pass)| pass.rows_recur);
             let long_rows =
                 slices.as_ref().and_then(Stored::on_host).is_some_and(|own| own.layout.has_long_rows());
-            (!share.points.is_empty() || !plan.steps[share.step.0].keeps_record())
+            (!share.points.is_empty() || !plan.steps[share.step.0].has_partial())
                 && !long_rows
                 && (slices.is_none() || rows_recur)
         };

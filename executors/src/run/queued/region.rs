@@ -17,15 +17,15 @@ use super::claims::Claims;
 use super::scalars::{Scalars, Values, operands};
 use super::{Ending, PreparedLoop, RecordedLaunch};
 use crate::barrier::{Barrier, Participant};
-use crate::codegen::{record_offsets, record_words};
 use crate::native::{BoundPass, Code, RawValue};
 use crate::run::arguments::raw_on_host;
 use crate::run::array::Column;
 use crate::run::cpu::cuts;
 use crate::run::executor::{Executor, Stop};
-use crate::run::sliced::Stored;
-use crate::slices::Slices;
+use crate::run::sell::Stored;
+use crate::sell::Slices;
 use crate::trace::Recorder;
+use spp_placement::partials::{partial_offsets, partial_words};
 
 /// What all threads of a region share.
 struct ParallelRegion<'a> {
@@ -42,11 +42,12 @@ struct ParallelRegion<'a> {
 /// One pass of the loop.
 struct Stage<'a> {
     step: &'a Step,
+    variant: Option<spp_placement::kernel::Rewrite>,
     /// By thread. Those beyond the last have no points.
     cuts: Vec<Range<usize>>,
     slices: Option<&'a Slices>,
     bytes: u64,
-    record_words: usize,
+    partial_words: usize,
     /// Each reduced scalar with its word of the record.
     totals: Vec<(Var, usize)>,
 }
@@ -96,7 +97,7 @@ impl Executor<'_> {
             claims,
             most: prepared.most,
         };
-        let words = region.stages.iter().map(|stage| stage.record_words).max().unwrap_or(0);
+        let words = region.stages.iter().map(|stage| stage.partial_words).max().unwrap_or(0);
         let scalars =
             Scalars::new(handover.repeat, handover.queued, &prepared.scalars, handover.trip.counter);
         let barrier = Barrier::new(threads, words, self.pool.spin());
@@ -126,14 +127,15 @@ impl<'a> Stage<'a> {
         };
         let model =
             sliced(recorded).or_else(|| prepared.recorded_launches.iter().filter(follows).find_map(sliced));
-        let sinks = pass.sinks_with(&step.stmt.results).zip(record_offsets(pass));
+        let sinks = pass.sinks_with(&step.stmt.results).zip(partial_offsets(pass));
         let reduced = sinks.filter(|((sink, _), _)| sink.kind.operator().is_some());
         Stage {
             step,
+            variant: recorded.share.variant,
             cuts: cuts(points, recorded.cut.width.max(1), threads, model),
             slices: sliced(recorded),
             bytes: recorded.bytes,
-            record_words: record_words(pass),
+            partial_words: partial_words(pass),
             totals: reduced.flat_map(|((_, results), word)| results.iter().copied().zip(word..)).collect(),
         }
     }
@@ -176,7 +178,7 @@ impl<'a> RegionThread<'a> {
         #[allow(unsafe_code)]
         // SAFETY: the rotation gives the step's captures and outputs, whose memory the prepared loop keeps in place. The
         // threads have different points, and all of them finished the pass before this one when they last met.
-        let bound = unsafe { region.code.pass(stage.step.id, args, outputs) };
+        let bound = unsafe { region.code.pass((stage.step.id, stage.variant), args, outputs) };
         let total = stage.run(&bound, &mut self.participant, &mut self.records, region.recorder)?;
         for &(var, word) in &stage.totals {
             values.insert(var, Scalar::from_bits(region.plan.program.vars.ty(var).scalar(), total[word]));
@@ -200,7 +202,7 @@ impl Stage<'_> {
         records: &'r mut [Vec<u64>; 3],
         recorder: &Recorder,
     ) -> Result<&'r [u64], Halt> {
-        let [own, other, total] = records.each_mut().map(|record| &mut record[..self.record_words]);
+        let [own, other, total] = records.each_mut().map(|record| &mut record[..self.partial_words]);
         if let Some(points) = self.cuts.get(participant.number()) {
             let _span =
                 (self.cuts.len() > 1).then(|| recorder.span(self.step.id, "batch").item(points.start));

@@ -19,12 +19,12 @@ use spp_placement::walk::{Handover, Sweeps, Tiles};
 
 use super::scalars::{Scalars, operands};
 use super::{Ending, PreparedLoop};
-use crate::codegen::RECORD_HEAD;
 use crate::native::{BoundPass, RawValue};
 use crate::run::arguments::raw_on_host;
 use crate::run::array::{Column, Distribution};
 use crate::run::exchange::Schedule;
 use crate::run::executor::{Executor, Stop};
+use spp_placement::partials::FAULT_WORDS;
 
 /// One rank's rows. Rows before the first and after the last stand for those at the other end.
 struct Shape {
@@ -114,7 +114,7 @@ impl Executor<'_> {
             // SAFETY: the rotation gives the step's captures and outputs, whose memory the prepared loop keeps in place.
             // The shape keeps every thread a halo away from the rows that another writes at the same time.
             unsafe {
-                self.code.pass(step.id, args, outputs)
+                self.code.pass((step.id, None), args, outputs)
             }
         });
         let (bound, recorder, threads) = (bound.collect::<Vec<_>>(), self.recorder, shape.edges.len() - 1);
@@ -141,7 +141,7 @@ impl Executor<'_> {
                 end - time..end,
             );
         }
-        let can_fail = stages.iter().any(|(step, _)| step.keeps_record());
+        let can_fail = stages.iter().any(|(step, _)| step.has_partial());
         match (self.team.ranks > 1 && can_fail).then(|| self.transport.first_failed(ran.is_err())).flatten() {
             Some(rank) => Err(self.fault_of(rank, ran.err())),
             None => ran,
@@ -210,7 +210,7 @@ impl Shape {
     }
 
     fn run(&self, stage: &BoundPass, rows: Range<i64>) -> Result<(), Fault> {
-        self.points(rows).try_for_each(|points| stage.run(points, None, &mut [0; RECORD_HEAD]).map(drop))
+        self.points(rows).try_for_each(|points| stage.run(points, None, &mut [0; FAULT_WORDS]).map(drop))
     }
 
     fn trapezoid(&self, stages: &[BoundPass], thread: usize) -> Result<(), Fault> {

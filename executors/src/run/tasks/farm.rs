@@ -15,12 +15,12 @@ use spp_placement::ranges::Ranges;
 use spp_placement::team::block;
 use spp_placement::walk::Launch;
 
-use crate::codegen::record_words;
 use crate::native::{self, BoundPass, Memory};
 use crate::run::arguments::OnHost;
 use crate::run::array::{Column, Distribution};
 use crate::run::executor::{Executor, Stop, Values};
 use crate::run::pass::Output;
+use spp_placement::partials::partial_words;
 
 /// What all ranks know of the batches, in order.
 struct Tally {
@@ -59,7 +59,7 @@ impl Executor<'_> {
         let (since, code, on_host) = (Instant::now(), self.code.clone(), OnHost::of(launch, &outputs));
         let bound = on_host.bind(&code);
         let (mut own, words) =
-            (self.agree(self.deal(launch, &bound, count, &points))?, record_words(launch.pass));
+            (self.agree(self.deal(launch, &bound, count, &points))?, partial_words(launch.pass));
         let numbers = own.records.iter().step_by(1 + words).map(|&k| k as usize);
         let run = numbers.clone().map(|k| points(k).len()).sum();
         let bytes = launch.bytes(run, &self.plan.program.vars, |column| column.borrow().len);
@@ -108,7 +108,7 @@ impl Executor<'_> {
                 .filter(|&k| k < count)
         };
         let (cancellation, recorder, step, words) =
-            (&*self.cancellation, self.recorder, launch.args.step.id, record_words(launch.pass));
+            (&*self.cancellation, self.recorder, launch.args.step.id, partial_words(launch.pass));
         let run = |k: usize, own: &mut Dealt| {
             let (points, start) = (points(k), own.records.len() + 1);
             let _span = recorder.span(step, "task").item(points.start);

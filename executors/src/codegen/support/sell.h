@@ -1,8 +1,6 @@
-// The rows of a nested array, stored by the Rust module `slices` so that several are folded at once.
+// The rows of a nested array in SELL-C-σ form, as the Rust module `sell` stores them. SPP_SLICE is C, and is given.
 // In the streams each band has a start of its own, and a window's slices and tails follow each other from the next.
 
-#define SPP_SLICE 8
-#define SPP_WINDOW 256
 // The entries by which a stream is fetched ahead. A processor alone keeps too few reads of one stream in flight.
 #define SPP_AHEAD 256
 
@@ -30,17 +28,17 @@ typedef struct {
   const spp_piece *pieces;
   const long *long_rows;
   long long_count, shares;
-} spp_slices;
+} spp_sell;
 
-// The window that starts at `row`.
-SPP_INLINE const spp_window *spp_window_at(const spp_slices *slices, long row) {
-  long low = 0, high = slices->count - 1;
+// The number of windows that start before `row`.
+SPP_INLINE long spp_window_at(const spp_sell *sell, long row) {
+  long low = 0, high = sell->count;
   while (low < high) {
     long middle = (low + high) / 2;
-    if (slices->windows[middle].first < row) low = middle + 1;
+    if (sell->windows[middle].first < row) low = middle + 1;
     else high = middle;
   }
-  return slices->windows + low;
+  return low;
 }
 
 // A table, because a vector unit compares faster than it shifts.

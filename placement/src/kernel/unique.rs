@@ -1,8 +1,8 @@
 //! Finds the columns that a loop updates without ever sharing them: if one is unique before the first trip, so is
 //! every later version of it.
 
+use crate::lifetimes::Lifetimes;
 use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var, Vars};
-use spp_placement::lifetimes::Lifetimes;
 
 /// The versions that the loop's parameter at `position` goes through, if it is stored into and never shared.
 pub(super) fn updated_in_place(repeat: &Loop, position: usize, vars: &Vars) -> Option<Vec<Var>> {
@@ -61,7 +61,7 @@ impl Chain<'_> {
 /// Whether `stmt` itself does more with `column` than read its elements.
 fn may_share(stmt: &Stmt, column: Var) -> bool {
     match &stmt.op {
-        Op::Load { .. } => false,
+        op if op.loaded().is_some() => false,
         Op::Paste(paste) => paste.column == column,
         op => {
             let yielded = |block: &&Block| block.yields.contains(&column.into());

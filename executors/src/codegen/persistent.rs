@@ -1,42 +1,42 @@
 //! The scalars of a loop whose trips are queued on a device.
 //!
-//! A buffer of *registers* holds the scalars that a trip starts from, and the record of each of its passes. Every
+//! A buffer of *registers* holds the scalars that a trip starts from, and the partial of each of its passes. Every
 //! kernel works out the scalars that it needs from those, and does nothing once the loop has ended or failed.
 
 use scl_lang::ir::{Atom, Var};
 use spp_placement::Plan;
+use spp_placement::partials::{FAULT_WORDS, partial_offsets, partial_words};
 use spp_placement::plan::{Item, Queued, Repeat, Step, StepId};
 
 use super::emitter::Emitter;
 use super::scalars::from_bits;
-use super::{RECORD_HEAD, record_offsets, record_words};
 
-/// Where things lie among the registers, which start with the head of a record for a fault.
+/// Where things lie among the registers, which start with the head of a partial for a fault.
 pub struct Registers {
-    records: Vec<(StepId, usize)>,
+    partials: Vec<(StepId, usize)>,
     pub words: usize,
 }
 
 impl Registers {
     /// Whether the loop makes another trip.
-    pub const GOING: usize = RECORD_HEAD;
+    pub const GOING: usize = FAULT_WORDS;
     pub const COUNTER: usize = Self::GOING + 1;
     /// The first of [`Queued::scalars`].
     pub const SCALARS: usize = Self::COUNTER + 1;
 
     pub fn of(plan: &Plan, queued: &Queued) -> Registers {
         let mut words = Self::SCALARS + queued.scalars.len();
-        let mut records = Vec::new();
-        for step in queued.passes().map(|id| &plan.steps[id.0]).filter(|step| step.keeps_record()) {
-            records.push((step.id, words));
-            words += step.pass().map_or(0, |(pass, _)| record_words(pass));
+        let mut partials = Vec::new();
+        for step in queued.passes().map(|id| &plan.steps[id.0]).filter(|step| step.has_partial()) {
+            partials.push((step.id, words));
+            words += step.pass().map_or(0, |(pass, _)| partial_words(pass));
         }
-        Registers { records, words }
+        Registers { partials, words }
     }
 
-    /// Where the record of a pass starts, if it keeps one.
-    pub fn record(&self, step: StepId) -> Option<usize> {
-        self.records.iter().find(|(other, _)| *other == step).map(|&(_, at)| at)
+    /// Where the partial of a pass starts, if it keeps one.
+    pub fn partial(&self, step: StepId) -> Option<usize> {
+        self.partials.iter().find(|(other, _)| *other == step).map(|&(_, at)| at)
     }
 }
 
@@ -45,14 +45,14 @@ impl<'a> Emitter<'a> {
         let queued = repeat.queued.as_ref().expect("bug in spp: a loop cannot be queued");
         let yields = repeat.body.yields.iter().map(|operand| operand.atom);
         let yields: Vec<Atom> = yields.filter(|&atom| !self.vars.type_of(atom).is_column()).collect();
-        self.begin(self.plan.loops[repeat.id.0], &[]);
+        self.mark(self.plan.loops[repeat.id.0]);
         self.trip_function(number, repeat.counter, queued, &yields);
         self.braces(format!("kernel void spp_end_trip_{number}(global ulong *registers)"), |this| {
             let (going, counter, scalars) = (Registers::GOING, Registers::COUNTER, Registers::SCALARS);
             this.line(format!("if (!registers || !registers[{going}]) return;"));
-            this.line(format!("ulong record[{RECORD_HEAD}] = {{0}}, values[{}] = {{0}};", yields.len()));
-            this.line(format!("spp_trip_{number}(registers, -1, record, values);"));
-            this.line(format!("SPP_COPY(registers, record, {RECORD_HEAD});"));
+            this.line(format!("ulong partial[{FAULT_WORDS}] = {{0}}, values[{}] = {{0}};", yields.len()));
+            this.line(format!("spp_trip_{number}(registers, -1, partial, values);"));
+            this.line(format!("SPP_COPY(registers, partial, {FAULT_WORDS});"));
             this.line(format!("registers[{going}] = values[0];"));
             this.line(format!("registers[{counter}]++;"));
             this.line(format!("SPP_COPY(registers + {scalars}, values + 1, {});", yields.len() - 1));
@@ -62,32 +62,32 @@ impl<'a> Emitter<'a> {
     /// Follows a trip up to the pass `until` and gives the scalars that it captures, or else those of `yields`.
     fn trip_function(&mut self, number: usize, counter: Var, queued: &'a Queued, yields: &[Atom]) {
         let (plan, registers) = (self.plan, Registers::of(self.plan, queued));
-        let fixed = "global const ulong *registers, long until, ulong *record, ulong *values";
+        let fixed = "global const ulong *registers, long until, ulong *partial, ulong *values";
         self.braces(format!("SPP_INLINE void spp_trip_{number}({fixed})"), |this| {
             let given = std::iter::once(&counter).chain(&queued.scalars);
             given.zip(Registers::COUNTER..).for_each(|(&var, at)| this.read_register(var, at));
             for item in &queued.items {
                 match item {
-                    Item::Scalar(stmt) => this.stmt(stmt, Vec::new()),
-                    Item::Pass(id) => this.pass_in_trip(&plan.steps[id.0], registers.record(*id)),
+                    Item::Scalar(stmt) => this.stmt(stmt),
+                    Item::Pass(id) => this.pass_in_trip(&plan.steps[id.0], registers.partial(*id)),
                 }
             }
             this.give_values(yields);
         });
     }
 
-    fn pass_in_trip(&mut self, step: &Step, record: Option<usize>) {
+    fn pass_in_trip(&mut self, step: &Step, partial: Option<usize>) {
         self.braces(format!("if (until == {})", step.id.0), |this| {
-            let scalars: Vec<Atom> = this.scalar_captures(step).map(Atom::from).collect();
+            let scalars: Vec<Atom> = this.scalars_among(&step.captures).into_iter().map(Atom::from).collect();
             this.give_values(&scalars);
             this.line("return;");
         });
-        let (Some(at), Some((pass, plan))) = (record, step.pass()) else { return };
+        let (Some(at), Some((pass, plan))) = (partial, step.pass()) else { return };
         if plan.can_fail {
-            let head: Vec<String> = (at..at + RECORD_HEAD).map(|at| format!("registers[{at}]")).collect();
+            let head: Vec<String> = (at..at + FAULT_WORDS).map(|at| format!("registers[{at}]")).collect();
             self.line(format!("if ({}) SPP_FAIL({});", head[0], head.join(", ")));
         }
-        for ((sink, results), word) in pass.sinks_with(&step.stmt.results).zip(record_offsets(pass)) {
+        for ((sink, results), word) in pass.sinks_with(&step.stmt.results).zip(partial_offsets(pass)) {
             let totals = results.iter().filter(|_| sink.kind.operator().is_some());
             totals.zip(at + word..).for_each(|(&var, at)| self.read_register(var, at));
         }
@@ -95,19 +95,18 @@ impl<'a> Emitter<'a> {
 
     /// Replaces the scalar parameters of a kernel of `step`, or returns from it if it is not to run.
     pub(super) fn scalars_from_registers(&mut self, number: usize, step: &Step) {
-        let scalars: Vec<Var> = self.scalar_captures(step).collect();
+        let scalars = self.scalars_among(&self.kernel().captures);
         self.line(format!("ulong values[{}];", scalars.len().max(1)));
-        self.line(format!("spp_trip_{number}(registers, {}, record, values);", step.id.0));
-        self.line(format!("if (!registers[{}] || record[0]) return;", Registers::GOING));
+        self.line(format!("spp_trip_{number}(registers, {}, partial, values);", step.id.0));
+        self.line(format!("if (!registers[{}] || partial[0]) return;", Registers::GOING));
         for (k, var) in scalars.into_iter().enumerate() {
             let name = self.name(var);
             self.line(format!("{name}_bits = values[{k}];"));
         }
     }
 
-    fn scalar_captures<'s>(&self, step: &'s Step) -> impl Iterator<Item = Var> + use<'a, 's> {
-        let vars = self.vars;
-        step.captures.iter().copied().filter(move |&var| !vars.ty(var).is_column())
+    pub(super) fn scalars_among(&self, vars: &[Var]) -> Vec<Var> {
+        vars.iter().copied().filter(|&var| !self.vars.ty(var).is_column()).collect()
     }
 
     fn read_register(&mut self, var: Var, at: usize) {

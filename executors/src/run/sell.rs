@@ -15,8 +15,8 @@ use spp_placement::walk::Launch;
 use super::arguments::with_buffers;
 use super::array::Column;
 use super::executor::{Executor, Stop};
-use crate::slices::{Layout, Slices};
-use crate::{codegen, opencl};
+use crate::opencl;
+use crate::sell::{Layout, Slices};
 
 /// An index column of this many grains is large enough to be let go of once a layout holds it.
 const GRAINS_TO_PARK: u64 = 128;
@@ -77,11 +77,13 @@ impl Executor<'_> {
         launch: &Launch<Column>,
         parts: &[Range<usize>],
     ) -> Result<Vec<Option<Stored>>, Stop> {
-        let (args, rows) =
-            (&launch.args, codegen::sliced_rows(launch.args.step).filter(|_| launch.spread.is_none()));
+        let (args, rows) = (&launch.args, launch.args.step.sell_rows().filter(|_| launch.spread.is_none()));
         let mut all = vec![None; parts.len()];
         for (unit, part) in parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
             let Some(rows) = rows else { break };
+            if self.share_of(launch, (unit, part), true).variant.is_none() {
+                continue;
+            }
             all[unit] = self.find_or_slice(launch, rows, unit, part)?.filter(|slices| {
                 let covers = |length: Scalar| slices.index_end() <= length.to_int();
                 rows.limits.iter().all(|&limit| args.scalar(limit).is_some_and(covers))
@@ -98,7 +100,7 @@ impl Executor<'_> {
         sliced: bool,
         column: impl Fn(Var) -> Option<&'c Column>,
     ) -> Result<(), Stop> {
-        let rows = codegen::sliced_rows(step).filter(|rows| sliced && rows.index_only_in_fold);
+        let rows = step.sell_rows().filter(|rows| sliced && rows.index_only_in_fold);
         let unread = rows.and_then(|rows| rows.index);
         let reads =
             step.pass().into_iter().flat_map(|(_, pass)| &pass.accesses.reads).map(|read| read.column);

@@ -12,9 +12,9 @@ use spp_placement::Plan;
 
 use super::window::Window;
 use super::{Layout, Slices, running_totals};
-use crate::codegen::record_words;
 use crate::native::{Code, Memory, RawValue};
 use crate::pool::Pool;
+use spp_placement::partials::partial_words;
 
 /// A square matrix, as the indices in each row.
 type Pattern = Vec<Vec<i64>>;
@@ -122,12 +122,13 @@ fn assert_same_as_plain(element: &str, body: &str) {
             let written = step.stmt.results.iter().filter(|&&result| vars.ty(result).is_column());
             let outputs: Vec<Memory> = written.map(filled).collect();
             let raw: Vec<RawValue> = outputs.iter().map(Memory::raw).collect();
+            let variant = code.kernel(step.id).variant((0, &[]), |_| None, layout.is_some());
             // SAFETY: every column is long enough and outlives the pass, and the slices are those of its rows.
-            let bound = unsafe { code.pass(step.id, &args, &raw) };
+            let bound = unsafe { code.pass((step.id, variant), &args, &raw) };
             let long_rows = slices.fold_long_rows(&bound, &pool).unwrap();
             assert_eq!(long_rows.is_empty(), size != 2100);
             let run = |points| {
-                let mut record = vec![0; record_words(pass)];
+                let mut record = vec![0; partial_words(pass)];
                 bound.run(points, layout.zip(Some(&long_rows[..])), &mut record).unwrap();
                 record
             };

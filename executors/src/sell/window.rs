@@ -9,9 +9,9 @@ use spp_placement::balance::ROW_WORK;
 use super::hull;
 
 /// `SPP_SLICE`: the rows that are folded side by side.
-pub(super) const LANES: usize = 8;
+pub(super) const LANES: usize = spp_placement::kernel::SELL_ROWS;
 /// `SPP_WINDOW`: a row's place in its window fits in a byte.
-pub(super) const MOST_ROWS: usize = 256;
+pub(super) const MOST_ROWS: usize = spp_placement::kernel::SELL_WINDOW;
 /// Long rows make shorter windows, down to this, so that few of them can still be shared out evenly.
 const FEWEST_ROWS: usize = 64;
 const ENOUGH_ENTRIES: usize = 8192;

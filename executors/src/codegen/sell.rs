@@ -1,0 +1,262 @@
+//! The loop over a window of rows in SELL-C-σ form (see [`crate::sell`]), which folds several of them at once.
+
+use scl_lang::ir::{Loop, Op, Pass, Stmt};
+use spp_placement::kernel::Sell;
+use spp_placement::partials::FAULT_WORDS;
+
+use super::emitter::Emitter;
+use super::scalars::element_type;
+
+/// How the rows of a band, a slice or a tail are found, in terms of `group`, `step` and `lane`.
+struct Shape {
+    /// The table of the groups, in the piece and the window.
+    table: &'static str,
+    element: &'static str,
+    lanes: &'static str,
+    row: &'static str,
+    /// If the lanes gather their operands together, what the indices at the cursor count from.
+    gathers: Option<&'static str>,
+    index: &'static str,
+    /// The indices that the entries use up, if any. A band has none, and a start of its own in the streams.
+    cursor: Option<&'static str>,
+    /// Whether a lane has an entry at this step, if it may have none.
+    present: Option<&'static str>,
+    /// Whether the row starts here, if it may not.
+    starts: Option<&'static str>,
+}
+
+const UNROLLED: &str = "SPP_UNROLLED";
+const NEXT_START: &str = "entry = SPP_SLICE * (long)*starts++;";
+
+const FAR_SLICES: Shape = Shape {
+    table: "slices",
+    element: "spp_slice",
+    lanes: "SPP_SLICE",
+    row: "group->rows[lane]",
+    gathers: Some("0"),
+    index: "far[lane]",
+    cursor: Some("far"),
+    present: None,
+    starts: None,
+};
+
+const NEAR_SLICES: Shape = Shape {
+    gathers: Some("window->base"),
+    index: "window->base + near[lane]",
+    cursor: Some("near"),
+    ..FAR_SLICES
+};
+
+const FULL_BANDS: Shape = Shape {
+    table: "bands",
+    element: "spp_band",
+    gathers: None,
+    row: "group->row + lane",
+    index: "window_first + row + diagonal[step].delta",
+    cursor: None,
+    ..FAR_SLICES
+};
+
+const MASKED_BANDS: Shape = Shape { present: Some("SPP_PRESENT(diagonal[step], lane)"), ..FULL_BANDS };
+
+const TAILS: Shape = Shape {
+    table: "tails",
+    element: "spp_tail",
+    lanes: "1",
+    gathers: None,
+    row: "group->row",
+    starts: Some("group->whole"),
+    ..FAR_SLICES
+};
+
+/// The scope of a row's totals, and the loop over its entries.
+#[derive(Clone, Copy)]
+struct Fold<'a> {
+    stmt: &'a Stmt,
+    scope: &'a Pass,
+    entries: &'a Loop,
+    sell: &'a Sell,
+}
+
+/// The scope among `stmts`.
+pub(super) fn scope_in(stmts: &[Stmt]) -> (&Stmt, &Pass) {
+    let found = stmts
+        .iter()
+        .find_map(|stmt| if let Op::Pass(scope) = &stmt.op { Some((stmt, &**scope)) } else { None });
+    found.expect("bug in spp: a row has no totals")
+}
+
+impl<'a> Emitter<'a> {
+    pub(super) fn sell(&self) -> &'a Sell {
+        self.kernel().sell.as_ref().expect("bug in spp: a kernel does not describe its rows")
+    }
+
+    /// `window` is defined.
+    pub(super) fn fold_window(&mut self, rows: &'a Loop) {
+        let (stmt, scope) = scope_in(&rows.body.stmts);
+        let entries = scope.body.stmts[0].op.as_loop().expect("bug in spp: a row has no entries");
+        let fold = Fold { stmt, scope, entries, sell: self.sell() };
+        self.braces("", |this| {
+            this.open_window(fold.sell);
+            this.fold_bands(fold);
+            this.line(NEXT_START);
+            if fold.sell.index.is_some() {
+                this.braces("if (window->base < 0)", |this| this.fold_groups(fold, &FAR_SLICES));
+                this.braces("else", |this| this.fold_groups(fold, &NEAR_SLICES));
+            } else {
+                this.fold_groups(fold, &FAR_SLICES);
+            }
+            this.fold_groups(fold, &TAILS);
+            this.join_long_rows(fold);
+        });
+    }
+
+    /// `other` has the partial results of all shares, one share after another.
+    fn join_long_rows(&mut self, fold: Fold<'a>) {
+        self.braces("for (long k = 0; k < sell->long_count; k++)", |this| {
+            this.line("const long row = sell->long_rows[k] - window_first;");
+            this.line("if (spp_outside(row, window->last - window_first)) continue;");
+            let (results, [places, values]) = (&fold.sell.totals, this.in_rows(fold.sell));
+            this.define_all(&fold.sell.per_row, &values);
+            this.open(fold.stmt, fold.scope);
+            this.braces("for (long share = 0; share < sell->shares; share++)", |this| {
+                let words = FAULT_WORDS + results.len();
+                this.line(format!(
+                    "const ulong *other = task->other + (share * sell->long_count + k) * {words};"
+                ));
+                this.put_all(fold.scope, &this.totals_in("other", results));
+            });
+            let totals = this.names(results);
+            this.assign_all(&places, &totals);
+        });
+    }
+
+    /// Where `row` has its totals, and its other values.
+    fn in_rows(&mut self, sell: &Sell) -> [Vec<String>; 2] {
+        let (totals, values) = sell.arrays.split_at(sell.totals.len());
+        [totals, values].map(|arrays| self.suffixed(arrays, "[row]"))
+    }
+
+    fn open_window(&mut self, sell: &Sell) {
+        self.line("const spp_sell *sell = task->sell;");
+        self.line("const long window_first = window->first;");
+        self.line("const spp_piece *piece = sell->pieces + window->piece;");
+        self.line("const spp_diagonal *diagonals = piece->diagonals;");
+        self.line("const unsigned short *near = piece->near + window->near;");
+        self.line("const uint *far = piece->far + window->far;");
+        self.line("const uint *starts = piece->starts + window->start;");
+        self.line("long entry;");
+        for (position, &stream) in sell.streams.iter().enumerate() {
+            let (ty, name) = (element_type(self.scalar(stream)), self.name(stream));
+            self.line(format!("const {ty} *{name}_sell = piece->streams[{position}];"));
+        }
+    }
+
+    fn fold_bands(&mut self, fold: Fold<'a>) {
+        self.each_group(&FULL_BANDS, |this| {
+            this.line(NEXT_START);
+            this.line("const spp_diagonal *diagonal = diagonals + group->diagonal;");
+            this.braces("if (group->masked)", |this| this.fold_group(fold, &MASKED_BANDS));
+            this.braces("else", |this| this.fold_group(fold, &FULL_BANDS));
+        });
+    }
+
+    fn fold_groups(&mut self, fold: Fold<'a>, shape: &Shape) {
+        self.each_group(shape, |this| this.fold_group(fold, shape));
+    }
+
+    fn each_group(&mut self, Shape { table, element, .. }: &Shape, inside: impl FnOnce(&mut Self)) {
+        let [first, end] = [0, 1].map(|side| format!("piece->{table} + window->{table}[{side}]"));
+        self.braces(
+            format!("for (const {element} *group = {first}, *end = {end}; group < end; group++)"),
+            inside,
+        );
+    }
+
+    fn fold_group(&mut self, fold: Fold<'a>, shape: &Shape) {
+        let (Sell { totals: results, per_row, .. }, [in_rows, values]) = (fold.sell, self.in_rows(fold.sell));
+        let (in_lanes, totals) = (self.suffixed(results, "_lanes[lane]"), self.names(results));
+        let carried = [&results[..], per_row].concat();
+        let carried_in_lanes = self.suffixed(&carried, "_lanes[lane]");
+        self.arrays(&carried, &format!("_lanes[{}]", shape.lanes));
+        self.each_lane(shape, UNROLLED, |this| {
+            this.define_all(per_row, &values);
+            this.open(fold.stmt, fold.scope);
+            this.assign_all(&carried_in_lanes, &[chosen(shape.starts, &totals, &in_rows), values].concat());
+        });
+        self.line("SPP_IN_PAIRS");
+        self.braces("for (long step = 0; step < group->width; step++)", |this| {
+            this.line("SPP_PLAIN_LOOP");
+            this.gather(fold, shape);
+            this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
+                this.define_all(&carried, &carried_in_lanes);
+                this.fold_entry(fold.entries, shape.index, shape.gathers.is_some(), "entry + lane");
+                this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
+            });
+            this.advance(fold, shape);
+        });
+        self.each_lane(shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
+    }
+
+    /// Moves on to the next step, and fetches ahead in what a band or a slice streams from far away.
+    fn advance(&mut self, fold: Fold, shape: &Shape) {
+        let index = shape.cursor.filter(|_| fold.sell.index.is_some());
+        for cursor in index.into_iter().chain(["entry"]) {
+            self.line(format!("{cursor} += {};", shape.lanes));
+        }
+        let streams = self.suffixed(&fold.sell.streams, "_sell + entry");
+        let far = index.filter(|_| shape.cursor == FAR_SLICES.cursor).map(String::from);
+        for place in streams.into_iter().chain(far).filter(|_| shape.starts.is_none()) {
+            self.line(format!("__builtin_prefetch({place} + SPP_AHEAD);"));
+        }
+    }
+
+    /// Loads what the lanes of a step read through their indices, so that the rest of the step is vector code.
+    fn gather(&mut self, fold: Fold, shape: &Shape) {
+        let Some((base, cursor)) = shape.gathers.zip(shape.cursor) else { return };
+        self.arrays(&fold.sell.gathered, "_gathered[SPP_SLICE]");
+        for &column in &fold.sell.gathered {
+            let (name, origin) = (self.name(column), self.element(column, base));
+            self.line(format!("SPP_GATHER({name}_gathered, &{origin}, {cursor});"));
+        }
+    }
+
+    fn each_lane(&mut self, shape: &Shape, pragma: &str, inside: impl FnOnce(&mut Self)) {
+        self.line(pragma);
+        self.braces(format!("for (long lane = 0; lane < {}; lane++)", shape.lanes), |this| {
+            this.line(format!("const long row = {};", shape.row));
+            inside(this);
+        });
+    }
+
+    /// The fold's body, with its loads from the row redirected to `place` in the slices.
+    pub(super) fn fold_entry(&mut self, entries: &'a Loop, stored_index: &str, gathered: bool, place: &str) {
+        let Sell { position, index: index_column, .. } = *self.sell();
+        for stmt in entries.body.stmts.iter().filter(|stmt| stmt.results != [position]) {
+            let value = match stmt.op.loaded() {
+                Some((column, index)) if index == position.into() && index_column == Some(column) => {
+                    stored_index.into()
+                }
+                Some((column, index)) if index == position.into() => {
+                    format!("{}_sell[{place}]", self.name(column))
+                }
+                Some((column, _)) if gathered => format!("{}_gathered[lane]", self.name(column)),
+                _ => {
+                    self.stmt(stmt);
+                    continue;
+                }
+            };
+            self.define(stmt.results[0], value);
+        }
+    }
+}
+
+/// Each of `usual`, or of `otherwise` where there is a condition and it fails.
+pub(super) fn chosen(condition: Option<&str>, usual: &[String], otherwise: &[String]) -> Vec<String> {
+    let Some(condition) = condition else { return usual.to_vec() };
+    usual
+        .iter()
+        .zip(otherwise)
+        .map(|(usual, otherwise)| format!("{condition} ? {usual} : {otherwise}"))
+        .collect()
+}

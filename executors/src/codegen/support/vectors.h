@@ -1,0 +1,21 @@
+// Vectors under the names that they have in OpenCL C. A bool is an int of all ones or all zeros, as wide as a lane.
+
+#ifdef __OPENCL_VERSION__
+#define SPP_SPLAT(type, value) ((type)(value))
+#define SPP_AS(type, vector) as_##type(vector)
+#define SPP_CONVERT(type, vector) convert_##type(vector)
+#define SPP_LOAD(type, lanes, place) vload##lanes(0, &place)
+#define SPP_SAVE(type, lanes, place, vector) vstore##lanes(vector, 0, &place)
+#else
+#define SPP_VECTOR(type, lanes) typedef type type##lanes __attribute__((vector_size(lanes * sizeof(type)), aligned(4)));
+#define SPP_VECTORS(type) SPP_VECTOR(type, 2) SPP_VECTOR(type, 4) SPP_VECTOR(type, 8) SPP_VECTOR(type, 16)
+SPP_VECTORS(double) SPP_VECTORS(float) SPP_VECTORS(long) SPP_VECTORS(ulong) SPP_VECTORS(int)
+#define SPP_SPLAT(type, value) ((value) - (type){0})
+#define SPP_AS(type, vector) ((type)(vector))
+#define SPP_CONVERT(type, vector) __builtin_convertvector(vector, type)
+#define SPP_LOAD(type, lanes, place) (*(type *)&place)
+#define SPP_SAVE(type, lanes, place, vector) *(type *)&place = vector
+#endif
+
+// `bits` is the vector of ints that has the size of `type`, and the type of `mask`.
+#define SPP_SELECT(type, bits, mask, a, b) SPP_AS(type, (SPP_AS(bits, a) & (mask)) | (SPP_AS(bits, b) & ~(mask)))

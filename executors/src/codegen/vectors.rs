@@ -1,0 +1,369 @@
+//! A vector loop, in the explicit types of `support/vectors.h`.
+//!
+//! A value that is the same in all lanes stays a scalar, and so does one with a constant slope, which holds that of the
+//! first lane. Any other is a vector, or several side by side.
+
+use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var};
+use scl_lang::scalar::{Binary, Unary};
+use scl_lang::types::ScalarType;
+use spp_placement::kernel::{Slope, is_per_lane};
+
+use super::emitter::{Dialect, Emitter};
+use super::scalars::{literal, scalar_type};
+
+struct Lanes<'e, 'a> {
+    out: &'e mut Emitter<'a>,
+    lanes: usize,
+    vectors: usize,
+}
+
+impl<'a> Emitter<'a> {
+    /// Each lane has totals of its own, which are combined in pairs at the end.
+    pub(super) fn vector_loop(&mut self, repeat: &'a Loop, lanes: usize, vectors: usize) {
+        let mut sinks = Vec::new();
+        repeat.body.walk(&mut |stmt| match stmt.op {
+            Op::Put { sink, .. } if !sinks.contains(&sink) => sinks.push(sink),
+            _ => {}
+        });
+        let totals: Vec<_> = sinks.into_iter().flat_map(|sink| self.components(sink)).collect();
+        self.braces("", |out| {
+            let mut own = Lanes { out, lanes, vectors };
+            totals.iter().for_each(|&(total, _, neutral)| own.define(total, |own, k| own.vector(neutral, k)));
+            let head = own.out.loop_head(repeat);
+            own.braces(head, |own| own.block(&repeat.body));
+            totals.iter().for_each(|&(total, op, _)| own.join_lanes(total, op));
+        });
+    }
+
+    /// Each total of a sink, with its operation and its neutral element.
+    fn components(&self, sink: Var) -> Vec<(Var, Binary, Atom)> {
+        let (operator, totals) = self.sinks[&sink];
+        let ops =
+            operator.components().expect("bug in spp: lanes put into a sink that needs its values in order");
+        totals
+            .iter()
+            .zip(ops)
+            .zip(&operator.neutral)
+            .map(|((&total, op), &neutral)| (total, op, neutral))
+            .collect()
+    }
+}
+
+impl<'a> Lanes<'_, 'a> {
+    fn block(&mut self, block: &'a Block) {
+        block.stmts.iter().for_each(|stmt| self.stmt(stmt));
+    }
+
+    fn stmt(&mut self, stmt: &'a Stmt) {
+        let (vars, operands) = (self.out.vars, stmt.op.operands());
+        let is_per_lane = is_per_lane(&stmt.op, vars, |atom| self.slope(atom));
+        match &stmt.op {
+            Op::If { condition, then, otherwise } => {
+                self.declare(&stmt.results);
+                for (head, arm) in
+                    [(format!("if ({})", self.out.atom(*condition)), then), ("else".into(), otherwise)]
+                {
+                    self.braces(head, |this| {
+                        this.block(arm);
+                        this.assign(&stmt.results, &arm.yields);
+                    });
+                }
+            }
+            Op::Loop(repeat) => {
+                self.declare(&stmt.results);
+                self.assign(&stmt.results, &repeat.inits);
+                let head = self.out.loop_head(repeat);
+                self.braces(head, |this| {
+                    this.declare(&repeat.params);
+                    this.assign(
+                        &repeat.params,
+                        &stmt.results.iter().map(|&var| var.into()).collect::<Vec<_>>(),
+                    );
+                    this.block(&repeat.body);
+                    this.assign(&stmt.results, &repeat.body.yields[1..]);
+                });
+            }
+            Op::Put { sink, values } => {
+                for ((total, op, _), &value) in self.out.components(*sink).into_iter().zip(values) {
+                    for k in 0..self.vectors {
+                        let (place, value) = (self.name(total, k), self.vector(value, k));
+                        self.out.line(format!(
+                            "{place} = {};",
+                            self.binary(op, self.out.scalar(total), &place, &value)
+                        ));
+                    }
+                }
+            }
+            &Op::Poke { column, index, value } if is_per_lane => {
+                for at in 0..self.lanes * self.vectors {
+                    let [index, value] = [index, value].map(|atom| self.lane(atom, at));
+                    self.out.poke(column, &index, &value);
+                }
+            }
+            &Op::Poke { column, index, value } => {
+                for k in 0..self.vectors {
+                    let (place, value) = (self.place(column, index, k), self.vector(value, k));
+                    self.out.line(format!("SPP_SAVE({place}, {value});"));
+                }
+            }
+            _ if !self.is_vector(stmt.results[0]) => self.out.stmt(stmt),
+            Op::Binary(Binary::Random, seed, index) => {
+                for k in 0..self.vectors {
+                    let [seed, index] = [seed, index].map(|&atom| self.vector(atom, k));
+                    let [seed, index] =
+                        [seed, index].map(|own| format!("SPP_AS(ulong{}, {own})", self.lanes));
+                    let name = self.name(stmt.results[0], k);
+                    self.out.line(format!("ulong{} SPP_MIX({name}_bits, {seed}, {index});", self.lanes));
+                }
+                let (lanes, result) = (self.lanes, stmt.results[0]);
+                self.define(result, |this, k| {
+                    format!(
+                        "SPP_CONVERT(double{lanes}, SPP_AS(long{lanes}, {}_bits)) * 0x1p-53",
+                        this.name(result, k)
+                    )
+                });
+            }
+            op => self.define(stmt.results[0], |this, k| {
+                let whole = (!is_per_lane).then(|| this.expression(op, k)).flatten();
+                whole.unwrap_or_else(|| {
+                    this.of_lanes(vars.ty(stmt.results[0]).scalar(), |this, lane| {
+                        let texts: Vec<_> =
+                            operands.iter().map(|&atom| this.lane(atom, k * this.lanes + lane)).collect();
+                        this.out.expression(op, &texts)
+                    })
+                })
+            }),
+        }
+    }
+
+    /// `None` for a function that C has only for scalars. Its compilers make one instruction of those for all lanes.
+    fn expression(&mut self, op: &Op, k: usize) -> Option<String> {
+        if let &Op::Load { column, index } = op {
+            return Some(format!("SPP_LOAD({})", self.place(column, index, k)));
+        }
+        let (operands, is_device) = (op.operands(), self.out.dialect == Dialect::OpenCl);
+        let (ty, texts) = (
+            self.out.scalar(operands[0]),
+            operands.iter().map(|&atom| self.vector(atom, k)).collect::<Vec<_>>(),
+        );
+        let (a, own, bits) = (&texts[0], self.ty(ty), self.bits(ty));
+        let magnitude = format!(
+            "SPP_AS({own}, SPP_AS({bits}, {a}) & {})",
+            if ty == ScalarType::F32 { "0x7fffffff" } else { "LONG_MAX" }
+        );
+        let zero = format!("SPP_SPLAT({own}, 0L)");
+        Some(match *op {
+            Op::Unary(Unary::Sqrt, _) | Op::Binary(Binary::Div, ..) if self.out.widens(ty) => return None,
+            Op::Unary(Unary::Sqrt | Unary::Floor | Unary::Ceil, _) if !is_device => return None,
+            Op::Unary(Unary::IsFinite, _) if !ty.is_float() => return None,
+            Op::Unary(Unary::IsFinite, _) => self.binary(
+                Binary::Lt,
+                ty,
+                &magnitude,
+                &format!("SPP_SPLAT({own}, ({})INFINITY)", scalar_type(ty)),
+            ),
+            Op::Unary(Unary::Convert(to), _) => format!("SPP_CONVERT({}, {a})", self.ty(to)),
+            Op::Unary(Unary::Not, _) => format!("~{a}"),
+            Op::Unary(Unary::Neg, _) if !ty.is_float() => self.binary(Binary::Sub, ty, &zero, a),
+            Op::Unary(Unary::Abs, _) if !ty.is_float() => {
+                self.binary(Binary::Max, ty, a, &self.binary(Binary::Sub, ty, &zero, a))
+            }
+            Op::Unary(Unary::Abs, _) => magnitude,
+            Op::Binary(op, ..) => self.binary(op, ty, a, &texts[1]),
+            Op::Select(_, chosen, _) => {
+                let ty = self.out.scalar(chosen);
+                self.select(ty, &resized(a, &bits, &self.bits(ty)), &texts[1], &texts[2])
+            }
+            _ => self.out.expression(op, &texts),
+        })
+    }
+
+    fn binary(&self, op: Binary, ty: ScalarType, a: &str, b: &str) -> String {
+        let (own, bits, unsigned) = (self.ty(ty), self.bits(ty), format!("ulong{}", self.lanes));
+        let test = |a: &str, symbol: &str, b: &str| format!("SPP_AS({bits}, {a} {symbol} {b})");
+        let compare = |symbol: &str| resized(&test(a, symbol, b), &bits, &self.ty(ScalarType::Bool));
+        let wrapping = |symbol: &str, b: &str| {
+            format!("SPP_AS({own}, SPP_AS({unsigned}, {a}) {symbol} SPP_AS({unsigned}, {b}))")
+        };
+        match op {
+            Binary::Add if !ty.is_float() => wrapping("+", b),
+            Binary::Sub if !ty.is_float() => wrapping("-", b),
+            Binary::Mul if !ty.is_float() => wrapping("*", b),
+            Binary::Shl => wrapping("<<", &format!("({b} & 63L)")),
+            Binary::Shr => format!("{a} >> ({b} & 63L)"),
+            Binary::Div => format!("{a} / {b}"),
+            Binary::Rem => format!("{a} % {b}"),
+            Binary::Eq => compare("=="),
+            Binary::Ne => compare("!="),
+            Binary::Lt => compare("<"),
+            Binary::Le => compare("<="),
+            // A NaN wins, and of equals the first.
+            Binary::Min | Binary::Max => {
+                let best = self.select(ty, &test(b, if op == Binary::Min { "<" } else { ">" }, a), b, a);
+                if ty.is_float() { self.select(ty, &test(b, "!=", b), b, &best) } else { best }
+            }
+            Binary::Add => format!("{a} + {b}"),
+            _ => self.out.arithmetic(op, ty, a, b),
+        }
+    }
+
+    fn select(&self, ty: ScalarType, mask: &str, a: &str, b: &str) -> String {
+        format!("SPP_SELECT({}, {}, {mask}, {a}, {b})", self.ty(ty), self.bits(ty))
+    }
+
+    fn join_lanes(&mut self, total: Var, op: Binary) {
+        let (ty, first) = (self.out.scalar(total), self.name(total, 0));
+        for k in 1..self.vectors {
+            let other = self.name(total, k);
+            self.out.line(format!("{first} = {};", self.binary(op, ty, &first, &other)));
+        }
+        let mut parts: Vec<_> = (0..self.lanes).map(|lane| self.component(&first, ty, lane)).collect();
+        while parts.len() > 1 {
+            let later = parts.split_off(parts.len() / 2);
+            parts = parts
+                .iter()
+                .zip(later)
+                .map(|(a, b)| format!("({})", self.out.arithmetic(op, ty, a, &b)))
+                .collect();
+        }
+        let name = self.out.name(total);
+        self.out.line(format!("{name} = {};", self.out.arithmetic(op, ty, &name, &parts[0])));
+    }
+
+    fn slope(&self, atom: impl Into<Atom>) -> Slope {
+        atom.into().var().and_then(|var| self.out.kernel().slopes.get(&var).copied()).unwrap_or(Slope::FIXED)
+    }
+
+    fn is_vector(&self, atom: impl Into<Atom>) -> bool {
+        !matches!(self.slope(atom), Slope::By(_))
+    }
+
+    /// Vector number `k` of any value.
+    fn vector(&mut self, atom: Atom, k: usize) -> String {
+        let (ty, text) = (self.out.scalar(atom), self.out.atom(atom));
+        let own = self.ty(ty);
+        match (self.slope(atom), atom) {
+            (Slope::By(0), _) if ty == ScalarType::Bool => {
+                format!("SPP_SPLAT({own}, -({}){text})", self.element(ty))
+            }
+            (Slope::By(0), _) | (_, Atom::Const(_)) => format!("SPP_SPLAT({own}, {text})"),
+            (Slope::By(step), _) => {
+                let ramp = self.of_lanes(ty, |this, lane| offset(step, k * this.lanes + lane));
+                self.binary(Binary::Add, ty, &format!("SPP_SPLAT({own}, {text})"), &ramp)
+            }
+            (_, Atom::Var(var)) => self.name(var, k),
+        }
+    }
+
+    /// The scalar that any value has on one of the trips.
+    fn lane(&mut self, atom: Atom, at: usize) -> String {
+        let (ty, text) = (self.out.scalar(atom), self.out.atom(atom));
+        match (self.slope(atom), atom) {
+            (Slope::By(0), _) | (_, Atom::Const(_)) => text,
+            (Slope::By(step), _) => {
+                format!("({})", self.out.arithmetic(Binary::Add, ty, &text, &offset(step, at)))
+            }
+            (_, Atom::Var(var)) => {
+                let vector = self.name(var, at / self.lanes);
+                self.component(&vector, ty, at % self.lanes)
+            }
+        }
+    }
+
+    fn component(&self, vector: &str, ty: ScalarType, lane: usize) -> String {
+        let own = if self.out.dialect == Dialect::C {
+            format!("{vector}[{lane}]")
+        } else {
+            format!("{vector}.s{lane:x}")
+        };
+        if ty == ScalarType::Bool { format!("({own} != 0)") } else { own }
+    }
+
+    fn of_lanes(&mut self, ty: ScalarType, mut scalar: impl FnMut(&mut Self, usize) -> String) -> String {
+        let element = self.element(ty);
+        let each = (0..self.lanes).map(|lane| match scalar(self, lane) {
+            truth if ty == ScalarType::Bool => format!("-({element})(bool)({truth})"),
+            number => number,
+        });
+        let list = each.collect::<Vec<_>>().join(", ");
+        if self.out.dialect == Dialect::C {
+            format!("(({}){{{list}}})", self.ty(ty))
+        } else {
+            format!("(({})({list}))", self.ty(ty))
+        }
+    }
+
+    /// What `SPP_LOAD` and `SPP_SAVE` take for vector number `k` of consecutive elements.
+    fn place(&mut self, column: Var, index: Atom, k: usize) -> String {
+        let first = if k == 0 { self.out.atom(index) } else { self.lane(index, k * self.lanes) };
+        format!("{}, {}, {}", self.ty(self.out.scalar(column)), self.lanes, self.out.element(column, &first))
+    }
+
+    fn name(&mut self, var: Var, k: usize) -> String {
+        format!("{}_{k}", self.out.name(var))
+    }
+
+    fn element(&self, ty: ScalarType) -> &'static str {
+        match ty {
+            ScalarType::Bool
+                if usize::from(self.out.kernel().target.vector_bytes) / self.lanes == size_of::<i32>() =>
+            {
+                "int"
+            }
+            ScalarType::Bool => "long",
+            _ => scalar_type(ty),
+        }
+    }
+
+    fn ty(&self, ty: ScalarType) -> String {
+        format!("{}{}", self.element(ty), self.lanes)
+    }
+
+    /// The vector of ints that has the same size.
+    fn bits(&self, ty: ScalarType) -> String {
+        format!("{}{}", if matches!(self.element(ty), "int" | "float") { "int" } else { "long" }, self.lanes)
+    }
+
+    fn define(&mut self, var: Var, mut value: impl FnMut(&mut Self, usize) -> String) {
+        for k in 0..self.vectors {
+            let (ty, name, value) = (self.ty(self.out.scalar(var)), self.name(var, k), value(self, k));
+            self.out.line(format!("{ty} {name} = {value};"));
+        }
+    }
+
+    fn declare(&mut self, vars: &[Var]) {
+        for &var in vars {
+            let (ty, names) =
+                (self.out.scalar(var), (0..self.vectors).map(|k| self.name(var, k)).collect::<Vec<_>>());
+            if self.is_vector(var) {
+                self.out.line(format!("{} {};", self.ty(ty), names.join(", ")))
+            } else {
+                self.out.declare(&[var])
+            }
+        }
+    }
+
+    fn assign(&mut self, vars: &[Var], values: &[Atom]) {
+        for (&var, &value) in vars.iter().zip(values) {
+            let pairs = match self.is_vector(var) {
+                true => (0..self.vectors).map(|k| (self.name(var, k), self.vector(value, k))).collect(),
+                false => vec![(self.out.name(var), self.out.atom(value))],
+            };
+            pairs.into_iter().for_each(|(place, value)| self.out.line(format!("{place} = {value};")));
+        }
+    }
+
+    fn braces(&mut self, head: String, inside: impl FnOnce(&mut Lanes<'_, 'a>)) {
+        let (lanes, vectors) = (self.lanes, self.vectors);
+        self.out.braces(head, |out| inside(&mut Lanes { out, lanes, vectors }));
+    }
+}
+
+fn offset(step: i64, trips: usize) -> String {
+    literal(scl_lang::scalar::Scalar::Int(step.wrapping_mul(trips as i64)))
+}
+
+/// A mask of one type as one of another.
+fn resized(mask: &str, from: &str, to: &str) -> String {
+    if from == to { mask.into() } else { format!("SPP_CONVERT({to}, {mask})") }
+}

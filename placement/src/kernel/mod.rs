@@ -1,0 +1,161 @@
+//! The scheduled kernel: the one description of the loops that a step becomes on a unit. The emitter prints it and the
+//! model counts it, and neither decides anything about it.
+//!
+//! It is made of the program's own IR. Every pass has become loops of some [kind](scl_lang::ir::LoopKind) that store
+//! elements one by one. A `Pass` that is left has one point and only `Reduce` sinks: it is a *scope* for the totals
+//! into which the loops inside it put.
+
+mod affine;
+mod build;
+mod import;
+mod nest;
+mod print;
+mod product;
+mod references;
+mod rewrites;
+mod schedule;
+mod target;
+mod unique;
+mod verify;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use scl_lang::ir::{Atom, Function, Var, Vars};
+use scl_lang::source::Site;
+
+pub use affine::{Affine, Slope};
+pub(crate) use product::FEWEST_STEPS;
+pub use rewrites::{SELL_ROWS, SELL_WINDOW, is_per_lane};
+pub use schedule::{Rewrite, schedule};
+pub use target::Target;
+
+#[derive(Debug)]
+pub struct Kernel {
+    pub target: Target,
+    pub vars: Vars,
+    /// As the step's own. All of the kernel but the program's functions sees them, and the outputs.
+    pub captures: Vec<Var>,
+    /// The columns that the points of a pass store into, and on a device then those that they append to.
+    pub outputs: Vec<Var>,
+    /// That of a pass takes its first point, that after its last, and the [number](Rewrite::number) of its variant. It
+    /// yields its totals, and on a CPU then its appended columns. Where a device runs it twice, it also takes whether
+    /// this is the second time, which stores, and the totals of all earlier points.
+    pub main: Function,
+    pub totals: Option<Totals>,
+    pub sell: Option<Sell>,
+    /// The program's recursive functions, of which only those in `reached` have a body.
+    pub functions: Vec<Function>,
+    pub reached: Vec<usize>,
+    /// The first whose guards hold is taken, and otherwise the plain nest.
+    pub variants: Vec<Variant>,
+    /// The counters of the loops over the step's own points.
+    pub points: FxHashSet<Var>,
+    /// The neighbouring work-items that take those in turn.
+    pub stride: usize,
+    /// For the values in vector loops that differ from lane to lane.
+    pub slopes: FxHashMap<Var, Slope>,
+    /// The columns that are plain arrays on the stack.
+    pub private: FxHashSet<Var>,
+    pub notes: Vec<Note>,
+}
+
+/// How the partial results of a pass come together.
+#[derive(Debug)]
+pub struct Totals {
+    pub neutral: Vec<Atom>,
+    /// From the totals of some points, and then those of later ones, to those of both.
+    pub combine: Function,
+    /// On a CPU, from a range of points and the totals before it. It puts those in front of the prefixes of its scans.
+    pub carry: Option<Function>,
+}
+
+/// What a loop of the kind `Sell` reads of its row, which it finds in SELL-C-σ form.
+#[derive(Debug)]
+pub struct Sell {
+    /// Of the loop over the points.
+    pub counter: Var,
+    pub offsets: Var,
+    /// The element's position in `index` and the `streams`.
+    pub position: Var,
+    pub index: Option<Var>,
+    pub streams: Vec<Var>,
+    /// The columns that are read through `index`.
+    pub gathered: Vec<Var>,
+    /// The totals of a row, and the scalars that differ from row to row. A `Window` loop has an array for each of these.
+    pub totals: Vec<Var>,
+    pub per_row: Vec<Var>,
+    pub arrays: Vec<Var>,
+    /// From a long row, the number of a share of it and the count of shares, to the totals of that share.
+    pub share: Function,
+}
+
+#[derive(Debug)]
+pub struct Variant {
+    pub rewrite: Rewrite,
+    pub guards: Vec<Guard>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Guard {
+    /// The product of these is.
+    AtLeast(Vec<Size>, i64),
+    /// The unit holds the rows in SELL form.
+    Stored,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Size {
+    /// Of one plane of a grid, as far as one worker takes them.
+    Rows,
+    Columns,
+    Of(Atom),
+}
+
+/// What a rewrite made of a loop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Note {
+    pub rewrite: Rewrite,
+    pub site: Site,
+    pub refusal: Option<&'static str>,
+}
+
+impl Kernel {
+    /// For workers that each take `points` of a pass with these `extents`. `captured` gives a capture by its position,
+    /// if it is known.
+    pub fn variant(
+        &self,
+        (points, extents): (usize, &[usize]),
+        captured: impl Fn(usize) -> Option<i64>,
+        is_stored: bool,
+    ) -> Option<Rewrite> {
+        let [height, width] = extents.last_chunk().copied().unwrap_or([1, points]);
+        let size = |size: &Size| match *size {
+            Size::Rows => Some(height.min(points / width.max(1)) as i64),
+            Size::Columns => Some(width as i64),
+            Size::Of(Atom::Const(value)) => Some(value.to_int()),
+            Size::Of(Atom::Var(var)) => captured(self.captures.iter().position(|&own| own == var)?),
+        };
+        let holds = |guard: &Guard| match guard {
+            Guard::AtLeast(sizes, least) => sizes
+                .iter()
+                .try_fold(1, |all: i64, own| Some(all.saturating_mul(size(own)?)))
+                .is_none_or(|all| all >= *least),
+            Guard::Stored => is_stored,
+        };
+        self.variants.iter().find(|variant| variant.guards.iter().all(holds)).map(|variant| variant.rewrite)
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &Function> {
+        let totals = self.totals.iter().flat_map(|totals| [&totals.combine].into_iter().chain(&totals.carry));
+        let reached = self.reached.iter().map(|&function| &self.functions[function]);
+        [&self.main].into_iter().chain(totals).chain(self.sell.iter().map(|sell| &sell.share)).chain(reached)
+    }
+
+    fn parts_mut(&mut self) -> impl Iterator<Item = &mut Function> {
+        let totals = self
+            .totals
+            .iter_mut()
+            .flat_map(|totals| [&mut totals.combine].into_iter().chain(&mut totals.carry));
+        let shares = self.sell.iter_mut().map(|sell| &mut sell.share);
+        [&mut self.main].into_iter().chain(totals).chain(shares).chain(&mut self.functions)
+    }
+}

@@ -1,0 +1,199 @@
+//! What a rewrite works with: a coder that knows the kernel around the loop in hand.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use scl_lang::ir::{Atom, Block, Loop, LoopKind, Op, Operator, Sink, Stmt, Var};
+use scl_lang::scalar::Binary;
+use scl_lang::types::ScalarType;
+
+use super::build::atoms;
+use super::{Guard, Kernel, Rewrite, Size, Variant};
+use crate::access::Rows;
+use crate::coder::{Coder, Names, ONE, TRUE, plain_pass};
+
+pub(super) type Nest<'k> = Coder<'k, Context>;
+
+pub(super) struct Context {
+    /// Its variables, and the part that is being rewritten, are taken out meanwhile.
+    pub kernel: Kernel,
+    pub is_reproducible: bool,
+    /// Of the step's pass, if they may be stored in SELL form.
+    pub rows: Option<Rows>,
+    /// The parameters of its main function, if it is a pass: the first point, that after the last, and the variant.
+    pub range: Option<[Atom; 3]>,
+    pub rewrite: Option<Rewrite>,
+    /// Of every sink that has been opened so far.
+    pub operators: FxHashMap<Var, Operator>,
+}
+
+pub(super) enum WhyNot {
+    /// The loop is not of the kind that the rewrite is about.
+    Unrelated,
+    Because(&'static str),
+}
+
+pub(super) fn about(holds: bool) -> Result<(), WhyNot> {
+    if holds { Ok(()) } else { Err(WhyNot::Unrelated) }
+}
+
+pub(super) fn require(holds: bool, otherwise: &'static str) -> Result<(), WhyNot> {
+    if holds { Ok(()) } else { Err(WhyNot::Because(otherwise)) }
+}
+
+/// The trips of a loop that nothing else ends.
+pub(super) fn trips(repeat: &Loop) -> Result<Atom, WhyNot> {
+    repeat.trips().ok_or(WhyNot::Unrelated)
+}
+
+/// The loop that is all of the body of `outer`, if both are independent.
+pub(super) fn perfectly_nested(outer: &Loop) -> Result<&Loop, WhyNot> {
+    let [Stmt { op: Op::Loop(inner), .. }] = &outer.body.stmts[..] else { return Err(WhyNot::Unrelated) };
+    let is_rectangle = trips(inner)? != outer.counter.into();
+    about([outer.kind, inner.kind] == [LoopKind::Independent; 2] && is_rectangle).map(|()| &**inner)
+}
+
+pub(super) fn size(block: &Block) -> usize {
+    let mut size = 0;
+    block.walk(&mut |_| size += 1);
+    size
+}
+
+impl Nest<'_> {
+    pub fn is_over_points(&self, repeat: &Loop) -> bool {
+        self.context.kernel.points.contains(&repeat.counter)
+    }
+
+    /// A loop over some of the trips of `like`.
+    pub fn each_of(
+        &mut self,
+        like: &Loop,
+        (kind, trips): (LoopKind, Atom),
+        trip: impl FnOnce(&mut Self, Var),
+    ) {
+        let is_over_points = self.is_over_points(like);
+        self.each(kind, trips, |this, counter| {
+            this.context.kernel.points.extend(is_over_points.then_some(counter));
+            trip(this, counter);
+        });
+    }
+
+    /// A copy of `count` trips of a loop with no parameters, from `first`.
+    pub fn stretch_of(&mut self, repeat: &Loop, kind: LoopKind, [first, count]: [Atom; 2]) {
+        self.each_of(repeat, (kind, count), |this, counter| {
+            let trip = this.add(counter, first);
+            this.inline(&repeat.body, Names::of([(repeat.counter, trip)]));
+        });
+    }
+
+    pub fn keep(&mut self, stmt: &Stmt, repeat: Loop) {
+        self.push(stmt.results.clone(), Op::Loop(Box::new(repeat)));
+    }
+
+    /// Runs `body` with these sinks open. Their totals are `results`.
+    pub fn scope(&mut self, sinks: Vec<Sink>, results: Vec<Var>, body: impl FnOnce(&mut Self)) {
+        if sinks.is_empty() {
+            return body(self);
+        }
+        let (index, body) = (self.scalar(ScalarType::Int), self.actions(body));
+        self.push(results, Op::Pass(Box::new(plain_pass(ONE, index, sinks, body))));
+    }
+
+    /// Writes what `operator` makes of two totals.
+    pub fn combine(&mut self, operator: &Operator, left: &[Atom], right: &[Atom]) -> Vec<Atom> {
+        let sides = operator.left.iter().chain(&operator.right).copied();
+        self.inline(&operator.body, Names::of(sides.zip(left.iter().chain(right).copied())))
+    }
+
+    pub fn copy_to(&mut self, results: &[Var], values: &[Atom]) {
+        results.iter().zip(values).for_each(|(&result, &value)| self.push(vec![result], Op::Opaque(value)));
+    }
+
+    /// Writes `stmt`. If it is a scope, its totals become values that its loops and branches carry. Scopes inside it
+    /// must not put into it.
+    pub fn without_scope(&mut self, stmt: Stmt) {
+        let Op::Pass(scope) = stmt.op else { return self.stmts.push(stmt) };
+        let operators = scope.sinks.iter().filter_map(|sink| sink.kind.operator());
+        let mut totals = operators.flat_map(|operator| operator.neutral.clone()).collect();
+        self.carry_totals(&scope.sinks, scope.body.stmts, &mut totals);
+        self.copy_to(&stmt.results, &totals);
+    }
+
+    fn carry_totals(&mut self, sinks: &[Sink], stmts: Vec<Stmt>, totals: &mut Vec<Atom>) {
+        self.thread(stmts, totals, &mut |nest, mut stmt, totals| {
+            match &mut stmt.op {
+                Op::Put { sink, values } if sinks.iter().any(|own| own.name == *sink) => {
+                    let before = sinks.iter().take_while(|own| own.name != *sink);
+                    let (position, first) =
+                        (before.clone().count(), before.map(|own| own.kind.result_count()).sum());
+                    let (own, operator) = (first..first + values.len(), sinks[position].kind.operator());
+                    let new = nest.combine(
+                        operator.expect("bug in spp: a scope only reduces"),
+                        &totals[own.clone()],
+                        values,
+                    );
+                    nest.copy_to(&stmt.results, &new);
+                    return totals[own].copy_from_slice(&new);
+                }
+                Op::Loop(repeat) => {
+                    let (params, results) = (nest.twins(totals), nest.twins(totals));
+                    let (mut own, stmts) = (atoms(&params), std::mem::take(&mut repeat.body.stmts));
+                    repeat.body.stmts = nest.actions(|nest| nest.carry_totals(sinks, stmts, &mut own)).stmts;
+                    repeat.body.yields.extend(own);
+                    repeat.params.extend(params);
+                    repeat.inits.extend(std::mem::replace(totals, atoms(&results)));
+                    stmt.results.extend(results);
+                }
+                _ => {}
+            }
+            nest.stmts.push(stmt);
+        });
+    }
+
+    /// The sinks outside `repeat` that it puts into, if they take their values in any order.
+    pub fn unordered_sinks(&self, repeat: &Loop) -> Result<Vec<&Operator>, WhyNot> {
+        let (mut puts, mut inner) = (Vec::new(), FxHashSet::default());
+        repeat.body.walk(&mut |stmt| match &stmt.op {
+            Op::Pass(scope) => inner.extend(scope.sinks.iter().map(|sink| sink.name)),
+            Op::Put { sink, .. } if !inner.contains(sink) => puts.push((*sink, stmt.results.is_empty())),
+            _ => {}
+        });
+        require(puts.iter().all(|&(_, is_plain)| is_plain), "it scans or appends")?;
+        puts.sort();
+        puts.dedup();
+        let operators: Vec<_> = puts.iter().map(|(sink, _)| &self.context.operators[sink]).collect();
+        let commutes = |op: &&Operator| op.commutes() && op.body.stmts.len() == op.neutral.len();
+        require(operators.iter().all(commutes), "its operator needs the elements in order")?;
+        let regroups = !self.context.is_reproducible || self.float_totals(&operators) == 0;
+        require(regroups, "that would regroup floats in a reproducible program").map(|()| operators)
+    }
+
+    pub fn float_totals(&self, operators: &[&Operator]) -> usize {
+        operators.iter().flat_map(|op| &op.neutral).filter(|&&atom| self.type_of(atom).is_float()).count()
+    }
+
+    /// The condition for the rewritten form of `repeat`, a nest of so many rows and columns. If the step's own points
+    /// make the nest, that form becomes a variant, which is chosen before the kernel is launched.
+    pub fn guard(&mut self, repeat: &Loop, guards: Vec<Guard>, [rows, columns]: [Atom; 2]) -> Atom {
+        let Context { kernel, range, rewrite, .. } = &self.context;
+        let is_given =
+            |size: &Size| !matches!(size, Size::Of(Atom::Var(var)) if !kernel.captures.contains(var));
+        let are_given = guards
+            .iter()
+            .all(|guard| !matches!(guard, Guard::AtLeast(sizes, _) if !sizes.iter().all(is_given)));
+        if let Some(([.., variant], rewrite)) =
+            range.zip(*rewrite).filter(|_| are_given && self.is_over_points(repeat))
+        {
+            self.context.kernel.variants.push(Variant { rewrite, guards });
+            return self.binary(Binary::Eq, variant, Atom::int(rewrite.number()));
+        }
+        guards.iter().fold(TRUE, |all, guard| {
+            let Guard::AtLeast(sizes, least) = guard else { return Atom::bool(false) };
+            let product = sizes.iter().fold(ONE, |product, size| match *size {
+                Size::Rows => self.mul(product, rows),
+                Size::Columns => self.mul(product, columns),
+                Size::Of(atom) => self.mul(product, atom),
+            });
+            let holds = self.binary(Binary::Le, Atom::int(*least), product);
+            self.binary(Binary::And, all, holds)
+        })
+    }
+}

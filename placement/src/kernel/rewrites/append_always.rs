@@ -1,0 +1,52 @@
+//! Turns `if keep { append }` into arithmetic, which costs less than a processor loses by failing to foresee the branch.
+//! A device has no room for the values that it does not keep.
+
+use scl_lang::ir::{Intrinsic, Loop, Op, Stmt};
+use scl_lang::scalar::{Binary, Unary};
+
+use crate::coder::{ONE, ZERO};
+use crate::kernel::nest::{Nest, WhyNot, about};
+
+/// The most operations that are done for nothing.
+const MOST_WASTED: usize = 8;
+
+pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
+    about(repeat.body.any(&mut |inner| put_of_append(inner).is_some()))?;
+    let mut straight = repeat.clone();
+    nest.rewrite(&mut straight.body, &mut |nest, own| match (put_of_append(&own), own.op) {
+        (Some(put), Op::If { condition, mut then, .. }) => {
+            let kept = nest.select(condition, ONE, ZERO);
+            // The `Put` counts, and the statement after it steps back to the value's place.
+            then.stmts[put..put + 2]
+                .iter_mut()
+                .for_each(|own| own.op.map_operands(&|atom| if atom == ONE { kept } else { atom }));
+            nest.stmts.extend(then.stmts);
+        }
+        (_, op) => nest.stmts.push(Stmt { op, ..own }),
+    });
+    nest.keep(stmt, straight);
+    Ok(())
+}
+
+/// If `stmt` is a branch that only works out values and appends them, where its `Put` stands.
+fn put_of_append(stmt: &Stmt) -> Option<usize> {
+    let Op::If { then, otherwise, .. } = &stmt.op else { return None };
+    let put = then.stmts.iter().position(|own| !is_cheap(&own.op)).filter(|&put| put <= MOST_WASTED)?;
+    let [Op::Put { values, .. }, _, Op::Intrinsic(Intrinsic::Reserve, columns), stores @ ..] =
+        &then.stmts[put..].iter().map(|own| &own.op).collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let is_own = |op: &&Op| op.stored().is_some_and(|(column, ..)| columns.contains(&column.into()));
+    let only_appends = *values == [ONE] && stores.iter().all(is_own);
+    (only_appends && stmt.results.is_empty() && otherwise.stmts.is_empty()).then_some(put)
+}
+
+fn is_cheap(op: &Op) -> bool {
+    match *op {
+        Op::Unary(op, _) => matches!(op, Unary::Neg | Unary::Not | Unary::Abs),
+        Op::Binary(Binary::Div | Binary::Rem, _, divisor) => divisor.as_int().is_some_and(|by| by > 0),
+        Op::Binary(op, ..) => !matches!(op, Binary::Pow | Binary::Atan2 | Binary::Random),
+        _ => matches!(op, Op::Select(..)),
+    }
+}

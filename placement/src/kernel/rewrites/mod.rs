@@ -1,0 +1,19 @@
+//! The rewrites of loops, one to a file. Each keeps what the kernel computes, but for the rounding of floats and for
+//! which of several errors comes first.
+
+pub(super) mod accumulators;
+pub(super) mod append_always;
+pub(super) mod contract;
+pub(super) mod forward_stores;
+pub(super) mod hoist;
+pub(super) mod interchange;
+pub(super) mod map_to_items;
+pub(super) mod peel_edges;
+pub(super) mod sell_rows;
+pub(super) mod tile;
+pub(super) mod unroll;
+pub(super) mod vectorise;
+pub(super) mod wrap_once;
+
+pub use sell_rows::{SELL_ROWS, SELL_WINDOW};
+pub use vectorise::is_per_lane;

@@ -1,0 +1,26 @@
+//! Writes out the trips of a loop that the source makes short, so that the loop around it can be vectorised.
+
+use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt};
+
+use crate::coder::Names;
+use crate::kernel::nest::{Nest, WhyNot, about, require, size, trips};
+
+const MOST_TRIPS: i64 = 16;
+const MOST_STATEMENTS: usize = 256;
+
+pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
+    let count = trips(repeat)?.as_int().filter(|&count| count <= MOST_TRIPS).ok_or(WhyNot::Unrelated)?;
+    about(matches!(repeat.kind, LoopKind::Serial | LoopKind::Independent))?;
+    about(repeat.params.iter().all(|&param| !nest.vars.ty(param).is_column()))?;
+    let has_loops = repeat.body.any(&mut |inner| matches!(inner.op, Op::Loop(_) | Op::Call { .. }));
+    require(
+        !has_loops && count.max(0) as usize * size(&repeat.body) <= MOST_STATEMENTS,
+        "its trips are long",
+    )?;
+    let last = (0..count).fold(repeat.inits.clone(), |state, trip| {
+        let given = repeat.params.iter().copied().zip(state).chain([(repeat.counter, Atom::int(trip))]);
+        nest.inline(&repeat.body, Names::of(given)).split_off(1)
+    });
+    nest.copy_to(&stmt.results, &last);
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! Runs the trips of an independent loop in the lanes of vectors. Where lanes would take different arms of a branch, both
+//! are worked out and the results selected.
+
+use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Vars};
+use scl_lang::scalar::{Binary, Unary};
+use scl_lang::types::ScalarType;
+
+use crate::coder::{TRUE, ZERO};
+use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
+use crate::kernel::{Affine, Slope};
+
+/// The vector operations that make up for one that is done lane by lane.
+const WORTH_OF_PER_LANE: usize = 4;
+
+pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
+    let vector = vectorised(nest, repeat)?;
+    nest.keep(stmt, vector);
+    Ok(())
+}
+
+pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot> {
+    let has_loops = repeat.body.any(&mut |inner| matches!(inner.op, Op::Loop(_)));
+    about(repeat.kind == LoopKind::Independent && nest.context.kernel.target.vector_bytes > 0 && !has_loops)?;
+    let sums_floats = nest.float_totals(&nest.unordered_sinks(repeat)?) > 0;
+    let vector = in_lanes(nest, repeat.clone())?;
+    let (affine, mut costs) = (Affine::along(&vector), [0, 0]);
+    vector.body.walk(&mut |stmt| {
+        let varies = stmt.results.first().is_none_or(|&result| !matches!(affine.slope(result), Slope::By(_)));
+        costs[usize::from(is_per_lane(&stmt.op, nest.vars, |atom| affine.slope(atom)))] +=
+            usize::from(varies);
+    });
+    require(
+        sums_floats || costs[0] >= WORTH_OF_PER_LANE * costs[1],
+        "too much of it would be done lane by lane",
+    )?;
+    require(
+        trips(repeat)?.as_int().is_none_or(|count| count >= 2 * vector.kind.width()),
+        "it has too few trips",
+    )?;
+    Ok(vector)
+}
+
+/// `repeat` as a vector loop, whether or not that pays. Loops inside it make the same trips in every lane.
+pub(super) fn in_lanes(nest: &mut Nest, mut repeat: Loop) -> Result<Loop, WhyNot> {
+    nest.rewrite(&mut repeat.body, &mut Nest::without_scope);
+    let (affine, stmts) = (Affine::along(&repeat), std::mem::take(&mut repeat.body.stmts));
+    repeat.body.stmts = flattened(nest, stmts, TRUE, &affine)?;
+    let (affine, mut widest) = (Affine::along(&repeat), ScalarType::F32.bytes());
+    repeat.body.walk(&mut |stmt| {
+        let is_data = |&atom: &Atom| stmt.op.loaded().is_none() && !affine.is_fixed(atom);
+        let operands = stmt.op.stored().map_or(stmt.op.operands(), |(.., value)| vec![value]);
+        if stmt.results.iter().all(|&result| !matches!(affine.slope(result), Slope::By(_))) {
+            let data = operands.into_iter().filter(is_data).chain(stmt.results.iter().map(|&var| var.into()));
+            widest = data.map(|atom| nest.type_of(atom).bytes()).fold(widest, usize::max);
+        }
+    });
+    let lanes = nest.context.kernel.target.vector_bytes / widest as u8;
+    Ok(Loop { kind: LoopKind::Vector { lanes, vectors: 1 }, ..repeat })
+}
+
+/// Whether `op`, if it varies, has no vector form, and so is done for one lane after another.
+pub fn is_per_lane(op: &Op, vars: &Vars, slope: impl Fn(Atom) -> Slope) -> bool {
+    let ty = |atom: Atom| vars.type_of(atom).scalar();
+    match *op {
+        Op::Load { column, index } | Op::Poke { column, index, .. } => {
+            slope(index) != Slope::By(1) || ty(column.into()) == ScalarType::Bool
+        }
+        Op::Binary(Binary::Div | Binary::Rem, a, b) if ty(a) == ScalarType::Int => {
+            b.as_int().is_none_or(|by| by < 1 || by.count_ones() != 1)
+        }
+        Op::Binary(Binary::Lt | Binary::Le | Binary::Min | Binary::Max, a, _) => ty(a) == ScalarType::Bool,
+        Op::Unary(Unary::Convert(_) | Unary::IsFinite, a) => ty(a) == ScalarType::Bool,
+        _ => matches!(op, Op::Intrinsic(Intrinsic::LoadIf, _)),
+    }
+}
+
+/// `stmts` for the lanes in which `mask` holds.
+fn flattened(nest: &mut Nest, stmts: Vec<Stmt>, mask: Atom, affine: &Affine) -> Result<Vec<Stmt>, WhyNot> {
+    use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Sqrt};
+    let outer = std::mem::take(&mut nest.stmts);
+    let each = stmts.into_iter().try_for_each(|mut stmt| {
+        let varies = stmt.results.iter().any(|&result| !affine.is_fixed(result));
+        match &mut stmt.op {
+            op if op.is_check() => return Err(WhyNot::Because("it checks an index or a value on each trip")),
+            Op::Unary(Abs | Ceil | Convert(_) | Floor | IsFinite | Neg | Not | Sqrt, _) => {}
+            Op::Binary(Binary::Rem, a, _) if !nest.type_of(*a).is_float() => {}
+            Op::Unary(..) | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Rem, ..) if varies => {
+                return Err(WhyNot::Because("it calls a function that has no vector form"));
+            }
+            Op::If { condition, then, otherwise } if !affine.is_fixed(*condition) => {
+                for (arm, side) in [(&mut *then, *condition), (&mut *otherwise, nest.not(*condition))] {
+                    let mask = nest.binary(Binary::And, mask, side);
+                    let arm = flattened(nest, std::mem::take(&mut arm.stmts), mask, affine)?;
+                    nest.stmts.extend(arm);
+                }
+                for (k, &result) in stmt.results.iter().enumerate() {
+                    nest.push(vec![result], Op::Select(*condition, then.yields[k], otherwise.yields[k]));
+                }
+                return Ok(());
+            }
+            Op::Load { column, index } if mask != TRUE => {
+                stmt.op = Op::Intrinsic(Intrinsic::LoadIf, vec![(*column).into(), *index, mask]);
+            }
+            Op::Put { sink, values } => {
+                let neutral = nest.context.operators[sink].neutral.clone();
+                values
+                    .iter_mut()
+                    .zip(neutral)
+                    .for_each(|(value, neutral)| *value = nest.select(mask, *value, neutral));
+            }
+            Op::Poke { .. } if mask != TRUE => return Err(WhyNot::Because("only some trips store")),
+            op => {
+                for Block { stmts, .. } in op.blocks_mut() {
+                    *stmts = flattened(nest, std::mem::take(stmts), mask, affine)?;
+                }
+            }
+        }
+        nest.stmts.push(stmt);
+        Ok(())
+    });
+    let own = std::mem::replace(&mut nest.stmts, outer);
+    each.map(|()| own)
+}
+
+/// Leaves a vector loop whole groups of trips, and the rest to a scalar loop. Starting and joining several vectors of
+/// totals takes as long as a group does.
+pub fn split_remainder(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
+    let (LoopKind::Vector { vectors, .. }, count, width) = (repeat.kind, trips(repeat)?, repeat.kind.width())
+    else {
+        return Err(WhyNot::Unrelated);
+    };
+    about(count.as_int().is_none_or(|count| count % width != 0))?;
+    let (whole, least) =
+        (nest.binary(Binary::And, count, Atom::int(-width)), width * i64::from(vectors.min(2)));
+    let pays = nest.binary(Binary::Le, Atom::int(least), count);
+    nest.when(pays, |nest| nest.keep(stmt, Loop { limit: Some(whole), ..repeat.clone() }));
+    let done = nest.select(pays, whole, ZERO);
+    let rest = nest.sub(count, done);
+    nest.stretch_of(repeat, LoopKind::Scalar, [done, rest]);
+    Ok(())
+}

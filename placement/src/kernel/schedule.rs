@@ -1,0 +1,188 @@
+//! From a step to its kernel: the plain nest, and then each rewrite in turn, on every loop from the innermost out.
+
+use rustc_hash::FxHashSet;
+use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
+
+use super::import::import;
+use super::nest::{Nest, WhyNot};
+use super::rewrites::*;
+use super::{Affine, Kernel, Note, Target, references, verify};
+use crate::Plan;
+use crate::plan::{StepId, private_columns};
+
+/// It writes what takes the place of a statement, which is that loop. If it fails, what it has written is dropped.
+type Apply = fn(&mut Nest, &Stmt, &Loop) -> Result<(), WhyNot>;
+
+/// In order, each with what it does in words.
+const REWRITES: &[(&str, &str, Apply)] = &[
+    (
+        "sell_rows",
+        "rows that recur are folded several at a time, from a copy in SELL-C-σ form",
+        sell_rows::apply,
+    ),
+    ("tile", "a product that is large enough runs in register tiles over packed panels", tile::apply),
+    ("interchange", "loops trade places, so that the inner one goes along memory", interchange::apply),
+    ("map_to_items", "neighbouring work-items take neighbouring points", map_to_items::apply),
+    ("unroll", "a short loop is written out", unroll::apply),
+    ("hoist", "what is the same on every trip is done before the loop", hoist::apply),
+    ("peel_edges", "the edges run apart from a main loop that has no tests", peel_edges::apply),
+    ("hoist", "what is the same on every trip is done before the loop", hoist::apply),
+    ("vectorise", "trips run in the lanes of vectors", vectorise::apply),
+    (
+        "accumulators",
+        "floats are summed in several vectors, which do not wait for each other",
+        accumulators::apply,
+    ),
+    (
+        "forward_stores",
+        "a float that one trip stores stays in a register for the next",
+        forward_stores::apply,
+    ),
+    ("append_always", "a value is stored in any case, and counted if it is kept", append_always::apply),
+    ("wrap_once", "the remainder of a sum takes a subtraction, unless it wraps twice", wrap_once::apply),
+    ("contract", "a product and the sum that it enters are one instruction", contract::apply),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rewrite(usize);
+
+impl Rewrite {
+    pub fn all() -> impl Iterator<Item = Rewrite> {
+        (0..REWRITES.len()).map(Rewrite)
+    }
+
+    pub fn name(self) -> &'static str {
+        REWRITES[self.0].0
+    }
+
+    pub fn effect(self) -> &'static str {
+        REWRITES[self.0].1
+    }
+
+    /// That of the variant which it makes. The plain nest has 0.
+    pub fn number(self) -> i64 {
+        self.0 as i64 + 1
+    }
+
+    pub fn bit(self) -> u32 {
+        1 << self.number()
+    }
+}
+
+/// It depends on nothing but the step, the functions that it calls, and the target.
+pub fn schedule(plan: &Plan, step: StepId, target: Target) -> Kernel {
+    let step = &plan.steps[step.0];
+    let (mut vars, context) = import(plan, step, target);
+    let mut nest = Nest { vars: &mut vars, site: step.site(), stmts: Vec::new(), context };
+    nest.build(step.pass().is_some());
+    nest.verify("building");
+    for rewrite in Rewrite::all().filter(|rewrite| target.disabled & rewrite.bit() == 0) {
+        nest.context.rewrite = Some(rewrite);
+        nest.on_all_loops(REWRITES[rewrite.0].2);
+        nest.verify(rewrite.name());
+    }
+    nest.context.rewrite = None;
+    nest.on_all_loops(vectorise::split_remainder);
+    nest.on_all_parts(|_, body| prune(body, &mut FxHashSet::default()));
+    nest.describe_values();
+    references::count(&mut nest, step.pass().is_none());
+    nest.verify("counting references");
+    let kernel = nest.context.kernel;
+    Kernel { vars, ..kernel }
+}
+
+impl Nest<'_> {
+    /// `change` does not see the parts that it adds.
+    pub(super) fn on_all_parts(&mut self, mut change: impl FnMut(&mut Self, &mut Block)) {
+        let bodies: Vec<Block> =
+            self.context.kernel.parts_mut().map(|part| std::mem::take(&mut part.body)).collect();
+        let had_share = self.context.kernel.sell.is_some();
+        let changed = bodies.into_iter().map(|mut body| {
+            change(self, &mut body);
+            body
+        });
+        let changed: Vec<Block> = changed.collect();
+        let added = self.context.kernel.sell.take_if(|_| !had_share);
+        self.context.kernel.parts_mut().zip(changed).for_each(|(part, body)| part.body = body);
+        self.context.kernel.sell = added.or(self.context.kernel.sell.take());
+    }
+
+    fn on_all_loops(&mut self, apply: Apply) {
+        self.on_all_parts(|nest, body| nest.on_loops(body, apply));
+    }
+
+    /// What lies inside a loop whose trips run in lockstep is left as it is.
+    fn on_loops(&mut self, block: &mut Block, apply: Apply) {
+        let outer = std::mem::take(&mut self.stmts);
+        for mut stmt in std::mem::take(&mut block.stmts) {
+            if let Op::Pass(scope) = &stmt.op {
+                let operators =
+                    scope.sinks.iter().filter_map(|sink| Some((sink.name, sink.kind.operator()?.clone())));
+                self.context.operators.extend(operators);
+            }
+            let kind = stmt.op.as_loop().map(|repeat| repeat.kind);
+            if !matches!(kind, Some(LoopKind::Vector { .. } | LoopKind::Window | LoopKind::Sell)) {
+                stmt.op.blocks_mut().into_iter().for_each(|inner| self.on_loops(inner, apply));
+            }
+            let (written, site) = (self.stmts.len(), stmt.site);
+            self.site = site;
+            let outcome = match (&stmt.op, kind) {
+                (_, Some(LoopKind::Window | LoopKind::Sell)) => Err(WhyNot::Unrelated),
+                (Op::Loop(repeat), _) => apply(self, &stmt, repeat),
+                _ => Err(WhyNot::Unrelated),
+            };
+            if outcome.is_err() {
+                self.stmts.truncate(written);
+                self.stmts.push(stmt);
+            }
+            let refusal = match outcome {
+                Ok(()) => None,
+                Err(WhyNot::Because(why)) => Some(why),
+                Err(WhyNot::Unrelated) => continue,
+            };
+            let (note, notes) = (
+                self.context.rewrite.map(|rewrite| Note { rewrite, site, refusal }),
+                &mut self.context.kernel.notes,
+            );
+            notes.extend(note.filter(|note| !notes.contains(note)));
+        }
+        block.stmts = std::mem::replace(&mut self.stmts, outer);
+    }
+
+    fn verify(&self, stage: &str) {
+        if cfg!(debug_assertions) {
+            verify::verify(&self.context.kernel, self.vars)
+                .unwrap_or_else(|why| panic!("bug in spp: after {stage}, {why}"));
+        }
+    }
+
+    /// Fills in the tables by which the emitter prints values.
+    fn describe_values(&mut self) {
+        let (mut slopes, mut private) = (Vec::new(), FxHashSet::default());
+        for part in self.context.kernel.parts() {
+            private.extend(private_columns(vec![&part.body], self.vars));
+            part.body.walk(&mut |stmt| match &stmt.op {
+                Op::Loop(repeat) if repeat.kind.width() > 1 => slopes.extend(Affine::along(repeat).moving()),
+                Op::Intrinsic(Intrinsic::Private, _) => private.extend(&stmt.results),
+                _ => {}
+            });
+        }
+        (self.context.kernel.slopes, self.context.kernel.private) = (slopes.into_iter().collect(), private);
+    }
+}
+
+/// Removes the arithmetic and the loads that nothing needs.
+fn prune(block: &mut Block, needed: &mut FxHashSet<Var>) {
+    needed.extend(block.yields.iter().copied().filter_map(Atom::var));
+    block.stmts.reverse();
+    block.stmts.retain_mut(|stmt| {
+        let is_idle =
+            (stmt.op.is_arithmetic() || stmt.op.loaded().is_some()) && !needed.contains(&stmt.results[0]);
+        if !is_idle {
+            stmt.op.blocks_mut().into_iter().for_each(|inner| prune(inner, needed));
+            needed.extend(stmt.op.operands().into_iter().filter_map(Atom::var));
+        }
+        !is_idle
+    });
+    block.stmts.reverse();
+}

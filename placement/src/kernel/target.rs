@@ -1,0 +1,58 @@
+//! All that a schedule knows of the unit that it is for.
+
+use std::sync::LazyLock;
+
+use scl_lang::tree::UnitKind;
+
+use super::Rewrite;
+use crate::host::Host;
+
+/// A multiple of every vendor's warp.
+const GPU_LANES: u16 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub unit: UnitKind,
+    /// 0 if it has no use for vectors.
+    pub vector_bytes: u8,
+    pub multiplies_and_adds: bool,
+    /// The work-items that run in lockstep.
+    pub lanes: u16,
+    /// A bit for the number of each rewrite that is left out.
+    pub disabled: u32,
+}
+
+impl Target {
+    /// This machine's. `SPP_REWRITES_OFF` names rewrites to leave out.
+    pub fn cpu() -> Target {
+        static DISABLED: LazyLock<u32> = LazyLock::new(|| {
+            let names = std::env::var("SPP_REWRITES_OFF").unwrap_or_default();
+            Rewrite::all()
+                .filter(|own| names.split(',').any(|name| name == own.name()))
+                .map(Rewrite::bit)
+                .sum()
+        });
+        let (vector_bytes, multiplies_and_adds) = Host::vectors();
+        Target { unit: UnitKind::Cpu, vector_bytes, multiplies_and_adds, lanes: 1, disabled: *DISABLED }
+    }
+
+    /// One with a single lane is taken to be this machine's processor.
+    pub fn device(lanes: u16, has_doubles: bool) -> Target {
+        let cpu = Target::cpu();
+        let vector_bytes = if lanes == 1 && has_doubles { cpu.vector_bytes } else { 0 };
+        let multiplies_and_adds = lanes > 1 || cpu.multiplies_and_adds;
+        Target { unit: UnitKind::OpenCl, vector_bytes, multiplies_and_adds, lanes, ..cpu }
+    }
+
+    pub fn gpu() -> Target {
+        Target::device(GPU_LANES, true)
+    }
+
+    pub fn of_device(is_cpu: bool, has_doubles: bool) -> Target {
+        if is_cpu { Target::device(1, has_doubles) } else { Target::gpu() }
+    }
+
+    pub fn is_cpu(self) -> bool {
+        self.unit == UnitKind::Cpu
+    }
+}
