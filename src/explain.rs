@@ -7,17 +7,15 @@ mod tasks;
 
 use std::collections::BTreeSet;
 
+pub use kernels::kernels;
 use scl_lang::ir::{self, Op, SinkKind, Var};
 use scl_lang::operators::{Grouping, Verdict};
 use scl_lang::source::{Site, Span};
 use scl_lang::tree::{self, UnitKind};
 use spp_placement::access::{Pattern, Read};
-use spp_placement::plan::{Action, Body, PassPlan, Queued, Step, StepKind};
-use spp_placement::spread;
+use spp_placement::plan::{Action, Body, PassPlan, PersistentLoop, Step, StepKind};
 use spp_placement::team::Team;
-use spp_placement::{Placement, Plan, UnitName};
-
-pub use kernels::kernels;
+use spp_placement::{Placement, Plan, UnitName, spread};
 pub use tasks::{has_tasks, teamwork};
 
 pub fn explain(plan: &Plan, placement: &Placement) -> String {
@@ -80,7 +78,7 @@ impl Writer<'_> {
                         .filter(|_| repeat.fine_grained)
                         .into_iter()
                         .for_each(|why| self.in_order(why));
-                    repeat.queued.iter().for_each(|queued| self.steady_loop(queued));
+                    repeat.persistent.iter().for_each(|persistent| self.steady_loop(persistent));
                     self.nested(&repeat.body);
                 }
                 Action::If { then, otherwise, .. } => {
@@ -167,18 +165,18 @@ impl Writer<'_> {
         kernels::rewrites(self.plan, step, self.placement).into_iter().for_each(|line| self.detail(line));
     }
 
-    fn steady_loop(&mut self, queued: &Queued) {
+    fn steady_loop(&mut self, persistent: &PersistentLoop) {
         let team = Team::new(self.placement, 1);
         if team.is_one_memory() {
             self.detail(
                 "its trips are alike, so each thread follows them by itself and keeps its points".into(),
             );
-        } else if team.is_device_alone() && queued.waits {
+        } else if team.is_device_alone() && persistent.waits {
             self.detail(
-                "its trips are alike, so they are queued on the device, which keeps the scalars".into(),
+                "its trips are alike, so they are persistent on the device, which keeps the scalars".into(),
             );
         }
-        if queued.only_sweeps && !team.has_device() {
+        if persistent.only_sweeps && !team.has_device() {
             self.detail(
                 "sweeps with narrow halos over more than the caches hold run several trips at a time".into(),
             );

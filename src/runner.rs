@@ -189,10 +189,10 @@ impl Runner {
 }
 
 fn blame(error: spp_executors::Error, plan: &Plan, placement: &Placement) -> Error {
-    use spp_executors::Error::{Fault, OpenCl, OtherRank};
+    use spp_executors::Error::{Device, Fault, OtherRank};
     match error {
         Fault(fault) => Error::at(Diagnostic::from_fault(&fault), &plan.sources),
-        OpenCl(_) | OtherRank { .. } if placement.uses_opencl() => Error::Device(error.to_string()),
+        Device(_) | OtherRank { .. } if placement.uses_opencl() => Error::Device(error.to_string()),
         other => Error::machine(other),
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use spp_placement::Plan;
 use spp_placement::plan::{Step, StepId, StepKind};
 
-use crate::{codegen, native, opencl, scratch};
+use crate::{codegen, device, native, scratch};
 
 pub(crate) const NATIVE: &str = "native";
 const OPENCL: &str = "opencl";
@@ -39,7 +39,7 @@ pub fn uncompiled(plan: &Plan, home: &Path, device: Option<usize>) -> Vec<StepId
 
 /// Where to keep the list of devices. The name changes whenever the list may.
 pub fn device_list_path(home: &Path) -> PathBuf {
-    let hash = blake3::hash(opencl::device_circumstances().as_bytes());
+    let hash = blake3::hash(device::device_circumstances().as_bytes());
     home.join(OPENCL).join(format!("devices-{:.HASH_DIGITS$}.json", hash.to_hex().as_str()))
 }
 

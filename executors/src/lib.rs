@@ -4,8 +4,9 @@
 mod barrier;
 mod cached;
 mod codegen;
+mod device;
 mod native;
-mod opencl;
+
 #[allow(unsafe_code)]
 mod pool;
 mod ranks;
@@ -17,8 +18,8 @@ pub mod trace;
 
 pub use cached::{device_list_path, evict, uncompiled};
 pub use codegen::{c_text, opencl_text};
+pub use device::{DeviceInfo, adopt_oclgrind, devices, under_oclgrind, unusable_drivers};
 pub use native::{Externs, prefer_huge_pages};
-pub use opencl::{DeviceInfo, adopt_oclgrind, devices, under_oclgrind, unusable_drivers};
 pub use ranks::{World, availability as mpi_availability, killing_signal, launcher, named_hosts};
 pub use run::{Error, GiveUp, Job, Next, Outcome, compile, run};
 pub use scratch::Scratch;

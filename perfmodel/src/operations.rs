@@ -18,7 +18,7 @@ pub enum Class {
     Scalar,
     /// The same in a `while`.
     Chained,
-    /// The same on rows stored in slices.
+    /// The same on rows stored in SELL form.
     Sliced,
     /// The same where neighbouring rows also read neighbouring elements.
     Banded,
@@ -30,7 +30,7 @@ pub enum Class {
     ScalarProduct,
     /// The start of an inner pass or loop.
     Row,
-    /// The same for a row that is stored in slices.
+    /// The same for a row that is stored in SELL form.
     SlicedRow,
     /// The start of a run of points that has an interior: finding that, and the ends that fill no vector.
     Edge,

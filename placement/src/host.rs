@@ -27,10 +27,13 @@ pub struct Host {
     /// How many like it a launcher can reach, itself among them, if any were named.
     #[serde(default)]
     pub nodes: Option<usize>,
+    /// That hold equally many of its cores.
+    #[serde(default)]
+    pub sockets: Option<usize>,
 }
 
 impl Host {
-    /// As it was when this was first called, and without its devices and nodes, which only the executors can find.
+    /// As it was when this was first called, and without its devices, nodes and sockets, which only the executors can find.
     pub fn this() -> &'static Host {
         static THIS: LazyLock<Host> = LazyLock::new(Host::detect);
         &THIS
@@ -59,6 +62,7 @@ impl Host {
         let limits = [group_limit(Path::new("/sys/fs/cgroup"), &groups), scl_lang::stack::address_limit()];
         let memory = field("/proc/meminfo", "MemTotal").and_then(|text| leading_number(&text));
         Host {
+            sockets: None,
             processor: field("/proc/cpuinfo", "model name").unwrap_or_else(|| env::consts::ARCH.into()),
             cores: thread::available_parallelism().map_or(1, usize::from),
             caches_kib: (0..8).filter_map(data_cache).collect(),

@@ -15,6 +15,7 @@ pub mod partials;
 mod placement;
 pub mod plan;
 pub mod ranges;
+pub mod residency;
 
 pub mod search;
 pub mod spread;

@@ -73,6 +73,12 @@ impl Ranges {
         self.0.first().zip(self.0.last()).map_or(0..0, |(first, last)| first.start..last.end)
     }
 
+    /// The hull, as indices.
+    pub fn span(&self) -> Range<usize> {
+        let hull = self.hull();
+        hull.start as usize..hull.end as usize
+    }
+
     /// The set with every gap of at most `gap` filled.
     pub fn bridged(mut self, gap: i64) -> Ranges {
         self.0.dedup_by(|next, kept| {

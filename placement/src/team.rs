@@ -156,6 +156,12 @@ impl Team {
         self.units.len() > 1
     }
 
+    /// Threads are pinned, and so have sockets, only when those of so many ranks fill the cores: a smaller team does
+    /// better if the system moves it away from other work.
+    pub fn is_pinned(&self, local_ranks: usize, cores: usize) -> bool {
+        local_ranks * self.threads() == cores && !self.has_device()
+    }
+
     /// Whether all data lives in one memory.
     pub fn is_one_memory(&self) -> bool {
         self.ranks == 1 && !self.has_device()
@@ -278,7 +284,7 @@ impl Cut {
 }
 
 /// How many groups of `size` make up `members`, or 1 if it cuts through one.
-fn whole_groups(members: &Range<usize>, size: usize) -> usize {
+pub fn whole_groups(members: &Range<usize>, size: usize) -> usize {
     if members.start.is_multiple_of(size) && members.end.is_multiple_of(size) {
         members.len() / size
     } else {

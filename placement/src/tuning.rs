@@ -14,7 +14,7 @@ const TILE_TRIPS: [usize; 5] = [1, 4, 8, 16, 32];
 pub struct Tuning {
     /// The most trips of a loop of sweeps that run in one pass over memory.
     pub tile_trips: Option<usize>,
-    /// Whether rows that a loop reads on every trip are stored in slices.
+    /// Whether rows that a loop reads on every trip are stored in SELL form.
     pub slices: Option<bool>,
     /// Whether the ranks form a mesh, for grids that have no `@topology`.
     pub mesh: Option<bool>,
@@ -36,7 +36,12 @@ impl Tuning {
                 found.push(Box::new(move |tuning| tuning.mesh = Some(choice)));
             }
         }
-        if plan.steady_loops().iter().flat_map(|repeat| &repeat.queued).any(|queued| queued.only_sweeps) {
+        if plan
+            .steady_loops()
+            .iter()
+            .flat_map(|repeat| &repeat.persistent)
+            .any(|persistent| persistent.only_sweeps)
+        {
             for trips in TILE_TRIPS {
                 found.push(Box::new(move |tuning| tuning.tile_trips = Some(trips)));
             }

@@ -8,6 +8,7 @@ mod ending;
 mod examples;
 mod execution;
 mod launching;
+mod opening;
 mod profiles;
 mod ranking;
 mod reasons;
@@ -18,6 +19,7 @@ mod run;
 mod saving;
 mod solve;
 mod steps;
+mod subcommands;
 mod sweep_values;
 mod sweeping;
 mod terminal;
@@ -28,11 +30,13 @@ mod validation;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use crate::{Error, Placement, Plan, Runner, Script};
 use clap::Parser;
 use spp_perfmodel::Predictor;
 
-use arguments::{Arguments, Code, Command, Explain, Program};
+use crate::{Error, Placement, Plan, Runner, Script};
+use arguments::{Code, Explain};
+use opening::{open, warned};
+use subcommands::{Arguments, Command};
 
 pub fn main() -> ExitCode {
     let started = Instant::now();
@@ -81,22 +85,11 @@ fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), E
         Command::Rewrite(options) => rewriting::rewrite(runner, &options),
         Command::Check(program) => rewriting::check(runner, &program),
         Command::Explain(options) => explain(runner, &options),
-        Command::Completions { shell } => terminal::show(&arguments::completions(shell)),
+        Command::Completions { shell } => terminal::show(&subcommands::completions(shell)),
         Command::Devices => terminal::show(&devices::listing()),
         Command::Example { name: None } => terminal::show(&examples::listing()),
         Command::Example { name: Some(name) } => terminal::show(examples::source(&name)?),
     }
-}
-
-fn open(runner: &Runner, program: &Program) -> Result<Script, Error> {
-    Ok(warned(runner, Script::open(&program.file, program.inputs())?))
-}
-
-fn warned(runner: &Runner, script: Script) -> Script {
-    if runner.leads() {
-        terminal::tell(&script.warnings(terminal::colour()));
-    }
-    script
 }
 
 /// Who does which task depends on sizes and speeds, so this needs the inputs and a profile.

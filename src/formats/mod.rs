@@ -6,38 +6,34 @@
 
 mod contents;
 mod draft;
+mod flaw;
 mod json;
 mod market;
 mod npy;
 mod npz;
+mod sizes;
 mod sparse;
 #[cfg(test)]
 mod tests;
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use scl_lang::data::Data;
 use scl_lang::types::Type;
-use spp_placement::host::Host;
 use spp_reports::heat_map;
 
-use contents::{Contents, Dense, Form};
 pub use draft::Draft;
+pub use flaw::FileError;
 pub use json::{read_json, write_json};
-use sparse::{Entry, Sparse};
 
-/// Why a file could not be loaded or saved. It prints as `FILE[:LINE]: CAUSE`.
-#[derive(Debug, thiserror::Error)]
-#[error("{}{}: {cause}", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
-pub struct FileError {
-    pub path: PathBuf,
-    pub line: Option<usize>,
-    pub cause: String,
-}
+use contents::{Contents, Dense, Form};
+use flaw::Flaw;
+use sizes::{extent, threads, zeros};
+use sparse::{Entry, Sparse};
 
 /// Reads `path` as a value of type `ty`.
 pub fn load(path: &Path, ty: &Type) -> Result<Data, FileError> {
@@ -139,58 +135,4 @@ impl Format {
             _ => Ok(()),
         }
     }
-}
-
-/// A [`FileError`] that lacks its path.
-#[derive(Debug)]
-struct Flaw {
-    line: Option<usize>,
-    cause: String,
-}
-
-impl Flaw {
-    fn new(cause: impl Into<String>) -> Flaw {
-        Flaw { line: None, cause: cause.into() }
-    }
-
-    fn at(line: usize, cause: impl Into<String>) -> Flaw {
-        Flaw { line: Some(line), cause: cause.into() }
-    }
-
-    fn in_file(self, path: &Path) -> FileError {
-        FileError { path: path.to_owned(), line: self.line, cause: self.cause }
-    }
-}
-
-impl From<io::Error> for Flaw {
-    fn from(error: io::Error) -> Flaw {
-        Flaw::new(error.to_string())
-    }
-}
-
-/// The longest axis that a file may declare.
-const MOST_PER_AXIS: u64 = i32::MAX as u64;
-
-/// A declared extent, checked before anything is allocated for it.
-fn extent(declared: u64) -> Result<usize, String> {
-    if declared > MOST_PER_AXIS {
-        return Err(format!("an axis of {declared} is over the limit of {MOST_PER_AXIS}"));
-    }
-    Ok(declared as usize)
-}
-
-/// How many threads read a file.
-fn threads() -> usize {
-    const MOST: usize = 16;
-    Host::this().cores.min(MOST)
-}
-
-/// `count` zeros, where `count` is a file's claim that the memory may not meet.
-fn zeros<T: Clone + Default>(count: usize) -> Result<Vec<T>, Flaw> {
-    // `vec!` aborts when it fails, but only it gets zeroed pages without touching them.
-    let fits = count as u128 * size_of::<T>() as u128 <= Host::this().usable_bytes().into();
-    if !fits || Vec::<T>::new().try_reserve_exact(count).is_err() {
-        return Err(Flaw::new(format!("there is not enough memory for {count} numbers")));
-    }
-    Ok(vec![T::default(); count])
 }

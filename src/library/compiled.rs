@@ -10,7 +10,7 @@ use scl_lang::tree::InputValue;
 use serde_json::Map;
 
 use super::session::Session;
-use super::{Engine, Failure, Value};
+use super::{Engine, Failure, Program, Value};
 use crate::{Error, Placement, Plan, Script, machine, on_large_stack};
 
 /// It keeps the threads, devices and kernels of its latest placement, so its runs take turns.
@@ -52,6 +52,13 @@ pub struct Prediction {
 pub struct Outputs {
     values: Vec<(String, Value)>,
     pub times: Times,
+}
+
+impl Engine {
+    /// Checks and plans `program`, and reads the files that it loads.
+    pub fn compile(&self, program: &Program) -> Result<Compiled, Failure> {
+        on_large_stack(|| Compiled::new(self.clone(), &program.script()?)).map_err(Failure)
+    }
 }
 
 impl Compiled {

@@ -7,9 +7,9 @@ use std::time::Instant;
 use spp_perfmodel::calibrate::{Bench, Effort, Probe, Survey, Timing};
 use spp_perfmodel::{Phases, Profile};
 
-use super::{Compiled, Failure, Program};
+use super::Failure;
 use crate::machine::{self, calibration};
-use crate::{Error, Inputs, Runner, Script, on_large_stack};
+use crate::{Error, Inputs, Runner, Script};
 
 /// Compiles programs for this machine. Its clones share its profile.
 #[derive(Clone, Debug, Default)]
@@ -35,11 +35,6 @@ impl Engine {
     pub fn machine(self, profile: impl AsRef<Path>) -> Result<Engine, Failure> {
         let profile = machine::open(profile.as_ref()).map_err(Failure)?;
         Ok(Engine { profile: Arc::new(machine::within_limit(profile).into()), ..self })
-    }
-
-    /// Checks and plans `program`, and reads the files that it loads.
-    pub fn compile(&self, program: &Program) -> Result<Compiled, Failure> {
-        on_large_stack(|| Compiled::new(self.clone(), &program.script()?)).map_err(Failure)
     }
 
     pub(super) fn runner(&self) -> Runner {

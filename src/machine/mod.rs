@@ -8,17 +8,21 @@ mod devices;
 
 use std::path::Path;
 
-use spp_executors::mpi_availability;
+use spp_executors::{mpi_availability, topology};
 use spp_perfmodel::profile::Origin;
 use spp_perfmodel::{Predictor, Profile, Uncompiled};
 use spp_placement::host::Host;
 
-use crate::{Error, Plan, Runner};
 pub use devices::DEVICES;
+
+use crate::{Error, Plan, Runner};
 
 pub fn host() -> Host {
     Host {
         nodes: spp_executors::named_hosts(),
+        sockets: Some(topology::equal_runs(
+            &topology::cpus().iter().map(|cpu| cpu.socket).collect::<Vec<_>>(),
+        )),
         devices: DEVICES.descriptions.clone(),
         ..Host::this().clone()
     }

@@ -1,4 +1,5 @@
-//! Random programs must give the reference's outputs on every placement.
+//! Random programs must give the reference's outputs on every placement. Each also runs without one of the rewrites of
+//! kernels, and with that one alone.
 //!
 //! `SPP_RANDOM_SEEDS=a..b` chooses the programs, and `SPP_RANDOM_PLACES` the placements, separated by commas.
 
@@ -19,6 +20,7 @@ use scl_lang::reference::{self, Externs};
 use scl_lang::simplify::simplify;
 use scl_lang::tree::ExternId;
 use serde_json::Value;
+use spp_placement::kernel::Rewrite;
 use support::{Ended, seeds, side_by_side, spp};
 
 const STACK_BYTES: usize = 1 << 30;
@@ -49,16 +51,19 @@ fn placements_agree_with_the_reference() {
 /// `None` if the program faults on the reference.
 fn mismatches(seed: i64) -> Option<Vec<String>> {
     let path = save(seed);
-    let Ok(expected) = outputs(&path, "reference") else {
+    let Ok(expected) = outputs(&path, "reference", "") else {
         assert!(on_large_stack(|| faults_in_process(seed)), "the command fails on {}", path.display());
         return None;
     };
-    let mismatch = |place: &String| {
-        let difference = difference(&expected, outputs(&path, place))?;
-        Some(format!("{} (seed {seed}) on {place}: {difference}", path.display()))
+    let mismatch = |(place, off): (&str, &str)| {
+        let difference = difference(&expected, outputs(&path, place, off))?;
+        Some(format!("{} (seed {seed}) on {place} with SPP_REWRITES_OFF={off}: {difference}", path.display()))
     };
-    let found: Vec<_> =
-        places().iter().filter_map(mismatch).inspect(|report| eprintln!("{report}")).collect();
+    let (names, places) = (Rewrite::all().map(Rewrite::name).collect::<Vec<_>>(), places());
+    let chosen = names[seed as usize % names.len()];
+    let others = names.iter().copied().filter(|&name| name != chosen).collect::<Vec<_>>().join(",");
+    let runs = places.iter().map(|place| (place.as_str(), "")).chain([("cpu:2", chosen), ("cpu:2", &others)]);
+    let found: Vec<_> = runs.filter_map(mismatch).inspect(|report| eprintln!("{report}")).collect();
     if found.is_empty() {
         fs::remove_file(path).unwrap();
     }
@@ -82,8 +87,9 @@ fn save(seed: i64) -> PathBuf {
 }
 
 /// The outputs of a run, or what it said when it failed.
-fn outputs(program: &Path, place: &str) -> Result<Value, String> {
-    let mut report = Ended::of(spp(&["run", "--json", "--place", place]).arg(program)).json()?;
+fn outputs(program: &Path, place: &str, off: &str) -> Result<Value, String> {
+    let mut command = spp(&["run", "--json", "--place", place]);
+    let mut report = Ended::of(command.arg(program).env("SPP_REWRITES_OFF", off)).json()?;
     Ok(report["outputs"].take())
 }
 

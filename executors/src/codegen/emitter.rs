@@ -168,7 +168,7 @@ impl<'a> Emitter<'a> {
         to_bits(self.scalar(atom), &self.atom(atom))
     }
 
-    /// The number under which a record reports this fault.
+    /// The number under which a partial result reports this fault.
     pub fn fault_number(&mut self, site: Site, kind: FaultKind, types: Vec<ScalarType>) -> usize {
         self.source.faults.push((site, kind, types));
         self.source.faults.len()

@@ -25,8 +25,8 @@ pub(super) struct Frame<'a> {
     pub step: &'a Step,
     pub pass: &'a Pass,
     pub totals: &'a Totals,
-    /// The number of the queued loop that it stands in.
-    pub queued: Option<usize>,
+    /// The number of the persistent loop that it stands in.
+    pub persistent: Option<usize>,
     pub captures: Parameters,
 }
 
@@ -66,16 +66,17 @@ pub fn opencl_source(
     }
     let (mut known, mut served) = (FxHashMap::default(), Vec::new());
     for (own, (&step, kernel)) in steps.iter().zip(&kernels).enumerate() {
-        let (queued, mut draft) = (loops.iter().position(|repeat| repeat.queues(step.id)), Source::default());
+        let (persistent, mut draft) =
+            (loops.iter().position(|repeat| repeat.queues(step.id)), Source::default());
         let mut anonymous = Emitter::new(plan, Some(kernel), Dialect::OpenCl, &mut draft);
         anonymous.is_anonymous = true;
-        anonymous.kernels(0, step, queued);
+        anonymous.kernels(0, step, persistent);
         let faults = source.faults.len();
         let &mut (number, first_fault) = known.entry(draft.text).or_insert((own, faults));
         let mut emitter = Emitter::new(plan, Some(kernel), Dialect::OpenCl, &mut source);
         emitter.mark(step.site());
         if number == own {
-            emitter.kernels(number, step, queued);
+            emitter.kernels(number, step, persistent);
         } else {
             emitter.line(format!("// The same as spp_step_{number}."));
             source.faults.extend(draft.faults);
@@ -93,7 +94,7 @@ pub fn opencl_text(plan: &Plan) -> String {
 /// That text, and the steps that have kernels of their own in it.
 pub fn opencl_outline(plan: &Plan) -> (String, Vec<StepId>) {
     let passes: Vec<&Step> = plan.steps.iter().filter(|step| step.suits_devices()).collect();
-    let (source, served) = opencl_source(plan, Target::gpu(), &passes, &plan.queued_loops());
+    let (source, served) = opencl_source(plan, Target::gpu(), &passes, &plan.persistent_loops());
     let firsts = passes.iter().zip(served).enumerate().filter(|(own, (_, served))| served.number == *own);
     (source.text, firsts.map(|(_, (step, _))| step.id).collect())
 }
@@ -111,14 +112,14 @@ impl Parameters {
 }
 
 impl<'a> Emitter<'a> {
-    fn kernels(&mut self, number: usize, step: &'a Step, queued: Option<usize>) {
+    fn kernels(&mut self, number: usize, step: &'a Step, persistent: Option<usize>) {
         let kernel = self.kernel();
         let ((pass, _), totals) =
             step.pass().zip(kernel.totals.as_ref()).expect("bug in spp: only a pass runs on a device");
         self.sums_by_macro = sums_in_software(step);
         let changes = step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Poke { .. }));
         let captures = self.parameters(&kernel.captures, if changes { "" } else { "const " });
-        let frame = Frame { number, step, pass, totals, queued, captures };
+        let frame = Frame { number, step, pass, totals, persistent, captures };
         if step.has_partial() && !pass.needs_carry() {
             self.fold_kernel(&frame);
         }
@@ -210,7 +211,7 @@ impl<'a> Emitter<'a> {
     /// Defines an empty `partial`, and takes the scalars from the registers if the trip is queued.
     pub(super) fn open_kernel(&mut self, frame: &Frame, words: usize) {
         self.line(format!("ulong partial[{words}] = {{0}};"));
-        if let Some(number) = frame.queued {
+        if let Some(number) = frame.persistent {
             self.braces("if (registers)", |this| this.scalars_from_registers(number, frame.step));
         }
     }

@@ -6,7 +6,7 @@
 use scl_lang::ir::{Atom, Var};
 use spp_placement::Plan;
 use spp_placement::partials::{FAULT_WORDS, partial_offsets, partial_words};
-use spp_placement::plan::{Item, Queued, Repeat, Step, StepId};
+use spp_placement::plan::{Item, PersistentLoop, Repeat, Step, StepId};
 
 use super::emitter::Emitter;
 use super::scalars::from_bits;
@@ -21,13 +21,13 @@ impl Registers {
     /// Whether the loop makes another trip.
     pub const GOING: usize = FAULT_WORDS;
     pub const COUNTER: usize = Self::GOING + 1;
-    /// The first of [`Queued::scalars`].
+    /// The first of [`PersistentLoop::scalars`].
     pub const SCALARS: usize = Self::COUNTER + 1;
 
-    pub fn of(plan: &Plan, queued: &Queued) -> Registers {
-        let mut words = Self::SCALARS + queued.scalars.len();
+    pub fn of(plan: &Plan, persistent: &PersistentLoop) -> Registers {
+        let mut words = Self::SCALARS + persistent.scalars.len();
         let mut partials = Vec::new();
-        for step in queued.passes().map(|id| &plan.steps[id.0]).filter(|step| step.has_partial()) {
+        for step in persistent.passes().map(|id| &plan.steps[id.0]).filter(|step| step.has_partial()) {
             partials.push((step.id, words));
             words += step.pass().map_or(0, |(pass, _)| partial_words(pass));
         }
@@ -42,11 +42,11 @@ impl Registers {
 
 impl<'a> Emitter<'a> {
     pub(super) fn queued_loop(&mut self, number: usize, repeat: &'a Repeat) {
-        let queued = repeat.queued.as_ref().expect("bug in spp: a loop cannot be queued");
+        let persistent = repeat.persistent.as_ref().expect("bug in spp: a loop cannot be queued");
         let yields = repeat.body.yields.iter().map(|operand| operand.atom);
         let yields: Vec<Atom> = yields.filter(|&atom| !self.vars.type_of(atom).is_column()).collect();
         self.mark(self.plan.loops[repeat.id.0]);
-        self.trip_function(number, repeat.counter, queued, &yields);
+        self.trip_function(number, repeat.counter, persistent, &yields);
         self.braces(format!("kernel void spp_end_trip_{number}(global ulong *registers)"), |this| {
             let (going, counter, scalars) = (Registers::GOING, Registers::COUNTER, Registers::SCALARS);
             this.line(format!("if (!registers || !registers[{going}]) return;"));
@@ -60,13 +60,19 @@ impl<'a> Emitter<'a> {
     }
 
     /// Follows a trip up to the pass `until` and gives the scalars that it captures, or else those of `yields`.
-    fn trip_function(&mut self, number: usize, counter: Var, queued: &'a Queued, yields: &[Atom]) {
-        let (plan, registers) = (self.plan, Registers::of(self.plan, queued));
+    fn trip_function(
+        &mut self,
+        number: usize,
+        counter: Var,
+        persistent: &'a PersistentLoop,
+        yields: &[Atom],
+    ) {
+        let (plan, registers) = (self.plan, Registers::of(self.plan, persistent));
         let fixed = "global const ulong *registers, long until, ulong *partial, ulong *values";
         self.braces(format!("SPP_INLINE void spp_trip_{number}({fixed})"), |this| {
-            let given = std::iter::once(&counter).chain(&queued.scalars);
+            let given = std::iter::once(&counter).chain(&persistent.scalars);
             given.zip(Registers::COUNTER..).for_each(|(&var, at)| this.read_register(var, at));
-            for item in &queued.items {
+            for item in &persistent.items {
                 match item {
                     Item::Scalar(stmt) => this.stmt(stmt),
                     Item::Pass(id) => this.pass_in_trip(&plan.steps[id.0], registers.partial(*id)),

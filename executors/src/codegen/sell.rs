@@ -7,7 +7,7 @@ use spp_placement::partials::FAULT_WORDS;
 use super::emitter::Emitter;
 use super::scalars::element_type;
 
-/// How the rows of a band, a slice or a tail are found, in terms of `group`, `step` and `lane`.
+/// How the rows of a DIA block, a slice or a tail are found, in terms of `group`, `step` and `lane`.
 struct Shape {
     /// The table of the groups, in the piece and the window.
     table: &'static str,
@@ -17,7 +17,7 @@ struct Shape {
     /// If the lanes gather their operands together, what the indices at the cursor count from.
     gathers: Option<&'static str>,
     index: &'static str,
-    /// The indices that the entries use up, if any. A band has none, and a start of its own in the streams.
+    /// The indices that the entries use up, if any. A DIA block has none, and a start of its own in the streams.
     cursor: Option<&'static str>,
     /// Whether a lane has an entry at this step, if it may have none.
     present: Option<&'static str>,
@@ -48,7 +48,7 @@ const NEAR_SLICES: Shape = Shape {
 };
 
 const FULL_BANDS: Shape = Shape {
-    table: "bands",
+    table: "dia_blocks",
     element: "spp_band",
     gathers: None,
     row: "group->row + lane",
@@ -198,7 +198,7 @@ impl<'a> Emitter<'a> {
         self.each_lane(shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
     }
 
-    /// Moves on to the next step, and fetches ahead in what a band or a slice streams from far away.
+    /// Moves on to the next step, and fetches ahead in what a DIA block or a slice streams from far away.
     fn advance(&mut self, fold: Fold, shape: &Shape) {
         let index = shape.cursor.filter(|_| fold.sell.index.is_some());
         for cursor in index.into_iter().chain(["entry"]) {

@@ -54,6 +54,7 @@ pub struct BoundPass<'a> {
     launch: Launch<'a>,
     outputs: &'a [RawValue],
     variant: Option<Rewrite>,
+    size: usize,
 }
 
 struct Entry {
@@ -62,7 +63,7 @@ struct Entry {
     /// Its tables, and the library that keeps `function` loaded.
     unit: Arc<(Source, Library)>,
     partial_words: usize,
-    /// Of the record of one row's fold.
+    /// Of the partial result of one row's fold.
     row_words: usize,
     appended: Vec<ScalarType>,
 }
@@ -79,7 +80,7 @@ struct Task<'a> {
     last: usize,
     args: *const RawValue,
     results: *mut RawValue,
-    record: *mut u64,
+    partial: *mut u64,
     other: *const u64,
     slices: *const c_void,
 }
@@ -166,16 +167,16 @@ impl Code {
     /// # Safety
     /// `args` are the step's captures and `outputs` its written and scanned columns at their full length, all
     /// borrowed and alive while the result is. Nothing else writes them meanwhile, or reads the outputs. Calls
-    /// that overlap in time have different points, all within the pass, and any `slices` are those of its rows. A `variant`
-    /// that reads those is given them.
+    /// that overlap in time have different points, the pass has at least `size`, and any `slices` are those of its rows. A
+    /// `variant` that reads those is given them.
     pub unsafe fn pass<'a>(
         &'a self,
-        (id, variant): (StepId, Option<Rewrite>),
+        (id, variant, size): (StepId, Option<Rewrite>, usize),
         args: &'a [RawValue],
         outputs: &'a [RawValue],
     ) -> BoundPass<'a> {
         let entry = self.entry(id);
-        BoundPass { entry, launch: self.launch(entry, args), outputs, variant }
+        BoundPass { entry, launch: self.launch(entry, args), outputs, variant, size }
     }
 
     /// Runs a step on this thread. `args` are the values of its captures. Only that of an `spmd` needs `peers`.
@@ -239,59 +240,62 @@ impl Code {
 }
 
 impl BoundPass<'_> {
-    /// Runs `points`, which are not empty, and writes their record. It gives the columns that they append.
-    /// `slices` come with the records of every share of their long rows.
+    /// Runs `points`, which are not empty, and writes their partial result. It gives the columns that they append.
+    /// `slices` come with the partial results of every share of their long rows.
     pub fn run(
         &self,
         points: Range<usize>,
         slices: Option<(*const c_void, &[u64])>,
-        record: &mut [u64],
+        partial: &mut [u64],
     ) -> Result<Vec<Memory>, Fault> {
+        assert!(points.end <= self.size, "bug in spp: points outside a pass");
         let (slices, other) = slices.unwrap_or((ptr::null(), &[]));
         let request = Request { points, slices, other, variant: self.variant, ..self.request(Mode::Run) };
         let appended = &self.entry.appended;
         if appended.is_empty() {
-            return self.enter(request, record).map(|()| Vec::new());
+            return self.enter(request, partial).map(|()| Vec::new());
         }
         let mut results = self.outputs.to_vec();
         results.resize(self.outputs.len() + appended.len(), RawValue::default());
-        self.enter(Request { results: results.as_mut_ptr(), ..request }, record)?;
+        self.enter(Request { results: results.as_mut_ptr(), ..request }, partial)?;
         let columns = appended.iter().zip(&results[self.outputs.len()..]);
         // SAFETY: each appended column is empty or the only reference to a block.
         Ok(columns.map(|(&ty, &raw)| unsafe { Memory::from_raw(ty, raw) }).collect())
     }
 
-    /// Folds one share of each of the `count` long rows of `slices`, and gives their records.
+    /// Folds one share of each of the `count` long rows of `slices`, and gives their partial results.
     pub fn fold_long_rows(
         &self,
         slices: *const c_void,
         count: usize,
         share: usize,
     ) -> Result<Vec<u64>, Fault> {
-        let mut records = vec![0; count * self.entry.row_words];
+        let mut partial_results = vec![0; count * self.entry.row_words];
         let request = Request {
             points: share..share,
             slices,
-            ..Request::new(Mode::LongRows, records.as_mut_ptr().cast())
+            ..Request::new(Mode::LongRows, partial_results.as_mut_ptr().cast())
         };
-        self.enter(request, &mut vec![0; self.entry.partial_words]).map(|()| records)
+        self.enter(request, &mut vec![0; self.entry.partial_words]).map(|()| partial_results)
     }
 
-    /// Writes the record of no points.
-    pub fn neutral(&self, record: &mut [u64]) {
-        self.enter(self.request(Mode::Neutral), record).expect("bug in spp: a neutral record has a fault");
+    /// Writes the partial result of no points.
+    pub fn neutral(&self, partial: &mut [u64]) {
+        self.enter(self.request(Mode::Neutral), partial)
+            .expect("bug in spp: a neutral partial result has a fault");
     }
 
-    /// Makes `record` that of its own points followed by those of `other`.
-    pub fn combine(&self, record: &mut [u64], other: &[u64]) -> Result<(), Fault> {
+    /// Makes `partial` that of its own points followed by those of `other`.
+    pub fn combine(&self, partial: &mut [u64], other: &[u64]) -> Result<(), Fault> {
         self.enter(
             Request { other: &other[..self.entry.partial_words], ..self.request(Mode::Combine) },
-            record,
+            partial,
         )
     }
 
-    /// Puts `carry`, the record of all earlier points, in front of the prefixes that `points` have scanned.
+    /// Puts `carry`, the partial result of all earlier points, in front of the prefixes that `points` have scanned.
     pub fn carry(&self, points: Range<usize>, carry: &[u64]) -> Result<(), Fault> {
+        assert!(points.end <= self.size, "bug in spp: points outside a pass");
         let other = &carry[..self.entry.partial_words];
         self.enter(Request { points, other, ..self.request(Mode::Carry) }, &mut other.to_vec())
     }
@@ -301,10 +305,10 @@ impl BoundPass<'_> {
         Request::new(mode, self.outputs.as_ptr().cast_mut())
     }
 
-    fn enter(&self, request: Request, record: &mut [u64]) -> Result<(), Fault> {
+    fn enter(&self, request: Request, partial: &mut [u64]) -> Result<(), Fault> {
         // SAFETY: the caller of `Code::pass` vouches for the arguments, outputs, points and slices. The methods
         // above supply `other` and room for appended columns where the mode needs them.
-        unsafe { self.entry.enter(&self.launch, request, record) }
+        unsafe { self.entry.enter(&self.launch, request, partial) }
     }
 }
 
@@ -330,13 +334,13 @@ impl Entry {
 
     /// # Safety
     /// The launch's arguments and `request` are what this step expects in that mode.
-    unsafe fn enter(&self, launch: &Launch, request: Request, record: &mut [u64]) -> Result<(), Fault> {
+    unsafe fn enter(&self, launch: &Launch, request: Request, partial: &mut [u64]) -> Result<(), Fault> {
         let Request { mode, variant, points, results, other, slices, peers } = request;
-        let record = &mut record[..self.partial_words];
+        let partial = &mut partial[..self.partial_words];
         let held = launch.with_runtime(peers, |runtime| {
             let (first, last, args, other) = (points.start, points.end, launch.args.as_ptr(), other.as_ptr());
-            let record = record.as_mut_ptr();
-            // SAFETY: the record has its full length, and the caller vouches for the rest. A fault jumps only over
+            let partial = partial.as_mut_ptr();
+            // SAFETY: the partial result has its full length, and the caller vouches for the rest. A fault jumps only over
             // frames of C, since callbacks report theirs by returning.
             unsafe {
                 (self.function)(&mut Task {
@@ -347,13 +351,13 @@ impl Entry {
                     last,
                     args,
                     results,
-                    record,
+                    partial,
                     other,
                     slices,
                 })
             }
         });
-        held.or_else(|| codegen::fault_of(record, &self.unit.0.faults)).map_or(Ok(()), Err)
+        held.or_else(|| codegen::fault_of(partial, &self.unit.0.faults)).map_or(Ok(()), Err)
     }
 }
 

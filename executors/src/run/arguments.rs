@@ -4,17 +4,25 @@ use std::cell::Ref;
 use std::marker::PhantomData;
 
 use scl_lang::scalar::Scalar;
+use spp_placement::kernel::Rewrite;
 use spp_placement::plan::StepId;
 use spp_placement::walk::{Launch, Value};
 
-use super::array::{Array, Column};
-use super::pass::Output;
+use super::memories::{Array, Column};
+use crate::device::{Argument, Buffer};
 use crate::native::{BoundPass, Code, Memory, RawValue};
-use crate::opencl::{Argument, Buffer};
+
+/// A column that the points of a pass store into.
+pub(super) struct Output {
+    pub column: Column,
+    /// For a scan, its first element; point `i` then stores element `i + 1`.
+    pub neutral: Option<Scalar>,
+}
 
 /// The host's copies of a launch's captures and outputs. They stay as they are while this holds them.
 pub(super) struct OnHost<'a> {
     step: StepId,
+    size: usize,
     args: Vec<RawValue>,
     outputs: Vec<RawValue>,
     columns: PhantomData<&'a Column>,
@@ -27,23 +35,22 @@ impl<'a> OnHost<'a> {
             scalar => scalar.scalar().map(RawValue::scalar).unwrap_or_default(),
         });
         let outputs = outputs.iter().map(|output| raw_on_host(&output.column)).collect();
-        OnHost { step: launch.args.step.id, args: args.collect(), outputs, columns: PhantomData }
+        OnHost {
+            step: launch.args.step.id,
+            size: launch.cut.size(),
+            args: args.collect(),
+            outputs,
+            columns: PhantomData,
+        }
     }
 
+    /// # Safety
+    /// Calls that overlap in time have different points, and only a pass that was given its outputs runs any. No
+    /// column's host memory is replaced meanwhile.
     #[allow(unsafe_code)]
-    pub fn bind<'b>(&'b self, code: &'b Code) -> BoundPass<'b> {
-        self.bind_variant(code, None)
-    }
-
-    #[allow(unsafe_code)]
-    pub fn bind_variant<'b>(
-        &'b self,
-        code: &'b Code,
-        variant: Option<spp_placement::kernel::Rewrite>,
-    ) -> BoundPass<'b> {
-        // SAFETY: these are the step's captures and outputs at full length, kept alive by the launch. No column's
-        // host memory is replaced during a pass, and the batches that run at one time have different points.
-        unsafe { code.pass((self.step, variant), &self.args, &self.outputs) }
+    pub unsafe fn bind<'b>(&'b self, code: &'b Code, variant: Option<Rewrite>) -> BoundPass<'b> {
+        // SAFETY: these are the step's captures and outputs at full length, kept alive by the launch.
+        unsafe { code.pass((self.step, variant, self.size), &self.args, &self.outputs) }
     }
 }
 
@@ -59,18 +66,15 @@ pub(super) fn with_buffers<'a, T>(
     device: usize,
     launch_with: impl FnOnce(&[Argument], &[&Buffer]) -> T,
 ) -> T {
-    fn buffer<'r>(array: &'r Ref<Array>, device: usize) -> &'r Buffer {
-        array.devices[device].buffer.as_ref().expect("bug in spp: a column has no buffer on its device")
-    }
     let captured: Vec<Option<Ref<Array>>> =
         values.iter().map(|value| value.column().map(|c| c.borrow())).collect();
     let args = values.iter().zip(&captured).map(|(value, array)| match array {
-        Some(array) => Argument::Column(buffer(array, device)),
+        Some(array) => Argument::Column(array.buffer(device)),
         None => Argument::Scalar(value.scalar().unwrap_or(Scalar::Int(0))),
     });
     let stored: Vec<Ref<Array>> = stored.map(|column| column.borrow()).collect();
     launch_with(
         &args.collect::<Vec<_>>(),
-        &stored.iter().map(|array| buffer(array, device)).collect::<Vec<_>>(),
+        &stored.iter().map(|array| array.buffer(device)).collect::<Vec<_>>(),
     )
 }

@@ -8,8 +8,9 @@ use spp_placement::balance::Balance;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::Launch;
 
-use super::array::Column;
-use super::executor::{Executor, Stop};
+use super::error::Stop;
+use super::executor::Executor;
+use super::memories::Column;
 
 impl Executor<'_> {
     /// Collective. The first rows of a length decide, if they recur or if no rank has to fetch them.
@@ -19,14 +20,14 @@ impl Executor<'_> {
         let Some(rows) = launch.plan.rows.as_ref().filter(undecided) else { return Ok(()) };
         let (offsets, edges) = (&mut *launch.args.column(rows.offsets).borrow_mut(), self.team.edges());
         let large = launch.work.saturating_mul(count as u64) >= self.team.grain * edges.len() as u64;
-        let worth_a_look = launch.plan.rows_may_be_sliced || offsets.distribution.is_everywhere();
+        let worth_a_look = launch.plan.rows_suit_sell || offsets.distribution.is_everywhere();
         if edges.len() <= 2 || offsets.len <= count || !large || !worth_a_look {
             return Ok(());
         }
         let samples = Balance::samples(count, edges.len() - 1).map(|row| row as i64..row as i64 + 1);
         let samples = Ranges::of(samples.collect());
-        self.share(offsets, &samples)?;
-        self.bring_to_host(offsets, &samples)?;
+        self.memories.share(offsets, &samples)?;
+        self.memories.bring(offsets, 0, &samples)?;
         let balance = Balance::of(count, &edges, |row| offsets.memory().ints()[row]);
         self.team.balances.insert(count, balance.map(Arc::new));
         Ok(())

@@ -6,7 +6,7 @@ use spp_placement::Placement;
 use spp_placement::host::Host;
 use spp_placement::team::Team;
 
-use crate::opencl;
+use crate::device;
 use crate::pool::Pool;
 use crate::ranks::Transport;
 use crate::topology::{self, Cpu, equal_runs};
@@ -53,7 +53,7 @@ impl CpuBinding {
     /// The team of a placement, as it lies on the machine. Only pinned threads have sockets.
     pub fn team(&self, placement: &Placement) -> Team {
         let mut placement = placement.clone();
-        opencl::deal_devices(&mut placement, self.local);
+        device::deal_devices(&mut placement, self.local);
         let team = Team::new(&placement, self.least_own);
         let own =
             self.pin(&team).into_iter().flat_map(|first| self.cpus.iter().skip(first).take(team.threads()));
@@ -70,12 +70,11 @@ impl CpuBinding {
         )
     }
 
-    /// The place of this rank's first thread among the CPUs. Threads are pinned only when they fill the cores: a
-    /// smaller team does better if the system moves it away from other work.
+    /// The place of this rank's first thread among the CPUs.
     fn pin(&self, team: &Team) -> Option<usize> {
         // A quota gives fewer cores than there are CPUs, and others with a quota may use the same CPUs.
-        let fills = self.sharers * team.threads() == self.cores && self.cores == self.cpus.len();
-        (fills && !team.has_device()).then_some(self.place * team.threads())
+        (team.is_pinned(self.sharers, self.cores) && self.cores == self.cpus.len())
+            .then_some(self.place * team.threads())
     }
 }
 

@@ -14,8 +14,9 @@ use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Args, Value};
 
-use super::array::{Column, Distribution, into_leaf, is_unique};
-use super::executor::{Executor, Stop, Values};
+use super::error::Stop;
+use super::executor::{Executor, Values};
+use super::memories::{Column, Distribution, into_leaf, is_unique};
 use crate::native::{Argument, Memory, Outcome};
 
 fn scalar(args: &Args<Column>, atom: Atom) -> Scalar {
@@ -39,14 +40,15 @@ impl Executor<'_> {
             }
             Op::Print { label, types, leaves } => {
                 let leaves = self.leaves_on_first_rank(&args, leaves)?;
-                leaves.iter().for_each(|leaves| (self.print)(&format_print(label, types, leaves)));
+                leaves.iter().for_each(|leaves| (self.common.print)(&format_print(label, types, leaves)));
                 return Ok(Vec::new());
             }
             Op::Literal(items) => {
-                let ty = self.plan.program.vars.ty(stmt.results[0]).scalar();
-                let mut memory = Memory::new(ty, items.len()).ok_or_else(|| self.no_memory(items.len()))?;
+                let ty = self.common.plan.program.vars.ty(stmt.results[0]).scalar();
+                let mut memory =
+                    Memory::new(ty, items.len()).ok_or_else(|| self.accounts.no_memory(items.len()))?;
                 items.iter().enumerate().for_each(|(k, &item)| memory.set(k, scalar(&args, item)));
-                self.replicated(memory)
+                self.memories.replicated(memory)
             }
             Op::Store { column, index, value } => {
                 let (index, value) = (count(&args, *index), scalar(&args, *value));
@@ -73,18 +75,18 @@ impl Executor<'_> {
             return Ok(());
         }
         let (array, elements) = (&mut *column.borrow_mut(), elements.into());
-        self.share(array, &elements)?;
-        self.bring_to_host(array, &elements)
+        self.memories.share(array, &elements)?;
+        self.memories.bring(array, 0, &elements)
     }
 
     fn store(&mut self, column: Column, index: usize, value: Scalar) -> Result<Column, Stop> {
         let len = column.borrow().len;
-        let column = self.own(column, len, len)?;
+        let column = self.memories.own(column, len, len, &self.cpu.pool)?;
         let mut array = column.borrow_mut();
-        self.host_of(&mut array)?.set(index, value);
+        self.memories.host_of(&mut array)?.set(index, value);
         if !self.team.is_one_memory() {
-            array.forget(index..index + 1);
-            array.on_host = array.on_host.union(&(index..index + 1).into());
+            array.held.forget(&(index..index + 1).into());
+            array.held.add_to_host(&(index..index + 1).into());
         }
         drop(array);
         Ok(column)
@@ -100,9 +102,9 @@ impl Executor<'_> {
         let target = args.take(paste.column);
         let old = target.borrow().len;
         let (kept, len) = if paste.truncate { (at, at + count) } else { (old, old.max(at + count)) };
-        let target = self.own(target, kept, len)?;
+        let target = self.memories.own(target, kept, len, &self.cpu.pool)?;
         let (source, mut array) = (source.borrow(), target.borrow_mut());
-        self.copy_held(&source, from..from + count, &mut array, at)?;
+        self.memories.copy_held((&source, from..from + count), (&mut array, at), &self.cpu.pool)?;
         if self.team.ranks > 1 {
             let (copied, untouched) =
                 ((from..from + count).into(), array.all().without(&(at..at + count).into()));
@@ -122,20 +124,20 @@ impl Executor<'_> {
         args: &Args<Column>,
         atoms: &[Atom],
     ) -> Result<Option<Vec<Leaf>>, Stop> {
-        args.values.iter().filter_map(Value::column).try_for_each(|column| self.deliver(column))?;
+        args.values.iter().filter_map(Value::column).try_for_each(|column| self.memories.deliver(column))?;
         let leaf = |&atom: &Atom| match atom {
             Atom::Const(value) => Leaf::Scalar(value),
             Atom::Var(var) => into_leaf(args.values[args.step.slot(var)].clone()),
         };
-        Ok((self.transport.rank() == 0).then(|| atoms.iter().map(leaf).collect()))
+        Ok((self.comm.rank() == 0).then(|| atoms.iter().map(leaf).collect()))
     }
 
     /// Runs compiled code on whole operands. Each rank runs it, which spares sending the results round.
     pub(super) fn sequential(&mut self, args: Args<Column>) -> Values {
         let id = args.step.id;
-        self.have_code(&[id])?;
+        self.cpu.have_code(&[id])?;
         let columns = || args.values.iter().filter_map(Value::column);
-        columns().try_for_each(|column| self.replicate(column))?;
+        columns().try_for_each(|column| self.memories.replicate(column))?;
         let bytes = columns().map(|column| column.borrow()).map(|array| array.bytes_of(&array.all())).sum();
 
         let since = Instant::now();
@@ -149,18 +151,18 @@ impl Executor<'_> {
                 (None, None) => Argument::Scalar(value.scalar().unwrap_or(Scalar::Int(0))),
             }
         });
-        self.muted.store(self.transport.rank() > 0, Ordering::Relaxed);
-        let outcomes = self.code.sequential(id, given.collect(), None);
-        self.muted.store(false, Ordering::Relaxed);
+        self.common.muted.store(self.comm.rank() > 0, Ordering::Relaxed);
+        let outcomes = self.cpu.code.sequential(id, given.collect(), None);
+        self.common.muted.store(false, Ordering::Relaxed);
         if bytes > 0 || args.step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Loop(_) | Op::Call { .. })) {
-            self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+            self.accounts.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
         }
 
         let mut results: Vec<Value<Column>> = Vec::new();
         for outcome in outcomes? {
             results.push(match outcome {
                 Outcome::Scalar(value) => Value::Scalar(value),
-                Outcome::New(memory) => Value::Column(self.replicated(memory)),
+                Outcome::New(memory) => Value::Column(self.memories.replicated(memory)),
                 Outcome::SameAsArgument(k) => args.values[k].clone(),
                 Outcome::SameAsResult(k) => results[k].clone(),
             });

@@ -1,17 +1,23 @@
-//! Runs a CPU part of a pass on the threads of the pool.
+//! The CPU of one rank: its compiled code, and the threads that run its part of a pass.
 
 use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
 
 use scl_lang::fault::Fault;
+use spp_placement::partials::{LONGEST_TOTAL, partial_words};
+use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
-use spp_placement::team::block;
+use spp_placement::team::{Team, block};
 use spp_placement::walk::Launch;
 
-use super::array::Column;
-use super::executor::Executor;
-use crate::native::{BoundPass, Memory};
-use crate::sell::Slices;
-use spp_placement::partials::{LONGEST_TOTAL, partial_words};
+use super::accounts::Accounts;
+use super::error::Stop;
+use super::memories::Column;
+use crate::native::{BoundPass, Code, Memory};
+use crate::pool::Pool;
+use crate::sell::SellRows;
 
 /// Batches for each thread, when they are dealt out as threads come free.
 const BATCHES: usize = 32;
@@ -20,68 +26,91 @@ const BATCHES: usize = 32;
 /// ran which cannot change a result.
 pub(super) struct Batch {
     pub points: Range<usize>,
-    pub record: Vec<u64>,
+    pub partial: Vec<u64>,
     pub appended: Vec<Memory>,
 }
 
-impl Executor<'_> {
-    /// `runs` are whole rows, in order.
-    pub(super) fn run_on_cpu(
+pub(super) struct CpuUnit<'a> {
+    pub code: Arc<Code>,
+    pub pool: Pool,
+    accounts: Rc<Accounts<'a>>,
+}
+
+impl<'a> CpuUnit<'a> {
+    pub fn new(code: Arc<Code>, pool: Pool, accounts: Rc<Accounts<'a>>) -> CpuUnit<'a> {
+        CpuUnit { code, pool, accounts }
+    }
+
+    /// Compiles those of `steps` that were not built at the start, which counts as start-up.
+    pub fn have_code(&self, steps: &[StepId]) -> Result<(), Stop> {
+        if !steps.iter().all(|&step| self.code.has(step)) {
+            let since = Instant::now();
+            self.code.build(steps).map_err(|error| Stop::Alone(error.into()))?;
+            self.accounts.add_startup(since.elapsed().as_secs_f64());
+        }
+        Ok(())
+    }
+
+    /// `runs` are whole rows, in order. If a layout has `spread` only some of their points here, it runs those alone.
+    pub fn run(
         &self,
-        launch: &Launch<Column>,
+        (launch, team): (&Launch<Column>, &Team),
         bound: &BoundPass,
-        runs: &[Range<usize>],
-        slices: Option<&Slices>,
+        (runs, spread): (&[Range<usize>], Option<&Ranges>),
+        slices: Option<&SellRows>,
     ) -> Result<Vec<Batch>, Fault> {
         let (runs, width) = (runs.iter().filter(|run| !run.is_empty()), launch.cut.width);
         let count: usize = runs.clone().map(Range::len).sum();
         if count == 0 {
             return Ok(Vec::new());
         }
-        if let Some(points) = self.spread_points(launch) {
-            return self.run_spread(launch, bound, &points[0]);
+        if let Some(points) = spread {
+            return self.run_spread((launch, team), bound, points);
         }
-        let threads = launch.threads(&self.team, &(0..count)).min(count / width);
+        let threads = launch.threads(team, &(0..count)).min(count / width);
         let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());
         let longest = if launch.args.step.has_partial() { LONGEST_TOTAL } else { count };
         let each = threads * if dealt { BATCHES } else { count.div_ceil(longest.saturating_mul(threads)) };
         let cuts: Vec<_> = runs.flat_map(|run| cuts(run, width, each, slices)).collect();
         let long_rows = slices.map(|slices| slices.fold_long_rows(bound, &self.pool)).transpose()?;
         let words = partial_words(launch.pass);
-        let (recorder, step) = (self.recorder, launch.args.step.id);
+        let (recorder, step) = (self.accounts.recorder, launch.args.step.id);
         let batch = |k: usize| {
             let _span = (threads > 1).then(|| recorder.span(step, "batch").item(cuts[k].start));
-            let (points, mut record) = (cuts[k].clone(), vec![0; words]);
-            let appended =
-                bound.run(points.clone(), slices.map(Slices::raw).zip(long_rows.as_deref()), &mut record)?;
-            Ok(Batch { points, record, appended })
+            let (points, mut partial) = (cuts[k].clone(), vec![0; words]);
+            let appended = bound.run(
+                points.clone(),
+                slices.map(SellRows::raw).zip(long_rows.as_deref()),
+                &mut partial,
+            )?;
+            Ok(Batch { points, partial, appended })
         };
         self.pool.map(threads.min(cuts.len()), cuts.len(), batch).into_iter().collect()
     }
 
-    /// Each thread takes an equal count of `points`, run by run, and combines their records.
+    /// Each thread takes an equal count of `points`, run by run, and combines their partial results.
     fn run_spread(
         &self,
-        launch: &Launch<Column>,
+        (launch, team): (&Launch<Column>, &Team),
         bound: &BoundPass,
         points: &Ranges,
     ) -> Result<Vec<Batch>, Fault> {
         let (count, words) = (points.count(), partial_words(launch.pass));
-        let threads = launch.threads(&self.team, &(0..count));
+        let threads = launch.threads(team, &(0..count));
         let shares = cuts(&(0..count), 1, threads, None);
         let batch = |k: usize| {
-            let (mut record, mut next, mut before) = (vec![0; words], vec![0; words], 0);
-            bound.neutral(&mut record);
+            let (mut partial, mut next, mut before) = (vec![0; words], vec![0; words], 0);
+            bound.neutral(&mut partial);
             for run in points.indices() {
                 let [first, last] =
                     [shares[k].start, shares[k].end].map(|at| at.saturating_sub(before).min(run.len()));
                 if first < last {
                     bound.run(run.start + first..run.start + last, None, &mut next)?;
-                    bound.combine(&mut record, &next)?;
+                    bound.combine(&mut partial, &next)?;
                 }
                 before += run.len();
             }
-            Ok(Batch { points: shares[k].clone(), record, appended: Vec::new() })
+            Ok(Batch { points: shares[k].clone(), partial, appended: Vec::new() })
         };
         self.pool.map(shares.len(), shares.len(), batch).into_iter().collect()
     }
@@ -93,7 +122,7 @@ pub(super) fn cuts(
     part: &Range<usize>,
     width: usize,
     most: usize,
-    slices: Option<&Slices>,
+    slices: Option<&SellRows>,
 ) -> Vec<Range<usize>> {
     let rows = part.start / width..part.end / width;
     let count = most.min(rows.len());

@@ -10,8 +10,9 @@ use scl_lang::types::ScalarType;
 use spp_placement::ledger::Activity;
 use spp_placement::team::Cut;
 
-use super::array::{Array, Column, Distribution};
-use super::executor::{Executor, Stop};
+use super::error::Stop;
+use super::executor::Executor;
+use super::memories::{Array, Column, Distribution};
 use crate::native;
 
 impl Executor<'_> {
@@ -21,24 +22,31 @@ impl Executor<'_> {
         if let Some((_, known)) = keys.derived.grouped.as_ref().filter(|(of, _)| *of == (length, groups)) {
             return Ok(known.clone());
         }
-        let own = Cut::of_array(length).rank(&self.team, self.transport.rank());
-        self.fetch(keys, &own.clone().into())?;
+        let own = Cut::of_array(length).rank(&self.team, self.comm.rank());
+        self.memories.fetch(keys, &own.clone().into())?;
         let since = Instant::now();
         let results = if self.team.ranks == 1 {
             let grouped =
-                native::group(&keys.memory().ints()[own.clone()], 0..groups as i64, Some(&self.pool));
+                native::group(&keys.memory().ints()[own.clone()], 0..groups as i64, Some(&self.cpu.pool));
             let (offsets, members) = grouped.map_err(|bad| self.bad_key(bad, groups))?;
-            [offsets, members].map(|memory| self.replicated(memory))
+            [offsets, members].map(|memory| self.memories.replicated(memory))
         } else {
             self.group_across_ranks(keys, length, groups)?
         };
-        self.charge(Activity::Kernel, UnitKind::Cpu, 24 * own.len() as u64, since.elapsed().as_secs_f64());
+        self.accounts.charge(
+            Activity::Kernel,
+            UnitKind::Cpu,
+            24 * own.len() as u64,
+            since.elapsed().as_secs_f64(),
+        );
         keys.derived.grouped = Some(((length, groups), results.clone()));
         Ok(results)
     }
 
     fn bad_key(&self, key: Option<i64>, groups: usize) -> Fault {
-        key.map_or(self.out_of_memory(groups), |key| self.fault(FaultKind::Index, &[key, groups as i64]))
+        key.map_or(self.accounts.out_of_memory(groups), |key| {
+            self.accounts.fault(FaultKind::Index, &[key, groups as i64])
+        })
     }
 
     /// Each rank sends its positions to the ranks that hold their groups, and groups what it receives.
@@ -48,31 +56,33 @@ impl Executor<'_> {
         length: usize,
         groups: usize,
     ) -> Result<[Column; 2], Stop> {
-        let (me, ranks) = (self.transport.rank(), self.team.ranks);
+        let (me, ranks) = (self.comm.rank(), self.team.ranks);
         let blocks: Vec<_> = (0..ranks).map(|rank| Cut::of_array(groups).rank(&self.team, rank)).collect();
         let owners = blocks.iter().map(|block| (block.start + 1..block.end + 1).into());
-        let offsets = self.column(ScalarType::Int, groups + 1, Rc::new(Distribution(owners.collect())))?;
+        let offsets =
+            self.memories.column(ScalarType::Int, groups + 1, Rc::new(Distribution(owners.collect())))?;
 
         let own = Cut::of_array(length).rank(&self.team, me);
         let own_keys = &keys.memory().ints()[own.clone()];
         let bad = own_keys.iter().copied().find(|key| !(0..groups as i64).contains(key));
-        if let Some(rank) = self.transport.first_failed(bad.is_some()) {
-            return Err(self.fault_of(rank, Some(self.bad_key(bad, groups))).into());
+        if let Some(rank) = self.comm.first_failed(bad.is_some()) {
+            return Err(self.comm.fault_of(rank, Some(self.bad_key(bad, groups))).into());
         }
         let mut outgoing = vec![Vec::new(); ranks];
         for (position, &key) in own.zip(own_keys) {
             outgoing[blocks.partition_point(|block| block.end <= key as usize)]
                 .extend([key, position as i64]);
         }
-        let pairs = self.all_to_all(outgoing).concat();
+        let pairs = self.comm.all_to_all(outgoing).concat();
         let arrived: Vec<i64> = pairs.iter().copied().step_by(2).collect();
         let block = blocks[me].clone();
-        let grouped = native::group(&arrived, block.start as i64..block.end as i64, Some(&self.pool));
-        let (local_offsets, order) = grouped.map_err(|_| self.no_memory(arrived.len()))?;
+        let grouped = native::group(&arrived, block.start as i64..block.end as i64, Some(&self.cpu.pool));
+        let (local_offsets, order) = grouped.map_err(|_| self.accounts.no_memory(arrived.len()))?;
 
-        let shares = self.shares(arrived.len());
+        let shares = self.comm.shares(arrived.len());
         let owners = shares.iter().map(|share| share.clone().into());
-        let members = self.column(ScalarType::Int, length, Rc::new(Distribution(owners.collect())))?;
+        let members =
+            self.memories.column(ScalarType::Int, length, Rc::new(Distribution(owners.collect())))?;
         let share = shares[me].clone();
         let ends = local_offsets.ints().iter().map(|offset| offset + share.start as i64);
         self.fill(&offsets, 0..1, [0].into_iter())?;
@@ -88,11 +98,11 @@ impl Executor<'_> {
         values: impl Iterator<Item = i64>,
     ) -> Result<(), Stop> {
         let array = &mut *column.borrow_mut();
-        self.host_of(array)?.ints_mut()[at.clone()]
+        self.memories.host_of(array)?.ints_mut()[at.clone()]
             .iter_mut()
             .zip(values)
             .for_each(|(slot, value)| *slot = value);
-        array.on_host = array.on_host.union(&at.into());
+        array.held.add_to_host(&at.into());
         Ok(())
     }
 }

@@ -11,10 +11,12 @@ use spp_placement::ranges::Ranges;
 use spp_placement::team::Team;
 use spp_placement::walk::{Args, Launch, Value};
 
-use super::array::{Column, Distribution};
+use super::accounts::Accounts;
 use super::cpu::cuts;
-use super::exchange::{GAP, Schedule};
-use super::executor::{Executor, Stop};
+use super::error::Stop;
+use super::executor::Executor;
+use super::learnt::Needs;
+use super::memories::{Column, GAP, Memories};
 use super::overlap::Ghosts;
 
 /// The inspections that an index column remembers.
@@ -24,18 +26,7 @@ const STRETCHES: usize = 32;
 /// The rows of a stretch that are looked at first. Where rows read anywhere, they settle it.
 const GLANCE: usize = 16;
 
-/// What this rank needs for one read of one pass.
-pub(super) struct Needs {
-    key: Vec<u64>,
-    /// By unit of the team.
-    units: Vec<Ranges>,
-    /// With the distribution that it was made for.
-    schedule: Option<(Rc<Distribution>, Rc<Schedule>)>,
-    /// The rows that read nothing of what the schedule brings, once it has been used again.
-    interior: Option<Range<usize>>,
-}
-
-impl Executor<'_> {
+impl<'e> Executor<'e> {
     /// `parts` are this rank's points, by unit. It gives the exchanges that are still to be made.
     pub(super) fn supply(&mut self, launch: &Launch<Column>, parts: &[Range<usize>]) -> Result<Ghosts, Stop> {
         let mut ghosts = Ghosts { exchanges: Vec::new(), interior: parts[0].clone() };
@@ -46,14 +37,14 @@ impl Executor<'_> {
                 let array = column.borrow();
                 array.len >= launch.cut.size()
                     && (array.distribution.is_everywhere()
-                        || array.distribution == self.distribution_for(launch))
+                        || array.distribution == self.memories.distribution_for(&self.team, launch))
             };
             if aligned {
                 let runs = || parts.iter().cloned().map(Ranges::from).collect();
-                self.bring(column, parts, &self.spread_points(launch).unwrap_or_else(runs))?;
+                self.bring(column, parts, &self.memories.spread_points(launch).unwrap_or_else(runs))?;
             } else if undivided || read.pattern == Pattern::Whole {
                 let all = column.borrow().all();
-                self.share(&mut column.borrow_mut(), &all)?;
+                self.memories.share(&mut column.borrow_mut(), &all)?;
                 self.bring(column, parts, &vec![all; parts.len()])?;
             } else {
                 let slot = (launch.args.step.id, position);
@@ -80,7 +71,7 @@ impl Executor<'_> {
         for operator in launch.pass.sinks.iter().filter_map(|sink| sink.kind.operator()) {
             for read in launch.plan.accesses.reads.iter().filter(|read| read.pattern == Pattern::Whole) {
                 if operator.body.free_vars().contains(&read.column) {
-                    self.replicate(launch.args.column(read.column))?;
+                    self.memories.replicate(launch.args.column(read.column))?;
                 }
             }
         }
@@ -95,10 +86,7 @@ impl Executor<'_> {
     ) -> Result<(), Stop> {
         let array = &mut *column.borrow_mut();
         for (unit, needed) in needs.iter().enumerate().filter(|&(unit, _)| !parts[unit].is_empty()) {
-            match unit {
-                0 => self.bring_to_host(array, needed)?,
-                _ => self.bring_to_device(array, unit - 1, needed)?,
-            }
+            self.memories.bring(array, unit, needed)?;
         }
         Ok(())
     }
@@ -118,12 +106,12 @@ impl Executor<'_> {
         }
         let Some((_, schedule)) = needs.schedule.clone().filter(|(own, _)| *own == distribution) else {
             let needed = needs.units.iter().fold(Ranges::default(), |all, unit| all.union(unit));
-            let schedule = Rc::new(self.negotiate(&distribution, &needed));
+            let schedule = Rc::new(self.memories.negotiate(&distribution, &needed));
             (needs.schedule, needs.interior) = (Some((distribution, schedule.clone())), None);
-            return self.exchange(&mut column.borrow_mut(), &schedule);
+            return self.memories.exchange(&mut column.borrow_mut(), &schedule);
         };
         if !self.may_overlap(launch, read) {
-            return self.exchange(&mut column.borrow_mut(), &schedule);
+            return self.memories.exchange(&mut column.borrow_mut(), &schedule);
         }
         if schedule.is_due(&mut column.borrow_mut()) {
             let own =
@@ -142,8 +130,8 @@ impl Executor<'_> {
         read: &Read,
         ghosts: &Ranges,
     ) -> Result<Range<usize>, Stop> {
-        let part = launch.cut.rank(&self.team, self.transport.rank());
-        let mut inspector = Inspector { executor: self, args: &launch.args, is_local: true };
+        let part = launch.cut.rank(&self.team, self.comm.rank());
+        let mut inspector = self.inspector(launch, true);
         let (mut longest, mut start) = (0..0, part.start);
         for stretch in cuts(&part, launch.cut.width.max(1), STRETCHES, None) {
             let mut reads_ghosts = |range| -> Result<bool, Stop> {
@@ -161,14 +149,18 @@ impl Executor<'_> {
         Ok(longest)
     }
 
+    fn inspector<'a>(&'a mut self, launch: &'a Launch<Column>, is_local: bool) -> Inspector<'a, 'e> {
+        Inspector { memories: &mut self.memories, accounts: &self.accounts, args: &launch.args, is_local }
+    }
+
     fn inspect(
         &mut self,
         launch: &Launch<Column>,
         read: &Read,
         parts: &[Range<usize>],
     ) -> Result<Vec<Ranges>, Stop> {
-        let rank = self.transport.rank();
-        let mut inspector = Inspector { executor: self, args: &launch.args, is_local: false };
+        let rank = self.comm.rank();
+        let mut inspector = self.inspector(launch, false);
         let needed = |(unit, part): (usize, &Range<usize>)| {
             let spread =
                 launch.spread.as_deref().and_then(|spread| Some((spread, spread.holder(rank, unit)?)));
@@ -197,7 +189,8 @@ fn key(launch: &Launch<Column>, read: &Read, team: &Team) -> Vec<u64> {
 }
 
 struct Inspector<'a, 'e> {
-    executor: &'a mut Executor<'e>,
+    memories: &'a mut Memories<'e>,
+    accounts: &'a Accounts<'e>,
     args: &'a Args<'a, Column>,
     /// Whether it looks again at some of the points that were inspected before, and so fetches and keeps nothing.
     is_local: bool,
@@ -217,7 +210,7 @@ impl Inspect for Inspector<'_, '_> {
     fn values(&mut self, column: Var, at: &Ranges, wanted: Wanted) -> Result<Ranges, Stop> {
         let array = &mut *self.args.column(column).borrow_mut();
         if !self.is_local {
-            self.executor.fetch(array, at)?;
+            self.memories.fetch(array, at)?;
         }
         let known = array.derived.inspected.iter().find(|(set, how, _)| set == at && *how == wanted);
         if let Some((_, _, found)) = known {
@@ -236,7 +229,7 @@ impl Inspect for Inspector<'_, '_> {
             array.derived.inspected.insert(0, (at.clone(), wanted, found.clone()));
         }
         if array.is_input {
-            self.executor.outside.prepare += started.elapsed().as_secs_f64();
+            self.accounts.add_prepare(started.elapsed().as_secs_f64());
         }
         Ok(found)
     }

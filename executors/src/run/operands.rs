@@ -8,7 +8,7 @@ use spp_placement::plan::Step;
 use spp_placement::walk::{Args, Value};
 
 use super::arguments::raw_on_host;
-use super::array::Column;
+use super::memories::Column;
 use crate::native::{BoundPass, Code, Memory, RawValue};
 
 /// The columns that it names stay where they are while it lives.
@@ -42,12 +42,15 @@ impl<'a> Operands<'a> {
         self.set(var, RawValue::scalar(Scalar::Int(count as i64)))
     }
 
-    /// The pass must have all its captures by now, and those that it changes must be writable.
+    /// For a pass of `size` points.
+    ///
+    /// # Safety
+    /// The pass has all its captures by now, and those that it changes are writable. Points that run at one time touch
+    /// no element that another writes.
     #[allow(unsafe_code)]
-    pub fn bind<'b>(&'b self, code: &'b Code) -> BoundPass<'b> {
-        // SAFETY: the columns are borrowed for as long as this is, and the pass has no outputs. Points that run at one
-        // time touch no element that another writes: a test has shown it, or they have columns of their own.
-        unsafe { code.pass((self.step.id, None), &self.raw, &[]) }
+    pub unsafe fn bind<'b>(&'b self, code: &'b Code, size: usize) -> BoundPass<'b> {
+        // SAFETY: the columns are borrowed for as long as this is, and the pass has no outputs.
+        unsafe { code.pass((self.step.id, None, size), &self.raw, &[]) }
     }
 
     fn set(mut self, var: Var, value: RawValue) -> Operands<'a> {

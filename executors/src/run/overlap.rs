@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use scl_lang::fault::Fault;
 use spp_placement::access::Read;
+use spp_placement::team::Team;
 use spp_placement::walk::Launch;
 
-use super::arguments::OnHost;
-use super::array::Column;
+use super::arguments::{OnHost, Output};
 use super::cpu::Batch;
-use super::exchange::Schedule;
-use super::executor::{Executor, Stop};
-use super::pass::Output;
-use crate::sell::Slices;
+use super::error::Stop;
+use super::executor::Executor;
+use super::memories::{Column, Schedule};
+use crate::sell::SellRows;
 
 /// The interior is run in up to this many stages, between which the messages are moved on.
 const MOST_STAGES: usize = 8;
@@ -45,62 +45,63 @@ impl Executor<'_> {
     pub(super) fn run_around_ghosts(
         &mut self,
         launch: &Launch<Column>,
-        (part, slices): (&Range<usize>, Option<&Slices>),
+        (part, slices): (&Range<usize>, Option<&SellRows>),
         outputs: &[Output],
         ghosts: &Ghosts,
     ) -> Result<(Result<Vec<Batch>, Fault>, Duration), Stop> {
         let variant = self.share_of(launch, (0, part), slices.is_some()).variant;
-        let run = |this: &Self, runs: &[Range<usize>]| {
-            this.run_on_cpu(
-                launch,
-                &OnHost::of(launch, outputs).bind_variant(&this.code, variant),
-                runs,
-                slices,
-            )
+        let (cpu, team, spread) = (&self.cpu, &self.team, self.memories.spread_points(launch));
+        let run = |runs: &[Range<usize>]| {
+            let on_host = OnHost::of(launch, outputs);
+            #[allow(unsafe_code)]
+            // SAFETY: the runs are cut into batches with different points, and ghosts are unpacked only between runs.
+            let bound = unsafe { on_host.bind(&cpu.code, variant) };
+            cpu.run((launch, team), &bound, (runs, spread.as_ref().map(|points| &points[0])), slices)
         };
         if ghosts.exchanges.is_empty() {
-            return Ok((run(self, slice::from_ref(part)), Duration::ZERO));
+            return Ok((run(slice::from_ref(part)), Duration::ZERO));
         }
         let interior = slices.map_or(ghosts.interior.clone(), |own| own.layout.within(&ghosts.interior));
         let interior = if interior.is_empty() { part.start..part.start } else { interior };
         let mut inner = Ok(Vec::new());
-        let waited = self.exchange_during(&ghosts.exchanges, |this, progress| {
-            let _span = (!interior.is_empty()).then(|| this.recorder.span(launch.args.step.id, "interior"));
-            inner = this.stages(&interior, launch.cut.width, slices).try_fold(
+        let waited = self.memories.exchange_during(&ghosts.exchanges, |progress| {
+            let _span =
+                (!interior.is_empty()).then(|| self.common.recorder.span(launch.args.step.id, "interior"));
+            inner = stages(team, &interior, launch.cut.width, slices).try_fold(
                 Vec::new(),
                 |mut batches, stage| {
                     if stage.start > interior.start {
                         progress();
                     }
-                    batches.extend(run(this, &[stage])?);
+                    batches.extend(run(&[stage])?);
                     Ok(batches)
                 },
             );
         })?;
         let all = inner.and_then(|mut batches| {
-            batches.extend(run(self, &[part.start..interior.start, interior.end..part.end])?);
+            batches.extend(run(&[part.start..interior.start, interior.end..part.end])?);
             batches.sort_by_key(|batch| batch.points.start);
             Ok(batches)
         });
         Ok((all, waited))
     }
+}
 
-    /// Cuts `interior` into whole rows of `width` points, or whole windows of `slices`.
-    fn stages(
-        &self,
-        interior: &Range<usize>,
-        width: usize,
-        slices: Option<&Slices>,
-    ) -> impl Iterator<Item = Range<usize>> {
-        let count = (interior.len() / (self.team.grain as usize * self.team.threads())).clamp(1, MOST_STAGES);
-        let edge = move |k: usize| {
-            let point = interior.start + interior.len() / width * k / count * width;
-            match slices {
-                _ if k == count => interior.end,
-                Some(own) if k > 0 => own.layout.within(&(point..interior.end)).start,
-                _ => point,
-            }
-        };
-        (0..count).map(move |k| edge(k)..edge(k + 1))
-    }
+/// Cuts `interior` into whole rows of `width` points, or whole windows of `slices`.
+fn stages(
+    team: &Team,
+    interior: &Range<usize>,
+    width: usize,
+    slices: Option<&SellRows>,
+) -> impl Iterator<Item = Range<usize>> {
+    let count = (interior.len() / (team.grain as usize * team.threads())).clamp(1, MOST_STAGES);
+    let edge = move |k: usize| {
+        let point = interior.start + interior.len() / width * k / count * width;
+        match slices {
+            _ if k == count => interior.end,
+            Some(own) if k > 0 => own.layout.within(&(point..interior.end)).start,
+            _ => point,
+        }
+    };
+    (0..count).map(move |k| edge(k)..edge(k + 1))
 }

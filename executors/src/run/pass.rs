@@ -9,34 +9,27 @@ use scl_lang::ir::SinkKind;
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::{Activity, Entry, Tally};
+use spp_placement::partials::partial_offsets;
 use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Launch, Value};
 
-use super::arguments::with_buffers;
-use super::array::{Array, Column, Distribution, is_unique};
-use super::executor::{Executor, Stop, Values};
+use super::arguments::{Output, with_buffers};
+use super::error::Stop;
+use super::executor::{Executor, Values};
+use super::memories::{Column, Distribution, Stored, is_unique};
 use super::overlap::Ghosts;
-use super::records::{DeviceRun, Partials};
-use super::sell::Stored;
-use crate::opencl::{Buffer, Operands, Share, Started};
-use spp_placement::partials::partial_offsets;
+use super::partials::{DeviceRun, Partials};
+use crate::device::{Buffer, Handle, Operands, Share};
 
 type Parts = [Range<usize>];
-
-/// A column that the points of a pass store into.
-pub(super) struct Output {
-    pub column: Column,
-    /// For a scan, its first element; point `i` then stores element `i + 1`.
-    pub neutral: Option<Scalar>,
-}
 
 impl Executor<'_> {
     pub(super) fn run_pass(&mut self, launch: &Launch<Column>) -> Values {
         self.balance(launch)?;
-        let rank = self.transport.rank();
-        let distribution = self.distribution_for(launch);
+        let rank = self.comm.rank();
+        let distribution = self.memories.distribution_for(&self.team, launch);
         // The part of a spread is the hull of its points.
-        let spread = self.spread_points(launch);
+        let spread = self.memories.spread_points(launch);
         let part = |unit: usize| match spread.as_ref().map(|points| points[unit].hull()) {
             Some(hull) => hull.start as usize..hull.end as usize,
             None => launch.cut.part(&self.team, rank, unit),
@@ -62,7 +55,7 @@ impl Executor<'_> {
         Ok(self.results_of(launch, outputs, appended, prefixes.last().map_or(&[], Vec::as_slice)))
     }
 
-    /// The results of a pass in order, given the record of all its points.
+    /// The results of a pass in order, given the partial result of all its points.
     pub(super) fn results_of(
         &self,
         launch: &Launch<Column>,
@@ -76,7 +69,10 @@ impl Executor<'_> {
         let sinks = launch.pass.sinks_with(&launch.args.step.stmt.results);
         for ((sink, vars), word) in sinks.zip(partial_offsets(launch.pass)) {
             let scalar = |k: usize| {
-                Value::Scalar(Scalar::from_bits(self.plan.program.vars.ty(vars[k]).scalar(), total[word + k]))
+                Value::Scalar(Scalar::from_bits(
+                    self.common.plan.program.vars.ty(vars[k]).scalar(),
+                    total[word + k],
+                ))
             };
             match sink.kind {
                 SinkKind::Write | SinkKind::Scan(_) => results.extend(columns.by_ref().take(vars.len())),
@@ -105,32 +101,18 @@ impl Executor<'_> {
                 let dying = dying.map(|&(_, input)| launch.args.column(input));
                 let column = match dying.filter(|column| is_unique(column) && column.borrow().len == size) {
                     Some(column) => column.clone(),
-                    None => self.column(
-                        self.plan.program.vars.ty(var).scalar(),
+                    None => self.memories.column(
+                        self.common.plan.program.vars.ty(var).scalar(),
                         size + shift,
-                        self.everywhere.clone(),
+                        self.memories.everywhere(),
                     )?,
                 };
-                self.make_room(&mut column.borrow_mut(), parts.iter().map(|part| shifted(part, shift)))?;
+                self.memories
+                    .make_room(&mut column.borrow_mut(), parts.iter().map(|part| shifted(part, shift)))?;
                 outputs.push(Output { column, neutral });
             }
         }
         Ok(outputs)
-    }
-
-    pub(super) fn make_room(
-        &mut self,
-        array: &mut Array,
-        parts: impl Iterator<Item = Range<usize>>,
-    ) -> Result<(), Stop> {
-        for (unit, part) in parts.enumerate() {
-            match unit {
-                0 if !part.is_empty() || self.devices.is_empty() => drop(self.host_of(array)?),
-                0 => {}
-                _ => self.widen(array, unit - 1, part)?,
-            }
-        }
-        Ok(())
     }
 
     pub(super) fn mark_written(
@@ -140,15 +122,15 @@ impl Executor<'_> {
         distribution: &Rc<Distribution>,
     ) -> Result<(), Stop> {
         let array = &mut *output.column.borrow_mut();
-        array.renew(self.next_serial(), self.current);
-        array.written(parts.iter().cloned());
+        self.memories.renew(array);
+        array.held.written(parts.iter().cloned());
         array.distribution = distribution.clone();
         if let Some(neutral) = output.neutral {
             array.distribution =
                 Rc::new(Distribution(distribution.0.iter().map(|set| set.shifted(1)).collect()));
-            self.host_of(array)?.set(0, neutral);
-            array.devices.iter_mut().for_each(|copy| copy.valid = copy.valid.shifted(1));
-            array.on_host = array.on_host.shifted(1).union(&(0..1).into());
+            self.memories.host_of(array)?.set(0, neutral);
+            array.held.each_mut().for_each(|valid| *valid = valid.shifted(1));
+            array.held.add_to_host(&(0..1).into());
         }
         Ok(())
     }
@@ -176,18 +158,20 @@ impl Executor<'_> {
             let entry = Entry { step: launch.args.step.id, activity: Activity::Kernel, unit: UnitKind::Cpu };
             let (bytes, whole) = (self.bytes(launch, (0, &parts[0]), slices[0].as_ref()), since.elapsed());
             let variant = self.share_of(launch, (0, &parts[0]), own.1.is_some()).variant;
-            self.ledger.add(
-                entry,
-                Tally { calls: 1, bytes, seconds: (whole - waited).as_secs_f64(), variants: 0 }
-                    .of_variant(variant),
-            );
-            self.recorder.call_during(entry, bytes, since..since + whole);
+            let tally =
+                Tally { calls: 1, bytes, seconds: (whole - waited).as_secs_f64(), ..Tally::default() };
+            self.accounts.add(entry, tally.of_variant(variant));
+            self.common.recorder.call_during(entry, bytes, since..since + whole);
         }
         let mut partials = batches.map(|batches| Partials { batches, devices: Vec::new() });
         for (device, launched) in started {
-            let records = self.devices[device].records(&launched)?;
+            let partial_results = self.memories.devices[device].partials(&launched)?;
             partials = partials.and_then(|mut partials| {
-                partials.devices.push(DeviceRun { device, started: launched, records: records? });
+                partials.devices.push(DeviceRun {
+                    device,
+                    started: launched,
+                    partial_results: partial_results?,
+                });
                 Ok(partials)
             });
         }
@@ -200,27 +184,20 @@ impl Executor<'_> {
         (device, part): (usize, &Range<usize>),
         outputs: &[Output],
         slices: Option<&Stored>,
-    ) -> Result<Started, Stop> {
+    ) -> Result<Handle, Stop> {
         let share = self.share_of(launch, (device + 1, part), slices.is_some());
-        self.ledger.add(
-            Entry { step: share.step, activity: Activity::Kernel, unit: UnitKind::OpenCl },
-            Tally::default().of_variant(share.variant),
-        );
         let (bytes, slices) =
             (self.bytes(launch, (device + 1, part), slices), slices.and_then(Stored::on_device));
-        self.charge(Activity::Kernel, UnitKind::OpenCl, bytes, 0.0);
-        let (unit, spread) = (&self.devices[device], self.spread_points(launch));
+        let tally = Tally { calls: 1, bytes, ..Tally::default() }.of_variant(share.variant);
+        self.accounts.note(Activity::Kernel, UnitKind::OpenCl, tally);
+        let (unit, spread) = (&self.memories.devices[device], self.memories.spread_points(launch));
         let unplaced = self.appended_types(launch).into_iter().map(|(ty, _)| unit.allocate(ty, 0..0));
         let unplaced = unplaced.collect::<Result<Vec<_>, _>>()?;
         let stored = outputs.iter().map(|output| &output.column);
         let started = with_buffers(&launch.args.values, stored, device, |captures, columns| {
             let columns: &[&Buffer] = &columns.iter().copied().chain(&unplaced).collect::<Vec<_>>();
             let spread = spread.as_ref().map(|points| &points[device + 1]);
-            unit.start(
-                share,
-                spread,
-                Operands { captures, columns, slices: slices.map(Rc::as_ref), registers: None },
-            )
+            unit.start(share, spread, Operands { captures, columns, rows: slices, registers: None })
         });
         Ok(started?)
     }
@@ -234,12 +211,12 @@ impl Executor<'_> {
         let step = launch.args.step.id;
         let variant = match unit {
             0 => launch.variant(
-                self.code.kernel(step),
+                self.cpu.code.kernel(step),
                 part.len() / launch.threads(&self.team, part).max(1),
                 is_stored,
             ),
             _ => launch.variant(
-                &self.plan.kernel(step, self.devices[unit - 1].target()),
+                &self.common.plan.kernel(step, self.memories.devices[unit - 1].target()),
                 part.len(),
                 is_stored,
             ),
@@ -262,8 +239,8 @@ impl Executor<'_> {
             false => column.borrow().len,
         };
         launch.bytes(
-            self.spread_points(launch).map_or(part.len(), |points| points[unit].count()),
-            &self.plan.program.vars,
+            self.memories.spread_points(launch).map_or(part.len(), |points| points[unit].count()),
+            &self.common.plan.program.vars,
             length,
         ) + slices.map_or(0, Stored::bytes)
     }

@@ -1,4 +1,4 @@
-//! Finds the sliced copy of a pass's rows. It is kept with their offsets, and built again only when a column that
+//! Finds the SELL copy of a pass's rows. It is kept with their offsets, and built again only when a column that
 //! it was made from has changed.
 
 use std::ops::Range;
@@ -9,65 +9,18 @@ use std::time::Instant;
 use scl_lang::ir::Var;
 use scl_lang::scalar::Scalar;
 use spp_placement::access::Rows;
-use spp_placement::plan::{Step, StepId};
+use spp_placement::plan::Step;
 use spp_placement::walk::Launch;
 
 use super::arguments::with_buffers;
-use super::array::Column;
-use super::executor::{Executor, Stop};
-use crate::opencl;
-use crate::sell::{Layout, Slices};
+use super::error::Stop;
+use super::executor::Executor;
+use super::memories::{Column, Key, Sliced, Stored};
+use crate::device::{self, StoredRows};
+use crate::sell::{Layout, SellRows};
 
 /// An index column of this many grains is large enough to be let go of once a layout holds it.
 const GRAINS_TO_PARK: u64 = 128;
-
-/// The rows of one part, in the slices of its unit.
-#[derive(Clone)]
-pub(super) enum Stored {
-    Host(Rc<Slices>),
-    Device(Rc<opencl::Slices>),
-}
-
-/// The outcome of slicing some rows, which passes over the same rows share.
-pub(super) struct Sliced {
-    /// The step that asked for it. Each keeps only its latest on each unit.
-    step: StepId,
-    key: Key,
-    slices: Option<Stored>,
-}
-
-#[derive(PartialEq)]
-struct Key {
-    unit: usize,
-    part: Range<usize>,
-    has_index: bool,
-    /// Of the index and the streams.
-    versions: Vec<u64>,
-}
-
-impl Stored {
-    pub fn on_host(&self) -> Option<&Slices> {
-        if let Stored::Host(slices) = self { Some(slices) } else { None }
-    }
-
-    pub fn on_device(&self) -> Option<&Rc<opencl::Slices>> {
-        if let Stored::Device(slices) = self { Some(slices) } else { None }
-    }
-
-    pub fn bytes(&self) -> u64 {
-        match self {
-            Stored::Host(slices) => slices.bytes(),
-            Stored::Device(slices) => slices.bytes,
-        }
-    }
-
-    fn index_end(&self) -> i64 {
-        match self {
-            Stored::Host(slices) => slices.layout.index_range().end,
-            Stored::Device(slices) => slices.index_range.end,
-        }
-    }
-}
 
 impl Executor<'_> {
     /// The slices for each unit's part, whose operands are in its memory. `None` where the plain kernel is to run,
@@ -93,7 +46,7 @@ impl Executor<'_> {
         Ok(all)
     }
 
-    /// Gives the host copy back to every column that a pass reads there, given whether its rows are in slices.
+    /// Gives the host copy back to every column that a pass reads there, given whether its rows are in SELL form.
     pub(super) fn unpark_reads<'c>(
         &self,
         step: &Step,
@@ -104,7 +57,10 @@ impl Executor<'_> {
         let unread = rows.and_then(|rows| rows.index);
         let reads =
             step.pass().into_iter().flat_map(|(_, pass)| &pass.accesses.reads).map(|read| read.column);
-        reads.filter(|&var| Some(var) != unread).filter_map(column).try_for_each(|column| self.unpark(column))
+        reads
+            .filter(|&var| Some(var) != unread)
+            .filter_map(column)
+            .try_for_each(|column| self.memories.unpark(column))
     }
 
     fn find_or_slice(
@@ -125,16 +81,16 @@ impl Executor<'_> {
         offsets.borrow_mut().derived.sliced.retain(|stale| (stale.step, stale.key.unit) != (step, unit));
         let since = Instant::now();
         let columns: Vec<&Column> = rows.sliced().chain([rows.offsets]).map(|var| args.column(var)).collect();
-        columns.iter().try_for_each(|column| self.unpark(column))?;
+        columns.iter().try_for_each(|column| self.memories.unpark(column))?;
         let slices = match unit {
             0 => self.slice(launch, rows, part).map(Rc::new).map(Stored::Host),
             _ => self.slice_on_device(&columns, rows, unit - 1, part)?.map(Rc::new).map(Stored::Device),
         };
         offsets.borrow_mut().derived.sliced.push(Sliced { step, key, slices: slices.clone() });
         if columns.iter().all(|column| column.borrow().is_input) {
-            self.outside.prepare += since.elapsed().as_secs_f64();
+            self.accounts.add_prepare(since.elapsed().as_secs_f64());
         } else {
-            self.prolong_kernel(self.team.units[unit].unit.kind(), since);
+            self.accounts.prolong_kernel(self.team.units[unit].unit.kind(), since);
         }
         Ok(slices)
     }
@@ -146,28 +102,34 @@ impl Executor<'_> {
         rows: &Rows,
         device: usize,
         part: &Range<usize>,
-    ) -> Result<Option<opencl::Slices>, opencl::Error> {
+    ) -> Result<Option<StoredRows>, device::Error> {
         with_buffers(&[], columns.iter().copied(), device, |_, buffers| {
             let (index, rest) = buffers.split_at(rows.index.is_some().into());
             let (streams, offsets) = rest.split_at(rows.streams.len());
             let (range, index) = (part.clone(), index.first().copied());
-            self.devices[device].slice(&opencl::Rows { range, offsets: offsets[0], index, streams })
+            self.memories.devices[device].store_rows(&device::Rows {
+                range,
+                offsets: offsets[0],
+                index,
+                streams,
+            })
         })
     }
 
-    fn slice(&self, launch: &Launch<Column>, rows: &Rows, part: &Range<usize>) -> Option<Slices> {
+    fn slice(&self, launch: &Launch<Column>, rows: &Rows, part: &Range<usize>) -> Option<SellRows> {
         let column = |var| launch.args.column(var);
         let offsets_array = column(rows.offsets).borrow();
         let offsets = offsets_array.memory().ints();
         // Threads would regroup a long row.
-        let never_long = if self.plan.tree.reproducible { usize::MAX } else { self.team.grain as usize };
+        let never_long =
+            if self.common.plan.tree.reproducible { usize::MAX } else { self.team.grain as usize };
         let layout = {
             let index = rows.index.map(|index| column(index).borrow());
             Arc::new(Layout::of(
                 offsets,
                 index.as_ref().map(|index| index.memory().ints()),
                 part.clone(),
-                &self.pool,
+                &self.cpu.pool,
                 never_long,
             )?)
         };
@@ -185,15 +147,6 @@ impl Executor<'_> {
             (index.host, index.parked) = (None, Some(layout.clone()));
         }
         let streams: Vec<_> = streams.iter().map(|stream| stream.memory()).collect();
-        Slices::fill(layout, offsets, &streams, &self.pool)
-    }
-
-    /// Gives an index column its host copy back, if only a layout holds it.
-    pub(super) fn unpark(&self, column: &Column) -> Result<(), Stop> {
-        let array = &mut *column.borrow_mut();
-        if let Some(layout) = array.parked.take() {
-            layout.restore_index(self.host_of(array)?.ints_mut());
-        }
-        Ok(())
+        SellRows::fill(layout, offsets, &streams, &self.cpu.pool)
     }
 }

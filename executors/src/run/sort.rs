@@ -11,9 +11,9 @@ use scl_lang::types::ScalarType;
 use spp_placement::ledger::Activity;
 use spp_placement::team::Cut;
 
-use super::array::{Array, Column, Distribution};
-use super::exchange::all_to_all;
-use super::executor::{Executor, Stop};
+use super::error::Stop;
+use super::executor::Executor;
+use super::memories::{Array, Column, Distribution};
 use crate::native::{Key, Memory, Sorters, sample_positions};
 
 /// The keys that each rank offers for choosing the splitters.
@@ -22,9 +22,13 @@ const SAMPLES: usize = 1024;
 impl Executor<'_> {
     pub(super) fn sort(&mut self, keys: &[&Column], length: usize, direct: bool) -> Result<Column, Stop> {
         let apart = self.team.sorts_across_ranks(length);
-        let own = Cut::of_array(length).rank(&self.team, self.transport.rank());
+        let own = Cut::of_array(length).rank(&self.team, self.comm.rank());
         for key in keys {
-            if apart { self.fetch(&mut key.borrow_mut(), &own.clone().into()) } else { self.replicate(key) }?;
+            if apart {
+                self.memories.fetch(&mut key.borrow_mut(), &own.clone().into())
+            } else {
+                self.memories.replicate(key)
+            }?;
         }
         let keys: Vec<Ref<Array>> = keys.iter().map(|key| key.borrow()).collect();
         let keys: Vec<&Memory> = keys.iter().map(|key| key.memory()).collect();
@@ -32,15 +36,15 @@ impl Executor<'_> {
             return self.sort_across_ranks(&keys, own, length, direct);
         }
         let sorted = self.sort_here(&keys, length, direct)?;
-        Ok(self.replicated(sorted))
+        Ok(self.memories.replicated(sorted))
     }
 
     fn sort_here(&mut self, keys: &[&Memory], length: usize, direct: bool) -> Result<Memory, Stop> {
         let (since, threads) = (Instant::now(), self.team.threads_to_sort(length));
-        let sorted = Sorters { pool: Some(&self.pool), threads }.sort(keys, length, direct);
-        let sorted = sorted.ok_or_else(|| self.no_memory(length))?;
+        let sorted = Sorters { pool: Some(&self.cpu.pool), threads }.sort(keys, length, direct);
+        let sorted = sorted.ok_or_else(|| self.accounts.no_memory(length))?;
         let bytes = keys.iter().chain([&&sorted]).map(|memory| (length * memory.ty().bytes()) as u64).sum();
-        self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+        self.accounts.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
         Ok(sorted)
     }
 
@@ -68,23 +72,23 @@ impl Executor<'_> {
             (!direct).then(|| self.send_each(ScalarType::Int, &targets, positions)).transpose()?;
         let count = arrived[0].len();
         let bytes = arrived.iter().chain(&positions).map(|memory| (count * memory.ty().bytes()) as u64).sum();
-        self.charge(Activity::Exchange, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+        self.accounts.charge(Activity::Exchange, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
 
         let mut sorted = self.sort_here(&arrived.iter().collect::<Vec<_>>(), count, direct)?;
         drop(arrived);
         if let Some(positions) = positions {
             sorted.ints_mut().iter_mut().for_each(|place| *place = positions.ints()[*place as usize]);
         }
-        let shares = self.shares(count);
-        let share = shares[self.transport.rank()].clone();
-        let column = self.column(
+        let shares = self.comm.shares(count);
+        let share = shares[self.comm.rank()].clone();
+        let column = self.memories.column(
             sorted.ty(),
             length,
             Rc::new(Distribution(shares.into_iter().map(Into::into).collect())),
         )?;
         let mut array = column.borrow_mut();
-        self.host_of(&mut array)?.bytes_mut(share.clone()).copy_from_slice(sorted.bytes(0..count));
-        array.on_host = share.into();
+        self.memories.host_of(&mut array)?.bytes_mut(share.clone()).copy_from_slice(sorted.bytes(0..count));
+        array.held.on_host = share.into();
         drop(array);
         Ok(column)
     }
@@ -95,7 +99,7 @@ impl Executor<'_> {
         let ordinals = |at: usize| keys.iter().map(move |key| key.at(at)).chain([at as i64]);
         let offered = sample_positions(own.clone(), SAMPLES).flat_map(ordinals).map(|word| word as u64);
         let all: Vec<i64> =
-            self.gather(&offered.collect::<Vec<_>>()).into_iter().map(|word| word as i64).collect();
+            self.comm.gather(&offered.collect::<Vec<_>>()).into_iter().map(|word| word as i64).collect();
         let mut samples: Vec<&[i64]> = all.chunks(keys.len() + 1).collect();
         samples.sort_unstable();
         let splitters: Vec<&[i64]> = samples.into_iter().step_by(SAMPLES).skip(1).collect();
@@ -118,9 +122,9 @@ impl Executor<'_> {
     ) -> Result<Memory, Stop> {
         let mut outgoing = vec![Vec::new(); self.team.ranks];
         targets.iter().zip(elements).for_each(|(&target, element)| outgoing[target as usize].push(element));
-        let incoming = all_to_all(self.transport, outgoing.into_iter().map(Vec::into_flattened).collect());
+        let incoming = self.comm.swap_bytes(outgoing.into_iter().map(Vec::into_flattened).collect());
         let count = incoming.iter().map(Vec::len).sum::<usize>() / WIDTH;
-        let mut arrived = Memory::new(ty, count).ok_or_else(|| self.no_memory(count))?;
+        let mut arrived = Memory::new(ty, count).ok_or_else(|| self.accounts.no_memory(count))?;
         let mut end = 0;
         for message in incoming {
             let start = end;

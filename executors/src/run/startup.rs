@@ -5,31 +5,24 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustc_hash::FxHashSet;
 use spp_placement::Plan;
 use spp_placement::host::Host;
-use spp_placement::plan::{Step, StepId};
+use spp_placement::plan::Step;
 use spp_placement::team::{Team, Unit};
 
 use super::binding::CpuBinding;
-use super::exchange::{agree, gather};
-use super::executor::{Common, Executor};
-use super::tasks::Cancellation;
+use super::cancellation::Cancellation;
+use super::communicator::Communicator;
+use super::executor::{Common, Executor, Refusals};
 use super::{Error, Job};
 use crate::cached;
+use crate::device::{Device, Obstacle, Open};
 use crate::native::Code;
-use crate::opencl::{Abilities, Device};
 use crate::ranks::Transport;
 
-/// What the devices leave to the CPU. It is the same on all ranks, since they must cut each pass alike.
-pub(super) struct Refusals {
-    pub steps: FxHashSet<StepId>,
-    /// Whether they take over the trips of loops.
-    pub queues: bool,
-}
-
 impl<'a> Executor<'a> {
-    pub fn start(job: &Job<'a>, transport: &'a dyn Transport) -> Result<Executor<'a>, Error> {
+    pub fn start(job: &Job<'a>, transport: &'a dyn Transport, open: Open) -> Result<Executor<'a>, Error> {
+        let comm = Communicator(transport);
         let cancellation =
             Arc::new(Cancellation::new(transport.shared_window().cancellation, job.give_up.clone()));
         let binding = CpuBinding::find(transport);
@@ -38,39 +31,24 @@ impl<'a> Executor<'a> {
             team.grain = grain.max(1);
         }
         let muted = Arc::new(AtomicBool::new(false));
-        let (mut devices, abilities) = open_devices(job, &team, transport)?;
-        let refusals = Arc::new(Refusals::of(job, abilities, transport.rank() == 0));
+        let (mut devices, refusals) = open_devices(job, &team, comm, open)?;
 
         // The first rank of each node fills the cache, and the others then find their kernels there.
         let mut code = None;
         for builds_first in [true, false] {
             let own_turn = builds_first == (transport.local().0 == 0);
             let built = own_turn.then(|| build(job, &team, (&mut devices, &refusals), muted.clone()));
-            code = code.or(agree(transport, built.transpose())?);
+            code = code.or(comm.agree(built.transpose())?);
         }
         let code = Arc::new(code.expect("bug in spp: a rank had no turn to build"));
         let notes = code.externs().notes.iter().filter(|_| transport.rank() == 0);
         notes.for_each(|note| (job.print)(&format!("Note: {note}")));
-        let memory = gather(transport, &[Host::this().usable_bytes()]).into_iter().min().unwrap_or(u64::MAX);
+        let memory = comm.gather(&[Host::this().usable_bytes()]).into_iter().min().unwrap_or(u64::MAX);
         let (plan, print, recorder) = (job.plan.clone(), job.print, job.recorder);
         let common =
-            Common { plan, code, refusals, print, muted, cancellation, current: None, recorder, memory };
+            Common { plan, code, refusals: Arc::new(refusals), print, muted, cancellation, recorder, memory };
         let pool = binding.pool(&team, devices.iter().any(|device| device.info().is_cpu));
-        Ok(Executor::new(common, team, transport, (pool, devices)))
-    }
-}
-
-impl Refusals {
-    fn of(job: &Job, abilities: Abilities, tells: bool) -> Refusals {
-        let (mut steps, mut reasons) = (FxHashSet::default(), BTreeSet::new());
-        for step in for_devices(&job.plan).filter(|_| abilities != Abilities::ALL) {
-            if let Some(reason) = abilities.obstacle(&job.plan, step) {
-                steps.insert(step.id);
-                reasons.insert(reason);
-            }
-        }
-        reasons.iter().filter(|_| tells).for_each(|reason| (job.print)(&format!("Note: {reason}")));
-        Refusals { queues: steps.is_empty() && abilities.keep_scalars(), steps }
+        Ok(Executor::new((common, None), team, transport, (pool, devices)))
     }
 }
 
@@ -85,42 +63,48 @@ fn device_indices(team: &Team) -> impl Iterator<Item = usize> {
     })
 }
 
-/// This rank's devices, and what those of all ranks can do.
 fn open_devices(
     job: &Job,
     team: &Team,
-    transport: &dyn Transport,
-) -> Result<(Vec<Device>, Abilities), Error> {
+    comm: Communicator,
+    open: Open,
+) -> Result<(Vec<Box<dyn Device>>, Refusals), Error> {
     if !team.has_device() {
-        return Ok((Vec::new(), Abilities::ALL));
+        return Ok(Default::default());
     }
+    let passes: Vec<&Step> = for_devices(&job.plan).collect();
     let open = |index| {
-        let device = Device::open(index, job.home)?;
-        device.record_into(job.recorder, index);
-        Ok((device.abilities(&job.plan)?.words(), device))
+        let device = open(index, job.home)?;
+        Ok((device.obstacles(&job.plan, &passes)?, device))
     };
-    let opened: Result<(Vec<_>, Vec<_>), Error> = device_indices(team).map(open).collect();
-    let (abilities, mut devices) = agree(transport, opened)?;
-    let identities = gather(transport, &devices.iter().map(Device::identity).collect::<Vec<_>>());
-    let of_rank = |rank| &identities[rank * abilities.len()..][..abilities.len()];
-    let on_node: Vec<u64> = transport.neighbours().into_iter().flat_map(of_rank).copied().collect();
-    for device in &mut devices {
-        device.share_among(on_node.iter().filter(|&&other| other == device.identity()).count());
+    let (obstacles, mut devices): (Vec<_>, Vec<_>) = comm.agree(device_indices(team).map(open).collect())?;
+    let identities = comm.gather(&devices.iter().map(|device| device.identity()).collect::<Vec<_>>());
+    let of_rank = |rank| &identities[rank * obstacles.len()..][..obstacles.len()];
+    let on_node: Vec<u64> = comm.neighbours().into_iter().flat_map(of_rank).copied().collect();
+    for (device, index) in devices.iter_mut().zip(device_indices(team)) {
+        device.join(on_node.iter().filter(|&&other| other == device.identity()).count(), job.recorder, index);
     }
-    let all = gather(transport, abilities.as_flattened());
-    Ok((devices, all.chunks(abilities[0].len()).fold(Abilities::ALL, Abilities::shared_with)))
+
+    // The first obstacle that any device of any rank has met.
+    let words = obstacles.concat().into_iter().map(|obstacle| obstacle.map_or(u64::MAX, |own| own as u64));
+    let all = comm.gather(&words.collect::<Vec<_>>());
+    let note = |k: usize| Obstacle::NOTES.get(*all.iter().skip(k).step_by(passes.len() + 1).min()? as usize);
+    let notes: BTreeSet<_> = (0..passes.len()).filter_map(note).filter(|_| comm.rank() == 0).collect();
+    notes.iter().for_each(|note| (job.print)(&format!("Note: {note}")));
+    let steps = (0..passes.len()).filter(|&k| note(k).is_some()).map(|k| passes[k].id).collect();
+    Ok((devices, Refusals { steps, persistent_loops: (0..=passes.len()).any(|k| note(k).is_some()) }))
 }
 
 fn build(
     job: &Job,
     team: &Team,
-    (devices, refusals): (&mut [Device], &Refusals),
+    (devices, refusals): (&mut [Box<dyn Device>], &Refusals),
     muted: Arc<AtomicBool>,
 ) -> Result<Code, Error> {
     let plan = &job.plan;
     let passes: Vec<&Step> = for_devices(plan).filter(|step| !refusals.steps.contains(&step.id)).collect();
     // Only a device that is alone queues them, but then one build serves every placement.
-    let loops = if refusals.queues { plan.queued_loops() } else { Vec::new() };
+    let loops = if refusals.persistent_loops { Vec::new() } else { plan.persistent_loops() };
     devices.iter_mut().try_for_each(|device| device.build(plan, &passes, &loops))?;
 
     let print = job.print;

@@ -1,11 +1,11 @@
 //! A copy of the rows of a nested array, laid out so that a kernel can fold eight rows at once.
 //!
 //! Neighbouring rows form a *window*. In it, eight neighbours whose indices mostly keep the same distances from
-//! their rows form a *band*, which stores no index per entry and reads its operand contiguously. The other rows
+//! their rows form a *DIA block*, which stores no index per entry and reads its operand contiguously. The other rows
 //! are sorted by length into *slices* of eight, stored column-wise as far as the shortest reaches, and what is left
 //! of a row is its *tail*. Every row keeps the order of its entries, so any operator can fold it.
 //!
-//! Bands with the very same values share one copy of them, so a matrix of few coefficients streams almost nothing.
+//! DIA blocks with the very same values share one copy of them, so a matrix of few coefficients streams almost nothing.
 //!
 //! A row so *long* that it would keep one thread busy after the others have finished is left out. Every thread folds
 //! an equal share of it beforehand, from the program's own columns.
@@ -29,7 +29,7 @@ use crate::native::{BoundPass, Memory};
 use crate::pool::Pool;
 use piece::{Piece, RawPiece};
 use streams::Streams;
-use window::{LANES, Rows, Window};
+use window::{LANES, Rows, Window, address, hull};
 
 /// A row is long if it has more than this fraction of one thread's entries.
 const LONG_FRACTION: usize = 4;
@@ -48,7 +48,7 @@ pub struct Layout {
 }
 
 /// A layout with the rows' other columns copied into it.
-pub struct Slices {
+pub struct SellRows {
     pub layout: Arc<Layout>,
     head: Box<Head>,
     /// By piece.
@@ -166,9 +166,9 @@ impl Layout {
     }
 }
 
-impl Slices {
+impl SellRows {
     /// Copies `streams`, whose rows lie between `offsets`, into `layout`. `None` if memory runs out.
-    pub fn fill(layout: Arc<Layout>, offsets: &[i64], streams: &[&Memory], pool: &Pool) -> Option<Slices> {
+    pub fn fill(layout: Arc<Layout>, offsets: &[i64], streams: &[&Memory], pool: &Pool) -> Option<SellRows> {
         let Layout { windows, pieces, long_rows, .. } = &*layout;
         let copy = |piece: usize| Streams::of(&pieces[piece], windows, offsets, streams);
         let streams: Vec<Streams> =
@@ -183,7 +183,7 @@ impl Slices {
             long_count: long_rows.len(),
             shares: pool.threads(),
         });
-        Some(Slices { layout, head, streams, _raw_pieces: raw })
+        Some(SellRows { layout, head, streams, _raw_pieces: raw })
     }
 
     /// What one sweep over all rows reads of the layout and the streams.
@@ -193,13 +193,13 @@ impl Slices {
         (size_of_val(&self.layout.windows[..]) + pieces.sum::<usize>()) as u64
     }
 
-    /// The records of every share of the long rows, for a pass that is about to run on these slices.
+    /// The partial results of every share of the long rows, for a pass that is about to run on these slices.
     pub fn fold_long_rows(&self, pass: &BoundPass, pool: &Pool) -> Result<Vec<u64>, Fault> {
         let Head { long_count, shares, .. } = *self.head;
         let shares = if long_count == 0 { 0 } else { shares };
-        let records =
+        let partial_results =
             pool.map(pool.threads(), shares, |share| pass.fold_long_rows(self.raw(), long_count, share));
-        Ok(records.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
+        Ok(partial_results.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// For `spp_task::slices`; valid while `self` lives.
@@ -244,12 +244,4 @@ fn shares(work_before: &[usize], parts: usize) -> Vec<Range<usize>> {
         after - usize::from(after > 0 && goal - work_before[after - 1] < work_before[after] - goal)
     };
     (0..parts).map(|part| edge(part)..edge(part + 1)).filter(|share| !share.is_empty()).collect()
-}
-
-fn hull(a: (i64, i64), b: (i64, i64)) -> (i64, i64) {
-    (a.0.min(b.0), a.1.max(b.1))
-}
-
-fn address<T>(items: &[T]) -> usize {
-    items.as_ptr().expose_provenance()
 }

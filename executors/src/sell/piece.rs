@@ -39,7 +39,7 @@ impl Piece {
         for rows in &cuts[windows.clone()] {
             built.push(Window {
                 piece: number,
-                start: arranger.tables.bands.len() + built.len(),
+                start: arranger.tables.dia_blocks.len() + built.len(),
                 ..arranger.arrange(rows.clone())
             });
             places.push(arranger.order.len().next_multiple_of(LANES));
@@ -49,12 +49,12 @@ impl Piece {
 
     /// Visits the entries of one of its windows, those of each row in their order.
     pub fn visit(&self, window: &Window, mut visit: impl FnMut(Placed)) {
-        let Tables { bands, diagonals, slices, tails, near, far } = &self.tables;
+        let Tables { dia_blocks, diagonals, slices, tails, near, far } = &self.tables;
         let mut place = 0;
-        for band in &bands[window.bands[0]..window.bands[1]] {
-            for diagonal in &diagonals[band.diagonal as usize..][..band.width.into()] {
+        for dia_block in &dia_blocks[window.dia_blocks[0]..window.dia_blocks[1]] {
+            for diagonal in &diagonals[dia_block.diagonal as usize..][..dia_block.width.into()] {
                 for lane in (0..LANES).filter(|lane| diagonal.mask >> lane & 1 == 1) {
-                    let row = usize::from(band.row) + lane;
+                    let row = usize::from(dia_block.row) + lane;
                     let index = (window.first + row) as i64 + i64::from(diagonal.delta);
                     visit(Placed { place: place + lane, row, index });
                 }
@@ -91,9 +91,9 @@ impl Piece {
         fn of<T>(items: &[T]) -> (usize, usize) {
             (address(items), size_of_val(items))
         }
-        let Tables { bands, diagonals, slices, tails, near, far } = &self.tables;
+        let Tables { dia_blocks, diagonals, slices, tails, near, far } = &self.tables;
         [
-            of(bands),
+            of(dia_blocks),
             of(diagonals),
             of(slices),
             of(tails),

@@ -1,4 +1,4 @@
-//! A piece's copy of the values of its rows, in the order of their places. Bands that hold the very same values share
+//! A piece's copy of the values of its rows, in the order of their places. DIA blocks that hold the very same values share
 //! them, which keeps the coefficients of a regular mesh in the first cache.
 
 use std::hash::{Hash, Hasher};
@@ -11,22 +11,22 @@ use super::piece::{Piece, Placed};
 use super::window::{LANES, MOST_ROWS, Window};
 use crate::native::Memory;
 
-/// Once this many more bands have been new than have been seen before, the rest are not looked for.
+/// Once this many more DIA blocks have been new than have been seen before, the rest are not looked for.
 const PATIENCE: usize = 2048;
 
 pub(super) struct Streams {
     copies: Vec<Memory>,
     pub addresses: Vec<usize>,
-    /// For each window, the vector at which each of its bands starts, and then its other rows.
+    /// For each window, the vector at which each of its DIA blocks starts, and then its other rows.
     pub starts: Vec<u32>,
     /// The places that are in use.
     length: usize,
 }
 
-/// The places of the bands so far, by a hash of their values.
+/// The places of the DIA blocks so far, by a hash of their values.
 #[derive(Default)]
 struct Seen {
-    bands: FxHashMap<u64, Range<usize>>,
+    dia_blocks: FxHashMap<u64, Range<usize>>,
     repeats: usize,
 }
 
@@ -50,8 +50,8 @@ impl Streams {
                     _ => copy_window::<8>(piece, window, offsets, from, to),
                 }
             }
-            for band in &piece.tables.bands[window.bands[0]..window.bands[1]] {
-                let places = fresh.start..fresh.start + LANES * usize::from(band.width);
+            for dia_block in &piece.tables.dia_blocks[window.dia_blocks[0]..window.dia_blocks[1]] {
+                let places = fresh.start..fresh.start + LANES * usize::from(dia_block.width);
                 fresh.start = places.end;
                 own.keep_band(places, &mut seen);
             }
@@ -65,7 +65,7 @@ impl Streams {
     }
 
     fn keep_band(&mut self, places: Range<usize>, seen: &mut Seen) {
-        if seen.bands.len() > PATIENCE + seen.repeats {
+        if seen.dia_blocks.len() > PATIENCE + seen.repeats {
             return self.keep(places);
         }
         let mut hasher = FxHasher::default();
@@ -73,11 +73,11 @@ impl Streams {
         let same = |other: &&Range<usize>| {
             self.copies.iter().all(|copy| copy.bytes((*other).clone()) == copy.bytes(places.clone()))
         };
-        if let Some(other) = seen.bands.get(&hasher.finish()).filter(same) {
+        if let Some(other) = seen.dia_blocks.get(&hasher.finish()).filter(same) {
             seen.repeats += 1;
             self.starts.push((other.start / LANES) as u32);
         } else {
-            seen.bands.insert(hasher.finish(), self.length..self.length + places.len());
+            seen.dia_blocks.insert(hasher.finish(), self.length..self.length + places.len());
             self.keep(places);
         }
     }

@@ -9,12 +9,12 @@ use scl_lang::lower::lower;
 use scl_lang::scalar::{Scalar, random};
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
+use spp_placement::partials::partial_words;
 
 use super::window::Window;
-use super::{Layout, Slices, running_totals};
+use super::{Layout, SellRows, running_totals};
 use crate::native::{Code, Memory, RawValue};
 use crate::pool::Pool;
-use spp_placement::partials::partial_words;
 
 /// A square matrix, as the indices in each row.
 type Pattern = Vec<Vec<i64>>;
@@ -116,7 +116,7 @@ fn assert_same_as_plain(element: &str, body: &str) {
         let streams: Vec<&Memory> = rows.streams.iter().map(|&stream| column(stream)).collect();
         let own = 1..size;
         let layout = Layout::of(offsets.ints(), rows.index.map(|_| index.ints()), own, &pool, 100).unwrap();
-        let slices = Slices::fill(Arc::new(layout), offsets.ints(), &streams, &pool).unwrap();
+        let slices = SellRows::fill(Arc::new(layout), offsets.ints(), &streams, &pool).unwrap();
 
         let [plain, sliced] = [None, Some(slices.raw())].map(|layout| {
             let written = step.stmt.results.iter().filter(|&&result| vars.ty(result).is_column());
@@ -124,16 +124,17 @@ fn assert_same_as_plain(element: &str, body: &str) {
             let raw: Vec<RawValue> = outputs.iter().map(Memory::raw).collect();
             let variant = code.kernel(step.id).variant((0, &[]), |_| None, layout.is_some());
             // SAFETY: every column is long enough and outlives the pass, and the slices are those of its rows.
-            let bound = unsafe { code.pass((step.id, variant), &args, &raw) };
+            let bound = unsafe { code.pass((step.id, variant, size), &args, &raw) };
             let long_rows = slices.fold_long_rows(&bound, &pool).unwrap();
             assert_eq!(long_rows.is_empty(), size != 2100);
             let run = |points| {
-                let mut record = vec![0; partial_words(pass)];
-                bound.run(points, layout.zip(Some(&long_rows[..])), &mut record).unwrap();
-                record
+                let mut partial = vec![0; partial_words(pass)];
+                bound.run(points, layout.zip(Some(&long_rows[..])), &mut partial).unwrap();
+                partial
             };
-            let records: Vec<Vec<u64>> = slices.layout.split(&(1..size), 2).into_iter().map(run).collect();
-            (records, outputs.iter().map(|output| output.bytes(0..size).to_vec()).collect::<Vec<_>>())
+            let partial_results: Vec<Vec<u64>> =
+                slices.layout.split(&(1..size), 2).into_iter().map(run).collect();
+            (partial_results, outputs.iter().map(|output| output.bytes(0..size).to_vec()).collect::<Vec<_>>())
         });
         assert!(plain == sliced, "the kernels differ on {size} rows");
     }
@@ -164,8 +165,8 @@ fn rows_without_an_index_fold_narrow_streams() {
 #[test]
 fn nearly_all_rows_of_a_stencil_form_bands() {
     let slices = layout(&stencil(10_000, &[-100, -1, 0, 1, 100]), 2).unwrap();
-    let bands = slices.windows.iter().map(|Window { bands: [first, last], .. }| last - first);
-    assert!(bands.sum::<usize>() > 1240);
+    let dia_blocks = slices.windows.iter().map(|Window { dia_blocks: [first, last], .. }| last - first);
+    assert!(dia_blocks.sum::<usize>() > 1240);
 }
 
 #[test]
@@ -174,7 +175,7 @@ fn bands_with_the_same_values_share_them() {
     let (offsets, index) = offsets_and_index(&pattern);
     let [alike, unlike] = [ints(index.ints().iter().map(|_| 7)), ints(0..index.len() as i64)].map(|values| {
         let layout = Arc::new(layout(&pattern, 2).unwrap());
-        Slices::fill(layout, offsets.ints(), &[&values], &pool).unwrap().bytes()
+        SellRows::fill(layout, offsets.ints(), &[&values], &pool).unwrap().bytes()
     });
     assert!(unlike > 8 * index.len() as u64 && alike < unlike / 5, "{alike} of {unlike} bytes");
 }

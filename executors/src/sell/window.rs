@@ -1,12 +1,10 @@
-//! Decides the bands, slices and tails of one window, and the order in which its entries are stored.
+//! Decides the DIA blocks, slices and tails of one window, and the order in which its entries are stored.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use spp_placement::balance::ROW_WORK;
-
-use super::hull;
 
 /// `SPP_SLICE`: the rows that are folded side by side.
 pub(super) const LANES: usize = spp_placement::kernel::SELL_ROWS;
@@ -15,7 +13,7 @@ pub(super) const MOST_ROWS: usize = spp_placement::kernel::SELL_WINDOW;
 /// Long rows make shorter windows, down to this, so that few of them can still be shared out evenly.
 const FEWEST_ROWS: usize = 64;
 const ENOUGH_ENTRIES: usize = 8192;
-/// The places that a band may take for every two entries. Beyond this a slice reads fewer bytes.
+/// The places that a DIA block may take for every two entries. Beyond this a slice reads fewer bytes.
 const PLACES_PER_TWO_ENTRIES: usize = 3;
 const BAND_STEP_WORK: usize = 6;
 const TAIL_ENTRY_WORK: usize = 2;
@@ -36,7 +34,7 @@ pub(super) struct Window {
     pub first: usize,
     pub last: usize,
     pub piece: usize,
-    pub bands: [usize; 2],
+    pub dia_blocks: [usize; 2],
     pub slices: [usize; 2],
     pub tails: [usize; 2],
     /// Its first position among the starts of the streams.
@@ -56,7 +54,7 @@ pub(super) struct Band {
     pub masked: bool,
 }
 
-/// One column of a band: the lanes in `mask` have an entry, whose index is their row plus `delta`.
+/// One column of a DIA block: the lanes in `mask` have an entry, whose index is their row plus `delta`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub(super) struct Diagonal {
@@ -81,7 +79,7 @@ pub(super) struct Tail {
 /// The arrays that a run of windows shares.
 #[derive(Default)]
 pub(super) struct Tables {
-    pub bands: Vec<Band>,
+    pub dia_blocks: Vec<Band>,
     pub diagonals: Vec<Diagonal>,
     pub slices: Vec<Slice>,
     pub tails: Vec<Tail>,
@@ -100,14 +98,17 @@ pub(super) struct Arranger<'a> {
 }
 
 impl Tables {
-    /// What folding `window` takes, in entries of a slice. A place of a band needs no gather, and a tail no vector.
+    /// What folding `window` takes, in entries of a slice. A place of a DIA block needs no gather, and a tail no vector.
     pub fn work(&self, window: &Window) -> usize {
-        let Window { bands, slices, tails, .. } = *window;
-        let banded: usize = self.bands[bands[0]..bands[1]].iter().map(|band| usize::from(band.width)).sum();
+        let Window { dia_blocks, slices, tails, .. } = *window;
+        let is_dia: usize = self.dia_blocks[dia_blocks[0]..dia_blocks[1]]
+            .iter()
+            .map(|dia_block| usize::from(dia_block.width))
+            .sum();
         let sliced: usize = self.slices[slices[0]..slices[1]].iter().map(|slice| slice.width).sum();
         let alone = self.tails[tails[0]..tails[1]].iter().map(|tail| ROW_WORK + TAIL_ENTRY_WORK * tail.width);
         ROW_WORK * (window.last - window.first)
-            + BAND_STEP_WORK * banded
+            + BAND_STEP_WORK * is_dia
             + LANES * sliced
             + alone.sum::<usize>()
     }
@@ -155,24 +156,24 @@ impl<'a> Arranger<'a> {
     /// Adds a window to the tables, and leaves its places in `order`.
     pub fn arrange(&mut self, rows: Range<usize>) -> Window {
         self.order.clear();
-        let Tables { bands, slices, tails, near, far, .. } = &self.tables;
-        let (bands, slices, tails, near, far) =
-            (bands.len(), slices.len(), tails.len(), near.len(), far.len());
+        let Tables { dia_blocks, slices, tails, near, far, .. } = &self.tables;
+        let (dia_blocks, slices, tails, near, far) =
+            (dia_blocks.len(), slices.len(), tails.len(), near.len(), far.len());
         let mut loose = Vec::new();
         for start in rows.clone().step_by(LANES) {
             if start + LANES > rows.end || !self.add_band(rows.start, start) {
                 loose.extend(start..rows.end.min(start + LANES));
             }
         }
-        let banded = self.order.len();
+        let is_dia = self.order.len();
         let sliced = self.add_slices_and_tails(rows.start, loose);
         Window {
             first: rows.start,
             last: rows.end,
-            bands: [bands, self.tables.bands.len()],
+            dia_blocks: [dia_blocks, self.tables.dia_blocks.len()],
             slices: [slices, self.tables.slices.len()],
             tails: [tails, self.tables.tails.len()],
-            base: self.add_indices(banded..sliced),
+            base: self.add_indices(is_dia..sliced),
             near,
             far,
             ..Window::default()
@@ -192,7 +193,7 @@ impl<'a> Arranger<'a> {
             at
         });
         let masked = self.pattern.iter().any(|diagonal| diagonal.mask.count_ones() < LANES as u32);
-        self.tables.bands.push(Band { diagonal, width, row: (start - first) as u8, masked });
+        self.tables.dia_blocks.push(Band { diagonal, width, row: (start - first) as u8, masked });
         true
     }
 
@@ -274,4 +275,12 @@ impl<'a> Arranger<'a> {
         self.tables.far.extend(far.iter().map(|&entry| index[entry] as u32));
         if near { least } else { -1 }
     }
+}
+
+pub(super) fn hull(a: (i64, i64), b: (i64, i64)) -> (i64, i64) {
+    (a.0.min(b.0), a.1.max(b.1))
+}
+
+pub(super) fn address<T>(items: &[T]) -> usize {
+    items.as_ptr().expose_provenance()
 }

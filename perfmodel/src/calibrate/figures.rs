@@ -45,6 +45,7 @@ impl Survey {
             missing: inventory.devices.as_ref().err().cloned().into_iter().collect(),
             cpu: Cpu {
                 cores: host.cores,
+                sockets: host.sockets.filter(|&sockets| sockets > 1),
                 caches_kib: host.caches_kib.clone(),
                 memory_gb: rounded(host.memory_kib as f64 * 1024.0 / GIGA),
                 shared: Vec::new(),

@@ -55,7 +55,7 @@ impl Evidence {
                 };
                 if is_probed && is_on_subject && seconds > 0.0 {
                     // Threads that follow a loop time all of each pass.
-                    let is_whole = demand.is_queued && entry.unit == UnitKind::Cpu;
+                    let is_whole = demand.is_persistent && entry.unit == UnitKind::Cpu;
                     kernels.push(Kernel {
                         demand,
                         threads,
@@ -73,7 +73,7 @@ impl Evidence {
     /// The logarithm of each kernel's predicted time over its measured one.
     pub fn errors_on_cpu(&self, cpu: &Cpu) -> Vec<f64> {
         self.errors(|&Kernel { ref demand, threads, .. }| {
-            let start = if demand.is_queued { cpu.meeting(threads) } else { cpu.launch(threads) };
+            let start = if demand.is_persistent { cpu.meeting(threads) } else { cpu.launch(threads) };
             start + cpu.kernel(demand, threads, 1).seconds
         })
     }

@@ -111,7 +111,7 @@ impl<'p> Pricer<'_, 'p> {
         let mut demand = Demand {
             points: part.points.len(),
             reduces,
-            is_queued: launch.queued.is_some(),
+            is_persistent: launch.persistent.is_some(),
             is_repeated: pass.is_repeated,
             ..Demand::default()
         };
@@ -149,7 +149,7 @@ impl<'p> Pricer<'_, 'p> {
             longest = longest.max(demand.streamed - before);
         }
         for (column, writing) in &pass.written {
-            let bytes = column.borrow().bytes(&column.borrow().copies[part.unit].valid);
+            let bytes = column.borrow().bytes(column.borrow().held.valid(part.unit));
             write(&mut demand, bytes, *writing, part.threads > 1);
             touched.push((column.clone(), bytes));
         }
@@ -202,7 +202,7 @@ fn write(demand: &mut Demand, bytes: f64, writing: Writing, in_pieces: bool) {
     demand.streamed += bytes;
 }
 
-/// What the index of an entry takes in slices.
+/// What the index of an entry takes in SELL form.
 pub fn index_bytes(op_counts: &OpCounts, rows: &Rows) -> f64 {
     match rows.gathered.iter().find_map(|column| op_counts.traffic.get(column)) {
         Some(traffic) if traffic.banded < BANDED && traffic.span < NARROW_SPAN => 2.0,

@@ -77,10 +77,10 @@ impl<'p> Pricer<'_, 'p> {
         (trip.counter, open.covered) = (counter, (start + count, start));
         self.weight = open.outer_weight * count as f64;
         if count > 0
-            && repeat.queued.as_ref().is_some_and(|queued| queued.waits)
+            && repeat.persistent.as_ref().is_some_and(|persistent| persistent.waits)
             && self.units.team.is_device_alone()
         {
-            // A small kernel ends each queued trip.
+            // A small kernel ends each persistent trip.
             self.spend(Bound::Launches, self.units.devices[0].queued_us * MICRO);
         }
         count > 0

@@ -41,7 +41,7 @@ pub struct Demand {
     /// Whether the results of its pieces must be combined.
     pub reduces: bool,
     /// Whether its unit follows the loop around it by itself.
-    pub is_queued: bool,
+    pub is_persistent: bool,
     /// Whether its branches go as they did the last time.
     pub is_repeated: bool,
 }

@@ -76,7 +76,7 @@ impl<'p> Pricer<'_, 'p> {
         self.uncertainty(assumption.map_or(0.0, |_| seconds * (self.units.team.workers() as f64).ln()));
         let renewed = |(var, old): (_, Column<'p>)| {
             let new = self.hold(var, Summary::unknown(old.borrow().summary.length));
-            new.column().into_iter().for_each(|new| new.borrow_mut().copies = old.borrow().copies.clone());
+            new.column().into_iter().for_each(|new| new.borrow_mut().inherit(&old.borrow()));
             new
         };
         changed.into_iter().map(renewed).chain(totals).collect()
@@ -105,7 +105,7 @@ impl<'p> Pricer<'_, 'p> {
         let results: Values =
             step.stmt.results.iter().map(|&var| self.hold(var, Summary::unknown(vertices))).collect();
         for column in results.iter().filter_map(Value::column) {
-            column.borrow_mut().copies[0].valid = self.own_block(vertices);
+            column.borrow_mut().held.on_host = self.own_block(vertices);
         }
         results
     }

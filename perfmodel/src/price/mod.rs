@@ -27,17 +27,18 @@ use spp_placement::choices::{self, Choices};
 use spp_placement::ledger::TripCounts;
 use spp_placement::plan::StepId;
 use spp_placement::search::{self, Candidate, Cost};
-use spp_placement::team::{Team, Unit};
+use spp_placement::team::{Team, Unit, whole_groups};
 use spp_placement::tuning::Tuning;
 use spp_placement::{Placement, Plan, UnitName};
+
+pub use compiling::Uncompiled;
+pub(crate) use kernel::Demand;
+pub use sensitivity::{Flip, Sensitivity};
 
 use crate::sample::{Sampled, Sampler, Summary};
 use crate::teamwork::Teamwork;
 use crate::{Prediction, Profile};
-pub use compiling::Uncompiled;
-pub(crate) use kernel::Demand;
 use pricer::Pricer;
-pub use sensitivity::{Flip, Sensitivity};
 use units::Units;
 
 /// The walker's own rules hold unless a [`Tuning`] is predicted to gain this fraction, which is beyond the model's uncertainty.
@@ -155,7 +156,12 @@ impl<'p> Predictor<'p> {
             return Err(Unavailable::Ranks);
         }
         let local_ranks = placement.ranks.div_ceil(profile.machine().nodes);
-        let team = Team::new(placement, profile.cpu.cores / local_ranks);
+        let (cores, mut team) = (profile.cpu.cores, Team::new(placement, profile.cpu.cores / local_ranks));
+        team.nodes = whole_groups(&(0..placement.ranks), local_ranks);
+        if team.is_pinned(local_ranks, cores) {
+            team.sockets =
+                whole_groups(&(0..team.threads()), cores.div_ceil(profile.cpu.sockets.unwrap_or(1)));
+        }
         let devices = team.units.iter().filter_map(|member| match member.unit {
             Unit::OpenCl { index } => Some(profile.devices.get(index).ok_or(Unavailable::Device(index))),
             Unit::Cpu { .. } => None,

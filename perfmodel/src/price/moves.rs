@@ -8,18 +8,17 @@ use scl_lang::tree::UnitKind;
 use spp_placement::access::{Inspect, Pattern, Points, Read, Wanted};
 use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::{Move, Transfer};
 use spp_placement::walk::{Args, Launch};
 
 use super::pricer::Pricer;
-use super::residency::Column;
+use super::residency::{Array, Column};
 use super::shares::{Share, later_stages, with_skew};
 use crate::Bound;
 use crate::operations::Class;
 use crate::profile::NANO;
 use crate::sample::{OpCounts, Sampler, Traffic};
 
-/// Elements in more runs than this travel as one.
-const MOST_TRANSFERS: usize = 4;
 /// The simple operations that inspecting one element of an index column takes.
 const INSPECTION: f64 = 12.0;
 
@@ -77,15 +76,22 @@ impl<'p> Pricer<'_, 'p> {
     /// Makes `needed` valid on a unit. At most `ghosts` of its elements come from other ranks. Gives the seconds of
     /// this trip in which the rank only waits for them.
     pub fn bring(&mut self, column: &Column<'p>, unit: usize, needed: &Ranges, ghosts: f64) -> f64 {
-        let (missing, is_input) = {
-            let array = column.borrow();
-            (needed.intersection(&array.all()).without(&array.copies[unit].valid), array.is_input)
+        let (moves, is_input) = {
+            let array = &mut *column.borrow_mut();
+            let needed = needed.intersection(&array.all());
+            (
+                self.memories.planner.plan_moves(&mut array.held, array.summary.length, unit, &needed),
+                array.is_input,
+            )
         };
-        match is_input {
-            _ if missing.is_empty() => {}
-            true => self.once(true, |this| _ = this.fetch(column, unit, &missing, ghosts)),
-            false => return self.fetch(column, unit, &missing, ghosts),
+        let make = |this: &mut Self| moves.iter().map(|next| this.make(column, next, ghosts)).sum();
+        if !is_input || moves.is_empty() {
+            return make(self);
         }
+        self.once(true, |this| {
+            make(this);
+            [0, unit].into_iter().for_each(|unit| _ = this.grow(unit, 1));
+        });
         0.0
     }
 
@@ -96,52 +102,44 @@ impl<'p> Pricer<'_, 'p> {
         self.note_calls(Activity::Exchange, UnitKind::Cpu, [1.0, bytes * receivers as f64, seconds]);
     }
 
-    fn fetch(&mut self, column: &Column<'p>, unit: usize, missing: &Ranges, ghosts: f64) -> f64 {
-        let (mut array, mut waiting) = (column.borrow_mut(), 0.0);
-        let mut remote = missing.without(&array.copies[0].valid);
-        let mut holder = None;
-        for (device, copy) in
-            array.copies.iter().enumerate().skip(1).filter(|(_, copy)| !copy.valid.is_empty())
-        {
-            let found = remote.intersection(&copy.valid);
-            self.transfer(device, &found, array.bytes(&found));
-            remote = remote.without(&found);
-            holder = Some(device).filter(|_| array.copies[0].valid.is_empty());
+    fn make(&mut self, column: &Column<'p>, next: &Move, ghosts: f64) -> f64 {
+        match next {
+            Move::Allocate { .. } => {}
+            Move::Download(transfer) | Move::Upload(transfer) => {
+                self.transfer(transfer, column.borrow().bytes(&transfer.elements))
+            }
+            Move::Exchange(remote) => return self.receive(&mut column.borrow_mut(), remote, ghosts),
         }
-        let ranks = self.units.team.ranks;
-        if ranks > 1 && !remote.is_empty() {
-            let bytes = array.bytes(&remote).min(ghosts * array.width);
-            let each = array.summary.length.div_ceil(ranks);
-            let peers = remote.indices().map(|run| run.len().div_ceil(each)).sum::<usize>().min(ranks - 1);
-            let peers = array.derived.neighbours.map_or(peers, |neighbours| neighbours.clamp(1, peers));
-            // This rank sends as much as it receives.
-            holder.into_iter().for_each(|device| self.transfer(device, &remote, bytes));
-            self.exchange(peers, bytes);
-            waiting = (self.units.exchange(peers, bytes) - self.units.posting(peers, bytes)).max(0.0);
-        }
-        if unit > 0 {
-            self.transfer(unit, missing, array.bytes(missing));
-        }
-        for unit in [0, unit] {
-            array.copies[unit].valid = array.copies[unit].valid.union(missing);
-        }
-        let is_input = array.is_input;
-        drop(array);
-        for unit in [0, unit].into_iter().filter(|_| is_input) {
-            self.grow(unit, 1);
-        }
-        waiting
+        0.0
     }
 
-    fn transfer(&mut self, unit: usize, elements: &Ranges, bytes: f64) {
-        if !elements.is_empty() {
-            let seconds = match elements.runs().len() {
-                runs @ ..=MOST_TRANSFERS => self.units.transfer(unit, runs, bytes),
-                _ => self.units.packed_transfer(unit, bytes),
-            };
-            self.spend(Bound::Transfers, seconds);
-            self.note(Activity::Transfer, UnitKind::OpenCl, bytes, seconds);
+    fn receive(&mut self, array: &mut Array, remote: &Ranges, ghosts: f64) -> f64 {
+        let (ranks, is_on_host) = (self.units.team.ranks, !array.held.on_host.is_empty());
+        array.held.add_to_host(remote);
+        if ranks == 1 {
+            return 0.0;
         }
+        let bytes = array.bytes(remote).min(ghosts * array.width);
+        let each = array.summary.length.div_ceil(ranks);
+        let peers = remote.indices().map(|run| run.len().div_ceil(each)).sum::<usize>().min(ranks - 1);
+        let peers = array.derived.neighbours.map_or(peers, |neighbours| neighbours.clamp(1, peers));
+        // This rank sends as much as it receives.
+        if let Some(device) =
+            array.held.devices.iter().rposition(|copy| !is_on_host && !copy.valid.is_empty())
+        {
+            self.transfer(&self.memories.planner.transfer(device, remote.clone(), remote), bytes);
+        }
+        self.exchange(peers, bytes);
+        (self.units.exchange(peers, bytes) - self.units.posting(peers, bytes)).max(0.0)
+    }
+
+    fn transfer(&mut self, Transfer { device, elements, is_packed }: &Transfer, bytes: f64) {
+        let seconds = match is_packed {
+            true => self.units.packed_transfer(device + 1, bytes),
+            false => self.units.transfer(device + 1, elements.runs().len(), bytes),
+        };
+        self.spend(Bound::Transfers, seconds);
+        self.note(Activity::Transfer, UnitKind::OpenCl, bytes, seconds);
     }
 
     fn needed(
@@ -167,7 +165,7 @@ impl<'p> Pricer<'_, 'p> {
             return;
         }
         let own = self.own_block(column.borrow().summary.length);
-        let held = column.borrow().copies.iter().fold(Ranges::default(), |all, copy| all.union(&copy.valid));
+        let held = column.borrow().held.anywhere();
         self.bring(column, 0, &own.intersection(&held), 0.0);
         let seconds =
             own.count() as f64 * INSPECTION * self.units.profile.cpu.rates.operation_ns[Class::Scalar] * NANO;

@@ -8,7 +8,6 @@ use scl_lang::tree::UnitKind;
 use spp_placement::access::Rows;
 use spp_placement::ledger::Activity;
 use spp_placement::partials::partial_words;
-use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Launch, Value};
 
 use super::demand::{Part, Priced, Writing, index_bytes, shares_values};
@@ -21,7 +20,7 @@ use crate::operations::Class;
 use crate::profile::MICRO;
 use crate::sample::Sampled;
 
-/// The simple operations that storing one entry of a row in slices takes.
+/// The simple operations that storing one entry of a row in SELL form takes.
 const SLICING: f64 = 40.0;
 /// The same for calling a kernel on one more run of points.
 const RUN: f64 = 200.0;
@@ -92,12 +91,12 @@ impl<'p> Pricer<'_, 'p> {
                 let array = &mut *column.borrow_mut();
                 let scale = array.summary.length as f64 / launch.cut.size().max(1) as f64;
                 let scaled = |point: usize| (point as f64 * scale).round() as usize;
-                for (copy, part) in array.copies.iter_mut().zip(&share.parts) {
-                    copy.valid = Ranges::from(scaled(part.start)..scaled(part.end));
+                let parts = share.parts.iter().map(|part| scaled(part.start)..scaled(part.end));
+                for (unit, part) in parts.clone().enumerate() {
+                    self.memories.planner.make_room(&mut array.held, array.summary.length, unit, part);
                 }
-                for (copy, points) in array.copies.iter_mut().zip(share.spread.iter().flatten()) {
-                    copy.valid = points.clone();
-                }
+                array.held.written(parts);
+                array.held.written(share.spread.iter().flatten().cloned());
                 array.derived.neighbours = share.neighbours;
                 written.push((column.clone(), writing));
             }
@@ -115,7 +114,7 @@ impl<'p> Pricer<'_, 'p> {
     ) -> KernelTime {
         let launch = pass.launch;
         let threads = launch
-            .queued
+            .persistent
             .unwrap_or_else(|| launch.threads(&self.units.team, part))
             .min(part.len() / launch.cut.width)
             .max(1);
@@ -139,14 +138,14 @@ impl<'p> Pricer<'_, 'p> {
             (None, Some(tiles)) => {
                 (UnitKind::Cpu, 2.0 * self.units.launch(threads) / (later_stages(tiles) + 1.0))
             }
-            (None, None) if demand.is_queued => (UnitKind::Cpu, launches * self.units.meeting(threads)),
+            (None, None) if demand.is_persistent => (UnitKind::Cpu, launches * self.units.meeting(threads)),
             (None, None) => (UnitKind::Cpu, launches * self.units.launch(threads)),
             (Some(device), _) => {
                 // A device counts first, which takes no branch, and does it all again to store.
                 demand.operations = demand.operations.times(launches);
                 demand.operations[Class::Branch] /= launches;
                 demand.streamed *= launches;
-                let waits = match (launch.has_partial(), demand.is_queued) {
+                let waits = match (launch.has_partial(), demand.is_persistent) {
                     (false, _) => 0.0,
                     // The host sends each piece what the pieces before it came to.
                     (true, false) if in_pieces => 2.0 * (device.read_back_us + device.link.latency_us),

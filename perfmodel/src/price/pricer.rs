@@ -14,6 +14,7 @@ use spp_placement::Plan;
 use spp_placement::kernel::Rewrite;
 use spp_placement::ledger::{Activity, Entry, TripCounts};
 use spp_placement::plan::{LoopId, Repeat, Routine, Step, StepId};
+use spp_placement::residency::Planner;
 use spp_placement::walk::{
     Args, Dispatch, Driver, Frame, Launch, Propagation, SharedLoop, Trip, Uncertainty, Value, Walker,
 };
@@ -82,7 +83,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
     ) -> Self {
         Pricer {
             plan,
-            memories: Memories::new(units.team.units.len()),
+            memories: Memories::new(Planner::new(plan), units.team.units.len()),
             units,
             sampler,
             measured_trips: trips,
@@ -300,7 +301,7 @@ pub fn sampled<'p>(value: &Value<Column<'p>>) -> Sampled<'p> {
 
 pub fn on_host(column: &Column) {
     let array = &mut *column.borrow_mut();
-    array.copies[0].valid = array.all();
+    array.held.on_host = array.all();
 }
 
 impl<'p> Driver for Pricer<'_, 'p> {

@@ -6,6 +6,7 @@ use std::rc::{Rc, Weak};
 
 use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::{Planner, Residency};
 
 use crate::sample::Summary;
 
@@ -15,19 +16,13 @@ pub struct Array<'p> {
     pub summary: Rc<Summary<'p>>,
     /// The bytes of an element.
     pub width: f64,
-    /// One for each unit of the rank.
-    pub copies: Vec<Copy>,
+    pub held: Residency,
+    /// By unit: when a kernel last touched it, and how many bytes.
+    touched: Vec<Option<(u64, f64)>>,
     pub origin: Option<StepId>,
     /// Work on an input belongs to the `prepare` phase.
     pub is_input: bool,
     pub derived: Derived,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Copy {
-    pub valid: Ranges,
-    /// When a kernel last touched it, and how many bytes.
-    pub touched: Option<(u64, f64)>,
 }
 
 /// What an executor works out once about a column, and then keeps.
@@ -37,12 +32,13 @@ pub struct Derived {
     pub grouped: bool,
     /// The ranks that hold elements next to this one's, if a layout has spread it.
     pub neighbours: Option<usize>,
-    /// The bytes of the copy of its rows in slices, for each unit that has one.
+    /// The bytes of the copy of its rows in SELL form, for each unit that has one.
     pub slices: BTreeMap<usize, f64>,
 }
 
 /// The memories of one rank, one for each unit.
 pub struct Memories<'p> {
+    pub planner: Planner,
     live: Vec<Weak<RefCell<Array<'p>>>>,
     /// The most bytes that each has held, and the largest column in it.
     pub peaks: Vec<(f64, f64)>,
@@ -54,20 +50,26 @@ impl Array<'_> {
         Ranges::from(0..self.summary.length)
     }
 
+    /// It lies where `old` does, in memories and in caches.
+    pub fn inherit(&mut self, old: &Array) {
+        (self.held, self.touched) = (old.held.clone(), old.touched.clone());
+    }
+
     pub fn bytes(&self, elements: &Ranges) -> f64 {
         elements.count() as f64 * self.width
     }
 }
 
 impl<'p> Memories<'p> {
-    pub fn new(units: usize) -> Self {
-        Memories { live: Vec::new(), peaks: vec![(0.0, 0.0); units], clock: 0 }
+    pub fn new(planner: Planner, units: usize) -> Self {
+        Memories { planner, live: Vec::new(), peaks: vec![(0.0, 0.0); units], clock: 0 }
     }
 
     /// A column that is not valid anywhere yet.
     pub fn column(&mut self, summary: Rc<Summary<'p>>, width: usize, origin: Option<StepId>) -> Column<'p> {
-        let (copies, derived) = (vec![Copy::default(); self.peaks.len()], Derived::default());
-        let array = Array { summary, width: width as f64, copies, origin, is_input: false, derived };
+        let (held, touched) = (Residency::nowhere(self.peaks.len() - 1), vec![None; self.peaks.len()]);
+        let derived = Derived::default();
+        let array = Array { summary, width: width as f64, held, touched, origin, is_input: false, derived };
         let column = Rc::new(RefCell::new(array));
         self.live.push(Rc::downgrade(&column));
         column
@@ -80,7 +82,8 @@ impl<'p> Memories<'p> {
         let mut held = 0.0;
         for column in self.live.iter().filter_map(Weak::upgrade) {
             let array = column.borrow();
-            let bytes = array.bytes(&array.copies[unit].valid);
+            let window = |device: usize| array.held.devices[device].window.clone().unwrap_or_default().into();
+            let bytes = array.bytes(&unit.checked_sub(1).map_or_else(|| array.held.on_host.clone(), window));
             held += bytes + array.derived.slices.get(&unit).unwrap_or(&0.0);
             largest = largest.max(bytes);
         }
@@ -94,10 +97,10 @@ impl<'p> Memories<'p> {
         self.clock += 1;
         let mut since = self.clock;
         for (column, bytes) in columns {
-            let before = column.borrow_mut().copies[unit].touched.replace((self.clock, *bytes));
+            let before = column.borrow_mut().touched[unit].replace((self.clock, *bytes));
             since = before.map_or(since, |(when, _)| since.min(when));
         }
-        let touches = self.live.iter().filter_map(|column| column.upgrade()?.borrow().copies[unit].touched);
+        let touches = self.live.iter().filter_map(|column| column.upgrade()?.borrow().touched[unit]);
         touches.filter(|&(when, _)| when >= since).map(|(_, bytes)| bytes).sum()
     }
 }

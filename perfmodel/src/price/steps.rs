@@ -56,7 +56,7 @@ impl<'p> Pricer<'_, 'p> {
                     args.values.iter().filter_map(Value::column).map(|keys| self.send_to_sort(keys)).sum();
                 for result in made() {
                     let own = self.own_block(result.borrow().summary.length);
-                    result.borrow_mut().copies[0].valid = own;
+                    result.borrow_mut().held.on_host = own;
                 }
             }
             _ => {
@@ -85,7 +85,7 @@ impl<'p> Pricer<'_, 'p> {
     {
         for result in results {
             let array = &mut *result.borrow_mut();
-            array.copies[0].valid = self.own_block(array.summary.length);
+            array.held.on_host = self.own_block(array.summary.length);
         }
         if std::mem::replace(&mut keys.borrow_mut().derived.grouped, true) {
             return false;
@@ -108,9 +108,9 @@ impl<'p> Pricer<'_, 'p> {
         let (was, array) = (old.borrow(), &mut *result.borrow_mut());
         let (all, kept) = (array.all(), was.all());
         let added = all.without(&kept).intersection(&self.own_block(all.count()));
-        array.copies = was.copies.clone();
-        array.copies.iter_mut().for_each(|copy| copy.valid = copy.valid.intersection(&all));
-        array.copies[0].valid = array.copies[0].valid.union(&added);
+        array.inherit(&was);
+        array.held.forget(&kept.without(&all));
+        array.held.add_to_host(&added);
         if Rc::strong_count(&old) > 1 { all.intersection(&kept).count() as f64 } else { 0.0 }
     }
 

@@ -120,7 +120,7 @@ impl<'p> Pricer<'_, 'p> {
             let all = column.borrow().all();
             let share = if is_captured { 1.0 } else { 0.5 / subteams as f64 };
             self.bring(column, 0, &all, all.count() as f64 * share);
-            column.borrow_mut().copies[1..].iter_mut().for_each(|copy| *copy = Default::default());
+            column.borrow_mut().held.leave_devices();
         }
         self.spend(Bound::Launches, SUBTEAM_LAUNCHES * self.units.launch(self.units.team.threads()));
     }
@@ -230,7 +230,7 @@ impl<'p> Pricer<'_, 'p> {
         for column in columns.iter().filter_map(Value::column) {
             let own = self.own_block(column.borrow().summary.length);
             bytes += column.borrow().bytes(&own);
-            column.borrow_mut().copies[0].valid = own;
+            column.borrow_mut().held.on_host = own;
         }
         let threads = self.units.team.threads();
         let seconds = self.units.on_cpu(&Demand::copying(bytes), threads).seconds;

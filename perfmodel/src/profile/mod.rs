@@ -56,6 +56,9 @@ pub enum Origin {
 #[serde(deny_unknown_fields)]
 pub struct Cpu {
     pub cores: usize,
+    /// That hold equally many of them, if there are several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sockets: Option<usize>,
     /// The data caches that one core sees, nearest first.
     #[serde(default)]
     pub caches_kib: Vec<u64>,

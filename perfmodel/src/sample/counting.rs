@@ -7,8 +7,9 @@ use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Unary};
 
 use super::branches::Outcomes;
-use super::insight::{Insight, Looping, has_paths};
+use super::insight::{Insight, Looping};
 use super::interpreter::Interpreter;
+use super::relevance::has_paths;
 use crate::operations::Class;
 
 /// The simple operations of a division by a constant, which the compiler turns into a multiplication and shifts.

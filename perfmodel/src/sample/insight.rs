@@ -10,7 +10,7 @@ use spp_placement::kernel::{Affine, Kernel, Slope, is_per_lane};
 
 use super::checks::for_faults;
 use super::recurrence::{Chain, Recurrence};
-use super::relevance;
+use super::relevance::{self, has_paths};
 use crate::operations::Class;
 
 pub struct Insight {
@@ -235,9 +235,4 @@ fn own_statements(block: &Block, visit: &mut impl FnMut(&Stmt)) {
 /// Whether only its limit ends it.
 pub fn is_counted(repeat: &Loop) -> bool {
     repeat.body.yields[0] == Atom::bool(true)
-}
-
-/// Whether `op` is a function whose path depends on the stretch in which its argument lies.
-pub fn has_paths(op: &Op) -> bool {
-    matches!(op, Op::Unary(Unary::Sin | Unary::Cos | Unary::Erf, _))
 }

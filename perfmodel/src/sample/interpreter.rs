@@ -17,10 +17,9 @@ use spp_placement::walk::{Value, arithmetic};
 
 use super::branches::Outcomes;
 use super::insight::{Insight, Pace};
-use super::op_counts::{Guess, Locality};
-use super::passes::{Collected, WHOLE};
-use super::points::Sampling;
 use super::summary::{Sampled, Summary, identify};
+use super::tallies::{Collected, Guess, Sampling, WHOLE};
+use super::traffic::Locality;
 use crate::operations::{Class, PerClass};
 
 /// How far the fuel may be overdrawn to finish the point in hand.

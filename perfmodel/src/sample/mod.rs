@@ -16,7 +16,9 @@ mod producer;
 mod recurrence;
 mod relevance;
 mod summary;
+mod tallies;
 mod tasks;
+mod traffic;
 mod trip_estimate;
 
 use std::ops::Range;
@@ -30,15 +32,17 @@ use spp_placement::kernel::{Rewrite, Target};
 use spp_placement::plan::{Repeat, Step, StepId};
 use spp_placement::walk::Value;
 
-pub use op_counts::{Guess, OpCounts, Traffic};
+pub use op_counts::OpCounts;
 pub use summary::{Sampled, Summary};
+pub use tallies::Guess;
+pub use traffic::Traffic;
 pub use trip_estimate::{Basis, TripEstimate};
 
 use insight::Insight;
 use interpreter::{Interpreter, Purpose};
-use passes::WHOLE;
 use producer::Producer;
 use summary::identify;
+use tallies::WHOLE;
 
 /// The statements that counting one step may interpret.
 const STEP_FUEL: i64 = 600_000;
@@ -80,7 +84,9 @@ impl<'p> Sampler<'p> {
         let op_counts = self.op_counts(step, &values, shape, (Target::cpu(), None));
         let id = identify((step.id, shape), &values, |_| true);
         let results = match step.pass() {
-            Some((pass, _)) => Producer::results(self.plan, step, pass, values, shape, &op_counts, id),
+            Some((pass, _)) => {
+                Producer::results(self.plan, step, pass, values, shape, &op_counts.advances, id)
+            }
             None => self.typed(step, &values, op_counts.results.clone()),
         };
         (op_counts, results)

@@ -1,59 +1,26 @@
 //! Samples the points of inner passes and loops, and collects what they give to their sinks.
 
-use scl_lang::ir::{Atom, Op, Operator, Pass, SinkKind, Stmt, Var};
-use scl_lang::scalar::{Binary, Scalar};
+use scl_lang::ir::{Atom, Operator, Pass, SinkKind, Var};
+use scl_lang::scalar::Scalar;
 use spp_placement::walk::Value;
 
 use super::interpreter::Interpreter;
+use super::relevance::counts_up;
 use super::summary::{Sampled, Summary};
+use super::tallies::{Collected, WHOLE};
 
-/// Inner passes and loops up to this size are interpreted in full.
-pub const WHOLE: usize = 64;
 /// Samples come in runs of this many neighbours, which show how local their reads are.
 pub const RUN: usize = 4;
 /// The runs sampled of a long inner pass or loop.
 const INNER_RUNS: usize = 6;
 
-/// What one sink has taken.
-#[derive(Default)]
-pub struct Collected {
-    /// The estimated number of `Put`s.
-    pub count: f64,
-    /// The weight at which a `Put` stands for one.
-    unit: f64,
-    /// The estimated sum of their first values, if those are known.
-    total: Option<f64>,
-    /// The sampled `Put`s, with what each stands for.
-    puts: Vec<(f64, Vec<Option<Scalar>>)>,
-}
-
 impl Collected {
-    /// One value of the `Put` at, or near, this position.
-    pub fn element(&self, column: usize, position: f64) -> Option<Scalar> {
-        self.puts.get((position * self.puts.len() as f64 / self.count) as usize)?.1[column]
-    }
-
-    /// By how much it raises a running sum.
-    pub fn advance(&self) -> Option<f64> {
-        self.total
-    }
-
-    fn is_complete(&self) -> bool {
-        self.puts.iter().all(|&(times, _)| times == 1.0)
-    }
-
     fn column<'p>(&self, column: usize) -> Sampled<'p> {
         match self.is_complete() {
             true => Summary::listed(self.puts.iter().map(|(_, values)| values[column]).collect()),
             false => Summary::unknown(self.count.round() as usize),
         }
     }
-}
-
-/// Whether an operator adds ints, from 0.
-pub fn counts_up(operator: &Operator) -> bool {
-    operator.neutral == [Atom::int(0)]
-        && matches!(operator.body.stmts[..], [Stmt { op: Op::Binary(Binary::Add, ..), .. }])
 }
 
 impl<'k, 'p> Interpreter<'k, 'p> {

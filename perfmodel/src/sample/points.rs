@@ -11,9 +11,11 @@ use spp_placement::walk::Value;
 use super::density::Density;
 use super::insight::Looping;
 use super::interpreter::Interpreter;
-use super::op_counts::{Locality, OpCounts};
-use super::passes::{RUN, counts_up};
+use super::op_counts::OpCounts;
+use super::passes::RUN;
+use super::relevance::counts_up;
 use super::summary::Sampled;
+use super::traffic::Locality;
 use crate::operations::Class;
 
 /// The points that are sampled if all are alike, if they read out of order, and if they may do different things.
@@ -24,16 +26,6 @@ const ROWS: [usize; 2] = [64, 2];
 const FEWEST: usize = 8;
 /// Its multiples spread evenly over 0..1, however many are taken.
 const GOLDEN: f64 = 0.618_033_988_749_895;
-
-/// How far the sampling of points has come.
-#[derive(Default)]
-pub struct Sampling {
-    /// The samples of all the loops over points around the one in hand.
-    around: usize,
-    drawn: f64,
-    /// Of the longest outermost one: its trips, and the place from 0 to 1 and the operations of each sample.
-    works: (usize, Vec<(f64, f64)>),
-}
 
 impl<'k, 'p> Interpreter<'k, 'p> {
     /// The main function of a pass on these points. Gives what it yields.

@@ -14,9 +14,8 @@ use spp_placement::plan::Step;
 use spp_placement::walk::Value;
 
 use super::interpreter::{Interpreter, Purpose};
-use super::op_counts::OpCounts;
-use super::passes::Collected;
 use super::summary::{Sampled, Source, Summary, identify};
+use super::tallies::Collected;
 
 /// Elements that lie behind more passes than this are taken as unknown.
 const MOST_DEPTH: usize = 4;
@@ -47,7 +46,7 @@ impl<'p> Producer<'p> {
         pass: &'p Pass,
         values: Vec<Sampled<'p>>,
         shape: &[usize],
-        op_counts: &OpCounts,
+        advances: &[Option<f64>],
         id: u64,
     ) -> Vec<Sampled<'p>> {
         let depth =
@@ -55,13 +54,7 @@ impl<'p> Producer<'p> {
         let producer = (depth <= MOST_DEPTH).then(|| {
             let interpreter = Interpreter::new(plan, step, Purpose::Elements, &values, 0);
             let window = RefCell::new(Window { interpreter, first: 0, points: Vec::new() });
-            Rc::new(Producer {
-                depth,
-                pass,
-                shape: shape.to_vec(),
-                means: op_counts.advances.clone(),
-                window,
-            })
+            Rc::new(Producer { depth, pass, shape: shape.to_vec(), means: advances.to_vec(), window })
         });
         let produced = |sink: usize, column: usize, length: usize| match producer.clone() {
             Some(producer) => {
@@ -71,7 +64,7 @@ impl<'p> Producer<'p> {
             None => Summary::unknown(length),
         };
         let (size, mut results) = (shape[0], Vec::new());
-        for (k, (sink, mean)) in pass.sinks.iter().zip(&op_counts.advances).enumerate() {
+        for (k, (sink, mean)) in pass.sinks.iter().zip(advances).enumerate() {
             let columns = 0..sink.kind.result_count();
             match (&sink.kind, *mean) {
                 (SinkKind::Write, _) => results.push(produced(k, 0, size)),

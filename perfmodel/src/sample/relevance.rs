@@ -3,11 +3,9 @@
 //! Counting reads no other element, and its result is shared by all launches that agree on these.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Intrinsic, Op, Stmt, Var};
+use scl_lang::ir::{Atom, Intrinsic, Op, Operator, Stmt, Var};
+use scl_lang::scalar::{Binary, Unary};
 use spp_placement::kernel::Kernel;
-
-use super::insight::has_paths;
-use super::passes::counts_up;
 
 pub fn of(kernel: &Kernel) -> FxHashSet<Var> {
     let mut graph = Graph::default();
@@ -91,4 +89,15 @@ impl Graph {
             }
         }
     }
+}
+
+/// Whether `op` is a function whose path depends on the stretch in which its argument lies.
+pub fn has_paths(op: &Op) -> bool {
+    matches!(op, Op::Unary(Unary::Sin | Unary::Cos | Unary::Erf, _))
+}
+
+/// Whether an operator adds ints, from 0.
+pub fn counts_up(operator: &Operator) -> bool {
+    operator.neutral == [Atom::int(0)]
+        && matches!(operator.body.stmts[..], [Stmt { op: Op::Binary(Binary::Add, ..), .. }])
 }

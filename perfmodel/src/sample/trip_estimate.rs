@@ -10,9 +10,8 @@ use spp_placement::walk::Value;
 
 use super::insight::{Looping, is_counted};
 use super::interpreter::Interpreter;
-use super::op_counts::Guess;
-use super::passes::WHOLE;
 use super::summary::Sampled;
+use super::tallies::{Guess, WHOLE};
 
 /// The most trips that are interpreted one by one.
 const FOLLOWED: i64 = 256;

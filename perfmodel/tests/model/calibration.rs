@@ -69,6 +69,7 @@ impl Synthetic {
 
     fn survey(&mut self) -> Survey {
         let host = Host {
+            sockets: None,
             nodes: self.truth.ranks.as_ref().map(|ranks| ranks.nodes),
             processor: "invented".into(),
             cores: 8,

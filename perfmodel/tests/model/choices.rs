@@ -54,7 +54,7 @@ fn a_slow_link_keeps_a_large_output_on_the_cpu() {
 fn mixing_pays_where_the_units_are_comparable_but_not_where_they_are_the_same_cores() {
     let (plan, mut profile) = (plan(ARITHMETIC), workstation());
     profile.devices[0].rates.operation_ns = PerClass(profile.cpu.rates.operation_ns.0.map(|ns| ns / 7.5));
-    assert_eq!(ranking(&plan, &profile)[0], "cpu:8=0.5+opencl=0.5");
+    assert_eq!(ranking(&plan, &profile)[0], "cpu:8=0.45+opencl=0.55");
     profile.devices[0].is_cpu = true;
     assert_eq!(ranking(&plan, &profile)[0], "cpu:8");
 }

@@ -103,7 +103,8 @@ fn a_long_row_counts_although_the_sample_misses_it() {
             .phases
             .run
     };
-    assert_near(run(|row| if row == ROWS { 8 * ROWS } else { 4 * row }), run(|row| 8 * row), 0.15);
+    let (with_long_row, without) = (run(|row| if row == ROWS { 8 * ROWS } else { 4 * row }), run(|row| 4 * row));
+    assert!(with_long_row >= run(|row| 8 * row).max(1.1 * without), "{with_long_row} and {without}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Recognises a segmented reduction: a pass in which each point folds its own row of a nested array.
 //!
 //! Whatever the operator and the expression, such a fold can run on several rows at once, from a copy of the
-//! rows that is stored in slices.
+//! rows that is stored in SELL form.
 
 use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var};
 use scl_lang::scalar::Binary;
@@ -87,7 +87,7 @@ impl Rows {
         }
     }
 
-    /// The columns that are stored in slices.
+    /// The columns that are stored in SELL form.
     pub fn sliced(&self) -> impl Iterator<Item = Var> + Clone {
         self.index.into_iter().chain(self.streams.iter().copied())
     }

@@ -8,7 +8,7 @@ use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
 use super::Totals;
-use super::nest::Nest;
+use super::nest::{Nest, atoms};
 use crate::coder::{Names, ONE, ZERO};
 use crate::plan::private_columns;
 
@@ -377,8 +377,4 @@ impl Nest<'_> {
         names.0.insert(index, at);
         point(self, names);
     }
-}
-
-pub(super) fn atoms(vars: &[Var]) -> Vec<Atom> {
-    vars.iter().map(|&var| var.into()).collect()
 }

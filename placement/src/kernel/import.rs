@@ -2,8 +2,7 @@
 
 use scl_lang::ir::{Block, Function, Op, Program, Stmt, Var, Vars};
 
-use super::build::atoms;
-use super::nest::Context;
+use super::nest::{Context, atoms};
 use super::{Kernel, Target};
 use crate::coder::Names;
 use crate::plan::{Plan, Step};

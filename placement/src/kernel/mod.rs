@@ -25,7 +25,7 @@ use scl_lang::source::Site;
 pub use affine::{Affine, Slope};
 pub(crate) use product::FEWEST_STEPS;
 pub use rewrites::{SELL_ROWS, SELL_WINDOW, is_per_lane};
-pub use schedule::{Rewrite, schedule};
+pub use schedule::schedule;
 pub use target::Target;
 
 #[derive(Debug)]
@@ -110,12 +110,27 @@ pub enum Size {
     Of(Atom),
 }
 
+/// By its position in the schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rewrite(usize);
+
 /// What a rewrite made of a loop.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Note {
     pub rewrite: Rewrite,
     pub site: Site,
     pub refusal: Option<&'static str>,
+}
+
+impl Rewrite {
+    /// That of the variant which it makes. The plain nest has 0.
+    pub fn number(self) -> i64 {
+        self.0 as i64 + 1
+    }
+
+    pub fn bit(self) -> u32 {
+        1 << self.number()
+    }
 }
 
 impl Kernel {

@@ -5,7 +5,6 @@ use scl_lang::ir::{Atom, Block, Loop, LoopKind, Op, Operator, Sink, Stmt, Var};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
-use super::build::atoms;
 use super::{Guard, Kernel, Rewrite, Size, Variant};
 use crate::access::Rows;
 use crate::coder::{Coder, Names, ONE, TRUE, plain_pass};
@@ -196,4 +195,8 @@ impl Nest<'_> {
             self.binary(Binary::And, all, holds)
         })
     }
+}
+
+pub(super) fn atoms(vars: &[Var]) -> Vec<Atom> {
+    vars.iter().map(|&var| var.into()).collect()
 }

@@ -1,12 +1,14 @@
 //! From a step to its kernel: the plain nest, and then each rewrite in turn, on every loop from the innermost out.
 
+use std::sync::{Arc, PoisonError};
+
 use rustc_hash::FxHashSet;
 use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 
 use super::import::import;
 use super::nest::{Nest, WhyNot};
 use super::rewrites::*;
-use super::{Affine, Kernel, Note, Target, references, verify};
+use super::{Affine, Kernel, Note, Rewrite, Target, references, verify};
 use crate::Plan;
 use crate::plan::{StepId, private_columns};
 
@@ -43,9 +45,6 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ("contract", "a product and the sum that it enters are one instruction", contract::apply),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Rewrite(usize);
-
 impl Rewrite {
     pub fn all() -> impl Iterator<Item = Rewrite> {
         (0..REWRITES.len()).map(Rewrite)
@@ -58,14 +57,13 @@ impl Rewrite {
     pub fn effect(self) -> &'static str {
         REWRITES[self.0].1
     }
+}
 
-    /// That of the variant which it makes. The plain nest has 0.
-    pub fn number(self) -> i64 {
-        self.0 as i64 + 1
-    }
-
-    pub fn bit(self) -> u32 {
-        1 << self.number()
+impl Plan {
+    /// What is printed, and what is counted, to run a step on a unit.
+    pub fn kernel(&self, step: StepId, target: Target) -> Arc<Kernel> {
+        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
+        kernels.entry((step, target)).or_insert_with(|| Arc::new(schedule(self, step, target))).clone()
     }
 }
 

@@ -15,13 +15,13 @@ mod tiling;
 mod trips;
 
 use scl_lang::ir::{Atom, Var};
-use scl_lang::scalar::Binary;
 use serde::{Deserialize, Serialize};
 
 pub use distances::{Findings, Wave};
 pub use proof::Proof;
+pub use shadows::Marks;
 pub(crate) use shadows::{inspector, speculator};
-pub use summary::Summary;
+pub use summary::{Changed, Summary};
 pub use tiling::Tiling;
 pub(crate) use trips::Trips;
 
@@ -48,16 +48,6 @@ pub struct Hybrid {
     pub speculator: Option<Speculator>,
 }
 
-/// A column that the trips change in place.
-#[derive(Clone, Copy, Debug)]
-pub struct Changed {
-    /// What the passes call it.
-    pub var: Var,
-    pub init: Var,
-    /// If the trips only combine values into it, at indices that may repeat, so that each worker fills a copy.
-    pub combined: Option<Binary>,
-}
-
 /// A pass that only computes indices. For each access to a changed column it appends the trip, and
 /// `2 * (index * columns + column) + writes`.
 #[derive(Debug)]
@@ -74,15 +64,6 @@ pub struct Inspector {
 pub struct Speculator {
     pub step: StepId,
     pub marks: Marks,
-}
-
-/// Columns of bools.
-#[derive(Debug)]
-pub struct Marks {
-    /// For each changed column: the elements that were written, and those that were read before they were.
-    pub columns: Vec<[Var; 2]>,
-    /// Ends inner loops, which may never end on stale data.
-    pub stop: Var,
 }
 
 /// What a run did with a loop.

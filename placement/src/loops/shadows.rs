@@ -6,7 +6,7 @@ use scl_lang::scalar::Binary;
 use scl_lang::simplify::prune;
 use scl_lang::types::ScalarType;
 
-use super::{Marks, Trips};
+use super::Trips;
 use crate::coder::Coder;
 
 /// The pass of an [`Inspector`](super::Inspector), with its lengths. `None` if which elements a trip touches
@@ -111,4 +111,13 @@ fn access(stmt: &Stmt, trips: &Trips) -> Option<(usize, Atom, bool)> {
     let (Op::Load { column, index } | Op::Poke { column, index, .. }) = stmt.op else { return None };
     let column = trips.columns.iter().position(|changed| changed.var == column)?;
     Some((column, index, matches!(stmt.op, Op::Poke { .. })))
+}
+
+/// Columns of bools.
+#[derive(Debug)]
+pub struct Marks {
+    /// For each changed column: the elements that were written, and those that were read before they were.
+    pub columns: Vec<[Var; 2]>,
+    /// Ends inner loops, which may never end on stale data.
+    pub stop: Var,
 }

@@ -7,7 +7,6 @@ use scl_lang::ir::{Atom, Block, Op, Pass, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
 
-use super::Changed;
 use super::polynomial::{Polynomial, Symbol};
 
 /// How deep a condition is taken apart, and how many of the innermost guards an access keeps.
@@ -237,4 +236,14 @@ impl Reader<'_> {
     fn compare(&mut self, op: Binary, a: Atom, b: Atom) {
         self.guards.extend(self.value(a).zip(self.value(b)).map(|(a, b)| Guard(op, a, b)));
     }
+}
+
+/// A column that the trips change in place.
+#[derive(Clone, Copy, Debug)]
+pub struct Changed {
+    /// What the passes call it.
+    pub var: Var,
+    pub init: Var,
+    /// If the trips only combine values into it, at indices that may repeat, so that each worker fills a copy.
+    pub combined: Option<Binary>,
 }

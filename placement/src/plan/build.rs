@@ -15,7 +15,7 @@ use super::loops::{Analysis, Verdicts};
 use super::pass::PassPlan;
 use super::tasks::sees_team;
 use super::{
-    Action, Body, LoopId, Node, Operand, Plan, Queued, Repeat, Routine, Step, StepId, StepKind, Whole,
+    Action, Body, LoopId, Node, Operand, PersistentLoop, Plan, Repeat, Routine, Step, StepId, StepKind, Whole,
 };
 use crate::fusion;
 use crate::lifetimes::{Lifetimes, initial_moves, moves};
@@ -67,7 +67,7 @@ impl Plan {
         let functions = program.functions.iter().enumerate();
         let functions = functions.map(|(k, f)| builder.wide[k].then(|| builder.routine(f))).collect();
         let Builder { mut steps, loops, .. } = builder;
-        mark_sliced_rows(&mut steps);
+        mark_sell_rows(&mut steps);
         mark_ordered_folds(&mut steps, &tree);
         program.vars = vars;
         Plan { sources, tree, program, prepare, run, functions, steps, loops, kernels: Default::default() }
@@ -84,14 +84,14 @@ fn mark_ordered_folds(steps: &mut [Step], tree: &tree::Program) {
     }
 }
 
-fn mark_sliced_rows(steps: &mut [Step]) {
+fn mark_sell_rows(steps: &mut [Step]) {
     let columns =
         |pass: &PassPlan| pass.rows.as_ref().map(|rows| (rows.offsets, rows.index, rows.streams.clone()));
     let passes = steps.iter().filter_map(|step| Some(step.pass()?.1));
     let recurring: FxHashSet<_> = passes.filter(|pass| pass.rows_recur).map(columns).collect();
     for step in steps {
         if let StepKind::Pass(pass) = &mut step.kind {
-            pass.rows_may_be_sliced = recurring.contains(&columns(pass));
+            pass.rows_suit_sell = recurring.contains(&columns(pass));
         }
     }
 }
@@ -266,7 +266,7 @@ impl Builder<'_> {
             expect: repeat.expect,
             params: repeat.params.clone(),
             inits: operands(&repeat.inits, initial_moves(repeat, dying)),
-            queued: Queued::of(repeat, &body, &self.steps, self.vars),
+            persistent: PersistentLoop::of(repeat, &body, &self.steps, self.vars),
             body,
             rest,
             whole,

@@ -7,41 +7,12 @@ use scl_lang::ir::{Atom, Intrinsic, Lambda, LoopKind, Op, Pass, Propagate, Stmt,
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
+use super::StepKind;
 use super::build::Builder;
-use super::{StepId, StepKind};
+use super::forms::{Frontier, Names};
 use crate::coder::{Coder, plain_pass};
 
 const IN_ORDER: &str = "its points change shared values, one after another";
-
-#[derive(Debug)]
-pub struct Frontier {
-    pub relax: StepId,
-    /// As `relax`, for vertices with few edges. About half their offers change a value, which no branch predicts.
-    pub relax_thin: StepId,
-    /// It appends a target and then the scalars of an offer.
-    pub offer: StepId,
-    pub accept: StepId,
-    /// As `offer`, from every vertex. It never runs: it shows a pricer what the others do between them.
-    pub every_vertex: StepId,
-    pub names: Names,
-    /// The columns of which a vertex reads only the part for its own edges.
-    pub edge_columns: Vec<Var>,
-}
-
-/// What the passes read and change, beside the captures of the step.
-#[derive(Debug)]
-pub struct Names {
-    pub size: Var,
-    /// The vertices of the frontier or, for `accept`, the targets.
-    pub vertices: Var,
-    pub offers: Vec<Var>,
-    pub values: Vec<Var>,
-    /// Whether each vertex is in this frontier and yet to be relaxed, or in the next.
-    pub waiting: Var,
-    /// The next frontier, with room for one vertex too many, and a column whose one element is its length.
-    pub next: Var,
-    pub count: Var,
-}
 
 impl Builder<'_> {
     pub(super) fn propagate(&mut self, stmt: &Stmt, propagate: &Propagate) -> StepKind {

@@ -3,31 +3,32 @@
 //! input and placement.
 
 mod build;
+mod forms;
 mod frontier;
+mod ids;
 mod loops;
 mod pass;
-mod queued;
+mod persistent;
 mod rotation;
 mod tasks;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use scl_lang::ir::{self, Atom, Stmt, Var};
 use scl_lang::source::{Site, Sources};
 use scl_lang::tree;
-use serde::{Deserialize, Serialize};
+
+pub use forms::{Frontier, Names, StagePlan, TasksPlan};
+pub use ids::{LoopId, StepId};
+pub use pass::PassPlan;
+pub(crate) use pass::{private_columns, work};
+pub use persistent::{Item, PersistentLoop};
+pub use rotation::{Columns, Rotation, Slot, Turn};
 
 use crate::access::Rows;
-use crate::kernel::{Kernel, Target, schedule};
+use crate::kernel::{Kernel, Target};
 use crate::loops::Hybrid;
-pub use frontier::{Frontier, Names};
-pub use pass::PassPlan;
-pub(crate) use pass::private_columns;
-pub(crate) use pass::work;
-pub use queued::{Item, Queued};
-pub use rotation::{Columns, Rotation, Slot, Turn};
-pub use tasks::{StagePlan, TasksPlan};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -42,14 +43,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Where each loop of the walker stands.
     pub loops: Vec<Site>,
-    kernels: Mutex<FxHashMap<(StepId, Target), Arc<Kernel>>>,
+    pub(crate) kernels: Mutex<FxHashMap<(StepId, Target), Arc<Kernel>>>,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct StepId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct LoopId(pub usize);
 
 #[derive(Debug)]
 pub struct Routine {
@@ -118,7 +113,7 @@ pub struct Repeat {
     /// Whether it assigns elements or goes over rows, and so is likely to have small steps.
     pub fine_grained: bool,
     /// If one unit can run it without the walker.
-    pub queued: Option<Queued>,
+    pub persistent: Option<PersistentLoop>,
     /// If it may be better off as one step.
     pub whole: Option<Whole>,
     /// Why its trips cannot run side by side, if that was asked.
@@ -175,12 +170,6 @@ impl Plan {
     pub fn has_layouts(&self) -> bool {
         self.steps.iter().filter_map(Step::pass).any(|(pass, _)| pass.layout.is_some())
     }
-
-    /// What is printed, and what is counted, to run a step on a unit.
-    pub fn kernel(&self, step: StepId, target: Target) -> Arc<Kernel> {
-        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
-        kernels.entry((step, target)).or_insert_with(|| Arc::new(schedule(self, step, target))).clone()
-    }
 }
 
 impl Step {
@@ -191,7 +180,7 @@ impl Step {
 
     /// The rows that it folds, if it may find them in SELL form.
     pub fn sell_rows(&self) -> Option<&Rows> {
-        self.pass().and_then(|(_, plan)| plan.rows.as_ref().filter(|_| plan.rows_may_be_sliced))
+        self.pass().and_then(|(_, plan)| plan.rows.as_ref().filter(|_| plan.rows_suit_sell))
     }
 
     pub fn suits_devices(&self) -> bool {

@@ -33,7 +33,7 @@ pub struct PassPlan {
     /// Whether a loop around it reads the same rows on every trip.
     pub rows_recur: bool,
     /// Whether these very rows recur in some pass of the plan, so that slices of them may exist.
-    pub rows_may_be_sliced: bool,
+    pub rows_suit_sell: bool,
     /// Whether the plan has made it from a loop or a `propagate`. Such a pass may change columns in place, and its C is
     /// compiled only when it is first needed.
     pub derived: bool,
@@ -75,7 +75,7 @@ impl PassPlan {
             rows_recur: rows
                 .as_ref()
                 .is_some_and(|r| r.sliced().chain([r.offsets]).all(|c| invariant.contains(&c))),
-            rows_may_be_sliced: false,
+            rows_suit_sell: false,
             derived: false,
             accesses,
             rows,

@@ -1,11 +1,11 @@
-//! Which column each pass of a queued loop reads and writes, trip by trip. Columns are written in place where they
+//! Which column each pass of a persistent loop reads and writes, trip by trip. Columns are written in place where they
 //! can be and otherwise take turns, so after a few trips the pattern repeats and nothing more is allocated.
 
 use rustc_hash::FxHashMap;
 use scl_lang::ir::{SinkKind, Var};
 use scl_lang::types::ScalarType;
 
-use super::{Item, Plan, Queued, Repeat, Step};
+use super::{Item, PersistentLoop, Plan, Repeat, Step};
 
 /// A loop whose columns take longer than this to come round is not queued.
 const MOST_TRIPS: usize = 64;
@@ -52,11 +52,11 @@ struct Planner<'a> {
 }
 
 impl Rotation {
-    /// `given` are the loop's own columns and then [`Queued::columns`], and `sizes` those of its passes.
+    /// `given` are the loop's own columns and then [`PersistentLoop::columns`], and `sizes` those of its passes.
     pub fn of(
         plan: &Plan,
         repeat: &Repeat,
-        queued: &Queued,
+        persistent: &PersistentLoop,
         given: Vec<Slot>,
         sizes: &[usize],
     ) -> Option<Rotation> {
@@ -66,9 +66,9 @@ impl Rotation {
         let mut planner = Planner { plan, slots, held: FxHashMap::default() };
         let (mut starts, mut trips) = (vec![(0..params.len()).collect::<Vec<_>>()], Vec::new());
         while trips.len() < MOST_TRIPS {
-            planner.held = queued.columns.iter().copied().zip(params.len()..).collect();
+            planner.held = persistent.columns.iter().copied().zip(params.len()..).collect();
             planner.held.extend(params.iter().copied().zip(starts[trips.len()].iter().copied()));
-            let passes = planner.trip(repeat, queued, sizes);
+            let passes = planner.trip(repeat, persistent, sizes);
             let yielded =
                 repeat.body.yields.iter().filter_map(|operand| operand.atom.var()).filter(is_column);
             let ending: Vec<usize> = yielded.map(|var| planner.held[&var]).collect();
@@ -87,7 +87,7 @@ impl Rotation {
         &self.trips[done.checked_sub(self.again).map_or(done, |since| self.again + since % period)]
     }
 
-    /// The slots that hold values after `done` queued trips.
+    /// The slots that hold values after `done` persistent trips.
     pub fn alive(&self, done: usize) -> impl Iterator<Item = usize> {
         let own = self.trips[0].ending.len();
         let slot = move |k: usize| done.checked_sub(1).map_or(k, |last| self.turn(last).ending[k]);
@@ -101,10 +101,10 @@ impl Rotation {
 }
 
 impl Planner<'_> {
-    fn trip(&mut self, repeat: &Repeat, queued: &Queued, sizes: &[usize]) -> Vec<Columns> {
+    fn trip(&mut self, repeat: &Repeat, persistent: &PersistentLoop, sizes: &[usize]) -> Vec<Columns> {
         let mut passes = Vec::new();
         self.release(&repeat.body.unread);
-        for (item, node) in queued.items.iter().zip(&repeat.body.nodes) {
+        for (item, node) in persistent.items.iter().zip(&repeat.body.nodes) {
             if let Item::Pass(id) = item {
                 passes.push(self.pass(&self.plan.steps[id.0], sizes[passes.len()]));
             }
@@ -114,7 +114,7 @@ impl Planner<'_> {
     }
 
     fn pass(&mut self, step: &Step, len: usize) -> Columns {
-        let (pass, facts) = step.pass().expect("bug in spp: a queued step is no pass");
+        let (pass, facts) = step.pass().expect("bug in spp: a persistent step is no pass");
         let captures = step.captures.iter().map(|var| self.held.get(var).copied()).collect();
         let mut written = Vec::new();
         for (_, results) in

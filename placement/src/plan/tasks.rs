@@ -4,32 +4,9 @@ use scl_lang::ir::{self, Atom, Block, Op, Stmt, TaskForm, Var};
 use scl_lang::tree::UnitKind;
 
 use super::build::{Builder, any_outside_passes};
+use super::forms::{StagePlan, TasksPlan};
 use super::{Action, Body, Routine, StepId, StepKind};
 use crate::tasks::Load;
-
-#[derive(Debug)]
-pub struct TasksPlan {
-    pub step: StepId,
-    pub loads: Body,
-    pub stages: Vec<StagePlan>,
-    /// It owns the columns that die with the step.
-    pub alone: Body,
-    /// Whether it is one level of a recursion that has no sequential step beside it.
-    pub splits_again: bool,
-}
-
-#[derive(Debug)]
-pub struct StagePlan {
-    /// What it reads from outside the step. These come before its own parameters.
-    pub captures: Vec<Var>,
-    /// For a subteam of several workers, or with a device. That of an `spmd` never has one.
-    pub walked: Option<Routine>,
-    /// For a single worker: all of it as one sequential step.
-    pub compiled: Routine,
-    pub compiled_step: StepId,
-    /// With a weight of 1.
-    pub load: Load,
-}
 
 impl Builder<'_> {
     pub(super) fn tasks(&mut self, stmt: &Stmt, tasks: &ir::Tasks, dying: &[Var]) -> Action {

@@ -46,11 +46,11 @@ pub struct Launch<'a, C> {
     pub extents: Vec<usize>,
     /// Roughly, the simple operations of one point.
     pub work: u64,
-    /// Whether storing [`PassPlan::rows`] in slices will pay. Slices that exist already are used either way.
+    /// Whether storing [`PassPlan::rows`] in SELL form will pay. Slices that exist already are used either way.
     pub sliced: bool,
     /// If the loop around it is handed over, the threads that share each of its passes. On a device the host then
     /// does not wait for the pass, and on a CPU it costs one meeting of the threads in place of a launch.
-    pub queued: Option<usize>,
+    pub persistent: Option<usize>,
     /// Whether the loop around it may be handed over after this trip, to be launched alike on the others.
     pub is_recorded: bool,
     /// If the loop around it runs several trips in one pass over memory.

@@ -1,19 +1,11 @@
 //! Hands a `propagate` to the driver.
 
-use scl_lang::ir::{Op, Propagate};
+use scl_lang::ir::Op;
 use scl_lang::scalar::Scalar;
 
-use super::{Args, Driver, Launch, Uncertainty, Value, Values, Walker};
+use super::requests::Propagation;
+use super::{Driver, Uncertainty, Value, Values, Walker};
 use crate::plan::{Frontier, Step};
-
-#[derive(Debug)]
-pub struct Propagation<'a, C> {
-    pub args: Args<'a, C>,
-    pub propagate: &'a Propagate,
-    pub frontier: &'a Frontier,
-    /// Of [`Frontier::every_vertex`]. Its cut says which units may take part.
-    pub every_vertex: Launch<'a, C>,
-}
 
 impl<D: Driver> Walker<'_, D> {
     pub(super) fn propagate(&mut self, step: &Step, frontier: &Frontier) -> Values<D> {

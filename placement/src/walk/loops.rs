@@ -4,7 +4,8 @@ use scl_lang::ir::{Block, Op, Pass, Var};
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
-use super::{Driver, FINE_TRIAL, Launch, Value, Values, Walker};
+use super::requests::{Order, SharedLoop};
+use super::{Driver, FINE_TRIAL, Value, Values, Walker};
 use crate::loops::{Branch, Findings, Hybrid, Inspector, Proof, Tiling, Wave};
 use crate::plan::{self, Repeat, Step, StepId};
 use crate::team::{Eligible, GRAIN};
@@ -26,38 +27,6 @@ const COPYING: u64 = 4;
 const WAVE_FILLING: f64 = 0.2;
 /// The steepest wavefront that is tried.
 const MOST_SKEW: usize = 8;
-
-/// A loop whose trips are to run side by side.
-#[derive(Debug)]
-pub struct SharedLoop<'a, C> {
-    pub hybrid: &'a Hybrid,
-    /// The pass over its trips. It owns the changed columns, unless something else still needs their old values.
-    pub launch: Launch<'a, C>,
-    pub order: Order,
-    /// What the test and the order add to the time of the trips, as a fraction of it.
-    pub overhead: f64,
-}
-
-#[derive(Debug)]
-pub enum Order {
-    /// Each part runs its own trips.
-    Any(Findings, Branch),
-    /// The same on CPUs, where each worker has a copy of the columns that are only combined into.
-    Copies(Findings),
-    /// In tiles, and with the rows divided among the ranks or not.
-    Wavefront {
-        findings: Findings,
-        tiling: Tiling,
-        across_ranks: bool,
-    },
-    /// As an inspection allows. `levels`: whether it is worth looking for any. `reused`: whether that is only so
-    /// because later runs of the loop will have the same indices.
-    Inspected {
-        levels: bool,
-        reused: bool,
-    },
-    Speculative,
-}
 
 /// What is known of a loop on entry.
 struct Extent {

@@ -4,12 +4,14 @@
 //! What a step then does is up to a [`Driver`]: an executor runs it on real columns, and the pricer prices it
 //! from summaries of them. On ranks, each walks the same plan and sees the same scalars.
 
+mod arithmetic;
 mod driver;
 mod effort;
 mod frontier;
 mod layouts;
 mod loops;
-mod queue;
+mod persistent;
+mod requests;
 mod scalar;
 mod tasks;
 mod tiles;
@@ -18,16 +20,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use scl_lang::fault::{Fault, FaultKind};
-use scl_lang::ir::{Atom, Pass, Var};
+use scl_lang::ir::{Atom, Pass};
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
+pub use arithmetic::{arithmetic, evaluate};
 pub use driver::{Args, Driver, Launch, Trip, Uncertainty, Value};
-pub use frontier::Propagation;
-pub use loops::{Order, SharedLoop};
-pub use queue::{Handover, Way};
-pub use scalar::{arithmetic, evaluate};
-pub use tasks::{Brief, Dispatch};
+pub use requests::{Brief, Dispatch, Frame, Handover, Order, Propagation, SharedLoop, Way};
 pub use tiles::{Sweeps, Tiles};
 
 use crate::access::Pattern;
@@ -48,12 +47,8 @@ const SMALL_CALL: usize = 4096;
 const SHALLOW: usize = 8;
 /// So does any call from this depth.
 const DEEP: usize = 14;
-/// The launches that pay for storing rows in slices, unless prices say otherwise.
-const LAUNCHES_FOR_SLICES: u64 = 12;
-
-/// The values of the variables in scope.
-#[derive(Debug)]
-pub struct Frame<C>(FxHashMap<Var, Value<C>>);
+/// The launches that pay for storing rows in SELL form, unless prices say otherwise.
+const LAUNCHES_FOR_SELL: u64 = 12;
 
 pub struct Walker<'a, D: Driver> {
     plan: &'a Plan,
@@ -65,48 +60,13 @@ pub struct Walker<'a, D: Driver> {
     effort: (u64, u64),
     /// The most trips that the loops around this point can make together.
     repeats: u64,
-    queue: Option<queue::Queue>,
+    queue: Option<persistent::Queue>,
     /// The latest of each pass, with a hash of what decided it.
     spreads: FxHashMap<StepId, (u64, Option<Arc<Spread>>)>,
     trips: TripCounts,
 }
 
 type Values<D> = Result<Vec<Value<<D as Driver>::Column>>, <D as Driver>::Error>;
-
-impl<C: Clone> Frame<C> {
-    /// The value of a scalar, if it is defined and known.
-    pub fn scalar(&self, atom: Atom) -> Option<Scalar> {
-        match atom {
-            Atom::Const(value) => Some(value),
-            Atom::Var(var) => self.0.get(&var)?.scalar(),
-        }
-    }
-
-    pub fn value(&self, var: Var) -> &Value<C> {
-        self.0.get(&var).expect("bug in spp: a variable is read outside its lifetime")
-    }
-
-    fn take(&mut self, operand: Operand) -> Value<C> {
-        let value = match operand.atom {
-            Atom::Const(value) => return Value::Scalar(value),
-            Atom::Var(var) if operand.moved => self.0.remove(&var),
-            Atom::Var(var) => self.0.get(&var).cloned(),
-        };
-        value.expect("bug in spp: a variable is read outside its lifetime")
-    }
-
-    fn take_all(&mut self, operands: &[Operand]) -> Vec<Value<C>> {
-        operands.iter().map(|&operand| self.take(operand)).collect()
-    }
-
-    fn bind(&mut self, vars: &[Var], values: Vec<Value<C>>) {
-        self.0.extend(vars.iter().copied().zip(values));
-    }
-
-    fn drop_all(&mut self, vars: &[Var]) {
-        vars.iter().for_each(|var| drop(self.0.remove(var)));
-    }
-}
 
 impl<'a, D: Driver> Walker<'a, D> {
     pub fn new(plan: &'a Plan, team: &'a Team, driver: &'a mut D) -> Self {
@@ -293,7 +253,7 @@ impl<'a, D: Driver> Walker<'a, D> {
         let work = if plan.uneven { counted.max(GRAIN / 64) } else { counted };
         let work = if pass.uneven { work.max(GRAIN) } else { work };
         self.effort.1 = self.effort.1.wrapping_add(work.saturating_mul(cut.size() as u64).min(1 << 40));
-        let pays = self.team.choices.tuning.slices.unwrap_or(self.repeats >= LAUNCHES_FOR_SLICES);
+        let pays = self.team.choices.tuning.slices.unwrap_or(self.repeats >= LAUNCHES_FOR_SELL);
         let sliced = plan.rows_recur && pays;
         let mut launch = Launch {
             args,
@@ -303,7 +263,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             extents,
             work,
             sliced,
-            queued: None,
+            persistent: None,
             batches: None,
             spread: None,
             tiles: None,

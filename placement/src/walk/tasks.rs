@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use scl_lang::ir::{self, Atom, Op, TaskForm};
+use scl_lang::ir::{Atom, Op, TaskForm};
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
 use super::effort::{Effort, Estimator};
+use super::requests::{Brief, Dispatch};
 use super::{Driver, Launch, SMALL_CALL, Uncertainty, Value, Values, Walker};
 use crate::ledger::TripCounts;
-use crate::plan::{Operand, Plan, Step, TasksPlan};
+use crate::plan::{Operand, TasksPlan};
 use crate::tasks::{Assignment, Load, Pipeline, Schedule};
 use crate::team::{Eligible, GRAIN, Team};
 
@@ -32,26 +33,6 @@ const FREQUENT: (u64, u64) = (64, 12);
 /// A farm is dealt out across ranks if giving each all that it reads takes at most so many elements, or if each
 /// of these is paid for by so many operations.
 const CHEAP_TO_REPLICATE: (u64, u64) = (1 << 22, 16);
-
-/// A `Tasks` step with everything decided.
-#[derive(Debug)]
-pub struct Dispatch<'a, C> {
-    /// Of the step's captures.
-    pub values: Vec<Value<C>>,
-    pub brief: Brief<'a>,
-    pub assignment: Assignment,
-}
-
-/// What any subteam needs to know to walk a task.
-#[derive(Clone, Copy, Debug)]
-pub struct Brief<'a> {
-    pub step: &'a Step,
-    pub tasks: &'a ir::Tasks,
-    pub plan: &'a TasksPlan,
-    pub count: usize,
-    pub whole: &'a Plan,
-    depth: usize,
-}
 
 impl Brief<'_> {
     /// The stages that a task goes through.

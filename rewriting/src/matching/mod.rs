@@ -8,6 +8,7 @@ mod conditions;
 mod pattern;
 mod pipes;
 mod splice;
+mod trail;
 mod unfold;
 
 use std::ops::Range;
@@ -16,12 +17,14 @@ use rustc_hash::FxHashSet;
 use scl_lang::source::{FileId, Span};
 use scl_lang::types::Type;
 
+pub use conditions::{CANNOT_FAIL, HAS_LOOP, Withheld};
+
 use crate::edit::Edit;
 use crate::program::Program;
-use crate::rulebook::{Rule, Rulebook};
-use crate::term::{Shape, Slot, Term, Var};
-pub use conditions::{CANNOT_FAIL, HAS_LOOP, Withheld};
+use crate::rulebook::Rulebook;
+use crate::term::{Shape, Slot, Term};
 use pattern::Attempt;
+use trail::{Fit, Trail};
 use unfold::Site;
 
 /// How many calls deep a match may lie below the call at which it is made.
@@ -47,21 +50,6 @@ pub struct Match {
 pub struct Findings {
     pub matches: Vec<Match>,
     pub withheld: Vec<Withheld>,
-}
-
-/// A rule that fits, before its replacement is put into the text.
-struct Fit<'r> {
-    rule: &'r Rule,
-    replacement: Term,
-    trail: Trail,
-}
-
-/// The way that a match took.
-#[derive(Clone, Default)]
-struct Trail {
-    spans: Vec<Span>,
-    /// The variables whose values it looked at.
-    consulted: Vec<Var>,
 }
 
 struct Finder<'a> {

@@ -8,7 +8,6 @@ use scl_lang::source::FileId;
 use scl_lang::syntax::ast::{Item, StmtKind};
 use scl_lang::types::{ScalarType, Type};
 
-use super::Verdict;
 use super::samples::{Sample, Source, agree, show};
 use crate::program::Program;
 use crate::term::Term;
@@ -153,4 +152,14 @@ fn extremes(ty: ScalarType) -> [Scalar; 4] {
         _ => [0.0, 1.0, f64::NEG_INFINITY, f64::INFINITY]
             .map(|value| Unary::Convert(ty).apply(Scalar::F64(value))),
     }
+}
+
+#[derive(Clone)]
+pub enum Verdict {
+    /// No counterexample was found.
+    Stands,
+    /// With the values, and what each side gives for them.
+    Refuted(String),
+    /// It cannot be said of that type.
+    IllTyped,
 }

@@ -12,21 +12,12 @@ use scl_lang::diagnostic::Diagnostic;
 use scl_lang::syntax::ast::Item;
 use scl_lang::types::Type;
 
+pub use bench::{Bench, Verdict};
+
 use crate::matching::{self, Withheld};
 use crate::program::Program;
 use crate::rulebook::Rulebook;
 use crate::term::{Shape, Term};
-pub use bench::Bench;
-
-#[derive(Clone)]
-pub enum Verdict {
-    /// No counterexample was found.
-    Stands,
-    /// With the values, and what each side gives for them.
-    Refuted(String),
-    /// It cannot be said of that type.
-    IllTyped,
-}
 
 /// Of the laws and rules in the user's own files.
 #[derive(Default)]

@@ -1,7 +1,8 @@
 //! Checks one step into a value, for reads and assignments alike.
 
-use super::checker::{Checker, Checking};
+use super::checker::Checker;
 use super::convert::{NEVER, describe, unknown_type};
+use super::failure::Checking;
 use super::{build, suggest};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;

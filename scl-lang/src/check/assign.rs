@@ -3,8 +3,9 @@
 //! No temporary holds the array that is assigned into, so an interpreter can update it in place.
 
 use super::build;
-use super::checker::{Checker, Checking, Failure, Role, Variable};
+use super::checker::{Checker, Role, Variable};
 use super::convert::{describe, is_open, join, unknown_type};
+use super::failure::{Checking, Failure};
 use super::statements::require_tuple;
 use super::values::Kind;
 use crate::diagnostic::Diagnostic;

@@ -1,7 +1,8 @@
 //! Checks attributes.
 
-use super::checker::{Checker, Checking, Failure};
+use super::checker::Checker;
 use super::convert::{describe, expected};
+use super::failure::{Checking, Failure};
 use super::operators::is_number;
 use super::suggest;
 use super::values::{Callable, Value};

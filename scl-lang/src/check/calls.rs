@@ -1,8 +1,9 @@
 //! Checks calls, and turns the functions that forms are given into closures.
 
-use super::builtins::{Builtin, require_arity};
-use super::checker::{CallSite, Checker, Checking, Failure};
+use super::builtin_names::{Builtin, require_arity};
+use super::checker::{CallSite, Checker};
 use super::convert::describe;
+use super::failure::{Checking, Failure};
 use super::suggest::counted;
 use super::values::{Callable, Code, LambdaRef, Value};
 use crate::diagnostic::Diagnostic;

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::instances::Instances;
+use super::failure::{Checking, Failure};
+use super::instance_table::Instances;
 use super::modules::Modules;
-use super::names::{Namespace, RoutineId};
+use super::names::{Namespace, Routine, RoutineId};
 use super::scope::Scope;
-use super::signatures::Routine;
 use super::values::{Callable, Kind, Value};
 use super::{MOST_ERRORS, Notes, build, convert};
 use crate::diagnostic::Diagnostic;
@@ -14,21 +14,6 @@ use crate::source::{Sources, Span};
 use crate::syntax::ast;
 use crate::tree::{Expr, ExprKind, Extern, Local, LocalId, Stmt, StmtKind};
 use crate::types::Type;
-
-pub type Checking<T> = Result<T, Failure>;
-
-/// An error travels up to the enclosing statement or function, where [`Checker::report`] takes it.
-pub enum Failure {
-    New(Diagnostic),
-    /// A consequence of an error that has been reported, which needs no message of its own.
-    Reported,
-}
-
-impl From<Diagnostic> for Failure {
-    fn from(error: Diagnostic) -> Failure {
-        Failure::New(error)
-    }
-}
 
 pub struct Checker<'a> {
     pub sources: &'a Sources,

@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
+use super::builtin_names::FormName;
 use super::builtins::Arguments;
-use super::checker::{Checker, Checking};
+use super::checker::Checker;
 use super::convert::require_known;
-use super::forms::FormName;
+use super::failure::Checking;
 use crate::diagnostic::Diagnostic;
 use crate::lower::survey::{self, Node};
 use crate::tree::{Dealing, Expr, ExprKind, Form, Program};

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::builtins::{self, Builtin};
-use super::checker::{Checker, Checking, Failure};
+use super::builtin_names::{self, Builtin};
+use super::checker::Checker;
 use super::convert::{describe, type_size};
+use super::failure::{Checking, Failure};
 use super::free_names::free_names;
 use super::names::all_distinct;
 use super::type_exprs::{limit_size, record_fields, sorted};
@@ -149,7 +150,7 @@ impl<'a> Checker<'a> {
             Code::Routine(routine)
         } else if let Some(builtin) = Builtin::named(&name.text) {
             Code::Builtin(&name.text, builtin)
-        } else if let Some(value) = builtins::constant(&name.text) {
+        } else if let Some(value) = builtin_names::constant(&name.text) {
             return Ok(Value::Data(build::constant(value, name.span)));
         } else {
             return Err(self.unknown_name(name).into());
@@ -186,7 +187,7 @@ impl<'a> Checker<'a> {
                 .help("imports are not passed on; `use` the file that declares it");
         }
         let variables = self.frame.scope.bindings().iter().map(|binding| binding.name);
-        let known = variables.chain(self.routine_names.visible(name.span.file)).chain(builtins::names());
+        let known = variables.chain(self.routine_names.visible(name.span.file)).chain(builtin_names::names());
         Diagnostic { help: suggest::elsewhere(text).or_else(|| suggest::did_you_mean(text, known)), ..error }
     }
 

@@ -1,10 +1,12 @@
 //! `reduce` and `scan`, and `sum`, `minimum` and `maximum`, which are reductions too.
 
 use super::build::{self, array_of};
-use super::builtins::{Arguments, Builtin};
-use super::checker::{Checker, Checking};
+use super::builtin_names::{Builtin, FormName};
+use super::builtins::Arguments;
+use super::checker::Checker;
 use super::convert::{describe, expected, require_known};
-use super::forms::{Array, FormName};
+use super::failure::Checking;
+use super::forms::Array;
 use super::values::{Callable, Code};
 use crate::diagnostic::Diagnostic;
 use crate::scalar::{Binary, Scalar, Unary};

@@ -1,9 +1,11 @@
 //! Checks the built-in forms, and expands those that are short for another.
 
 use super::build::{self, array_of};
-use super::builtins::{Arguments, Builtin, require_arity};
-use super::checker::{Checker, Checking};
+use super::builtin_names::{Builtin, FormName, require_arity};
+use super::builtins::Arguments;
+use super::checker::Checker;
 use super::convert::{describe, expected, join_all, require_known};
+use super::failure::Checking;
 use super::operators::is_number;
 use super::values::Value;
 use crate::diagnostic::Diagnostic;
@@ -12,47 +14,6 @@ use crate::source::Span;
 use crate::syntax::ast;
 use crate::tree::{Dealing, Expr, ExprKind, Form, Stage, Stmt};
 use crate::types::Type;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum FormName {
-    Len,
-    Shape,
-    Tabulate,
-    Fill,
-    Map,
-    Imap,
-    Farm,
-    TeamSplit,
-    Zip,
-    Reduce,
-    Scan,
-    Sum,
-    Minimum,
-    Maximum,
-    Filter,
-    Concat,
-    Flatten,
-    /// For the prelude: a grid flattened, or an array as it is.
-    Cells,
-    Segment,
-    Reshape,
-    GroupBy,
-    Scatter,
-    /// For the prelude: see [`Form::Propagate`].
-    Propagate,
-    Sort,
-    SortBy,
-    Stencil,
-    PeriodicStencil,
-    Partition,
-    Choose,
-    Team,
-    Spmd,
-    Barrier,
-    Broadcast,
-    AllReduce,
-    SplitTeam,
-}
 
 /// An argument that is an array or a grid.
 pub(super) struct Array {

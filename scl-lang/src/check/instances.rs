@@ -3,20 +3,19 @@
 //! A body is checked on the spot only if its result type must be inferred. The others wait in a queue, which
 //! is what lets them be recursive.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
-
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attributes::Target;
 use super::build;
-use super::checker::{Binding, CallSite, Checker, Checking, Failure, Returns, Role};
+use super::checker::{Binding, CallSite, Checker, Returns, Role};
 use super::convert::{NEVER, join_all};
-use super::values::{Code, FunctionKind, Kind, LambdaRef};
+use super::failure::{Checking, Failure};
+use super::instance_table::{Key, State};
+use super::values::{Code, FunctionKind, LambdaRef};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 use crate::syntax::ast;
-use crate::tree::{Body, Expr, Function, FunctionId, Stmt};
+use crate::tree::{Body, Function, FunctionId, Stmt};
 use crate::types::Type;
 
 const MOST_INSTANCES: usize = 20_000;
@@ -25,30 +24,6 @@ const MOST_EXPRESSIONS: usize = 3_000_000;
 /// Calls that may each instantiate the next. A recursion whose argument types keep growing ends here.
 const MOST_NESTED_INSTANCES: usize = 200;
 
-#[derive(Default)]
-pub struct Instances<'a> {
-    /// `None` until its body has been checked without an error.
-    pub functions: Vec<Option<Function>>,
-    /// Those that are written where they are used, and give only their body's value.
-    transparent: FxHashSet<FunctionId>,
-    known: FxHashMap<Key<'a>, State>,
-    waiting: VecDeque<(Key<'a>, FunctionId, Vec<CallSite<'a>>)>,
-    /// Set once a limit has been reported; nothing more is instantiated.
-    exhausted: bool,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key<'a> {
-    function: Rc<FunctionKind<'a>>,
-    args: Vec<Kind<'a>>,
-}
-
-enum State {
-    Inferring,
-    Typed(FunctionId, Type),
-    Failed,
-}
-
 /// What skeletons, kernels and `|…|` functions have in common.
 struct Header<'a> {
     name: &'a str,
@@ -56,24 +31,6 @@ struct Header<'a> {
     params: Vec<&'a ast::Param>,
     attributes: &'a [ast::Attribute],
     result: Option<Type>,
-}
-
-impl Instances<'_> {
-    /// Adds a function that the user did not write.
-    pub fn add(&mut self, function: Function) -> FunctionId {
-        let id = FunctionId(self.functions.len());
-        self.functions.push(Some(function));
-        self.transparent.insert(id);
-        id
-    }
-
-    /// The body of a `|…|` or generated function without `return`. Literals that it ends in still count as such.
-    pub fn sole_result(&self, id: FunctionId) -> Option<&Expr> {
-        match &self.functions[id.0].as_ref().filter(|_| self.transparent.contains(&id))?.body {
-            Body::Code(code) => Some(code),
-            _ => None,
-        }
-    }
 }
 
 impl<'a> Checker<'a> {

@@ -7,20 +7,26 @@ mod access;
 mod assign;
 mod attributes;
 pub(crate) mod build;
+mod builtin_names;
 mod builtins;
 mod calls;
 mod checker;
+mod coercion;
 mod collectives;
 mod convert;
 mod expressions;
+mod failure;
 mod folds;
 mod forms;
 mod free_names;
+mod instance_table;
 mod instances;
 mod modules;
 mod names;
 mod notes;
+mod noting;
 mod operators;
+mod request;
 mod rules;
 mod scope;
 mod signatures;
@@ -32,7 +38,11 @@ mod type_exprs;
 mod values;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+
+pub use modules::{Module, read_source};
+pub use notes::Notes;
+pub use request::Request;
+pub use rules::DISTRIBUTES;
 
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::kernel;
@@ -40,27 +50,8 @@ use crate::operators::judge;
 use crate::source::{FileId, Sources};
 use crate::tree::Program;
 use checker::Checker;
+use failure::MOST_ERRORS;
 use modules::Modules;
-pub use modules::{Module, read_source};
-pub use notes::Notes;
-pub use rules::DISTRIBUTES;
-
-/// After this many errors the rest are dropped.
-const MOST_ERRORS: usize = 50;
-
-/// A program, and how its inputs are given.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    /// How messages name the file.
-    pub name: String,
-    /// Where the file is. Paths in `use` and `extern` are relative to it.
-    pub path: Option<PathBuf>,
-    pub text: String,
-    /// The name and expression of each `--set`.
-    pub sets: Vec<(String, String)>,
-    /// The names given by `--load`.
-    pub loaded: Vec<String>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Checked {

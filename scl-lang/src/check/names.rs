@@ -2,11 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::checker::Checking;
+use super::failure::Checking;
 use super::modules::{Modules, PRELUDE};
 use crate::diagnostic::Diagnostic;
 use crate::source::{FileId, Span};
 use crate::syntax::ast;
+use crate::tree::KernelId;
+use crate::types::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RoutineId(pub usize);
@@ -83,4 +85,19 @@ pub fn all_distinct<'a>(names: impl IntoIterator<Item = &'a ast::Name>) -> Check
         }
     }
     Ok(())
+}
+
+pub struct Routine<'a> {
+    pub ast: &'a ast::Routine,
+    pub attributes: &'a [ast::Attribute],
+    /// `None` if its declaration has an error.
+    pub signature: Option<Signature>,
+    /// Its number among the Rhai kernels, if it is one.
+    pub kernel: Option<KernelId>,
+}
+
+/// A routine as its callers see it, with `None` for each type that is not declared.
+pub struct Signature {
+    pub params: Vec<Option<Type>>,
+    pub result: Option<Type>,
 }

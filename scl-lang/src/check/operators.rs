@@ -1,8 +1,9 @@
 //! Checks operators. On arrays they become maps, and on tuples an operation per field.
 
 use super::build;
-use super::checker::{Checker, Checking};
+use super::checker::Checker;
 use super::convert::{describe, expected, join};
+use super::failure::Checking;
 use crate::diagnostic::Diagnostic;
 use crate::scalar::{Binary, Scalar, Unary};
 use crate::source::Span;

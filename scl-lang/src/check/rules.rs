@@ -3,7 +3,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::checker::{Checker, Checking, Role};
+use super::checker::{Checker, Role};
+use super::failure::Checking;
 use super::free_names::free_names;
 use super::names::all_distinct;
 use super::suggest::counted;

@@ -2,11 +2,12 @@
 
 use super::attributes::only_argument;
 use super::build;
-use super::checker::{CallSite, Checker, Checking};
+use super::checker::{CallSite, Checker};
 use super::convert::describe;
+use super::failure::Checking;
 use super::free_names::free_names;
 use super::modules::path_beside;
-use super::names::{RoutineId, all_distinct};
+use super::names::{Routine, RoutineId, Signature, all_distinct};
 use super::values::{Callable, Code, Kind};
 use crate::diagnostic::Diagnostic;
 use crate::kernel::words;
@@ -14,21 +15,6 @@ use crate::source::Span;
 use crate::syntax::ast::{self, RoutineBody};
 use crate::tree::{Body, Extern, ExternId, ExternParam, Kernel, KernelId, Language, Local, Mode, Obstacle};
 use crate::types::Type;
-
-pub struct Routine<'a> {
-    pub ast: &'a ast::Routine,
-    pub attributes: &'a [ast::Attribute],
-    /// `None` if its declaration has an error.
-    pub signature: Option<Signature>,
-    /// Its number among the Rhai kernels, if it is one.
-    pub kernel: Option<KernelId>,
-}
-
-/// A routine as its callers see it, with `None` for each type that is not declared.
-pub struct Signature {
-    pub params: Vec<Option<Type>>,
-    pub result: Option<Type>,
-}
 
 impl<'a> Checker<'a> {
     pub fn declare_items(&mut self) {

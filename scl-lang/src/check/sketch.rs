@@ -5,7 +5,8 @@
 
 use std::mem;
 
-use super::checker::{Checker, Checking, Returns, Role};
+use super::checker::{Checker, Returns, Role};
+use super::failure::Checking;
 use super::values::Kind;
 use crate::syntax::ast;
 

@@ -1,7 +1,8 @@
 //! Checks blocks and statements. An error ends only its own statement, so one run finds several.
 
-use super::checker::{Checker, Checking, Failure, Returns, Role, Variable};
+use super::checker::{Checker, Returns, Role, Variable};
 use super::convert::{NEVER, describe, expected, require_known};
+use super::failure::{Checking, Failure};
 use super::names::all_distinct;
 use super::values::{Kind, Value};
 use super::{build, suggest};

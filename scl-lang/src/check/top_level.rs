@@ -1,13 +1,13 @@
 //! Checks the statements, inputs and outputs of the main file, and assembles the program.
 
 use super::attributes::Target;
-use super::checker::{Checker, Checking, Role, Variable};
+use super::checker::{Checker, Role, Variable};
+use super::failure::Checking;
 use super::modules::{Module, Modules};
 use super::names::all_distinct;
 use super::scope::Scope;
-use super::suggest;
 use super::values::{Kind, Value};
-use super::{Notes, Request};
+use super::{Notes, Request, suggest};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 use crate::syntax::ast::{self, Item};

@@ -1,7 +1,8 @@
 //! From types as written to [`Type`]s, with aliases resolved.
 
-use super::checker::{Checker, Checking, Failure};
+use super::checker::Checker;
 use super::convert::type_size;
+use super::failure::{Checking, Failure};
 use super::names::all_distinct;
 use super::{build, suggest};
 use crate::diagnostic::Diagnostic;

@@ -6,9 +6,9 @@
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-use super::builtins::Builtin;
-use super::checker::Checking;
+use super::builtin_names::Builtin;
 use super::convert::{describe, type_size};
+use super::failure::Checking;
 use super::names::RoutineId;
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;

@@ -9,12 +9,8 @@ pub enum LoopKind {
     Independent,
     /// Vector code would be a loss, as for the few trips at an edge.
     Scalar,
-    Unrolled,
     /// `lanes * vectors` trips run in lockstep, each with totals of its own. Their number is a multiple of that.
-    Vector {
-        lanes: u8,
-        vectors: u8,
-    },
+    Vector { lanes: u8, vectors: u8 },
     /// So many neighbouring work-items take its trips in turn.
     Items(u16),
     /// Over the rows of one window of a matrix in SELL-C-σ form, several at a time.

@@ -2,7 +2,7 @@
 
 use super::Lowerer;
 use super::collect::Point;
-use super::flow::Flow;
+use super::frame::Flow;
 use super::value::{Array, FALSE, ONE, Rows, TRUE, Value, ZERO, share_columns};
 use crate::fault::FaultKind;
 use crate::ir::{Atom, Op, Var};

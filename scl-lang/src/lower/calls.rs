@@ -1,33 +1,15 @@
 //! Calls: inlined, recursive, interpreted and external.
 
-use super::execution::Callers;
-use super::flow::{Flow, Frame, Slot};
+use super::frame::{Flow, Frame, Slot};
+use super::instance::{Callable, Instance};
 use super::survey::{self, Node};
 use super::value::{Array, Passing, Value};
 use super::{Context, Lowerer};
 use crate::data::LeafType;
 use crate::ir::{self, Atom, Op};
-use crate::source::{Site, Span};
-use crate::tree::{self, Body, Expr, ExternId, Function, FunctionId, LocalId, Mode, UnitKind};
+use crate::source::Site;
+use crate::tree::{self, Body, Expr, ExternId, Function, FunctionId, LocalId, Mode};
 use crate::types::Type;
-
-/// A recursive function, with what its code depends on at the call.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Instance {
-    function: FunctionId,
-    caller: Option<Span>,
-    on: Option<UnitKind>,
-    callers: Callers,
-    at_point: bool,
-    /// For each array among the arguments, whether it is that of an enclosing periodic stencil.
-    periodic: Vec<bool>,
-}
-
-/// A function given to a form, with what it captured.
-pub struct Callable {
-    pub function: FunctionId,
-    pub captured: Vec<Value>,
-}
 
 impl<'a> Lowerer<'a> {
     pub fn callable(&mut self, closure: &'a tree::Closure) -> Flow<Callable> {

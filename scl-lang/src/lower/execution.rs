@@ -1,80 +1,16 @@
 //! Who runs the code being lowered. That decides what `team()` gives, and whether a task form has workers to
 //! share out.
 
-use rustc_hash::FxHashSet;
-
 use super::Lowerer;
-use super::survey;
+use super::instance::{Callers, ExecutionContext, Worker};
 use super::value::ONE;
 use crate::ir::{Atom, Op, Stmt, Var};
 use crate::scalar::Binary;
 use crate::source::Span;
-use crate::tree::{Form, FunctionId, Program};
+use crate::tree::FunctionId;
 
 /// An odd number with well mixed bits, by which a path's hash is multiplied at each turn.
 const MIXER: Atom = Atom::int(0x5851_F42D_4C95_7F2D);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ExecutionContext {
-    /// A whole team, which took over at the start of this open block.
-    Team(usize),
-    /// One point of a pass of that team.
-    Point(usize),
-    /// One worker, who knows of no others.
-    Alone,
-    Spmd(Worker),
-}
-
-/// One worker of an `spmd`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Worker {
-    pub me: Atom,
-    pub size: Atom,
-    pub children: Atom,
-    /// See [`crate::ir::Collective::path`].
-    pub path: Atom,
-}
-
-/// Who runs a recursive function. Each gets its own code.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Callers {
-    Team,
-    Alone,
-    /// The fields of their [`Worker`] come before the arguments.
-    Spmd,
-}
-
-/// The functions that hold certain forms, or call one that does.
-pub struct Reaching {
-    pub spmd: FxHashSet<FunctionId>,
-    /// `team()`, `spmd` or a collective.
-    pub team: FxHashSet<FunctionId>,
-    /// The forms that make subteams.
-    tasks: FxHashSet<FunctionId>,
-}
-
-impl Reaching {
-    pub fn of(program: &Program) -> Reaching {
-        let is_spmd = |form: &Form| matches!(form, Form::Spmd(_));
-        let asks = |form: &Form| matches!(form, Form::TeamSize | Form::TeamChildren);
-        Reaching {
-            spmd: survey::reaching(program, is_spmd),
-            team: survey::reaching(program, |form| {
-                is_spmd(form) || asks(form) || form.collective().is_some()
-            }),
-            tasks: survey::reaching(program, Form::makes_subteams),
-        }
-    }
-}
-
-impl ExecutionContext {
-    pub fn in_pass(self) -> ExecutionContext {
-        match self {
-            ExecutionContext::Team(level) => ExecutionContext::Point(level),
-            other => other,
-        }
-    }
-}
 
 impl Lowerer<'_> {
     pub fn with_execution<T>(

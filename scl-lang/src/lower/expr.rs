@@ -1,6 +1,6 @@
 //! Expressions, and the checks that arithmetic needs.
 
-use super::flow::Flow;
+use super::frame::Flow;
 use super::value::{Value, ZERO};
 use super::{Lowerer, MOST_EXPRESSIONS};
 use crate::fault::FaultKind;

@@ -1,7 +1,7 @@
 //! `reduce` and `scan`, as far as [the verdict on their operator](crate::operators) lets them be cut into parts.
 
 use super::Lowerer;
-use super::calls::Callable;
+use super::instance::Callable;
 use super::value::{Array, FALSE, ONE, Passing, TRUE, Value, ZERO, holds_arrays};
 use crate::ir::{Atom, SinkKind, Var};
 use crate::operators::{Grouping, Restart, identity, is_scaled, total_type};

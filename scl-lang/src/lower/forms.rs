@@ -1,10 +1,9 @@
 //! The forms: their operands, and those that apply a function to every element or alternative.
 
 use super::Lowerer;
-use super::calls::Callable;
 use super::collect::Point;
-use super::execution::ExecutionContext;
-use super::flow::Flow;
+use super::frame::Flow;
+use super::instance::{Callable, ExecutionContext};
 use super::survey::form_operands;
 use super::value::{Array, TRUE, Value};
 use crate::ir::{Atom, Op};

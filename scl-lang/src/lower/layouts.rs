@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Lowerer;
-use super::flow::Flow;
+use super::frame::Flow;
 use super::value::{Passing, Value};
 use crate::ir::{Atom, Function, Layout, LayoutRule, Op, Owner, Topology};
 use crate::tree::{self, Closure};

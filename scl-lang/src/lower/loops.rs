@@ -2,7 +2,7 @@
 
 use super::Lowerer;
 use super::collect::Point;
-use super::flow::{Flow, Slot};
+use super::frame::{Flow, Slot};
 use super::survey::{Node, Writes};
 use super::value::{Array, FALSE, ONE, Passing, TRUE, Value, ZERO};
 use crate::fault::FaultKind;

@@ -13,6 +13,8 @@ mod expr;
 mod flow;
 mod folds;
 mod forms;
+mod frame;
+mod instance;
 mod isolated;
 mod layouts;
 mod loops;
@@ -31,17 +33,17 @@ mod value;
 
 use rustc_hash::FxHashSet;
 
+pub(crate) use isolated::{Isolated, Wanted, isolate};
+pub(crate) use value::holds_arrays;
+
 use crate::diagnostic::Diagnostic;
 use crate::ir::{self, Atom, Var, Vars};
 use crate::source::{FileId, Site, Sources, Span};
 use crate::tree::{self, FunctionId, InputValue, LocalId, UnitKind};
 use crate::types::Type;
-use calls::Instance;
-use execution::{ExecutionContext, Reaching};
-use flow::Frame;
-pub(crate) use isolated::{Isolated, Wanted, isolate};
+use frame::Frame;
+use instance::{ExecutionContext, Instance, Reaching};
 use survey::Node;
-pub(crate) use value::holds_arrays;
 use value::{Array, Passing, Value};
 
 /// The most expressions that a program may have once its calls are inlined.

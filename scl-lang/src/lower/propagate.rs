@@ -1,8 +1,7 @@
 //! `propagate`. Where a team reaches it, it becomes [`Op::Propagate`]; elsewhere it is the prelude's own loop.
 
 use super::Lowerer;
-use super::calls::Callable;
-use super::execution::ExecutionContext;
+use super::instance::{Callable, ExecutionContext};
 use super::value::{Array, Passing, Rows, Value, holds_arrays};
 use crate::ir::{Atom, Lambda, Op, Propagate, Var};
 use crate::operators::Grouping;

@@ -1,7 +1,7 @@
 //! The forms that move elements about, or change how they are nested.
 
 use super::Lowerer;
-use super::calls::Callable;
+use super::instance::Callable;
 use super::value::{Array, ONE, Rows, TRUE, Value, ZERO, holds_arrays};
 use crate::data::LeafType;
 use crate::fault::FaultKind;

@@ -8,8 +8,8 @@
 
 use super::Lowerer;
 use super::assign::Cell;
-use super::calls::Callable;
 use super::folds::Monoid;
+use super::instance::Callable;
 use super::value::{Array, FALSE, ONE, Rows, TRUE, Value, ZERO};
 use crate::ir::Atom;
 use crate::operators::Grouping;

@@ -2,8 +2,7 @@
 //! the result by itself, in the order of the workers, so all hold the same bits.
 
 use super::Lowerer;
-use super::calls::Callable;
-use super::execution::{ExecutionContext, Worker};
+use super::instance::{Callable, ExecutionContext, Worker};
 use super::value::{Array, ONE, Value, ZERO};
 use crate::data::LeafType;
 use crate::fault::FaultKind;

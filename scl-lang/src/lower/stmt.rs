@@ -1,7 +1,7 @@
 //! Blocks and statements.
 
 use super::Lowerer;
-use super::flow::{Flow, Jumped, Slot};
+use super::frame::{Flow, Jumped, Slot};
 use super::survey::{self, Node};
 use super::value::{Passing, TRUE, Value};
 use crate::fault::FaultKind;

@@ -5,9 +5,8 @@
 //! [`Op::Tasks`], which holds the stages for subteams beside the plain reading.
 
 use super::Lowerer;
-use super::calls::Callable;
-use super::execution::ExecutionContext;
-use super::flow::Frame;
+use super::frame::Frame;
+use super::instance::{Callable, ExecutionContext};
 use super::survey::{self, Node};
 use super::value::{Array, ONE, Rows, Value, ZERO, parts_of, share_columns};
 use crate::data::LeafType;

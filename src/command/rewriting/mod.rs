@@ -7,14 +7,13 @@ mod session;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::str::FromStr;
-use std::time::Duration;
 
 use clap::Args;
 use spp_rewriting::{Examination, Layout, examine};
 
 use super::arguments::{Place, Program, Run, ending_in};
 use super::{open, terminal, warned};
+use crate::command::arguments::Budget;
 use crate::formats::Draft;
 use crate::{Error, Runner, Script, error};
 use pricing::Pricer;
@@ -51,21 +50,6 @@ pub struct Rewrite {
     /// Print one JSON object, and nothing else, on standard output
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Budget(Duration);
-
-impl FromStr for Budget {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Budget, Self::Err> {
-        let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        seconds
-            .filter(|seconds| !seconds.is_zero())
-            .map(Budget)
-            .ok_or("it must be a positive number of seconds")
-    }
 }
 
 pub fn check(runner: &Runner, program: &Program) -> Result<(), Error> {

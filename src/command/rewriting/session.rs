@@ -9,9 +9,9 @@ use spp_reports::graph;
 use spp_reports::rewrites::{self, Forecast, Rewrite, Rewriting, Search};
 use spp_rewriting::{Form, Layout, Offer, Price, Pricing, Rewriter, Step};
 
-use super::Budget;
 use super::pricing::Pricer;
 use crate::Error;
+use crate::command::arguments::Budget;
 use crate::formats::Draft;
 
 const SEARCH_BUDGET: Duration = Duration::from_secs(10);

@@ -9,7 +9,7 @@
 //
 // Work-group g belongs to turn g % turns, and a launch takes the turns from `turn` on, along its second dimension.
 //
-// In a queued trip `registers` is not null, and the scalars come from there.
+// In a persistent trip `registers` is not null, and the scalars come from there.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

@@ -1,7 +1,7 @@
 // Lays out the rows of a nested array so that neighbouring work-items read neighbouring entries.
 //
 // A slice is 32 neighbouring rows, its lanes. It is folded in steps, each of which takes the next entry of the
-// lanes in its mask. The entries of a step lie side by side, with no padding. In a banded slice the indices of a
+// lanes in its mask. The entries of a step lie side by side, with no padding. In a DIA slice the indices of a
 // step are all the same distance from their rows, and are not stored. Long rows take part in no step.
 
 #define SPP_SLICE 32
@@ -53,14 +53,14 @@ kernel void spp_measure_slices(SPP_ROWS, SPP_INDEX, global int4 *measures) {
     least = min(least, index[entry - index_origin]);
     greatest = max(greatest, index[entry - index_origin]);
   }
-  // A band must take fewer bytes than the indices, and not many more steps.
+  // A DIA block must take fewer bytes than the indices, and not many more steps.
   const uint most = min(2 * longest, entries / 2);
-  const uint band =
+  const uint dia_block =
       index ? spp_steps(row, first, last, offsets, offsets_origin, index, index_origin, long_rows, most, 0) : longest;
-  const bool banded = !index || band <= most;
-  const uint steps = ((banded ? band : longest) + SPP_RUN - 1) / SPP_RUN * SPP_RUN;
+  const bool is_dia = !index || dia_block <= most;
+  const uint steps = ((is_dia ? dia_block : longest) + SPP_RUN - 1) / SPP_RUN * SPP_RUN;
   measures[get_global_id(0)] =
-      (int4)((int)max(least, -1L), (int)min(greatest, (long)INT_MAX), steps << 1 | banded, long_rows);
+      (int4)((int)max(least, -1L), (int)min(greatest, (long)INT_MAX), steps << 1 | is_dia, long_rows);
 }
 
 kernel void spp_fill_steps(SPP_ROWS, SPP_INDEX, global spp_slice *slices, global spp_step *steps) {

@@ -1,5 +1,5 @@
 // The rows of a nested array in SELL-C-σ form, as the Rust module `sell` stores them. SPP_SLICE is C, and is given.
-// In the streams each band has a start of its own, and a window's slices and tails follow each other from the next.
+// In the streams each DIA block has a start of its own, and a window's slices and tails follow each other from the next.
 
 // The entries by which a stream is fetched ahead. A processor alone keeps too few reads of one stream in flight.
 #define SPP_AHEAD 256
@@ -11,7 +11,7 @@ typedef struct { long width; uchar rows[SPP_SLICE]; } spp_slice;
 typedef struct { long width; uint row, whole; } spp_tail;
 
 typedef struct {
-  const spp_band *bands;
+  const spp_band *dia_blocks;
   const spp_diagonal *diagonals;
   const spp_slice *slices;
   const spp_tail *tails;
@@ -21,7 +21,7 @@ typedef struct {
   const void *const *streams;
 } spp_piece;
 
-typedef struct { long first, last, piece, bands[2], slices[2], tails[2], start, near, far, base; } spp_window;
+typedef struct { long first, last, piece, dia_blocks[2], slices[2], tails[2], start, near, far, base; } spp_window;
 typedef struct {
   const spp_window *windows;
   long count;

@@ -17,7 +17,8 @@ use spp_placement::team::Cut;
 use super::level::Spent;
 use super::{Graph, Queue};
 use crate::native::Memory;
-use crate::run::executor::{Executor, Stop};
+use crate::run::error::Stop;
+use crate::run::executor::Executor;
 
 /// The vertices that a rank relaxes in the time of one meeting across a network.
 const MEETING: i64 = 2048;
@@ -61,7 +62,7 @@ impl Executor<'_> {
             time += since.elapsed();
             let messages = self.meet_ranks(graph, queue, &done);
             if let Some(failed) = messages.iter().position(|message| message[FAILED] != 0) {
-                return Err(self.fault_of(failed, done.fault).into());
+                return Err(self.comm.fault_of(failed, done.fault).into());
             }
             if messages.iter().all(|message| message[BUSY] == 0) {
                 self.charge_levels(graph, &spent, time);
@@ -97,8 +98,13 @@ impl Executor<'_> {
             queue.waiting.set(vertex, Scalar::Bool(false));
         }
         let bytes = 8 * done.foreign.len() * (1 + values.len());
-        let received = self.all_to_all(messages);
-        self.charge(Activity::Collective, UnitKind::Cpu, bytes as u64, since.elapsed().as_secs_f64());
+        let received = self.comm.all_to_all(messages);
+        self.accounts.charge(
+            Activity::Collective,
+            UnitKind::Cpu,
+            bytes as u64,
+            since.elapsed().as_secs_f64(),
+        );
         received
     }
 
@@ -107,7 +113,7 @@ impl Executor<'_> {
         let offers = messages.iter().flat_map(|message| message[HEADER..].chunks(1 + graph.values.len()));
         let (count, types) = (offers.clone().count(), graph.values.iter().map(|column| column.borrow().ty));
         let column = |(position, ty): (usize, ScalarType)| {
-            let mut column = Memory::new(ty, count).ok_or_else(|| self.no_memory(count))?;
+            let mut column = Memory::new(ty, count).ok_or_else(|| self.accounts.no_memory(count))?;
             offers
                 .clone()
                 .enumerate()

@@ -8,15 +8,16 @@ use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use scl_lang::types::ScalarType;
 use spp_placement::ledger::Activity;
+use spp_placement::partials::FAULT_WORDS;
 use spp_placement::walk::Value;
 
 use super::{Graph, Queue};
+use crate::device::{Handle, Operands, Share};
 use crate::native::Memory;
-use crate::opencl::{Operands, Share, Started};
 use crate::run::arguments::with_buffers;
-use crate::run::array::Column;
-use crate::run::executor::{Executor, Stop};
-use spp_placement::partials::FAULT_WORDS;
+use crate::run::error::Stop;
+use crate::run::executor::Executor;
+use crate::run::memories::Column;
 
 /// The simple operations assumed of a vertex, from which a device sizes its work-items.
 const VERTEX_WORK: u64 = 64;
@@ -27,7 +28,7 @@ pub(super) struct Offering {
     captures: Vec<Value<Column>>,
     /// Of the target and of each scalar of an offer.
     types: Vec<ScalarType>,
-    started: Started,
+    started: Handle,
 }
 
 impl Executor<'_> {
@@ -39,13 +40,13 @@ impl Executor<'_> {
         parts: &[Range<usize>],
     ) -> Result<Vec<Offering>, Stop> {
         let busy = parts[1..].iter().enumerate().filter(|(_, part)| !part.is_empty());
-        graph.values.iter().for_each(|column| column.borrow_mut().leave_devices());
+        graph.values.iter().for_each(|column| column.borrow_mut().held.leave_devices());
         busy.map(|(device, part)| {
             queue.release(part.clone());
-            let mut vertices =
-                Memory::new(ScalarType::Int, part.len()).ok_or_else(|| self.no_memory(part.len()))?;
+            let mut vertices = Memory::new(ScalarType::Int, part.len())
+                .ok_or_else(|| self.accounts.no_memory(part.len()))?;
             vertices.ints_mut().copy_from_slice(&queue.current.ints()[part.clone()]);
-            let vertices = self.replicated(vertices);
+            let vertices = self.memories.replicated(vertices);
             self.start_offering(graph, device, vertices)
         })
         .collect()
@@ -55,10 +56,10 @@ impl Executor<'_> {
         let (names, step, count) = (&graph.frontier.names, graph.frontier.offer, vertices.borrow().len);
         for column in graph.values.iter().chain([&vertices]) {
             let all = column.borrow().all();
-            self.bring_to_device(&mut column.borrow_mut(), device, &all)?;
+            self.memories.bring(&mut column.borrow_mut(), device + 1, &all)?;
         }
         for (var, needed) in &graph.reads {
-            self.bring_to_device(&mut graph.args.column(*var).borrow_mut(), device, needed)?;
+            self.memories.bring(&mut graph.args.column(*var).borrow_mut(), device + 1, needed)?;
         }
         let capture = |&var: &Var| match names.values.iter().position(|&value| value == var) {
             Some(position) => Value::Column(graph.values[position].clone()),
@@ -66,44 +67,44 @@ impl Executor<'_> {
             None if var == names.size => Value::Scalar(Scalar::Int(count as i64)),
             None => graph.args.values[graph.args.step.slot(var)].clone(),
         };
-        let captures: Vec<_> = self.plan.steps[step.0].captures.iter().map(capture).collect();
+        let captures: Vec<_> = self.common.plan.steps[step.0].captures.iter().map(capture).collect();
         let types: Vec<_> =
             [&vertices].into_iter().chain(&graph.values).map(|column| column.borrow().ty).collect();
         let unplaced = self.room_for_offers(device, &types, 0)?;
         let share = Share { step, points: 0..count, work: VERTEX_WORK, variant: None };
         let started = with_buffers(&captures, unplaced.iter(), device, |captures, columns| {
-            self.devices[device].start(
+            self.memories.devices[device].start(
                 share,
                 None,
-                Operands { captures, columns, slices: None, registers: None },
+                Operands { captures, columns, rows: None, registers: None },
             )
         })?;
         // A device times its kernels under the step that they were built for.
-        let propagation = self.current.replace(step);
-        self.charge(Activity::Kernel, UnitKind::OpenCl, 0, 0.0);
-        self.current = propagation;
+        self.accounts.enter(step);
+        self.accounts.charge(Activity::Kernel, UnitKind::OpenCl, 0, 0.0);
+        self.accounts.enter(graph.args.step.id);
         Ok(Offering { device, captures, types, started })
     }
 
     /// A column of targets, and one for each scalar of a value.
     pub(super) fn collect_offers(&mut self, offering: Offering) -> Result<Result<Vec<Memory>, Fault>, Stop> {
         let Offering { device, captures, types, started } = offering;
-        let mut records = match self.devices[device].records(&started)? {
-            Ok(records) => records,
+        let mut partial_results = match self.memories.devices[device].partials(&started)? {
+            Ok(partial_results) => partial_results,
             Err(fault) => return Ok(Err(fault)),
         };
-        let counts = records.chunks_mut(FAULT_WORDS + 1).map(|record| &mut record[FAULT_WORDS]);
+        let counts = partial_results.chunks_mut(FAULT_WORDS + 1).map(|partial| &mut partial[FAULT_WORDS]);
         let total = counts.fold(0, |before, count| before + std::mem::replace(count, before)) as usize;
         let offers = self.room_for_offers(device, &types, total)?;
         with_buffers(&captures, offers.iter(), device, |captures, columns| {
-            let operands = Operands { captures, columns, slices: None, registers: None };
-            self.devices[device].complete(started, &records, operands)
+            let operands = Operands { captures, columns, rows: None, registers: None };
+            self.memories.devices[device].complete(started, &partial_results, operands)
         })?;
         let download = |column: &Column| {
             let array = &mut *column.borrow_mut();
-            array.devices[device].valid = array.all();
-            self.bring_to_host(array, &array.all())?;
-            array.host.take().ok_or_else(|| self.no_memory(total))
+            array.held.devices[device].valid = array.all();
+            self.memories.bring(array, 0, &array.all())?;
+            array.host.take().ok_or_else(|| self.accounts.no_memory(total))
         };
         offers.iter().map(download).collect::<Result<_, _>>().map(Ok)
     }
@@ -115,8 +116,8 @@ impl Executor<'_> {
         count: usize,
     ) -> Result<Vec<Column>, Stop> {
         let room = |&ty: &ScalarType| {
-            let column = self.column(ty, count, self.everywhere.clone())?;
-            self.widen(&mut column.borrow_mut(), device, 0..count)?;
+            let column = self.memories.column(ty, count, self.memories.everywhere())?;
+            self.memories.widen(&mut column.borrow_mut(), device + 1, 0..count)?;
             Ok(column)
         };
         types.iter().map(room).collect()

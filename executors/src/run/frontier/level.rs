@@ -4,14 +4,15 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use scl_lang::fault::Fault;
+use spp_placement::partials::FAULT_WORDS;
 use spp_placement::plan::{Step, StepId};
 use spp_placement::team::Cut;
 
 use super::{Graph, Queue};
 use crate::native::Memory;
-use crate::run::executor::{Executor, Stop};
+use crate::run::error::Stop;
+use crate::run::executor::Executor;
 use crate::run::operands::Operands;
-use spp_placement::partials::FAULT_WORDS;
 
 /// A frontier with one in this many of the vertices is put in order, so that its edges are read in order.
 const DENSE: usize = 64;
@@ -125,7 +126,7 @@ impl Executor<'_> {
         });
         for slab in batches.chunks(BATCHES * threads) {
             queue.release(slab[0].start..slab[slab.len() - 1].end);
-            let (pool, recorder, step) = (&self.pool, self.recorder, graph.args.step.id);
+            let (pool, recorder, step) = (&self.cpu.pool, self.common.recorder, graph.args.step.id);
             let offers = self.on_frontier(frontier.offer, graph, queue, |run| {
                 pool.map(threads, slab.len(), |k| {
                     let _span = recorder.span(step, "batch").item(slab[k].start);
@@ -146,19 +147,23 @@ impl Executor<'_> {
         work: impl FnOnce(&(dyn Fn(Range<usize>) -> Result<Vec<Memory>, Fault> + Sync)) -> T,
     ) -> T {
         let operands = graph
-            .operands(&self.plan.steps[step.0], queue)
+            .operands(&self.common.plan.steps[step.0], queue)
             .with(graph.frontier.names.vertices, &queue.current);
-        let bound = operands.bind(&self.code);
+        // SAFETY: only the pass that offers, which changes no column, runs on several threads.
+        let bound = unsafe { operands.bind(&self.cpu.code, queue.current.len()) };
         work(&|points| bound.run(points, None, &mut [0; FAULT_WORDS + 1]))
     }
 
     /// `offers` are a column of targets, and one for each scalar of a value.
     pub(super) fn accept(&self, graph: &Graph, queue: &Queue, offers: &[Memory]) -> Result<(), Fault> {
         let names = &graph.frontier.names;
-        let operands = graph.operands(&self.plan.steps[graph.frontier.accept.0], queue);
+        let operands = graph.operands(&self.common.plan.steps[graph.frontier.accept.0], queue);
         let columns = [&names.vertices].into_iter().chain(&names.offers).zip(offers);
         let operands = columns.fold(operands, |own, (&var, column)| own.with(var, column));
-        operands.bind(&self.code).run(0..offers[0].len(), None, &mut [0; FAULT_WORDS]).map(drop)
+        // SAFETY: one thread accepts all offers.
+        unsafe { operands.bind(&self.cpu.code, offers[0].len()) }
+            .run(0..offers[0].len(), None, &mut [0; FAULT_WORDS])
+            .map(drop)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod asynchrony;
 mod device;
+#[allow(unsafe_code)]
 mod level;
 
 use std::ops::Range;
@@ -20,8 +21,9 @@ use spp_placement::ranges::Ranges;
 use spp_placement::team::{Cut, Eligible};
 use spp_placement::walk::{Args, Propagation, Value};
 
-use super::array::Column;
-use super::executor::{Executor, Stop, Values};
+use super::error::Stop;
+use super::executor::{Executor, Values};
+use super::memories::Column;
 use crate::native::Memory;
 
 /// What stays the same while values spread.
@@ -84,8 +86,8 @@ impl Executor<'_> {
         let Cut { rows: vertices, eligible, .. } = every_vertex.cut;
         self.balance(&every_vertex)?;
         drop(every_vertex);
-        self.have_code(&[frontier.relax, frontier.relax_thin, frontier.offer, frontier.accept])?;
-        let own = Cut::of_array(vertices).rank(&self.team, self.transport.rank());
+        self.cpu.have_code(&[frontier.relax, frontier.relax_thin, frontier.offer, frontier.accept])?;
+        let own = Cut::of_array(vertices).rank(&self.team, self.comm.rank());
         let (values, reads) = Default::default();
         let mut graph = Graph { args, propagate, frontier, vertices, own, eligible, values, reads };
         let mut queue = self.first_frontier(&graph)?;
@@ -103,26 +105,31 @@ impl Executor<'_> {
         } else {
             self.supersteps(&graph, &mut queue)?;
         }
-        let distribution = self.distribution_of(&Cut::of_array(vertices));
+        let distribution = self.memories.distribution_of(&self.team, &Cut::of_array(vertices));
         for column in &graph.values {
             let array = &mut *column.borrow_mut();
-            array.renew(self.next_serial(), self.current);
-            array.leave_devices();
-            array.on_host = array.all().without(&(0..vertices).into()).union(&graph.own.clone().into());
+            self.memories.renew(array);
+            array.held.leave_devices();
+            array.held.on_host = array.all().without(&(0..vertices).into()).union(&graph.own.clone().into());
             array.distribution = distribution.clone();
         }
         Ok(graph.values.into_iter().map(Value::Column).collect())
     }
 
     fn first_frontier(&mut self, graph: &Graph) -> Result<Queue, Stop> {
-        let mut queue = Queue::new(graph.vertices).ok_or_else(|| self.no_memory(graph.vertices))?;
+        let mut queue = Queue::new(graph.vertices).ok_or_else(|| self.accounts.no_memory(graph.vertices))?;
         let sources = graph.args.column(graph.propagate.sources);
-        self.replicate(sources)?;
+        self.memories.replicate(sources)?;
         for &source in &sources.borrow().memory().ints()[..graph.count(graph.propagate.source_count)] {
             match usize::try_from(source).ok().filter(|&source| source < graph.vertices) {
                 Some(source) if graph.own.contains(&source) => queue.add(source),
                 Some(_) => {}
-                None => return Err(self.fault(FaultKind::Index, &[source, graph.vertices as i64]).into()),
+                None => {
+                    return Err(self
+                        .accounts
+                        .fault(FaultKind::Index, &[source, graph.vertices as i64])
+                        .into());
+                }
             }
         }
         Ok(queue)
@@ -133,16 +140,16 @@ impl Executor<'_> {
         let rows = graph.count(first_row) + graph.own.start..graph.count(first_row) + graph.own.end + 1;
         let edges = {
             let array = &mut *graph.args.column(offsets).borrow_mut();
-            self.fetch(array, &rows.clone().into())?;
+            self.memories.fetch(array, &rows.clone().into())?;
             Ranges::run(array.memory().ints()[rows.start]..array.memory().ints()[rows.end - 1])
         };
         graph.reads.push((offsets, rows.into()));
         for var in [&send.body, &merge.body].into_iter().flat_map(|body| body.free_vars()) {
-            if self.plan.program.vars.ty(var).is_column() {
+            if self.common.plan.program.vars.ty(var).is_column() {
                 let array = &mut *graph.args.column(var).borrow_mut();
                 let needed =
                     if graph.frontier.edge_columns.contains(&var) { edges.clone() } else { array.all() };
-                self.fetch(array, &needed)?;
+                self.memories.fetch(array, &needed)?;
                 graph.reads.push((var, needed));
             }
         }
@@ -159,8 +166,8 @@ impl Executor<'_> {
         }
         for start in starts {
             let len = start.borrow().len;
-            self.replicate(&start)?;
-            graph.values.push(self.own(start, len, len)?);
+            self.memories.replicate(&start)?;
+            graph.values.push(self.memories.own(start, len, len, &self.cpu.pool)?);
         }
         Ok(())
     }
@@ -170,6 +177,6 @@ impl Executor<'_> {
         let of_edges = graph.frontier.edge_columns.iter().map(|&var| graph.args.column(var));
         let width: usize = of_edges.chain(&graph.values).map(|column| column.borrow().ty.bytes()).sum();
         let seconds = time.saturating_sub(spent.on_devices).as_secs_f64();
-        self.charge(Activity::Kernel, UnitKind::Cpu, spent.edges * width as u64, seconds);
+        self.accounts.charge(Activity::Kernel, UnitKind::Cpu, spent.edges * width as u64, seconds);
     }
 }

@@ -11,9 +11,10 @@ use spp_placement::loops::{Branch, Findings};
 
 use super::{Ran, Total, Trips};
 use crate::native::Memory;
-use crate::run::array::Column;
 use crate::run::cpu::cuts;
-use crate::run::executor::{Executor, Stop};
+use crate::run::error::Stop;
+use crate::run::executor::Executor;
+use crate::run::memories::Column;
 
 impl Trips<'_> {
     /// The position of each column that is only combined into, with the operation.
@@ -32,11 +33,11 @@ impl Executor<'_> {
             return self.in_order(trips, Branch::TestFailed);
         };
         for (position, op) in trips.combined() {
-            self.replicate(trips.changed(position))?;
+            self.memories.replicate(trips.changed(position))?;
             let array = &mut *trips.changed(position).borrow_mut();
-            array.leave_devices();
-            if self.transport.rank() > 0 {
-                clear(self.host_of(array)?, op);
+            array.held.leave_devices();
+            if self.comm.rank() > 0 {
+                clear(self.memories.host_of(array)?, op);
             }
         }
         let results = self.in_parts(trips, &writes, |this| {
@@ -53,16 +54,16 @@ impl Executor<'_> {
     /// The first thread works on the columns themselves.
     fn on_threads_with_copies(&mut self, trips: &Trips) -> Result<Result<Total, Fault>, Stop> {
         let launch = &trips.launch;
-        let points = launch.cut.rank(&self.team, self.transport.rank());
+        let points = launch.cut.rank(&self.team, self.comm.rank());
         let blocks = cuts(&points, launch.cut.width, launch.threads(&self.team, &points), None);
         let shape = |(position, op): (usize, Binary)| {
             let array = trips.changed(position).borrow();
             (trips.hybrid.columns[position].var, array.ty, array.len, op)
         };
         let shapes: Vec<_> = trips.combined().map(shape).collect();
-        let (operands, code, pass) = (trips.operands(), &*self.code, launch.pass);
+        let (operands, code, pass, size) = (trips.operands(), &*self.cpu.code, launch.pass, trips.count());
         let too_large =
-            self.fault(FaultKind::OutOfMemory, &[shapes.iter().map(|shape| shape.2 as i64).sum()]);
+            self.accounts.fault(FaultKind::OutOfMemory, &[shapes.iter().map(|shape| shape.2 as i64).sum()]);
         let block = |k: usize| {
             let mut copies = Vec::new();
             for &(var, ty, len, op) in shapes.iter().filter(|_| k > 0) {
@@ -71,28 +72,37 @@ impl Executor<'_> {
                 copies.push((var, copy));
             }
             let own = copies.iter().fold(operands.clone(), |own, (var, copy)| own.with(*var, copy));
-            let total = Total::of(&own.bind(code), pass, blocks[k].clone())?;
+            // SAFETY: each thread combines into columns of its own, and the trips are independent in the others.
+            let total = Total::of(&unsafe { own.bind(code, size) }, pass, blocks[k].clone())?;
             Ok((total, copies))
         };
         let mut totals = Vec::new();
-        for done in self.pool.map(blocks.len(), blocks.len(), block) {
+        for done in self.cpu.pool.map(blocks.len(), blocks.len(), block) {
             for ((position, op), (_, copy)) in
                 trips.combined().zip(done.iter().flat_map(|(_, copies)| copies))
             {
-                merge(self.host_of(&mut trips.changed(position).borrow_mut())?, op, |index| copy.get(index));
+                merge(self.memories.host_of(&mut trips.changed(position).borrow_mut())?, op, |index| {
+                    copy.get(index)
+                });
             }
             totals.push(done.map(|(total, _)| total));
         }
-        Ok(Total::joined(&operands.bind(code), pass, totals))
+        // SAFETY: it runs no trips.
+        Ok(Total::joined(&unsafe { operands.bind(code, 0) }, pass, totals))
     }
 
     fn merge_ranks(&mut self, column: &Column, op: Binary) -> Result<(), Stop> {
         let (since, array) = (Instant::now(), &mut *column.borrow_mut());
-        let (ty, len, memory) = (array.ty, array.len, self.host_of(array)?);
-        let all = self.gather(&(0..len).map(|index| memory.get(index).to_bits()).collect::<Vec<_>>());
+        let (ty, len, memory) = (array.ty, array.len, self.memories.host_of(array)?);
+        let all = self.comm.gather(&(0..len).map(|index| memory.get(index).to_bits()).collect::<Vec<_>>());
         clear(memory, op);
         all.chunks(len.max(1)).for_each(|rank| merge(memory, op, |index| Scalar::from_bits(ty, rank[index])));
-        self.charge(Activity::Collective, UnitKind::Cpu, 8 * len as u64, since.elapsed().as_secs_f64());
+        self.accounts.charge(
+            Activity::Collective,
+            UnitKind::Cpu,
+            8 * len as u64,
+            since.elapsed().as_secs_f64(),
+        );
         Ok(())
     }
 }

@@ -5,13 +5,9 @@
 
 use std::ops::Range;
 
-use scl_lang::fault::Fault;
 use spp_placement::team::{GRAIN, Team};
 
-use super::inspection::{Listing, Slab};
-use super::{Total, Trips};
-use crate::barrier::Barrier;
-use crate::run::executor::Executor;
+use super::listing::{Listing, Slab};
 
 /// In simple operations: the least work of a run, what starting one takes, and what a barrier of the threads takes.
 const RUN_WORK: u64 = GRAIN / 32;
@@ -25,7 +21,7 @@ const WORTHWHILE: f64 = 0.85;
 const TRIAL: (usize, usize) = (16, 256);
 
 /// For each thread, its runs between one barrier and the next.
-pub(super) struct Levels(Vec<Vec<Vec<Range<usize>>>>);
+pub(super) struct Levels(pub Vec<Vec<Vec<Range<usize>>>>);
 
 /// What has been done to a cell: one more than the last trip to write it, and the highest levels to write and to
 /// read it, which count from 1.
@@ -130,24 +126,4 @@ fn divide(runs: &[Range<usize>], count: usize) -> Vec<Vec<Range<usize>>> {
         before += run.len();
     }
     shares
-}
-
-impl Executor<'_> {
-    pub(super) fn in_levels(&self, trips: &Trips, Levels(threads): &Levels) -> Result<Total, Fault> {
-        let (operands, pass, step) = (trips.operands(), trips.launch.pass, trips.hybrid.trips);
-        let (bound, recorder) = (operands.bind(&self.code), self.recorder);
-        let barrier = Barrier::new(threads.len(), 0, self.pool.spin());
-        let follow = |thread: usize| {
-            let _span = recorder.span(step, "levels").item(thread);
-            let (mut participant, mut total) = (barrier.participant(thread), Total::new(&bound, pass));
-            for runs in &threads[thread] {
-                runs.iter().try_for_each(|run| total.run(&bound, run.clone()))?;
-                if participant.arrive(&[]).is_none() {
-                    break;
-                }
-            }
-            Ok(total)
-        };
-        Total::joined(&bound, pass, self.pool.map(threads.len(), threads.len(), follow))
-    }
 }

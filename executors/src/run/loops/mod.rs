@@ -1,15 +1,16 @@
 //! Runs the trips of a loop side by side, in the order that the walker has chosen.
 
 mod copies;
+mod history;
 mod inspection;
 mod levels;
+mod listing;
 mod parts;
 mod speculation;
 mod total;
 mod wavefront;
 
 use std::ops::Range;
-use std::rc::Rc;
 use std::time::Instant;
 
 use scl_lang::fault::Fault;
@@ -18,26 +19,18 @@ use spp_placement::ledger::Activity;
 use spp_placement::loops::{Branch, Hybrid};
 use spp_placement::walk::{Launch, Order, SharedLoop, Value};
 
-use super::array::Column;
+pub(super) use history::History;
+
 use super::cpu::{Batch, cuts};
-use super::executor::{Executor, Stop, Values};
+use super::error::Stop;
+use super::executor::{Executor, Values};
+use super::memories::Column;
 use super::operands::Operands;
-use super::records::Partials;
-use inspection::Inspection;
+use super::partials::Partials;
 use total::Total;
 
 /// Blocks of trips for each thread, if they differ in cost.
 const BLOCKS: usize = 32;
-
-/// What the earlier runs of one loop have shown.
-#[derive(Default)]
-pub(super) struct History {
-    /// The latest, with the scalars and the versions of the columns that it read.
-    inspection: Option<(Vec<u64>, Rc<Inspection>)>,
-    /// The inspections in a row that were never used again.
-    wasted: usize,
-    speculation_failed: bool,
-}
 
 /// A loop that is about to run. Its changed columns are its own.
 struct Trips<'a> {
@@ -62,7 +55,11 @@ impl Trips<'_> {
     }
 
     fn all(&self) -> Range<usize> {
-        0..self.launch.cut.size()
+        0..self.count()
+    }
+
+    fn count(&self) -> usize {
+        self.launch.cut.size()
     }
 }
 
@@ -71,12 +68,12 @@ impl Executor<'_> {
         &mut self,
         SharedLoop { hybrid, mut launch, order, .. }: SharedLoop<Column>,
     ) -> Values {
-        self.have_code(&[hybrid.trips])?;
+        self.cpu.have_code(&[hybrid.trips])?;
         for changed in &hybrid.columns {
             let shared = launch.args.take(changed.var);
             let len = shared.borrow().len;
             launch.args.values[launch.args.step.slot(changed.var)] =
-                Value::Column(self.own(shared, len, len)?);
+                Value::Column(self.memories.own(shared, len, len, &self.cpu.pool)?);
         }
         self.balance(&launch)?;
         let trips = Trips { hybrid, launch };
@@ -94,9 +91,9 @@ impl Executor<'_> {
             Order::Inspected { levels, reused } => self.inspected(&trips, levels, reused)?,
             Order::Speculative => self.speculate(&trips)?,
         };
-        self.ledger.branches.insert((hybrid.trips, branch));
+        self.accounts.took(hybrid.trips, branch);
         for column in trips.all_changed() {
-            column.borrow_mut().renew(self.next_serial(), self.current);
+            self.memories.renew(&mut column.borrow_mut());
         }
         Ok(trips.all_changed().cloned().map(Value::Column).chain(totals).collect())
     }
@@ -109,22 +106,30 @@ impl Executor<'_> {
             .values
             .iter()
             .filter_map(Value::column)
-            .try_for_each(|column| self.replicate(column))?;
-        trips.all_changed().for_each(|column| column.borrow_mut().leave_devices());
+            .try_for_each(|column| self.memories.replicate(column))?;
+        trips.all_changed().for_each(|column| column.borrow_mut().held.leave_devices());
         Ok(())
     }
 
-    /// Has each rank do all of `work` on whole operands, which gives the record of all trips.
+    /// Has each rank do all of `work` on whole operands, which gives the partial result of all trips.
     fn on_each_rank(&mut self, trips: &Trips, work: impl FnOnce(&Self) -> Result<Total, Fault>) -> Values {
         self.gather_operands(trips)?;
         let since = Instant::now();
         let total = work(self);
         self.charge_trips(trips, &trips.all(), since);
-        Ok(self.results_of(&trips.launch, Vec::new(), Vec::new(), total?.record()))
+        Ok(self.results_of(&trips.launch, Vec::new(), Vec::new(), total?.partial()))
     }
 
     fn in_order(&mut self, trips: &Trips, why: Branch) -> Ran {
-        let run = |this: &Self| Total::of(&trips.operands().bind(&this.code), trips.launch.pass, trips.all());
+        let run = |this: &Self| {
+            let operands = trips.operands();
+            // SAFETY: one thread runs all trips.
+            Total::of(
+                &unsafe { operands.bind(&this.cpu.code, trips.count()) },
+                trips.launch.pass,
+                trips.all(),
+            )
+        };
         Ok((why, self.on_each_rank(trips, run)?))
     }
 
@@ -137,22 +142,24 @@ impl Executor<'_> {
     /// Shares independent rows of trips among the threads.
     fn in_blocks(&self, trips: &Trips, points: &Range<usize>) -> Result<Total, Fault> {
         let (launch, operands) = (&trips.launch, trips.operands());
-        let (bound, threads) = (operands.bind(&self.code), launch.threads(&self.team, points));
+        // SAFETY: the rows are independent, and each is in one block.
+        let (bound, threads) =
+            (unsafe { operands.bind(&self.cpu.code, trips.count()) }, launch.threads(&self.team, points));
         let blocks =
             cuts(points, launch.cut.width, threads * if launch.plan.uneven { BLOCKS } else { 1 }, None);
-        let (recorder, step, pass) = (self.recorder, launch.args.step.id, launch.pass);
+        let (recorder, step, pass) = (self.common.recorder, launch.args.step.id, launch.pass);
         let block = |k: usize| {
             let _span = recorder.span(step, "batch").item(blocks[k].start);
             Total::of(&bound, pass, blocks[k].clone())
         };
-        Total::joined(&bound, pass, self.pool.map(threads, blocks.len(), block))
+        Total::joined(&bound, pass, self.cpu.pool.map(threads, blocks.len(), block))
     }
 
     /// The results of the pass, from what each rank has made of its own trips since a time.
     fn join_ranks(&mut self, trips: &Trips, own: Result<Total, Fault>, since: Instant) -> Values {
-        let points = trips.launch.cut.rank(&self.team, self.transport.rank());
+        let points = trips.launch.cut.rank(&self.team, self.comm.rank());
         self.charge_trips(trips, &points, since);
-        let batch = |total: Total| Batch { points, record: total.record().to_vec(), appended: Vec::new() };
+        let batch = |total: Total| Batch { points, partial: total.partial().to_vec(), appended: Vec::new() };
         let partials = own.map(|total| Partials { batches: vec![batch(total)], devices: Vec::new() });
         let (_, prefixes) = self.reduce(&trips.launch, partials)?;
         Ok(self.results_of(&trips.launch, Vec::new(), Vec::new(), prefixes.last().map_or(&[], Vec::as_slice)))
@@ -160,6 +167,6 @@ impl Executor<'_> {
 
     fn charge_trips(&mut self, trips: &Trips, points: &Range<usize>, since: Instant) {
         let bytes = self.bytes(&trips.launch, (0, points), None);
-        self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+        self.accounts.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
     }
 }

@@ -7,8 +7,9 @@ use spp_placement::loops::Findings;
 use spp_placement::ranges::Ranges;
 
 use super::Trips;
-use crate::run::array::Distribution;
-use crate::run::executor::{Executor, Stop, Values};
+use crate::run::error::Stop;
+use crate::run::executor::{Executor, Values};
+use crate::run::memories::Distribution;
 
 /// For each changed column, rank and unit: elements that hold all that the part writes.
 pub(super) struct Writes(Vec<Vec<Vec<Ranges>>>);
@@ -43,7 +44,7 @@ impl Executor<'_> {
         if self.team.is_one_memory() {
             return run(self);
         }
-        let rank = self.transport.rank();
+        let rank = self.comm.rank();
         let parts: Vec<_> =
             (0..self.team.units.len()).map(|unit| trips.launch.cut.part(&self.team, rank, unit)).collect();
         self.supply_stretches(trips, writes, &parts)?;
@@ -51,9 +52,11 @@ impl Executor<'_> {
         let results = run(self)?;
         for (column, sets) in trips.all_changed().zip(&writes.0) {
             let (array, written) = (&mut *column.borrow_mut(), union(sets.iter().flatten()));
-            let copies =
-                [&mut array.on_host].into_iter().chain(array.devices.iter_mut().map(|copy| &mut copy.valid));
-            copies.zip(&sets[rank]).for_each(|(valid, own)| *valid = valid.without(&written).union(own));
+            array
+                .held
+                .each_mut()
+                .zip(&sets[rank])
+                .for_each(|(valid, own)| *valid = valid.without(&written).union(own));
             if self.team.ranks > 1 {
                 let held = |(rank, own): (usize, &Vec<Ranges>)| {
                     array.distribution.of(rank).without(&written).union(&union(own.iter()))
@@ -71,8 +74,8 @@ impl Executor<'_> {
         parts: &[Range<usize>],
     ) -> Result<(), Stop> {
         for (column, sets) in trips.all_changed().zip(&writes.0) {
-            let own = &sets[self.transport.rank()];
-            self.fetch_to_rank(&mut column.borrow_mut(), &union(own.iter()))?;
+            let own = &sets[self.comm.rank()];
+            self.memories.fetch_to_rank(&mut column.borrow_mut(), &union(own.iter()))?;
             self.bring(column, parts, own)?;
         }
         Ok(())

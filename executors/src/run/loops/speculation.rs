@@ -18,7 +18,8 @@ use super::{Ran, Total, Trips};
 use crate::native::Memory;
 use crate::pool::lock;
 use crate::run::cpu::cuts;
-use crate::run::executor::{Executor, Stop};
+use crate::run::error::Stop;
+use crate::run::executor::Executor;
 use crate::run::operands::Operands;
 
 /// The least time between two looks at the marks of a block that is still running.
@@ -40,9 +41,9 @@ impl Executor<'_> {
             return self.in_order(trips, Branch::FailedBefore);
         }
         let speculator = trips.hybrid.speculator.as_ref().expect("bug in spp: a loop has no speculator");
-        self.have_code(&[speculator.step])?;
+        self.cpu.have_code(&[speculator.step])?;
         self.gather_operands(trips)?;
-        let threads = trips.launch.threads(&self.team, &trips.all()).min(self.pool.side_by_side());
+        let threads = trips.launch.threads(&self.team, &trips.all()).min(self.cpu.pool.side_by_side());
         let (since, blocks) = (Instant::now(), cuts(&trips.all(), 1, threads, None));
         let Some((shadows, stop)) = self.shadows(trips, blocks.len()).zip(cleared(1)) else {
             return self.in_order(trips, Branch::Untested);
@@ -50,8 +51,9 @@ impl Executor<'_> {
         let mut totals = self.race(trips, speculator, &blocks, (&shadows, &stop));
         self.commit(trips, &shadows[..totals.len()])?;
         let (operands, pass) = (trips.operands(), trips.launch.pass);
-        let (code, rest) = (self.code.clone(), blocks[totals.len() - 1].end..trips.all().end);
-        let bound = operands.bind(&code);
+        let (code, rest) = (self.cpu.code.clone(), blocks[totals.len() - 1].end..trips.all().end);
+        // SAFETY: one thread runs the rest.
+        let bound = unsafe { operands.bind(&code, trips.count()) };
         if totals.iter().all(Result::is_ok) {
             totals.push(Total::of(&bound, pass, rest.clone()));
         }
@@ -61,7 +63,7 @@ impl Executor<'_> {
             &trips.launch,
             Vec::new(),
             Vec::new(),
-            Total::joined(&bound, pass, totals)?.record(),
+            Total::joined(&bound, pass, totals)?.partial(),
         );
         Ok((if rest.is_empty() { Branch::Speculated } else { Branch::RolledBack }, results))
     }
@@ -78,7 +80,7 @@ impl Executor<'_> {
             };
             originals.iter().map(shadow).collect::<Option<Vec<_>>>()
         };
-        self.pool.map(threads, threads, of_thread).into_iter().collect()
+        self.cpu.pool.map(threads, threads, of_thread).into_iter().collect()
     }
 
     /// The outcome of each block up to the last that is valid, or the first that has failed.
@@ -89,20 +91,23 @@ impl Executor<'_> {
         blocks: &[Range<usize>],
         (shadows, stop): (&[Vec<Shadow>], &Memory),
     ) -> Vec<Outcome> {
-        let operands = Operands::new(&self.plan.steps[step.0], &trips.launch.args).with(marks.stop, stop);
+        let operands =
+            Operands::new(&self.common.plan.steps[step.0], &trips.launch.args).with(marks.stop, stop);
         let (code, pass, columns, recorder) =
-            (&*self.code, trips.launch.pass, &trips.hybrid.columns, self.recorder);
+            (&*self.cpu.code, trips.launch.pass, &trips.hybrid.columns, self.common.recorder);
         let (senders, receivers): (Vec<_>, Vec<_>) = blocks.iter().map(|_| mpsc::channel()).unzip();
         let (receivers, valid, own_step) =
             (Mutex::new(receivers), Mutex::new(Vec::new()), trips.hybrid.trips);
-        self.pool.run(blocks.len(), &|thread| {
+        self.cpu.pool.run(blocks.len(), &|thread| {
             let span = recorder.span(own_step, "speculation").item(blocks[thread].start);
             let each = columns.iter().zip(&marks.columns).zip(&shadows[thread]);
             let own = each.fold(operands.clone(), |own, ((column, &[written, exposed]), shadow)| {
                 let own = own.with(written, &shadow.written).with(exposed, &shadow.exposed);
                 shadow.copy.iter().fold(own, |own, copy| own.with(column.var, copy))
             });
-            let _ = senders[thread].send(Total::of(&own.bind(code), pass, blocks[thread].clone()));
+            // SAFETY: each thread changes columns and marks of its own.
+            let bound = unsafe { own.bind(code, blocks[thread].end) };
+            let _ = senders[thread].send(Total::of(&bound, pass, blocks[thread].clone()));
             drop(span);
             if thread == 0 {
                 *lock(&valid) = validate(shadows, &lock(&receivers));
@@ -116,7 +121,7 @@ impl Executor<'_> {
         for shadows in valid {
             for (column, shadow) in trips.all_changed().zip(shadows) {
                 let (Some(copy), array) = (&shadow.copy, &mut *column.borrow_mut()) else { continue };
-                self.host_of(array)?.take_where(copy, &shadow.written);
+                self.memories.host_of(array)?.take_where(copy, &shadow.written);
             }
         }
         Ok(())

@@ -1,16 +1,16 @@
-//! The record of some trips, which grows as more of them run.
+//! The partial result of some trips, which grows as more of them run.
 
 use std::ops::Range;
 
 use scl_lang::fault::Fault;
 use scl_lang::ir::Pass;
+use spp_placement::partials::{FAULT_WORDS, partial_words};
 
 use crate::native::BoundPass;
-use spp_placement::partials::{FAULT_WORDS, partial_words};
 
 #[derive(Clone)]
 pub(super) struct Total {
-    /// The record, and then room for another.
+    /// The partial result, and then room for another.
     words: Vec<u64>,
 }
 
@@ -36,7 +36,7 @@ impl Total {
     ) -> Result<Total, Fault> {
         let mut total = Total::new(bound, pass);
         each.into_iter()
-            .try_for_each(|later| bound.combine(&mut total.words, later?.record()))
+            .try_for_each(|later| bound.combine(&mut total.words, later?.partial()))
             .map(|()| total)
     }
 
@@ -51,7 +51,7 @@ impl Total {
         if half > FAULT_WORDS { bound.combine(own, later) } else { Ok(()) }
     }
 
-    pub fn record(&self) -> &[u64] {
+    pub fn partial(&self) -> &[u64] {
         &self.words[..self.words.len() / 2]
     }
 }

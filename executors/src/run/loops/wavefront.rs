@@ -21,8 +21,9 @@ use spp_placement::ranges::Ranges;
 use super::{Ran, Total, Trips};
 use crate::native::BoundPass;
 use crate::pool::{Pool, lock, spin_until};
-use crate::run::array::Column;
-use crate::run::executor::{Executor, Stop, Values};
+use crate::run::error::Stop;
+use crate::run::executor::{Executor, Values};
+use crate::run::memories::Column;
 use crate::trace::Recorder;
 
 /// Some rows of the nest, on the threads of one rank.
@@ -55,9 +56,10 @@ impl Executor<'_> {
             Some(writes) => self.in_parts(trips, &writes, |this| this.pipeline(trips, findings, tiling))?,
             None => self.on_each_rank(trips, |this| {
                 let operands = trips.operands();
-                let bound = operands.bind(&this.code);
+                // SAFETY: a front runs a trip only after those that it depends on.
+                let bound = unsafe { operands.bind(&this.cpu.code, trips.count()) };
                 let front = Front::new(&bound, trips, 0..trips.launch.cut.rows, tiling, this.team.threads());
-                front.advance(&this.pool, this.recorder, 0..tiling.end(trips.launch.cut.rows));
+                front.advance(&this.cpu.pool, this.common.recorder, 0..tiling.end(trips.launch.cut.rows));
                 front.total(trips.launch.pass)
             })?,
         };
@@ -65,11 +67,12 @@ impl Executor<'_> {
     }
 
     fn pipeline(&mut self, trips: &Trips, findings: &Findings, tiling: Tiling) -> Values {
-        let (cut, rank, ranks) = (trips.launch.cut, self.transport.rank(), self.team.ranks);
+        let (cut, rank, ranks) = (trips.launch.cut, self.comm.rank(), self.team.ranks);
         let own = cut.rank(&self.team, rank);
         let rows = own.start / cut.width..own.end / cut.width;
-        let (operands, code) = (trips.operands(), self.code.clone());
-        let bound = operands.bind(&code);
+        let (operands, code) = (trips.operands(), self.cpu.code.clone());
+        // SAFETY: a front runs a trip only after those that it depends on.
+        let bound = unsafe { operands.bind(&code, trips.count()) };
         let front = Front::new(&bound, trips, rows.clone(), tiling, self.team.threads());
         let (end, length) = (tiling.end(cut.rows), tiling.stage(ranks));
         let (mut since, mut is_stale) = (Instant::now(), false);
@@ -89,7 +92,7 @@ impl Executor<'_> {
                 since += waiting.elapsed();
             }
             if !is_stale {
-                front.advance(&self.pool, self.recorder, stage.clone());
+                front.advance(&self.cpu.pool, self.common.recorder, stage.clone());
             }
             if rank + 1 < ranks {
                 self.send_edge(trips, &edge(rows.end), is_stale || front.fault.get().is_some());
@@ -104,7 +107,7 @@ impl Executor<'_> {
         for (column, set) in trips.all_changed().zip(edge) {
             set.indices().for_each(|run| message.extend(column.borrow().memory().bytes(run)));
         }
-        self.transport.exchange(&[(self.transport.rank() + 1, &message)], &mut []);
+        self.comm.exchange(&[(self.comm.rank() + 1, &message)], &mut []);
     }
 
     fn receive_edge(&mut self, trips: &Trips, edge: &[Ranges]) -> Result<bool, Stop> {
@@ -112,17 +115,17 @@ impl Executor<'_> {
         let bytes: u64 =
             trips.all_changed().zip(edge).map(|(column, set)| column.borrow().bytes_of(set)).sum();
         let mut message = vec![0; 1 + bytes as usize];
-        self.transport.exchange(&[], &mut [(self.transport.rank() - 1, &mut message)]);
+        self.comm.exchange(&[], &mut [(self.comm.rank() - 1, &mut message)]);
         let mut rest = &message[1..];
         for (column, set) in trips.all_changed().zip(edge) {
             let array = &mut *column.borrow_mut();
             for run in set.indices() {
-                let target = self.host_of(array)?.bytes_mut(run);
+                let target = self.memories.host_of(array)?.bytes_mut(run);
                 target.copy_from_slice(&rest[..target.len()]);
                 rest = &rest[target.len()..];
             }
         }
-        self.charge(Activity::Exchange, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+        self.accounts.charge(Activity::Exchange, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
         Ok(message[0] != 0)
     }
 }

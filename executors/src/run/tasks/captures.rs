@@ -11,8 +11,9 @@ use spp_placement::team::block;
 use spp_placement::walk::{Brief, Value};
 
 use crate::native::{Memory, spans};
-use crate::run::array::{Column, Distribution};
-use crate::run::executor::{Executor, Stop};
+use crate::run::error::Stop;
+use crate::run::executor::Executor;
+use crate::run::memories::{Column, Distribution};
 
 /// What a subteam has to do.
 #[derive(Default)]
@@ -65,7 +66,7 @@ impl Executor<'_> {
         values: &[Value<Column>],
         duty: &Duty,
     ) -> Result<Vec<Capture>, Stop> {
-        let rank = self.transport.rank();
+        let rank = self.comm.rank();
         self.share_out(brief, values, duty, &(rank..rank + 1))
     }
 
@@ -88,8 +89,8 @@ impl Executor<'_> {
             };
             let is_spread = ranks.len() > 1 && !array.distribution.is_everywhere();
             let distribution = Distribution((0..ranks.len()).filter(|_| is_spread).map(share).collect());
-            let valid = if is_spread { distribution.of(self.transport.rank() - ranks.start) } else { wanted };
-            self.fetch(array, &valid)?;
+            let valid = if is_spread { distribution.of(self.comm.rank() - ranks.start) } else { wanted };
+            self.memories.fetch(array, &valid)?;
             shares.push((valid, distribution));
         }
         // Only now, as fetching one capture may write to another that is the same column.
@@ -109,9 +110,9 @@ impl Executor<'_> {
         let adopt = |capture| match capture {
             Capture::Scalar(value) => Value::Scalar(value),
             Capture::Column { memory, valid, distribution } => {
-                let column = self.replicated(memory);
+                let column = self.memories.replicated(memory);
                 let mut array = column.borrow_mut();
-                (array.on_host, array.distribution) = (valid, Rc::new(distribution));
+                (array.held.on_host, array.distribution) = (valid, Rc::new(distribution));
                 drop(array);
                 Value::Column(column)
             }
@@ -125,7 +126,7 @@ impl Executor<'_> {
             return Ok(Capture::viewing(source));
         }
         let mut memory =
-            Memory::new(source.ty(), source.len()).ok_or_else(|| self.no_memory(source.len()))?;
+            Memory::new(source.ty(), source.len()).ok_or_else(|| self.accounts.no_memory(source.len()))?;
         valid.indices().for_each(|run| memory.bytes_mut(run.clone()).copy_from_slice(source.bytes(run)));
         Ok(Capture::Column { memory, valid, distribution })
     }
@@ -143,7 +144,7 @@ impl Executor<'_> {
             for (k, _) in
                 element.holds_offsets().into_iter().enumerate().filter(|&(_, is_offsets)| is_offsets)
             {
-                self.replicate(columns[k])?;
+                self.memories.replicate(columns[k])?;
                 wanted[slots[k]].extend(all(slots[k]));
             }
             let start = brief.scalar(values, *start).map_or(0, Scalar::to_int) as usize;

@@ -4,8 +4,8 @@
 //! run, a subteam can. Results are stored by task, so who finished first never shows in them.
 
 mod alignment;
-mod cancellation;
 mod captures;
+mod failure;
 mod farm;
 mod meetings;
 mod monitor;
@@ -18,15 +18,12 @@ mod subteams;
 use std::ops::Range;
 
 use scl_lang::ir::TaskForm;
-use spp_placement::ledger::add_trips;
 use spp_placement::tasks::{Assignment, Level, Schedule};
 use spp_placement::walk::{Brief, Dispatch, Value};
 
-pub(super) use cancellation::Cancellation;
-pub use cancellation::GiveUp;
-
-use super::array::Column;
-use super::executor::{Executor, Stop, Values};
+use super::error::Stop;
+use super::executor::{Executor, Values};
+use super::memories::Column;
 use crate::native::Message;
 use captures::Duty;
 
@@ -44,7 +41,7 @@ impl Executor<'_> {
             Assignment::Workers => self.spmd(&brief, &values),
         };
         drop(values);
-        self.current = Some(brief.step.id);
+        self.accounts.enter(brief.step.id);
         let done = self.agree(self.announce(done))?;
         self.results(&brief, done)
     }
@@ -57,7 +54,7 @@ impl Executor<'_> {
                 Ok(tasks.iter().copied().zip(tasks.iter().map(run).collect::<Result<Vec<_>, _>>()?).collect())
             }
             Schedule::Apart(Level::Ranks, subteams) => {
-                let rank = self.transport.rank();
+                let rank = self.comm.rank();
                 let own = &subteams[subteams.partition_point(|subteam| subteam.members.end <= rank)];
                 let captures = self.share_out(brief, values, &duty(&own.schedule), &own.members)?;
                 self.as_ranks(own.members.clone(), &own.team, captures, |subteam, values| {
@@ -82,12 +79,13 @@ impl Executor<'_> {
         (task, stages): (usize, Range<usize>),
         input: Option<Message>,
     ) -> Result<Message, Stop> {
-        let (team, recorder, last) = (self.team.clone(), self.recorder, &brief.tasks.stages[stages.end - 1]);
+        let (team, recorder, last) =
+            (self.team.clone(), self.common.recorder, &brief.tasks.stages[stages.end - 1]);
         let mut columns = match input {
             Some(message) => message
                 .columns
                 .into_iter()
-                .map(|piece| Value::Column(self.replicated(piece.memory)))
+                .map(|piece| Value::Column(self.memories.replicated(piece.memory)))
                 .collect(),
             None => brief.items(values),
         };
@@ -100,9 +98,9 @@ impl Executor<'_> {
             let walked = brief.walk((&team, self), values, (task, stage), columns);
             let trips;
             (columns, trips) = self.announce(walked)?;
-            add_trips(&mut self.task_trips, &trips);
+            self.accounts.add_trips(&trips);
         }
-        self.current = Some(brief.step.id);
+        self.accounts.enter(brief.step.id);
         self.message(&last.element, columns)
     }
 }

@@ -10,8 +10,8 @@ use super::Done;
 use super::captures::Duty;
 use super::monitor::{Broken, Monitor};
 use crate::native::Message;
-use crate::run::array::Column;
 use crate::run::executor::Executor;
+use crate::run::memories::Column;
 
 /// The items between two segments, for each subteam at either end.
 const ROOM_PER_SUBTEAM: usize = 2;
@@ -38,7 +38,7 @@ impl Executor<'_> {
         values: &[Value<Column>],
         pipeline: &Pipeline,
     ) -> Done {
-        let tasks = (self.transport.rank()..brief.count).step_by(pipeline.lanes(&self.team)).collect();
+        let tasks = (self.comm.rank()..brief.count).step_by(pipeline.lanes(&self.team)).collect();
         let duty = Duty::whole(brief, tasks);
         let captures = self.lend(brief, values, &duty)?;
         let segments = &pipeline.segments;
@@ -46,7 +46,7 @@ impl Executor<'_> {
             let subteams = segments[k.saturating_sub(1)].replicas + segments[k].replicas;
             Queue { next: 0, waiting: BTreeMap::new(), room: ROOM_PER_SUBTEAM * subteams }
         };
-        let queues = Monitor::new((0..segments.len()).map(queue).collect(), self.pool.spin());
+        let queues = Monitor::new((0..segments.len()).map(queue).collect(), self.cpu.pool.spin());
         let line = Line { brief, pipeline, tasks: &duty.tasks, queues };
 
         let replicas = |k: usize| std::iter::repeat_n(k, segments[k].replicas);

@@ -15,8 +15,9 @@ use super::Done;
 use super::captures::Duty;
 use crate::native::Message;
 use crate::ranks::Transport;
-use crate::run::array::Column;
-use crate::run::executor::{Executor, Stop};
+use crate::run::error::Stop;
+use crate::run::executor::Executor;
+use crate::run::memories::Column;
 
 /// The sender waits for every this-many-th item to be taken, which bounds those that MPI may hold.
 const MOST_IN_FLIGHT: usize = 16;
@@ -35,7 +36,7 @@ impl Executor<'_> {
         values: &[Value<Column>],
         pipeline: &Pipeline,
     ) -> Done {
-        let (rank, segments) = (self.transport.rank(), &pipeline.segments);
+        let (rank, segments) = (self.comm.rank(), &pipeline.segments);
         let first_of = |k: usize| segments[..k].iter().map(|segment| segment.replicas).sum::<usize>();
         let Some(own) = (0..segments.len()).find(|&k| rank < first_of(k + 1)) else {
             return self.lend(brief, values, &Duty::default()).map(|_| Vec::new());
@@ -47,7 +48,7 @@ impl Executor<'_> {
             tasks: tasks.clone().filter(|_| own == 0).collect(),
         };
         let captures = self.lend(brief, values, &duty)?;
-        let mut links = Links { transport: self.transport, counts: vec![0; self.team.ranks] };
+        let mut links = Links { transport: self.comm.0, counts: vec![0; self.team.ranks] };
         let rank_of = |k: usize, task: usize| first_of(k) + task % segments[k].replicas;
         let value_of = |k: usize| &brief.tasks.stages[segments[k].stages.end - 1].element;
 
@@ -101,7 +102,8 @@ impl Links<'_> {
         self.transport.exchange(&[], &mut [(from, head.as_flattened_mut())]);
         let (since, head) = (Instant::now(), head.into_iter().map(usize::from_ne_bytes).collect::<Vec<_>>());
         let blank = || Message::blank(element, head[1..].iter().copied());
-        let item = (head[0] != 0).then(|| blank().ok_or_else(|| station.no_memory(head.iter().sum())));
+        let item =
+            (head[0] != 0).then(|| blank().ok_or_else(|| station.accounts.no_memory(head.iter().sum())));
         let (mut item, mut bytes) = (item.transpose()?, 0);
         for piece in item.iter_mut().flat_map(|message| &mut message.columns) {
             bytes += piece.bytes().len() as u64;
@@ -110,7 +112,7 @@ impl Links<'_> {
         if self.counts_one(from) {
             self.transport.exchange(&[(from, &[0])], &mut []);
         }
-        station.charge(Activity::Exchange, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+        station.accounts.charge(Activity::Exchange, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
         Ok(item)
     }
 

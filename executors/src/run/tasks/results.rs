@@ -12,8 +12,9 @@ use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Brief, Value};
 
 use crate::native::{self, Extent, Message, Piece, spans};
-use crate::run::array::{Column, Distribution, is_unique};
-use crate::run::executor::{Executor, Stop, Values};
+use crate::run::error::Stop;
+use crate::run::executor::{Executor, Values};
+use crate::run::memories::{Column, Distribution, is_unique};
 
 /// What one rank tells the others of one column of one task's value.
 struct Notice {
@@ -31,9 +32,9 @@ impl Executor<'_> {
         let columns: Vec<Column> = values.into_iter().filter_map(|value| value.column().cloned()).collect();
         let kinds = element.holds_offsets();
         for (column, &is_offsets) in columns.iter().zip(&kinds) {
-            self.unpark(column)?;
+            self.memories.unpark(column)?;
             if is_offsets {
-                self.replicate(column)?;
+                self.memories.replicate(column)?;
             }
         }
         let spans = spans(element, 0..1, &|column, index| columns[column].borrow().memory().ints()[index]);
@@ -58,32 +59,32 @@ impl Executor<'_> {
                 let notices: Vec<&[Notice]> =
                     notices[tasks.clone()].iter().map(|task| &task[column][..]).collect();
                 let column = self.stacked(kind, &notices, own)?;
-                bytes += 2 * column.borrow().bytes_of(&column.borrow().on_host);
+                bytes += 2 * column.borrow().bytes_of(&column.borrow().held.on_host);
                 results.push(Value::Column(column));
             }
         }
         if brief.tasks.form != TaskForm::Partition {
-            self.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+            self.accounts.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
         }
         Ok(results)
     }
 
     /// The first rank answers for the elements that all hold. A column that is all but the span gives up its memory.
     fn piece(&mut self, column: Column, span: Range<usize>, is_offsets: bool) -> Result<Piece, Stop> {
-        let (rank, is_own) = (self.transport.rank(), is_unique(&column));
+        let (rank, is_own) = (self.comm.rank(), is_unique(&column));
         let array = &mut *column.borrow_mut();
         let whole = Ranges::from(span.clone());
         let held = match rank {
             0 => (1..self.team.ranks).fold(whole, |rest, other| rest.without(&array.distribution.of(other))),
             _ => whole.intersection(&array.distribution.of(rank)),
         };
-        self.bring_to_host(array, &held)?;
+        self.memories.bring(array, 0, &held)?;
         let fits = is_own && !is_offsets && span.start == 0 && 2 * span.end >= array.len;
         let piece = match array.host.take_if(|_| fits) {
             Some(mut memory) => memory.resize(span.end).map(|()| Piece { memory, is_offsets, held }),
             None => Piece::copy_of(array.memory(), span.clone(), &held, is_offsets),
         };
-        piece.ok_or_else(|| self.no_memory(span.len()))
+        piece.ok_or_else(|| self.accounts.no_memory(span.len()))
     }
 
     fn notices(&mut self, count: usize, done: &[(usize, Message)]) -> Notices {
@@ -97,7 +98,7 @@ impl Executor<'_> {
             }
         }
         let mut notices: Notices = (0..count).map(|_| Vec::new()).collect();
-        for (rank, words) in self.tell_all(words).into_iter().enumerate() {
+        for (rank, words) in self.comm.tell_all(words).into_iter().enumerate() {
             let mut words = words.into_iter();
             while let Some(task) = words.next() {
                 let mut next = || words.next().expect("bug in spp: a notice is cut short");
@@ -111,7 +112,7 @@ impl Executor<'_> {
             }
         }
         if self.team.ranks > 1 {
-            self.charge(Activity::Collective, UnitKind::Cpu, 0, since.elapsed().as_secs_f64());
+            self.accounts.charge(Activity::Collective, UnitKind::Cpu, 0, since.elapsed().as_secs_f64());
         }
         notices
     }
@@ -132,15 +133,17 @@ impl Executor<'_> {
             }
         }
         let distribution = Distribution(owners.into_iter().map(Ranges::of).collect());
-        let on_host = distribution.of(self.transport.rank()).union(&(0..usize::from(is_offsets)).into());
-        let distribution = if self.team.ranks == 1 { self.everywhere.clone() } else { Rc::new(distribution) };
-        let column = self.column(ty, total + usize::from(is_offsets), distribution)?;
+        let on_host = distribution.of(self.comm.rank()).union(&(0..usize::from(is_offsets)).into());
+        let distribution =
+            if self.team.ranks == 1 { self.memories.everywhere() } else { Rc::new(distribution) };
+        let column = self.memories.column(ty, total + usize::from(is_offsets), distribution)?;
         let memory = own.pop_if(|_| notices.len() == 1).map(|(_, only)| only.memory).or_else(|| {
             let pieces: Vec<_> = own.iter().map(|(task, piece)| (before[*task], piece)).collect();
-            native::stack(kind, total, &pieces, Some(&self.pool))
+            native::stack(kind, total, &pieces, Some(&self.cpu.pool))
         });
         let mut array = column.borrow_mut();
-        (array.host, array.on_host) = (Some(memory.ok_or_else(|| self.no_memory(total))?), on_host);
+        (array.host, array.held.on_host) =
+            (Some(memory.ok_or_else(|| self.accounts.no_memory(total))?), on_host);
         drop(array);
         Ok(column)
     }

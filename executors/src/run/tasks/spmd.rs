@@ -14,17 +14,18 @@ use spp_placement::plan::Step;
 use spp_placement::team::Team;
 use spp_placement::walk::{Brief, Value};
 
+use super::Done;
 use super::alignment::Position;
 use super::captures::{Capture, Duty};
 use super::meetings::{Arrival, Group, Hall, Meeting, read_bytes, write_bytes};
 use super::monitor::{Broken, Monitor};
-use super::{Cancellation, Done};
 use crate::native::{Argument, Code, Memory, Message, Outcome, Peers, Venue};
 use crate::ranks::Transport;
-use crate::run::Error;
-use crate::run::array::Column;
-use crate::run::exchange::all_to_all;
-use crate::run::executor::{Executor, Stop};
+use crate::run::cancellation::Cancellation;
+use crate::run::communicator::Communicator;
+use crate::run::error::{Error, Stop};
+use crate::run::executor::Executor;
+use crate::run::memories::Column;
 
 /// What the workers of one rank share.
 struct Company<'a> {
@@ -55,10 +56,10 @@ impl Executor<'_> {
     pub(super) fn spmd(&mut self, brief: &Brief, values: &[Value<Column>]) -> Done {
         let captures = self.lend(brief, values, &Duty { stages: vec![0], tasks: Vec::new() })?;
         let (rank, threads, recorder, since) =
-            (self.transport.rank(), self.team.threads(), self.recorder, Instant::now());
-        let hall = Monitor::new(Hall::new(rank, self.team.ranks, threads), self.pool.spin());
+            (self.comm.rank(), self.team.threads(), self.common.recorder, Instant::now());
+        let hall = Monitor::new(Hall::new(rank, self.team.ranks, threads), self.cpu.pool.spin());
         let (team, code, cancellation, interruption) =
-            (&self.team, &*self.code, &*self.cancellation, self.interruption());
+            (&self.team, &*self.cpu.code, &*self.common.cancellation, self.interruption());
         let company = Company { brief, team, code, cancellation, captures: &captures, hall, interruption };
         let everyone: Group = (0..team.workers()).collect();
         let run = |thread: usize, transport: Option<&dyn Transport>| {
@@ -66,12 +67,13 @@ impl Executor<'_> {
             let _span = recorder.span(brief.tasks.stages[0].site, "task").item(number);
             Worker { company: &company, number, groups, transport: Cell::new(transport) }.run()
         };
-        let transport = Some(self.transport).filter(|_| team.ranks > 1);
-        let done = self.pool.split(&vec![1; threads], |_| run(0, transport), |thread, _| run(thread, None));
+        let transport = Some(self.comm.0).filter(|_| team.ranks > 1);
+        let done =
+            self.cpu.pool.split(&vec![1; threads], |_| run(0, transport), |thread, _| run(thread, None));
         let done =
             done.ok_or(Stop::Alone(Error::Threads(threads)))?.into_iter().collect::<Result<_, Fault>>();
-        self.current = Some(brief.plan.stages[0].compiled_step);
-        self.charge(Activity::Kernel, UnitKind::Cpu, 0, since.elapsed().as_secs_f64());
+        self.accounts.enter(brief.plan.stages[0].compiled_step);
+        self.accounts.charge(Activity::Kernel, UnitKind::Cpu, 0, since.elapsed().as_secs_f64());
         Ok(done?)
     }
 }
@@ -155,7 +157,7 @@ impl Worker<'_> {
         let is_well = u8::from(messages.is_some());
         let mut messages = messages.unwrap_or_else(|| vec![Vec::new(); transport.size()]);
         messages.iter_mut().for_each(|message| message.push(is_well));
-        let mut messages = all_to_all(transport, messages);
+        let mut messages = Communicator(transport).swap_bytes(messages);
         messages.iter_mut().all(|message| message.pop() == Some(1)).then(|| {
             self.transport.set(Some(transport));
             messages

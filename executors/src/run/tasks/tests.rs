@@ -32,7 +32,7 @@ fn run(text: &str, nodes: &[usize]) -> Vec<Result<Vec<i64>, Error>> {
             recorder: &Recorder::default(),
         };
         let mut outputs = Vec::new();
-        run_on(job, transport, &mut |outcome| {
+        run_on(job, transport, &crate::device::open, &mut |outcome| {
             outputs = outcome.outputs;
             None
         })?;

@@ -8,8 +8,7 @@ use scl_lang::scalar::{Binary, Scalar};
 
 use crate::coder::TRUE;
 use crate::kernel::Affine;
-use crate::kernel::build::atoms;
-use crate::kernel::nest::{Nest, WhyNot, about, require};
+use crate::kernel::nest::{Nest, WhyNot, about, atoms, require};
 
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     about(repeat.body.any(&mut |inner| inner.op.stored().is_some()))?;

@@ -9,8 +9,7 @@ use scl_lang::scalar::Binary;
 
 use crate::access::Rows;
 use crate::coder::{Names, ONE, ZERO};
-use crate::kernel::build::atoms;
-use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, atoms, require, trips};
 use crate::kernel::{Guard, Sell};
 
 /// The most rows of a window, and the rows that a CPU folds at once.

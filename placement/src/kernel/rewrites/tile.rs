@@ -9,18 +9,16 @@
 //! Packing runs the checks and reads of real points, so it neither misses nor invents an error. Where a tile reaches past
 //! the block, it repeats the last row or column.
 
+use LoopKind::{Independent, Serial};
 use scl_lang::ir::{Atom, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar, Unary};
 use scl_lang::types::ScalarType;
 
 use super::vectorise::in_lanes;
 use crate::coder::{Names, ZERO};
-use crate::kernel::build::atoms;
-use crate::kernel::nest::{Nest, WhyNot, about, perfectly_nested, require, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, atoms, perfectly_nested, require, trips};
 use crate::kernel::product::{FEWEST_STEPS, Fold, folds};
 use crate::kernel::{Guard, Size};
-
-use LoopKind::{Independent, Serial};
 
 /// Six rows of two vectors leave four of sixteen registers for the operands.
 const TILE_ROWS: usize = 6;

@@ -1,37 +1,11 @@
 //! Short constructors for the typed tree.
 
-use super::Translator;
 pub use crate::check::build::{after, effect, into_block};
+
 use crate::scalar::{Binary, Scalar, Unary};
 use crate::source::Span;
 use crate::tree::{Access, Expr, ExprKind, Form, LocalId, Stmt, StmtKind, Subscript};
 use crate::types::{ScalarType, Type};
-
-impl Translator<'_> {
-    pub(super) fn read(&self, local: LocalId, span: Span) -> Expr {
-        Expr { kind: ExprKind::Local(local), ty: self.locals[local.0].ty.clone(), span }
-    }
-
-    /// Adds a `let` of `value` to `stmts`, and gives an expression that can be repeated.
-    pub(super) fn hold(&mut self, name: &str, value: Expr, stmts: &mut Vec<Stmt>) -> Expr {
-        if matches!(value.kind, ExprKind::Const(_)) {
-            return value;
-        }
-        let (local, span) = (self.temporary(name, value.ty.clone()), value.span);
-        stmts.push(bind(local, value));
-        self.read(local, span)
-    }
-
-    /// Statements that fail with `message`. The `return` is never reached, but shows that they end in a jump.
-    pub(super) fn failure(&self, message: String, span: Span) -> Vec<Stmt> {
-        let condition = boolean(false, span);
-        vec![Stmt { kind: StmtKind::Assert { condition, message }, span }, self.unreached(span)]
-    }
-
-    pub(super) fn unreached(&self, span: Span) -> Stmt {
-        Stmt { kind: StmtKind::Return(zero(&self.script.kernel.result, span)), span }
-    }
-}
 
 pub fn constant(value: Scalar, span: Span) -> Expr {
     Expr { kind: ExprKind::Const(value), ty: Type::Scalar(value.ty()), span }
@@ -129,7 +103,7 @@ pub fn perform(expr: Expr) -> Stmt {
     Stmt { span: expr.span, kind: StmtKind::Expr(expr) }
 }
 
-fn zero(ty: &Type, span: Span) -> Expr {
+pub(super) fn zero(ty: &Type, span: Span) -> Expr {
     match ty {
         Type::Scalar(ty) => constant(Scalar::zero(*ty), span),
         _ => compound(ty.fields().into_iter().map(|field| zero(field, span)).collect(), ty.clone(), span),

@@ -8,6 +8,7 @@ mod blocks;
 mod build;
 mod calls;
 mod expressions;
+mod locals;
 mod loops;
 mod places;
 mod promotion;

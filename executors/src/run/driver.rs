@@ -1,0 +1,93 @@
+//! Hands each step that the walker comes to over to the code for its form.
+
+use std::ops::Range;
+
+use scl_lang::scalar::Scalar;
+use spp_placement::loops::Branch;
+use spp_placement::plan::{Step, StepId, StepKind};
+use spp_placement::walk::{Args, Dispatch, Driver, Handover, Launch, Propagation, SharedLoop, Value};
+
+use super::error::Stop;
+use super::executor::{Executor, Values};
+use super::memories::Column;
+
+impl Executor<'_> {
+    /// What every step that reads whole columns starts with.
+    fn begin(&mut self, args: &Args<Column>) -> Result<(), Stop> {
+        self.accounts.enter(args.step.id);
+        self.stop_if_cancelled()?;
+        args.values.iter().filter_map(Value::column).try_for_each(|column| self.memories.unpark(column))
+    }
+}
+
+impl Driver for Executor<'_> {
+    type Column = Column;
+    type Error = Stop;
+
+    fn length(&self, column: &Column) -> usize {
+        column.borrow().len
+    }
+
+    fn devices_refuse(&self, step: &Step) -> bool {
+        self.common.refusals.steps.contains(&step.id)
+    }
+
+    fn devices_queue(&self) -> bool {
+        !self.common.refusals.persistent_loops
+    }
+
+    fn pass(&mut self, mut launch: Launch<Column>) -> Values {
+        self.accounts.enter(launch.args.step.id);
+        self.stop_if_cancelled()?;
+        if self.cpu.code.takes_turns(launch.args.step) {
+            // Further threads would only wait, and change the order of the calls.
+            (launch.work, launch.batches) = (0, None);
+        }
+        match launch.batches {
+            Some(count) => self.run_farm(&launch, count),
+            None => self.run_pass(&launch),
+        }
+    }
+
+    fn tasks(&mut self, dispatch: Dispatch<Column>) -> Values {
+        self.accounts.enter(dispatch.brief.step.id);
+        dispatch
+            .values
+            .iter()
+            .filter_map(Value::column)
+            .try_for_each(|column| self.memories.unpark(column))?;
+        self.run_tasks(dispatch)
+    }
+
+    fn elements(&mut self, column: &Column, at: Range<usize>) -> Result<Vec<Option<Scalar>>, Stop> {
+        self.memories.unpark(column)?;
+        self.reveal(column, at.clone())?;
+        Ok(at.map(|index| Some(column.borrow().memory().get(index))).collect())
+    }
+
+    fn queue(&mut self, handover: Handover<Column>) -> Result<(), Stop> {
+        self.run_persistent(handover)
+    }
+
+    fn shared_loop(&mut self, shared: SharedLoop<Column>) -> Values {
+        self.begin(&shared.launch.args)?;
+        self.run_loop(shared)
+    }
+
+    fn took(&mut self, step: StepId, branch: Branch) {
+        self.accounts.took(step, branch);
+    }
+
+    fn propagate(&mut self, propagation: Propagation<Column>) -> Values {
+        self.begin(&propagation.args)?;
+        self.run_propagation(propagation)
+    }
+
+    fn step(&mut self, args: Args<Column>) -> Values {
+        self.begin(&args)?;
+        match args.step.kind {
+            StepKind::Builtin => self.builtin(args),
+            _ => self.sequential(args),
+        }
+    }
+}

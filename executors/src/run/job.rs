@@ -1,0 +1,46 @@
+//! What a run is given, and what it gives back.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use scl_lang::data::Data;
+use spp_placement::ledger::{Ledger, TripCounts};
+use spp_placement::{Placement, Plan};
+
+use super::error::GiveUp;
+use crate::ranks::World;
+use crate::trace::Recorder;
+
+pub struct Job<'a> {
+    pub plan: Arc<Plan>,
+    pub placement: &'a Placement,
+    /// The loaded inputs, in the order of their declarations.
+    pub loaded: Vec<Data>,
+    /// How often to run the `run` phase.
+    pub repeat: usize,
+    /// The folder for compiled kernels.
+    pub home: &'a Path,
+    /// The ranks, if a launcher started this process.
+    pub world: Option<&'a World>,
+    /// Takes each line that the program prints.
+    pub print: fn(&str),
+    /// For a rank that cannot go on with the others, and for when a task has failed and others run on for seconds.
+    /// Without it, such a rank ends them in silence, and the run waits for such tasks.
+    pub give_up: Option<GiveUp>,
+    pub recorder: &'a Recorder,
+}
+
+/// Times are seconds, on the slowest rank.
+#[derive(Debug)]
+pub struct Outcome {
+    /// On rank 0 only.
+    pub outputs: Vec<Data>,
+    pub startup: f64,
+    /// It includes the upload, inspection and slicing of input columns, whenever those fell due.
+    pub prepare: f64,
+    /// The median of the repeats.
+    pub run: f64,
+    /// Of the median run, over all ranks.
+    pub ledger: Ledger,
+    pub trips: TripCounts,
+}

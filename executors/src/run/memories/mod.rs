@@ -1,0 +1,183 @@
+//! The memories of one rank, its host's and its devices', and the columns in them.
+
+mod array;
+mod buffers;
+mod exchange;
+mod moves;
+mod schedule;
+mod stored;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use scl_lang::tree::UnitKind;
+use scl_lang::types::ScalarType;
+use spp_placement::Plan;
+use spp_placement::ledger::{Activity, Entry, Tally};
+use spp_placement::ranges::Ranges;
+use spp_placement::residency::{Planner, Residency};
+use spp_placement::team::{Cut, Team};
+use spp_placement::walk::Launch;
+
+pub(super) use array::{Array, Column, Distribution, into_leaf, is_unique};
+pub(super) use schedule::{GAP, Schedule};
+pub(super) use stored::{Key, Sliced, Stored};
+
+use super::accounts::Accounts;
+use super::communicator::Communicator;
+use super::error::Stop;
+use crate::device::Device;
+use crate::native::Memory;
+use buffers::MessageBuffers;
+
+pub(super) struct Memories<'a> {
+    /// Device `d` is unit `d + 1` of the team.
+    pub devices: Vec<Box<dyn Device>>,
+    comm: Communicator<'a>,
+    accounts: Rc<Accounts<'a>>,
+    planner: Planner,
+    /// Empty between exchanges.
+    buffers: MessageBuffers,
+    everywhere: Rc<Distribution>,
+    distributions: FxHashMap<(usize, usize, usize), Rc<Distribution>>,
+    /// Each with the points of this rank's units.
+    spread_distributions: FxHashMap<u64, (Rc<Distribution>, Rc<[Ranges]>)>,
+    /// The least bytes of any rank, so that all refuse the same columns.
+    memory: u64,
+    serial: u64,
+}
+
+impl<'a> Memories<'a> {
+    pub fn new(
+        plan: &Plan,
+        (memory, devices): (u64, Vec<Box<dyn Device>>),
+        comm: Communicator<'a>,
+        accounts: Rc<Accounts<'a>>,
+    ) -> Memories<'a> {
+        let (buffers, everywhere, distributions, spread_distributions, serial) = Default::default();
+        let planner = Planner::new(plan);
+        Memories {
+            devices,
+            comm,
+            accounts,
+            planner,
+            buffers,
+            everywhere,
+            distributions,
+            spread_distributions,
+            memory,
+            serial,
+        }
+    }
+
+    pub fn everywhere(&self) -> Rc<Distribution> {
+        self.everywhere.clone()
+    }
+
+    /// A column with no memory yet. All ranks refuse one that their shares of could not fit.
+    pub fn column(
+        &mut self,
+        ty: ScalarType,
+        len: usize,
+        distribution: Rc<Distribution>,
+    ) -> Result<Column, Stop> {
+        if (len / self.comm.size()) as u128 * ty.bytes() as u128 > self.memory.into() {
+            return Err(self.accounts.out_of_memory(len).into());
+        }
+        Ok(Rc::new(RefCell::new(self.array(ty, len, distribution))))
+    }
+
+    /// A column that every rank has computed or loaded whole.
+    pub fn replicated(&mut self, memory: Memory) -> Column {
+        let mut array = self.array(memory.ty(), memory.len(), self.everywhere());
+        (array.held.on_host, array.host) = (array.all(), Some(memory));
+        Rc::new(RefCell::new(array))
+    }
+
+    /// Its contents are about to change.
+    pub fn renew(&mut self, array: &mut Array) {
+        (array.version, array.origin) = (self.next_serial(), self.accounts.current());
+        (array.is_input, array.derived) = Default::default();
+    }
+
+    /// The host's copy, which it makes room for if there is none.
+    pub fn host_of<'m>(&self, array: &'m mut Array) -> Result<&'m mut Memory, Stop> {
+        let memory = array.host.take().or_else(|| Memory::new(array.ty, array.len));
+        Ok(array.host.insert(memory.ok_or_else(|| self.accounts.no_memory(array.len))?))
+    }
+
+    /// Gives an index column its host copy back, if only a layout holds it.
+    pub fn unpark(&self, column: &Column) -> Result<(), Stop> {
+        let array = &mut *column.borrow_mut();
+        if let Some(layout) = array.parked.take() {
+            layout.restore_index(self.host_of(array)?.ints_mut());
+        }
+        Ok(())
+    }
+
+    /// The distribution of a column whose elements lie with the ranks that `cut` gives them to.
+    pub fn distribution_of(&mut self, team: &Team, cut: &Cut) -> Rc<Distribution> {
+        if team.ranks == 1 {
+            return self.everywhere();
+        }
+        let distribution =
+            || Rc::new(Distribution((0..team.ranks).map(|rank| cut.rank(team, rank).into()).collect()));
+        self.distributions.entry((cut.rows, cut.width, cut.manner(team))).or_insert_with(distribution).clone()
+    }
+
+    /// The distribution of what a pass writes.
+    pub fn distribution_for(&mut self, team: &Team, launch: &Launch<Column>) -> Rc<Distribution> {
+        let Some(spread) = &launch.spread else { return self.distribution_of(team, &launch.cut) };
+        let (Team { ranks, units, .. }, me) = (team, self.comm.rank());
+        let of_rank = |rank| (0..units.len()).map(move |unit| spread.part(rank, unit));
+        let owners = (0..*ranks)
+            .filter(|_| *ranks > 1)
+            .map(|rank| of_rank(rank).fold(Ranges::default(), |a, b| a.union(&b)));
+        let distributions = || (Rc::new(Distribution(owners.collect())), of_rank(me).collect());
+        self.spread_distributions.entry(spread.id).or_insert_with(distributions).0.clone()
+    }
+
+    /// The points of each of this rank's units in a running pass, if that is spread.
+    pub fn spread_points(&self, launch: &Launch<Column>) -> Option<Rc<[Ranges]>> {
+        launch.spread.as_ref().map(|spread| self.spread_distributions[&spread.id].1.clone())
+    }
+
+    /// Waits for the devices, and notes how long their kernels took.
+    pub fn finish_devices(&self) -> Result<(), Stop> {
+        for device in &self.devices {
+            for (step, seconds) in device.finish()? {
+                let entry = Entry { step, activity: Activity::Kernel, unit: UnitKind::OpenCl };
+                self.accounts.add_beside(entry, Tally { seconds, ..Tally::default() });
+            }
+        }
+        Ok(())
+    }
+
+    fn array(&mut self, ty: ScalarType, len: usize, distribution: Rc<Distribution>) -> Array {
+        let (host, parked, derived, has_grown, is_input) = Default::default();
+        let (held, buffers) =
+            (Residency::nowhere(self.devices.len()), self.devices.iter().map(|_| None).collect());
+        let (version, origin) = (self.next_serial(), self.accounts.current());
+        Array {
+            ty,
+            len,
+            has_grown,
+            version,
+            origin,
+            is_input,
+            distribution,
+            held,
+            host,
+            parked,
+            buffers,
+            derived,
+        }
+    }
+
+    /// A number that was not given before.
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+}

@@ -1,0 +1,17 @@
+//! What is to be checked.
+
+use std::path::PathBuf;
+
+/// A program, and how its inputs are given.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// How messages name the file.
+    pub name: String,
+    /// Where the file is. Paths in `use` and `extern` are relative to it.
+    pub path: Option<PathBuf>,
+    pub text: String,
+    /// The name and expression of each `--set`.
+    pub sets: Vec<(String, String)>,
+    /// The names given by `--load`.
+    pub loaded: Vec<String>,
+}
