@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
-    /// A simple operation, load or store in a pass that the compiler can vectorise.
+    /// A simple operation, load or store in a vector loop.
     Vector,
-    /// The same in a pass that also turns ints into floats or back, which only some processors can vectorise.
+    /// The same in one that also turns ints into floats or back, which only some processors do in vectors.
     Converting,
     /// The same in one that has branches, on a device, which goes both ways.
     Masked,
@@ -32,7 +32,7 @@ pub enum Class {
     Row,
     /// The same for a row that is stored in SELL form.
     SlicedRow,
-    /// The start of a run of points that has an interior: finding that, and the ends that fill no vector.
+    /// The start of a vector loop.
     Edge,
     /// Each further read of a column by a vector, as a stencil makes.
     Neighbour,

@@ -1,5 +1,6 @@
 //! Sets of integers, kept as sorted runs.
 
+use std::borrow::Borrow;
 use std::ops::Range;
 
 /// Values that lie further apart than this on average are sorted, and others are marked in a bitmap.
@@ -71,6 +72,10 @@ impl Ranges {
     /// From its least member to just past its greatest.
     pub fn hull(&self) -> Range<i64> {
         self.0.first().zip(self.0.last()).map_or(0..0, |(first, last)| first.start..last.end)
+    }
+
+    pub fn union_of(sets: impl IntoIterator<Item = impl Borrow<Ranges>>) -> Ranges {
+        Ranges::of(sets.into_iter().flat_map(|set| set.borrow().0.clone()).collect())
     }
 
     /// The hull, as indices.

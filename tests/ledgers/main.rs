@@ -1,16 +1,19 @@
-//! The plan that is priced is the plan that runs: a prediction has the steps, calls and bytes that a run then counts.
-//! `known.txt` lists where that does not hold yet. It may only shrink.
+//! The plan that is priced is the plan that runs: a prediction has the steps, variants and calls that a run then counts,
+//! and for the examples also the bytes. `known.txt` lists where that does not hold, and may only shrink.
+//!
+//! `SPP_LEDGER_PROGRAMS` names one more folder of programs.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use support::{Ended, chosen, side_by_side, spp};
 
 const PLACES: &[&str] = &[
     "cpu:2",
-    "opencl",
     "cpu:1=0.4+opencl=0.6",
     #[cfg(feature = "mpi")]
     "2xcpu:1",
@@ -31,47 +34,84 @@ const EXAMPLES: [(&str, &[&str]); 8] = [
 /// The model takes the lengths of rows from a sample.
 const BYTES_WITHIN: f64 = 0.01;
 
-/// The calls and bytes by kind, unit, file and line.
-type Ledger = BTreeMap<[String; 4], [f64; 2]>;
+#[derive(Default)]
+struct Tally {
+    calls: f64,
+    bytes: f64,
+    variants: BTreeSet<String>,
+}
 
-fn ledger(subcommand: &str, (example, inputs): (&str, &[&str]), place: &str) -> Ledger {
+/// By kind, unit, file and line.
+type Ledger = BTreeMap<[String; 4], Tally>;
+
+fn ledger(subcommand: &str, (program, inputs): (&Path, &[&str]), place: &str) -> Ledger {
     let mut command = spp(&[subcommand, "--json", "--machine", "workstation", "--place", place]);
-    command.arg(format!("examples/{example}/{example}.scl")).env_remove("SPP_GRAIN");
+    command.arg(program).env_remove("SPP_GRAIN");
     let result = Ended::of(command.args(inputs.iter().flat_map(|input| ["--set", input]))).json().unwrap();
     let mut ledger = Ledger::new();
     for step in chosen(&result).unwrap()["steps"].as_array().unwrap() {
-        let [calls, bytes] =
+        let tally =
             ledger.entry(["kind", "unit", "file", "line"].map(|key| step[key].to_string())).or_default();
-        *calls += step["calls"].as_f64().unwrap();
-        *bytes += step["bytes"].as_f64().unwrap();
+        tally.calls += step["calls"].as_f64().unwrap();
+        tally.bytes += step["bytes"].as_f64().unwrap();
+        // The profile's device is not this machine's, and so has other kernels.
+        let variants = step["variants"].as_array().filter(|_| step["unit"] == "cpu");
+        tally.variants.extend(variants.into_iter().flatten().map(ToString::to_string));
     }
-    assert!(!ledger.is_empty(), "{example} has no steps on {place}");
     ledger
 }
 
 /// Each as a line of `known.txt`.
-fn differences(example: (&str, &[&str]), place: &str) -> BTreeSet<String> {
-    let [predicted, measured] = ["predict", "run"].map(|subcommand| ledger(subcommand, example, place));
+fn differences(program: (&Path, &[&str]), place: &str) -> BTreeSet<String> {
+    let [predicted, measured] = ["predict", "run"].map(|subcommand| ledger(subcommand, program, place));
+    let (name, is_example) = (program.0.file_stem().unwrap().display(), !program.1.is_empty());
+    assert!(!(is_example && measured.is_empty()), "{name} has no steps on {place}");
     let difference = |key: &[String; 4]| {
         let what = match (predicted.get(key), measured.get(key)) {
-            (Some([calls, _]), Some([counted, _])) if calls != counted => "calls",
-            (Some([_, bytes]), Some([_, counted])) if (bytes - counted).abs() > BYTES_WITHIN * counted => {
-                "bytes"
+            (Some(own), Some(ran)) if own.calls == ran.calls && own.variants != ran.variants => "variants",
+            (Some(own), Some(ran)) if own.calls == ran.calls => {
+                (is_example && (own.bytes - ran.bytes).abs() > BYTES_WITHIN * ran.bytes).then_some("bytes")?
             }
-            (Some(_), Some(_)) => return None,
-            _ => "steps",
+            _ => "calls",
         };
-        Some(format!("{} on {place}: {} {what}", example.0, key[0].trim_matches('"')))
+        Some(format!("{name} on {place}: {} {what}", key[0].trim_matches('"')))
     };
     predicted.keys().chain(measured.keys()).filter_map(difference).collect()
 }
 
+/// Those that end well, and of whose control the model does not say that it had to guess.
+fn programs_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let is_foreseen = |path: &PathBuf| {
+        let mut command = spp(&["predict", "--json", "--machine", "workstation", "--place", "cpu:2"]);
+        let notes = Ended::of(command.arg(path)).json().unwrap().to_string();
+        !["this loop makes", "this condition depends", "this size depends", "`propagate`"]
+            .iter()
+            .any(|guess| notes.contains(guess))
+    };
+    let ends_well = |path: &PathBuf| {
+        let text = fs::read_to_string(path).unwrap();
+        !text.contains("// mentions:") && !text.contains("// <-")
+    };
+    paths
+        .filter(|path| path.extension().is_some_and(|own| own == "scl"))
+        .filter(ends_well)
+        .filter(is_foreseen)
+        .collect()
+}
+
 #[test]
 fn predicted_and_measured_ledgers_differ_only_where_they_are_known_to() {
-    let of_example =
-        |example| PLACES.iter().flat_map(|place| differences(example, place)).collect::<Vec<_>>();
-    let (mut found, known) = (side_by_side(EXAMPLES, of_example).concat(), include_str!("known.txt"));
-    found.retain(|difference| !known.lines().any(|line| line == difference));
+    let examples =
+        EXAMPLES.map(|(name, inputs)| (PathBuf::from(format!("examples/{name}/{name}.scl")), inputs));
+    let folders = ["tests/programs".into()].into_iter().chain(env::var_os("SPP_LEDGER_PROGRAMS"));
+    let others = folders.flat_map(|folder| programs_in(folder.as_ref())).map(|path| (path, &[][..]));
+    let of_program = |(path, inputs): (PathBuf, &[&str])| {
+        let places = PLACES.iter().chain((!inputs.is_empty()).then_some(&"opencl"));
+        places.flat_map(|place| differences((&path, inputs), place)).collect::<Vec<_>>()
+    };
+    let mut found = side_by_side(examples.into_iter().chain(others).collect::<Vec<_>>(), of_program).concat();
+    found.retain(|difference| !include_str!("known.txt").lines().any(|line| line == difference));
     found.sort();
     assert!(found.is_empty(), "new differences:\n{}", found.join("\n"));
 }

@@ -11,12 +11,11 @@ use scl_lang::reference::format_print;
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
-use spp_placement::ranges::Ranges;
 use spp_placement::walk::{Args, Value};
 
 use super::error::Stop;
 use super::executor::{Executor, Values};
-use super::memories::{Column, Distribution, into_leaf, is_unique};
+use super::memories::{Column, into_leaf, is_unique};
 use crate::native::{Argument, Memory, Outcome};
 
 fn scalar(args: &Args<Column>, atom: Atom) -> Scalar {
@@ -106,14 +105,8 @@ impl Executor<'_> {
         let (source, mut array) = (source.borrow(), target.borrow_mut());
         self.memories.copy_held((&source, from..from + count), (&mut array, at), &self.cpu.pool)?;
         if self.team.ranks > 1 {
-            let (copied, untouched) =
-                ((from..from + count).into(), array.all().without(&(at..at + count).into()));
-            let owned = |rank| {
-                let pasted: Ranges =
-                    source.distribution.of(rank).intersection(&copied).shifted(at as i64 - from as i64);
-                array.distribution.of(rank).intersection(&untouched).union(&pasted)
-            };
-            array.distribution = Rc::new(Distribution((0..self.team.ranks).map(owned).collect()));
+            array.distribution =
+                Rc::new(array.distribution.pasted(len, (&source.distribution, from..from + count), at));
         }
         drop(array);
         Ok(target)

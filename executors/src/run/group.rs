@@ -8,11 +8,12 @@ use scl_lang::fault::{Fault, FaultKind};
 use scl_lang::tree::UnitKind;
 use scl_lang::types::ScalarType;
 use spp_placement::ledger::Activity;
+use spp_placement::residency::Distribution;
 use spp_placement::team::Cut;
 
 use super::error::Stop;
 use super::executor::Executor;
-use super::memories::{Array, Column, Distribution};
+use super::memories::{Array, Column};
 use crate::native;
 
 impl Executor<'_> {
@@ -24,14 +25,14 @@ impl Executor<'_> {
         }
         let own = Cut::of_array(length).rank(&self.team, self.comm.rank());
         self.memories.fetch(keys, &own.clone().into())?;
-        let since = Instant::now();
+        let mut since = Instant::now();
         let results = if self.team.ranks == 1 {
             let grouped =
                 native::group(&keys.memory().ints()[own.clone()], 0..groups as i64, Some(&self.cpu.pool));
             let (offsets, members) = grouped.map_err(|bad| self.bad_key(bad, groups))?;
             [offsets, members].map(|memory| self.memories.replicated(memory))
         } else {
-            self.group_across_ranks(keys, length, groups)?
+            self.group_across_ranks(keys, (length, groups), &mut since)?
         };
         self.accounts.charge(
             Activity::Kernel,
@@ -49,12 +50,13 @@ impl Executor<'_> {
         })
     }
 
-    /// Each rank sends its positions to the ranks that hold their groups, and groups what it receives.
+    /// Each rank sends its positions to the ranks that hold their groups, and groups what it receives. It moves
+    /// `since` on by the time that those take.
     fn group_across_ranks(
         &mut self,
         keys: &Array,
-        length: usize,
-        groups: usize,
+        (length, groups): (usize, usize),
+        since: &mut Instant,
     ) -> Result<[Column; 2], Stop> {
         let (me, ranks) = (self.comm.rank(), self.team.ranks);
         let blocks: Vec<_> = (0..ranks).map(|rank| Cut::of_array(groups).rank(&self.team, rank)).collect();
@@ -73,7 +75,9 @@ impl Executor<'_> {
             outgoing[blocks.partition_point(|block| block.end <= key as usize)]
                 .extend([key, position as i64]);
         }
-        let pairs = self.comm.all_to_all(outgoing).concat();
+        let (sent, pairs) = (Instant::now(), self.comm.all_to_all(outgoing).concat());
+        *since += sent.elapsed();
+        self.accounts.charge_move(false, Activity::Exchange, size_of_val(&pairs[..]) as u64, sent);
         let arrived: Vec<i64> = pairs.iter().copied().step_by(2).collect();
         let block = blocks[me].clone();
         let grouped = native::group(&arrived, block.start as i64..block.end as i64, Some(&self.cpu.pool));

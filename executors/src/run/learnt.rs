@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::Distribution;
 use spp_placement::team::Cut;
 
-use super::memories::{Distribution, Schedule, Stored};
+use super::memories::{Schedule, Stored};
 use crate::device::Share;
 
 /// What this rank needs for one read of one pass.

@@ -31,20 +31,19 @@ mod tasks;
 
 use std::time::Instant;
 
+use error::Stop;
+pub use error::{Error, GiveUp};
+use executor::Executor;
+pub use job::{Job, Outcome};
+use memories::{Column, into_leaf};
 use scl_lang::data::{Data, Leaf};
 use spp_placement::ledger::{TripCounts, add_trips};
 use spp_placement::walk::{Value, Walker};
 use spp_placement::{Placement, Plan};
 
-pub use error::{Error, GiveUp};
-pub use job::{Job, Outcome};
-
 use crate::device::{self, Open};
 use crate::native::Memory;
 use crate::ranks::{self, Transport};
-use error::Stop;
-use executor::Executor;
-use memories::{Column, into_leaf};
 
 /// Takes the outcome of a run, and gives the loaded inputs of another, if there is to be one.
 pub type Next<'a> = &'a mut dyn FnMut(Outcome) -> Option<Vec<Data>>;

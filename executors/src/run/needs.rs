@@ -8,6 +8,7 @@ use std::time::Instant;
 use scl_lang::ir::{Atom, Var};
 use spp_placement::access::{Inspect, Pattern, Points, Read, Wanted};
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::{GAP, Need};
 use spp_placement::team::Team;
 use spp_placement::walk::{Args, Launch, Value};
 
@@ -16,7 +17,7 @@ use super::cpu::cuts;
 use super::error::Stop;
 use super::executor::Executor;
 use super::learnt::Needs;
-use super::memories::{Column, GAP, Memories};
+use super::memories::{Column, Memories};
 use super::overlap::Ghosts;
 
 /// The inspections that an index column remembers.
@@ -30,19 +31,15 @@ impl<'e> Executor<'e> {
     /// `parts` are this rank's points, by unit. It gives the exchanges that are still to be made.
     pub(super) fn supply(&mut self, launch: &Launch<Column>, parts: &[Range<usize>]) -> Result<Ghosts, Stop> {
         let mut ghosts = Ghosts { exchanges: Vec::new(), interior: parts[0].clone() };
-        let undivided = self.team.ranks == 1 && parts.iter().filter(|part| !part.is_empty()).count() <= 1;
         for (position, read) in launch.plan.accesses.reads.iter().enumerate() {
             let column = launch.args.column(read.column);
-            let aligned = read.pattern == Pattern::Own && {
-                let array = column.borrow();
-                array.len >= launch.cut.size()
-                    && (array.distribution.is_everywhere()
-                        || array.distribution == self.memories.distribution_for(&self.team, launch))
-            };
-            if aligned {
+            let (len, distribution) = (column.borrow().len, column.borrow().distribution.clone());
+            let need =
+                self.memories.distributions.need((&self.team, launch, parts), read, (len, &distribution));
+            if need == Need::Own {
                 let runs = || parts.iter().cloned().map(Ranges::from).collect();
                 self.bring(column, parts, &self.memories.spread_points(launch).unwrap_or_else(runs))?;
-            } else if undivided || read.pattern == Pattern::Whole {
+            } else if need == Need::All {
                 let all = column.borrow().all();
                 self.memories.share(&mut column.borrow_mut(), &all)?;
                 self.bring(column, parts, &vec![all; parts.len()])?;

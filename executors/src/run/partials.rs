@@ -13,13 +13,14 @@ use scl_lang::tree::UnitKind;
 use scl_lang::types::ScalarType;
 use spp_placement::ledger::Activity;
 use spp_placement::partials::{FAULT_WORDS, partial_offsets, partial_words};
+use spp_placement::residency::Distribution;
 use spp_placement::walk::Launch;
 
 use super::arguments::{OnHost, Output, with_buffers};
 use super::cpu::Batch;
 use super::error::Stop;
 use super::executor::Executor;
-use super::memories::{Column, Distribution};
+use super::memories::Column;
 use crate::device::{Handle, Operands};
 use crate::native::{self, BoundPass, Memory};
 

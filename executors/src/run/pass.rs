@@ -11,12 +11,13 @@ use scl_lang::tree::UnitKind;
 use spp_placement::ledger::{Activity, Entry, Tally};
 use spp_placement::partials::partial_offsets;
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::Distribution;
 use spp_placement::walk::{Launch, Value};
 
 use super::arguments::{Output, with_buffers};
 use super::error::Stop;
 use super::executor::{Executor, Values};
-use super::memories::{Column, Distribution, Stored, is_unique};
+use super::memories::{Column, Stored, is_unique};
 use super::overlap::Ghosts;
 use super::partials::{DeviceRun, Partials};
 use crate::device::{Buffer, Handle, Operands, Share};
@@ -27,7 +28,7 @@ impl Executor<'_> {
     pub(super) fn run_pass(&mut self, launch: &Launch<Column>) -> Values {
         self.balance(launch)?;
         let rank = self.comm.rank();
-        let distribution = self.memories.distribution_for(&self.team, launch);
+        let distribution = self.memories.distributions.of_pass(&self.team, launch);
         // The part of a spread is the hull of its points.
         let spread = self.memories.spread_points(launch);
         let part = |unit: usize| match spread.as_ref().map(|points| points[unit].hull()) {
@@ -104,7 +105,7 @@ impl Executor<'_> {
                     None => self.memories.column(
                         self.common.plan.program.vars.ty(var).scalar(),
                         size + shift,
-                        self.memories.everywhere(),
+                        self.memories.distributions.everywhere(),
                     )?,
                 };
                 self.memories
@@ -126,8 +127,7 @@ impl Executor<'_> {
         array.held.written(parts.iter().cloned());
         array.distribution = distribution.clone();
         if let Some(neutral) = output.neutral {
-            array.distribution =
-                Rc::new(Distribution(distribution.0.iter().map(|set| set.shifted(1)).collect()));
+            array.distribution = Rc::new(distribution.shifted(1));
             self.memories.host_of(array)?.set(0, neutral);
             array.held.each_mut().for_each(|valid| *valid = valid.shifted(1));
             array.held.add_to_host(&(0..1).into());
@@ -224,25 +224,20 @@ impl Executor<'_> {
         Share { step, points: part.clone(), work: launch.work, variant }
     }
 
-    /// What a part reads and writes. Slices stand in for the columns of its rows.
+    /// What a part reads and writes.
     pub(super) fn bytes(
         &self,
         launch: &Launch<Column>,
         (unit, part): (usize, &Range<usize>),
         slices: Option<&Stored>,
     ) -> u64 {
-        let rows = launch.plan.rows.iter().filter(|_| slices.is_some());
-        let replaced =
-            rows.flat_map(|rows| rows.sliced().chain([rows.offsets])).map(|var| launch.args.column(var));
-        let length = |column: &Column| match replaced.clone().any(|other| Rc::ptr_eq(column, other)) {
-            true => 0,
-            false => column.borrow().len,
-        };
+        let points = self.memories.spread_points(launch).map_or(part.len(), |points| points[unit].count());
         launch.bytes(
-            self.memories.spread_points(launch).map_or(part.len(), |points| points[unit].count()),
+            points,
             &self.common.plan.program.vars,
-            length,
-        ) + slices.map_or(0, Stored::bytes)
+            |column| column.borrow().len,
+            slices.map(Stored::bytes),
+        )
     }
 }
 

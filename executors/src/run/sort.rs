@@ -9,11 +9,12 @@ use std::time::Instant;
 use scl_lang::tree::UnitKind;
 use scl_lang::types::ScalarType;
 use spp_placement::ledger::Activity;
+use spp_placement::residency::Distribution;
 use spp_placement::team::Cut;
 
 use super::error::Stop;
 use super::executor::Executor;
-use super::memories::{Array, Column, Distribution};
+use super::memories::{Array, Column};
 use crate::native::{Key, Memory, Sorters, sample_positions};
 
 /// The keys that each rank offers for choosing the splitters.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use scl_lang::scalar::Scalar;
 use spp_placement::plan::{Action, Body, LoopId, Repeat, StepId};
-use spp_placement::walk::{Args, Frame, Trip, Uncertainty, Value};
+use spp_placement::walk::{Args, FINE_TRIAL, Frame, Trip, Uncertainty, Value};
 
 use super::account::Account;
 use super::pricer::{Pricer, Values};
@@ -17,6 +17,8 @@ use crate::sample::{Basis, TripEstimate};
 
 /// The first trips differ from the rest: they move data, and find the caches cold.
 const FIRST_TRIPS: i64 = 2;
+/// In a triangular nest so do the last, whose inner loops are too short to run as the others do.
+const LAST_TRIPS: i64 = 2;
 /// The later trips that are walked of an outermost loop, and of one inside it.
 const LATER_TRIPS: [i64; 2] = [4, 2];
 /// An outermost loop with at most this many trips is walked in full, as its sizes may change by factors.
@@ -65,6 +67,14 @@ impl<'p> Pricer<'_, 'p> {
             ..FIRST_TRIPS => left.min(1),
             _ => left.min(open.stride),
         };
+        // The walker judges a fine-grained loop at one trip, which must stand for itself alone.
+        let count = match start {
+            ..FINE_TRIAL if repeat.fine_grained => count.min(FINE_TRIAL - start),
+            FINE_TRIAL if repeat.fine_grained => count.min(1),
+            _ => count,
+        };
+        let alone = if repeat.is_triangular && !hurries { LAST_TRIPS } else { 0 };
+        let count = count.min((left - alone).max(1));
         let counter = start + count / 2;
         if counter != trip.counter {
             for (k, param) in trip.params.iter_mut().enumerate() {

@@ -1,15 +1,20 @@
 //! The price of a loop whose trips run side by side, and of a `propagate`.
 
+use std::rc::Rc;
+
 use scl_lang::ir::Var;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::{Activity, Entry};
-use spp_placement::loops::Tiling;
+use spp_placement::loops::{Changed, Tiling};
 use spp_placement::plan::StepId;
+use spp_placement::ranges::Ranges;
+use spp_placement::residency::Writes;
+use spp_placement::team::Cut;
 use spp_placement::walk::{Order, Propagation, SharedLoop, Value};
 
 use super::kernel::{Demand, WORD};
 use super::pricer::{Pricer, Values};
-use super::residency::Column;
+use super::residency::{Column, Derived};
 use crate::Bound;
 use crate::operations::Class;
 use crate::profile::MICRO;
@@ -42,44 +47,106 @@ impl<'p> Pricer<'_, 'p> {
     /// The trips are priced as a pass, and what their order adds as a share of that.
     pub fn price_loop(
         &mut self,
-        SharedLoop { hybrid, launch, order, overhead }: SharedLoop<Column<'p>>,
+        SharedLoop { hybrid, mut launch, order, overhead }: SharedLoop<Column<'p>>,
     ) -> Values<'p> {
-        let (site, ranks) = (launch.args.step.site(), self.units.team.ranks as f64);
-        let changed: Vec<_> = hybrid
-            .columns
-            .iter()
-            .map(|column| (column.var, launch.args.column(column.var).clone()))
-            .collect();
-        let (assumption, on_each_rank) = match order {
-            Order::Any(..) | Order::Copies(_) => (None, false),
-            Order::Wavefront { across_ranks, .. } => (None, !across_ranks),
-            Order::Inspected { levels, reused } => (Some(INSPECTION), levels && reused),
-            Order::Speculative => (Some(SPECULATION), true),
-        };
-        assumption.into_iter().for_each(|text| self.assume(site, text.into()));
-        let (trips, is_inspected) = (launch.cut.size(), matches!(order, Order::Inspected { .. }));
-        let (step, threads) = (launch.args.step.id, launch.threads(&self.units.team, &(0..trips)));
-        let rows = launch.cut.rows;
-        let (totals, seconds) = self.timing(|this| this.price_pass(launch));
-        if let Order::Wavefront { tiling, across_ranks, .. } = order {
-            self.pay_for_tiles(tiling, rows, if across_ranks { self.units.team.ranks } else { 1 });
-        }
-        let extra = seconds * ((1.0 + overhead) * if on_each_rank { ranks } else { 1.0 } - 1.0);
-        self.spend(Bound::Arithmetic, extra);
-        self.prolong(extra);
-        if matches!(order, Order::Inspected { .. } | Order::Speculative) {
-            changed.iter().for_each(|(var, column)| self.contend(step, (*var, column), trips, threads));
-        }
-        if is_inspected && ranks > 1.0 {
-            self.hand_to_ranks(trips * changed.len(), &TELLING, 1.0);
-        }
-        self.uncertainty(assumption.map_or(0.0, |_| seconds * (self.units.team.workers() as f64).ln()));
-        let renewed = |(var, old): (_, Column<'p>)| {
-            let new = self.hold(var, Summary::unknown(old.borrow().summary.length));
-            new.column().into_iter().for_each(|new| new.borrow_mut().inherit(&old.borrow()));
+        let (step, site, cut, team) =
+            (launch.args.step.id, launch.args.step.site(), launch.cut, self.units.team.clone());
+        let own_copy = |own: &Changed| {
+            let (old, slot) = (launch.args.take(own.var), launch.args.step.slot(own.var));
+            let new =
+                self.memories.column(old.borrow().summary.clone(), old.borrow().width as usize, Some(step));
+            new.borrow_mut().inherit(&old.borrow());
+            launch.args.values[slot] = Value::Column(new.clone());
             new
         };
-        changed.into_iter().map(renewed).chain(totals).collect()
+        let changed: Vec<_> = hybrid.columns.iter().map(own_copy).collect();
+        let lengths = changed.iter().map(|column| column.borrow().summary.length);
+        let (writes, assumption) = match &order {
+            Order::Any(findings, _)
+            | Order::Copies(findings)
+            | Order::Wavefront { findings, across_ranks: true, .. } => {
+                (Writes::of(findings, (&cut, &team, self.watched()), lengths), None)
+            }
+            Order::Wavefront { .. } => (None, None),
+            Order::Inspected { .. } => (None, Some(INSPECTION)),
+            Order::Speculative => (None, Some(SPECULATION)),
+        };
+        assumption.into_iter().for_each(|text| self.assume(site, text.into()));
+        let is_told = matches!(order, Order::Inspected { levels, reused } if !(levels && reused));
+        let threads = launch.threads(&team, &(0..cut.size()));
+        let combined = hybrid.columns.iter().zip(&changed).filter(|(own, _)| own.combined.is_some());
+        let combined: Vec<_> =
+            combined.filter(|_| matches!(order, Order::Copies(_))).map(|(_, column)| column).collect();
+
+        self.current = Some(step);
+        combined.iter().for_each(|column| self.gather_operand(column, true));
+        match &writes {
+            Some(writes) => changed.iter().zip(writes).for_each(|own| self.supply_stretches(own, &cut)),
+            None => launch.args.values.iter().filter_map(Value::column).for_each(|column| {
+                self.gather_operand(column, changed.iter().any(|own| Rc::ptr_eq(own, column)))
+            }),
+        }
+        let replicas = self.replicas;
+        if writes.is_none() && !is_told {
+            self.replicas *= team.ranks;
+            self.units.team = team.of_ranks(0..1).of_threads(0..team.threads(), false);
+        }
+        let (totals, seconds) = self.timing(|this| this.price_pass(launch));
+        if let Order::Wavefront { tiling, .. } = order {
+            self.pay_for_tiles(tiling, cut.rows, changed.iter().map(|column| column.borrow().width).sum());
+        }
+        (self.units.team, self.replicas) = (team, replicas);
+
+        self.spend(Bound::Arithmetic, seconds * overhead);
+        self.prolong(seconds * overhead);
+        for (own, column) in hybrid.columns.iter().zip(&changed).filter(|_| assumption.is_some()) {
+            self.contend(step, (own.var, column), cut.size(), threads);
+        }
+        if self.units.team.ranks > 1 {
+            let written = |(own, column): (&Changed, &Column)| {
+                let traffic = self.counted.get(&step).and_then(|op_counts| op_counts.traffic.get(&own.var));
+                let each = traffic.map_or(1.0, |traffic| traffic.accesses.max(1.0));
+                column.borrow().summary.length.min((each * cut.size() as f64) as usize)
+            };
+            let told = hybrid.columns.iter().zip(&changed).filter(|_| is_told).map(written).sum();
+            self.hand_to_ranks(told, &TELLING, 1.0);
+            for column in combined {
+                let (seconds, bytes) =
+                    (self.units.collective(), WORD * column.borrow().summary.length as f64);
+                self.spend(Bound::Messages, seconds);
+                self.note(Activity::Collective, UnitKind::Cpu, bytes, seconds);
+            }
+        }
+        self.uncertainty(assumption.map_or(0.0, |_| seconds * (self.units.team.workers() as f64).ln()));
+        for (position, column) in changed.iter().enumerate() {
+            let array = &mut *column.borrow_mut();
+            array.derived = Derived::default();
+            Summary::unknown(array.summary.length)
+                .column()
+                .inspect(|&summary| array.summary = summary.clone());
+            if let Some(writes) = writes.as_ref().filter(|_| !self.units.team.is_one_memory()) {
+                array.distribution =
+                    Rc::new(writes[position].made((self.position(), &mut array.held), &array.distribution));
+            }
+        }
+        changed.into_iter().map(Value::Column).chain(totals).collect()
+    }
+
+    /// Gives every rank a column on its host, where alone it is then valid if it `changes`.
+    fn gather_operand(&mut self, column: &Column<'p>, changes: bool) {
+        self.replicate(column);
+        if changes {
+            column.borrow_mut().held.leave_devices();
+        }
+    }
+
+    /// Gives each part the old contents of what it writes.
+    fn supply_stretches(&mut self, (column, writes): (&Column<'p>, &Writes), cut: &Cut) {
+        let (team, needs) =
+            (&self.units.team, (0..self.watched().len()).map(|k| Ranges::union_of(writes.of_rank(k))));
+        let parts: Vec<_> = (0..team.units.len()).map(|unit| cut.part(team, self.rank(), unit)).collect();
+        self.receive(column, &needs.collect::<Vec<_>>(), f64::INFINITY);
+        self.bring_to_parts(column, &parts, writes.of_rank(self.position()));
     }
 
     pub fn price_propagation(
@@ -104,15 +171,13 @@ impl<'p> Pricer<'_, 'p> {
         self.note(Activity::Kernel, UnitKind::Cpu, 0.0, seconds);
         let results: Values =
             step.stmt.results.iter().map(|&var| self.hold(var, Summary::unknown(vertices))).collect();
-        for column in results.iter().filter_map(Value::column) {
-            column.borrow_mut().held.on_host = self.own_block(vertices);
-        }
+        results.iter().filter_map(Value::column).for_each(|column| self.lay_in_blocks(column));
         results
     }
 
     /// A wavefront calls its kernel for each row of each tile, and sends an edge on after each stage.
-    fn pay_for_tiles(&mut self, tiling: Tiling, rows: usize, ranks: usize) {
-        let (threads, end) = (self.units.team.threads(), tiling.end(rows));
+    fn pay_for_tiles(&mut self, tiling: Tiling, rows: usize, width: f64) {
+        let (ranks, threads, end) = (self.units.team.ranks, self.units.team.threads(), tiling.end(rows));
         let stage = if ranks > 1 { tiling.stage(ranks) } else { end };
         let calls = rows * tiling.width.div_ceil(tiling.tile(stage, threads)) / (ranks * threads);
         self.on_one_thread(calls, &TILE_ROW);
@@ -121,6 +186,8 @@ impl<'p> Pricer<'_, 'p> {
             let seconds =
                 self.units.exchange(1, WORD * (stage * tiling.wave.depth) as f64) + self.units.launch(1);
             self.spend(Bound::Messages, stages * seconds);
+            let bytes = width * (tiling.width * tiling.wave.depth * (ranks - 1)) as f64;
+            self.note_calls(Activity::Exchange, UnitKind::Cpu, [stages, bytes, stages * seconds]);
         }
     }
 
@@ -156,7 +223,8 @@ impl<'p> Pricer<'_, 'p> {
         if count > 0 {
             let ranks = self.units.team.ranks;
             self.on_one_thread(count, each);
-            self.exchange(ranks - 1, words * WORD * (count - count / ranks) as f64);
+            let bytes = words * WORD * (count - count / ranks) as f64;
+            self.exchange(ranks - 1, [bytes, bytes * ranks as f64]);
         }
     }
 

@@ -8,6 +8,7 @@ use scl_lang::tree::UnitKind;
 use spp_placement::access::Rows;
 use spp_placement::ledger::Activity;
 use spp_placement::partials::partial_words;
+use spp_placement::team::Cut;
 use spp_placement::walk::{Launch, Value};
 
 use super::demand::{Part, Priced, Writing, index_bytes, shares_values};
@@ -32,11 +33,17 @@ impl<'p> Pricer<'_, 'p> {
         let (op_counts, results) = self.sample(&launch.args, &shape);
         let team = &self.units.team;
         let share = Share::of(&launch, team, self.rank());
-        let waiting = if team.is_one_memory() { 0.0 } else { self.supply(&launch, &op_counts, &share) };
+        let waiting = if team.is_one_memory() { 0.0 } else { self.supply(&launch, &op_counts) };
         let (results, written) = self.outputs(&launch, results, &share);
         let last = self.counted.insert(launch.args.step.id, op_counts.clone());
         let is_repeated = last.is_some_and(|last| Rc::ptr_eq(&last, &op_counts));
         let pass = Priced { launch: &launch, op_counts: &op_counts, written, is_repeated };
+        // With fewer rows than ranks, the followed one may wait for another.
+        let is_idle = |share: &Share| share.parts.iter().all(Range::is_empty);
+        let team = &self.units.team;
+        let others = [0, team.ranks - 1].into_iter().filter(|_| is_idle(&share));
+        let share =
+            others.map(|rank| Share::of(&launch, team, rank)).find(|own| !is_idle(own)).unwrap_or(share);
         let mut busy = Vec::new();
         for (unit, part) in share.parts.iter().enumerate().filter(|(_, part)| !part.is_empty()) {
             busy.push(self.part(&pass, (unit, part), share.points(unit).runs().len() - 1));
@@ -89,14 +96,25 @@ impl<'p> Pricer<'_, 'p> {
             };
             if let Some(column) = value.column() {
                 let array = &mut *column.borrow_mut();
-                let scale = array.summary.length as f64 / launch.cut.size().max(1) as f64;
-                let scaled = |point: usize| (point as f64 * scale).round() as usize;
-                let parts = share.parts.iter().map(|part| scaled(part.start)..scaled(part.end));
+                let (len, team, distributions) =
+                    (array.summary.length, &self.units.team, &mut self.memories.distributions);
+                let scale = len as f64 / launch.cut.size().max(1) as f64;
+                let place = |point: usize| match writing {
+                    Writing::Scanned => point + 1,
+                    _ => (point as f64 * scale).round() as usize,
+                };
+                array.distribution = match writing {
+                    Writing::Scanned => Rc::new(distributions.of_pass(team, launch).shifted(1)),
+                    Writing::Appended => distributions.of_cut(team, &Cut::of_array(len)),
+                    _ => distributions.of_pass(team, launch),
+                };
+                let parts = share.parts.iter().map(|part| place(part.start)..place(part.end));
                 for (unit, part) in parts.clone().enumerate() {
-                    self.memories.planner.make_room(&mut array.held, array.summary.length, unit, part);
+                    self.memories.planner.make_room(&mut array.held, len, unit, part);
                 }
                 array.held.written(parts);
                 array.held.written(share.spread.iter().flatten().cloned());
+                array.held.add_to_host(&(0..matches!(writing, Writing::Scanned).into()).into());
                 array.derived.neighbours = share.neighbours;
                 written.push((column.clone(), writing));
             }
@@ -161,8 +179,13 @@ impl<'p> Pricer<'_, 'p> {
             (Some(device), _) => self.units.on_device(demand, device),
         });
         self.spend(Bound::Launches, overhead);
-        let bytes =
-            launch.bytes(part.len(), &self.plan.program.vars, |column| column.borrow().summary.length);
+        let stored = rows.map(|rows| launch.args.column(rows.offsets).borrow().derived.slices[&unit] as u64);
+        let bytes = launch.bytes(
+            part.len(),
+            &self.plan.program.vars,
+            |column| column.borrow().summary.length,
+            stored,
+        );
         // A device times its own kernels, which leaves out their launches.
         let timed = busy.seconds + fresh + if unit == 0 { overhead } else { 0.0 };
         self.note(Activity::Kernel, kind, bytes as f64, timed);

@@ -14,6 +14,7 @@ use spp_placement::Plan;
 use spp_placement::kernel::Rewrite;
 use spp_placement::ledger::{Activity, Entry, TripCounts};
 use spp_placement::plan::{LoopId, Repeat, Routine, Step, StepId};
+use spp_placement::ranges::Ranges;
 use spp_placement::residency::Planner;
 use spp_placement::walk::{
     Args, Dispatch, Driver, Frame, Launch, Propagation, SharedLoop, Trip, Uncertainty, Value, Walker,
@@ -69,8 +70,8 @@ pub struct Pricer<'a, 'p> {
     /// The trips taken for each loop whose own scalars do not tell.
     pub open_trips: BTreeMap<LoopId, i64>,
     pub preparing: bool,
-    /// Whether the outputs are on their way, which only the first rank receives.
-    pub delivering: bool,
+    /// How many ranks each do all that the team in hand does.
+    pub replicas: usize,
     assumptions: BTreeSet<(Site, String)>,
 }
 
@@ -100,7 +101,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
             demands: BTreeMap::new(),
             open_trips: BTreeMap::new(),
             preparing: true,
-            delivering: false,
+            replicas: 1,
             assumptions: BTreeSet::new(),
         }
     }
@@ -154,6 +155,15 @@ impl<'a, 'p> Pricer<'a, 'p> {
         self.units.team.ranks / 2
     }
 
+    pub fn watched(&self) -> Range<usize> {
+        self.memories.distributions.watched(&self.units.team)
+    }
+
+    /// That of the followed rank among those.
+    pub fn position(&self) -> usize {
+        self.rank() - self.watched().start
+    }
+
     pub fn spend(&mut self, cause: Bound, seconds: f64) {
         let phases = &mut self.account.phases;
         *(if self.preparing { &mut phases.prepare } else { &mut phases.run }) += self.weight * seconds;
@@ -182,7 +192,11 @@ impl<'a, 'p> Pricer<'a, 'p> {
 
     /// Enters one call in the ledger. `bytes` are those of this rank.
     pub fn note(&mut self, activity: Activity, unit: UnitKind, bytes: f64, seconds: f64) {
-        self.note_calls(activity, unit, [1.0, bytes * self.units.team.ranks as f64, seconds]);
+        self.note_calls(
+            activity,
+            unit,
+            [1.0, bytes * (self.units.team.ranks * self.replicas) as f64, seconds],
+        );
     }
 
     /// The same for any calls, with their bytes on all ranks and their seconds.
@@ -264,10 +278,15 @@ impl<'a, 'p> Pricer<'a, 'p> {
         inputs.iter().filter_map(Value::column).for_each(|column| column.borrow_mut().is_input = true);
         self.preparing = false;
         let outputs = self.routine(&plan.run, inputs)?;
-        self.delivering = true;
         for output in outputs.iter().filter_map(Value::column) {
             self.current = output.borrow().origin;
-            self.replicate(output);
+            // The followed rank stands for the first, which alone receives them.
+            let (all, own) = (output.borrow().all(), self.rank());
+            self.fetch(
+                output,
+                |rank| if rank == own { all.clone() } else { Ranges::default() },
+                f64::INFINITY,
+            );
             self.grow(0, 1);
         }
         Ok(())

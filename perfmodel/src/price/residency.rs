@@ -1,12 +1,12 @@
 //! Where the elements of each column are valid, how full each memory gets, and what is likely to be in its caches.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::{Rc, Weak};
 
 use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
-use spp_placement::residency::{Planner, Residency};
+use spp_placement::residency::{Distribution, Distributions, Planner, Residency};
 
 use crate::sample::Summary;
 
@@ -16,6 +16,7 @@ pub struct Array<'p> {
     pub summary: Rc<Summary<'p>>,
     /// The bytes of an element.
     pub width: f64,
+    pub distribution: Rc<Distribution>,
     pub held: Residency,
     /// By unit: when a kernel last touched it, and how many bytes.
     touched: Vec<Option<(u64, f64)>>,
@@ -28,6 +29,8 @@ pub struct Array<'p> {
 /// What an executor works out once about a column, and then keeps.
 #[derive(Clone, Debug, Default)]
 pub struct Derived {
+    /// The exchanges of ghosts that its contents have been through.
+    pub fetched: BTreeSet<u64>,
     pub inspected: bool,
     pub grouped: bool,
     /// The ranks that hold elements next to this one's, if a layout has spread it.
@@ -39,6 +42,7 @@ pub struct Derived {
 /// The memories of one rank, one for each unit.
 pub struct Memories<'p> {
     pub planner: Planner,
+    pub distributions: Distributions,
     live: Vec<Weak<RefCell<Array<'p>>>>,
     /// The most bytes that each has held, and the largest column in it.
     pub peaks: Vec<(f64, f64)>,
@@ -52,6 +56,7 @@ impl Array<'_> {
 
     /// It lies where `old` does, in memories and in caches.
     pub fn inherit(&mut self, old: &Array) {
+        self.distribution = old.distribution.clone();
         (self.held, self.touched) = (old.held.clone(), old.touched.clone());
     }
 
@@ -62,14 +67,29 @@ impl Array<'_> {
 
 impl<'p> Memories<'p> {
     pub fn new(planner: Planner, units: usize) -> Self {
-        Memories { planner, live: Vec::new(), peaks: vec![(0.0, 0.0); units], clock: 0 }
+        Memories {
+            planner,
+            distributions: Distributions::sampled(),
+            live: Vec::new(),
+            peaks: vec![(0.0, 0.0); units],
+            clock: 0,
+        }
     }
 
     /// A column that is not valid anywhere yet.
     pub fn column(&mut self, summary: Rc<Summary<'p>>, width: usize, origin: Option<StepId>) -> Column<'p> {
         let (held, touched) = (Residency::nowhere(self.peaks.len() - 1), vec![None; self.peaks.len()]);
-        let derived = Derived::default();
-        let array = Array { summary, width: width as f64, held, touched, origin, is_input: false, derived };
+        let (distribution, derived) = (self.distributions.everywhere(), Derived::default());
+        let array = Array {
+            summary,
+            width: width as f64,
+            distribution,
+            held,
+            touched,
+            origin,
+            is_input: false,
+            derived,
+        };
         let column = Rc::new(RefCell::new(array));
         self.live.push(Rc::downgrade(&column));
         column

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use scl_lang::ir::{Atom, Op, Var};
+use scl_lang::ir::{Atom, Op, Paste, Var};
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
@@ -37,27 +37,31 @@ impl<'p> Pricer<'_, 'p> {
         match step.stmt.op {
             Op::Load { column, index } => {
                 let index = args.scalar(index).map_or(0, Scalar::to_int);
-                self.bring(args.column(column), 0, &Ranges::run(index..index.saturating_add(1)), 1.0);
+                let element = Ranges::run(index..index.saturating_add(1));
+                self.share(args.column(column), &element);
+                self.bring(args.column(column), 0, &element, f64::INFINITY);
             }
-            Op::Store { column, .. } => {
-                made().for_each(|result| copied += self.change(&mut args, column, result))
+            Op::Store { column, index, .. } => {
+                let index = args.scalar(index).map_or(0, Scalar::to_int);
+                for result in made() {
+                    copied += self.change(&mut args, column, result);
+                    let (held, element) =
+                        (&mut result.borrow_mut().held, Ranges::run(index..index.saturating_add(1)));
+                    held.forget(&element);
+                    held.add_to_host(&element);
+                }
             }
-            Op::Paste(ref paste) => {
-                made().for_each(|result| copied += self.change(&mut args, paste.column, result))
-            }
+            Op::Paste(ref paste) => made().for_each(|result| copied += self.paste(&mut args, paste, result)),
             Op::Group { keys, .. } => {
                 if !self.group(args.column(keys), made()) {
                     return results;
                 }
-                bytes = made().map(whole).sum();
+                bytes = 3.0 * WORD * self.own_block(args.column(keys).borrow().summary.length).count() as f64;
             }
             Op::Sort { length, .. } if self.sorts_across_ranks(&args, length) => {
                 bytes =
                     args.values.iter().filter_map(Value::column).map(|keys| self.send_to_sort(keys)).sum();
-                for result in made() {
-                    let own = self.own_block(result.borrow().summary.length);
-                    result.borrow_mut().held.on_host = own;
-                }
+                made().for_each(|result| self.lay_in_blocks(result));
             }
             _ => {
                 args.values.iter().filter_map(Value::column).for_each(|column| self.replicate(column));
@@ -83,17 +87,14 @@ impl<'p> Pricer<'_, 'p> {
     where
         'p: 'c,
     {
-        for result in results {
-            let array = &mut *result.borrow_mut();
-            array.held.on_host = self.own_block(array.summary.length);
-        }
+        results.for_each(|result| self.lay_in_blocks(result));
         if std::mem::replace(&mut keys.borrow_mut().derived.grouped, true) {
             return false;
         }
-        let own = self.own_block(keys.borrow().summary.length);
-        self.bring(keys, 0, &own, f64::INFINITY);
-        if self.units.team.ranks > 1 {
-            self.exchange(self.units.team.ranks - 1, 2.0 * WORD * own.count() as f64);
+        let (own, ranks) = (self.fetch_blocks(keys), self.units.team.ranks);
+        if ranks > 1 {
+            let bytes = 2.0 * WORD * own.count() as f64;
+            self.exchange(ranks - 1, [bytes, bytes * ranks as f64]);
         }
         true
     }
@@ -102,16 +103,49 @@ impl<'p> Pricer<'_, 'p> {
         Cut::of_array(length).rank(&self.units.team, self.rank()).into()
     }
 
-    /// A `Store` or a `Paste` leaves the elements where they are, and copies a column that is shared.
+    /// Each rank's host holds its own block of `column`.
+    pub fn lay_in_blocks(&mut self, column: &Column<'p>) {
+        let array = &mut *column.borrow_mut();
+        array.distribution =
+            self.memories.distributions.of_cut(&self.units.team, &Cut::of_array(array.summary.length));
+        array.held.on_host = self.own_block(array.summary.length);
+    }
+
+    /// Brings each rank its block of `column`, and gives that of the followed one.
+    fn fetch_blocks(&mut self, column: &Column<'p>) -> Ranges {
+        let (len, team) = (column.borrow().summary.length, self.units.team.clone());
+        self.fetch(column, |rank| Cut::of_array(len).rank(&team, rank).into(), f64::INFINITY);
+        self.own_block(len)
+    }
+
+    /// The elements stay where they are. Gives how many are copied, as they are if the column is shared.
     fn change(&mut self, args: &mut Args<Column<'p>>, column: Var, result: &Column<'p>) -> f64 {
         let old = args.take(column);
         let (was, array) = (old.borrow(), &mut *result.borrow_mut());
         let (all, kept) = (array.all(), was.all());
-        let added = all.without(&kept).intersection(&self.own_block(all.count()));
         array.inherit(&was);
         array.held.forget(&kept.without(&all));
-        array.held.add_to_host(&added);
         if Rc::strong_count(&old) > 1 { all.intersection(&kept).count() as f64 } else { 0.0 }
+    }
+
+    fn paste(&mut self, args: &mut Args<Column<'p>>, paste: &Paste, result: &Column<'p>) -> f64 {
+        let (source, len) = (args.column(paste.source).clone(), result.borrow().summary.length);
+        let [at, from, count] = [paste.at, paste.from, paste.count]
+            .map(|atom| args.scalar(atom).map(|n| n.to_int().max(0) as usize));
+        let count = count.unwrap_or(source.borrow().summary.length).min(len);
+        let (at, from) =
+            (at.unwrap_or(len).min(len - count), from.unwrap_or(0).min(source.borrow().summary.length));
+        let copied = self.change(args, paste.column, result);
+        let (source, array, elements) =
+            (source.borrow(), &mut *result.borrow_mut(), from..from.saturating_add(count));
+        array.distribution =
+            Rc::new(array.distribution.pasted(len, (&source.distribution, elements.clone()), at));
+        array.held.paste((&source.held, elements), at);
+        for unit in 1..=array.held.devices.len() {
+            let valid = array.held.valid(unit).span();
+            self.memories.planner.make_room(&mut array.held, len, unit, valid);
+        }
+        copied
     }
 
     fn sorts_across_ranks(&self, args: &Args<Column<'p>>, length: Atom) -> bool {
@@ -120,10 +154,9 @@ impl<'p> Pricer<'_, 'p> {
 
     /// Sends a rank's block of `keys` to the ranks that sort them, and gives its bytes.
     fn send_to_sort(&mut self, keys: &Column<'p>) -> f64 {
-        let (own, ranks) = (self.own_block(keys.borrow().summary.length), self.units.team.ranks);
-        self.bring(keys, 0, &own, f64::INFINITY);
+        let (own, ranks) = (self.fetch_blocks(keys), self.units.team.ranks);
         let bytes = keys.borrow().bytes(&own);
-        self.exchange(ranks - 1, bytes * (ranks - 1) as f64 / ranks as f64);
+        self.exchange(ranks - 1, [bytes * (ranks - 1) as f64 / ranks as f64, bytes * ranks as f64]);
         let mut dealing = Demand::copying(SORT_COPIES * bytes);
         for (class, each) in DEALING {
             dealing.operations[class] = each * own.count() as f64;

@@ -13,7 +13,7 @@ use spp_placement::team::Team;
 use spp_placement::walk::{Brief, Dispatch, Value};
 
 use super::account::Account;
-use super::pricer::{Pricer, Values, on_host};
+use super::pricer::{Pricer, Values};
 use super::residency::Column;
 use super::units::Demand;
 use crate::Bound;
@@ -119,7 +119,8 @@ impl<'p> Pricer<'_, 'p> {
             let is_captured = brief.plan.stages.iter().any(|stage| stage.captures.contains(var));
             let all = column.borrow().all();
             let share = if is_captured { 1.0 } else { 0.5 / subteams as f64 };
-            self.bring(column, 0, &all, all.count() as f64 * share);
+            self.fetch(column, |_| all.clone(), all.count() as f64 * share);
+            column.borrow_mut().distribution = self.memories.distributions.everywhere();
             column.borrow_mut().held.leave_devices();
         }
         self.spend(Bound::Launches, SUBTEAM_LAUNCHES * self.units.launch(self.units.team.threads()));
@@ -139,7 +140,7 @@ impl<'p> Pricer<'_, 'p> {
         self.current = Some(brief.step.id);
         for column in columns.iter().filter_map(Value::column) {
             let own = self.own_block(column.borrow().summary.length);
-            self.bring(column, 0, &own, 0.0);
+            self.bring(column, 0, &own, f64::INFINITY);
         }
         Ok(columns)
     }
@@ -194,7 +195,7 @@ impl<'p> Pricer<'_, 'p> {
         if brief.tasks.form == TaskForm::Partition {
             outcomes.sort_by_key(|outcome| outcome.task);
             let columns: Values = outcomes.into_iter().flat_map(|outcome| outcome.columns).collect();
-            columns.iter().filter_map(Value::column).filter(|_| self.units.team.ranks == 1).for_each(on_host);
+            columns.iter().filter_map(Value::column).for_each(|column| self.lay_in_blocks(column));
             return columns;
         }
         let kinds = brief.tasks.last_stages()[0].element.holds_offsets();
@@ -228,9 +229,8 @@ impl<'p> Pricer<'_, 'p> {
     fn copy_together(&mut self, columns: &Values<'p>) {
         let mut bytes = 0.0;
         for column in columns.iter().filter_map(Value::column) {
-            let own = self.own_block(column.borrow().summary.length);
-            bytes += column.borrow().bytes(&own);
-            column.borrow_mut().held.on_host = own;
+            self.lay_in_blocks(column);
+            bytes += column.borrow().bytes(&column.borrow().held.on_host);
         }
         let threads = self.units.team.threads();
         let seconds = self.units.on_cpu(&Demand::copying(bytes), threads).seconds;

@@ -169,8 +169,9 @@ fn known_parameters_are_recovered_despite_spikes() {
         p.ranks.as_ref().unwrap().slowdown, p.cpu.rates.lone_stream.at(1e9),
         network(p).latency_us, network(p).gb_per_s,
     };
-    // These two add too little to any probe on a CPU to show through the jitter.
-    let shown = Class::ALL.into_iter().filter(|class| ![Class::Apart, Class::Row].contains(class));
+    // These add too little to any probe on a CPU to show through the jitter.
+    let shown =
+        Class::ALL.into_iter().filter(|class| ![Class::Apart, Class::Row, Class::SlicedRow].contains(class));
     let classes =
         |p: &Profile| shown.clone().map(|c| (format!("{c:?}"), p.cpu.rates.operation_ns[c])).collect();
     let [found, wanted] =

@@ -65,12 +65,15 @@ fn sizes_that_shrink_from_trip_to_trip_add_up() {
 #[test]
 fn a_generated_matrix_is_sampled_for_its_rows_and_ghosts() {
     let plan = plan_with(CG, &[("A", "poisson3d(300)"), ("limit", "100")], &[]);
-    let (prediction, n) = (predict(&plan, &workstation(), "4xcpu:1"), 300f64.powi(3));
+    let (mut plain, n): (spp_placement::Placement, _) = ("4xcpu:1".parse().unwrap(), 300f64.powi(3));
+    plain.choices.tuning.slices = Some(false);
+    let prediction = Predictor::new(&plan, &[], &workstation()).predict(&plain, None).unwrap();
     assert_near(heaviest(&prediction, Activity::Kernel).bytes as f64, 100.0 * n * (7.0 * 16.0 + 24.0), 0.01);
     let exchanges =
         prediction.ledger.entries.iter().filter(|(entry, _)| entry.activity == Activity::Exchange);
     let halo = exchanges.map(|(_, tally)| tally).find(|tally| tally.calls == 100).unwrap();
-    assert_near(halo.bytes as f64, 100.0 * 4.0 * 2.0 * 300.0 * 300.0 * 8.0, 0.05);
+    // Each of three borders is crossed both ways.
+    assert_near(halo.bytes as f64, 100.0 * 3.0 * 2.0 * 300.0 * 300.0 * 8.0, 0.05);
 }
 
 #[test]
@@ -103,7 +106,8 @@ fn a_long_row_counts_although_the_sample_misses_it() {
             .phases
             .run
     };
-    let (with_long_row, without) = (run(|row| if row == ROWS { 8 * ROWS } else { 4 * row }), run(|row| 4 * row));
+    let (with_long_row, without) =
+        (run(|row| if row == ROWS { 8 * ROWS } else { 4 * row }), run(|row| 4 * row));
     assert!(with_long_row >= run(|row| 8 * row).max(1.1 * without), "{with_long_row} and {without}");
 }
 

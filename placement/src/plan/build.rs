@@ -136,8 +136,8 @@ pub(super) struct Builder<'a> {
     pub verdicts: Verdicts,
     pub steps: Vec<Step>,
     loops: Vec<Site>,
-    /// What each enclosing loop of the walker reads from outside itself.
-    pub enclosing: Vec<Vec<Var>>,
+    /// What each enclosing loop of the walker reads from outside itself, and the scalars that follow from its counter.
+    pub enclosing: Vec<[Vec<Var>; 2]>,
     /// The form of the innermost task around.
     pub task: Option<TaskForm>,
     /// Whether this is a recursive function.
@@ -213,7 +213,7 @@ impl Builder<'_> {
             Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } => sequential(None),
             Op::Tasks(tasks) => return self.tasks(stmt, tasks, dying),
             Op::Pass(pass) => {
-                let invariant = self.enclosing.last().map_or(&[][..], Vec::as_slice);
+                let invariant = self.enclosing.last().map_or(&[][..], |[invariant, _]| invariant);
                 StepKind::Pass(Box::new(PassPlan::new(stmt, pass, dying, invariant, self.vars)))
             }
             Op::Literal(_)
@@ -248,7 +248,15 @@ impl Builder<'_> {
         let first_inside = self.steps.len();
         let mut invariant = repeat.body.free_vars();
         invariant.retain(|var| !repeat.params.contains(var));
-        self.enclosing.push(invariant);
+        let (mut stepping, mut is_triangular) = (vec![repeat.counter], false);
+        repeat.body.walk(&mut |inner| {
+            let steps = |atom: Atom| atom.var().is_some_and(|var| stepping.contains(&var));
+            is_triangular |= inner.op.as_loop().is_some_and(|own| own.limit.is_some_and(steps));
+            if inner.op.is_arithmetic() && inner.op.operands().into_iter().any(steps) {
+                stepping.extend(&inner.results);
+            }
+        });
+        self.enclosing.push([invariant, stepping]);
         let body = self.body(&repeat.body, &repeat.params);
         self.enclosing.pop();
         for step in self.steps[first_inside..].iter_mut().filter(|_| whole.is_some()) {
@@ -271,6 +279,7 @@ impl Builder<'_> {
             rest,
             whole,
             obstacle,
+            is_triangular,
             fine_grained: any_outside_passes(&repeat.body, |op| {
                 matches!(op, Op::Store { .. } | Op::Load { .. })
             }),

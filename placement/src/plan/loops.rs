@@ -94,8 +94,12 @@ impl Builder<'_> {
         let marking =
             (!is_settled && listing.is_none()).then(|| loops::speculator(&mut coder, &trips)).flatten();
         let inspector = listing.map(|(stmt, lengths)| {
-            let mut columns = stmt.free_vars().into_iter().filter(|&var| self.vars.ty(var).is_column());
-            let recurs = self.enclosing.last().is_some_and(|fixed| columns.all(|var| fixed.contains(&var)));
+            let recurs = self.enclosing.last().is_some_and(|[fixed, stepping]| {
+                let stays = |var: &Var| {
+                    if self.vars.ty(*var).is_column() { fixed.contains(var) } else { !stepping.contains(var) }
+                };
+                stmt.free_vars().iter().all(stays)
+            });
             Inspector { step: self.derived_pass(stmt, &[], Some(ORDERED)), lengths, recurs }
         });
         let speculator = marking

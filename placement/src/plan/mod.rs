@@ -112,6 +112,8 @@ pub struct Repeat {
     pub rest: StepId,
     /// Whether it assigns elements or goes over rows, and so is likely to have small steps.
     pub fine_grained: bool,
+    /// Whether the trips of a loop inside it follow from its counter.
+    pub is_triangular: bool,
     /// If one unit can run it without the walker.
     pub persistent: Option<PersistentLoop>,
     /// If it may be better off as one step.

@@ -247,10 +247,19 @@ impl<C> Launch<'_, C> {
     }
 
     /// The bytes that `points` of the pass's points read and write, leaving out what they append. It counts
-    /// each element once, and a column that is read in an inner loop as read in full by the whole pass.
-    pub fn bytes(&self, points: usize, vars: &Vars, length: impl Fn(&C) -> usize) -> u64 {
-        let size = self.cut.size();
-        let reads = self.plan.accesses.reads.iter().map(|read| {
+    /// each element once, and a column that is read in an inner loop as read in full by the whole pass. The bytes that
+    /// are `stored` in SELL form stand in for the columns of its rows.
+    pub fn bytes(
+        &self,
+        points: usize,
+        vars: &Vars,
+        length: impl Fn(&C) -> usize,
+        stored: Option<u64>,
+    ) -> u64 {
+        let (size, rows) = (self.cut.size(), self.plan.rows.as_ref().filter(|_| stored.is_some()));
+        let is_replaced =
+            |var| rows.is_some_and(|rows| var == rows.offsets || rows.sliced().any(|own| own == var));
+        let reads = self.plan.accesses.reads.iter().filter(|read| !is_replaced(read.column)).map(|read| {
             let length = length(self.args.column(read.column));
             (if read.repeated { length } else { length.min(size) }, read.column)
         });
@@ -259,6 +268,6 @@ impl<C> Launch<'_, C> {
         let writes = written.flat_map(|(_, results)| results).map(|&column| (size, column));
         let total: f64 =
             reads.chain(writes).map(|(n, var)| n as f64 * vars.ty(var).scalar().bytes() as f64).sum();
-        (total * points as f64 / size.max(1) as f64) as u64
+        (total * points as f64 / size.max(1) as f64) as u64 + stored.unwrap_or(0)
     }
 }

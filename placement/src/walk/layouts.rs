@@ -18,7 +18,7 @@ impl<D: Driver> Walker<'_, D> {
     /// then cost less on that worker than their terms would on the way there.
     pub(super) fn eligible(&self, launch: &Launch<D::Column>) -> Eligible {
         let (size, most, eligible) = (launch.cut.size(), LONE_GRAINS * self.team.grain, launch.cut.eligible);
-        let bytes = || launch.bytes(size, &self.plan.program.vars, |column| self.driver.length(column));
+        let bytes = || launch.bytes(size, &self.plan.program.vars, |column| self.driver.length(column), None);
         let is_small = self.plan.tree.reproducible
             && size <= BLOCK
             && launch.work.saturating_mul(size as u64) <= most

@@ -58,7 +58,10 @@ impl<D: Driver> Walker<'_, D> {
         let work = self.estimate(&looping.body, self.longest(step) / rows);
         let is_fine = work < COARSE_TRIP * if whole.holds_passes { GRAIN } else { self.team.grain };
         let is_better = match &step.hybrid {
-            _ if whole.holds_passes => is_fine && trips.is_none_or(|trips| trips >= FINE_TRIAL),
+            _ if whole.holds_passes => {
+                let in_all = |trips: i64| self.repeats.saturating_mul(trips.max(1) as u64);
+                is_fine && trips.is_none_or(|trips| in_all(trips) >= FINE_TRIAL as u64)
+            }
             Some(hybrid) => {
                 let has_order = || self.order(hybrid, &self.extent(step, hybrid)).is_ok();
                 is_fine || rows >= self.team.workers() as u64 && has_order()

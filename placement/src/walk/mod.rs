@@ -38,7 +38,7 @@ use crate::spread::Spread;
 use crate::team::{Cut, Eligible, GRAIN, Team};
 
 /// The trips of a fine-grained loop after which its steps are judged.
-const FINE_TRIAL: i64 = 32;
+pub const FINE_TRIAL: i64 = 32;
 /// The same for other loops, which are handed over only on a CPU alone: enough to pay for compiling them.
 const COARSE_TRIAL: i64 = 100_000;
 /// A recursive call on fewer elements than this runs as compiled code.

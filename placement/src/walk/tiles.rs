@@ -68,7 +68,7 @@ impl Sweeps {
             let near = accesses.halo(read, extents, |atom| launch.args.scalar(atom).map(Scalar::to_int));
             halo = halo.covering(near.filter(|_| len == size)?);
         }
-        let row_bytes = self.row_bytes + launch.bytes(width, vars, length);
+        let row_bytes = self.row_bytes + launch.bytes(width, vars, length, None);
         Some(Sweeps { rows, width, halo, passes: self.passes + 1, row_bytes })
     }
 

@@ -116,7 +116,7 @@ impl Executor<'_> {
         count: usize,
     ) -> Result<Vec<Column>, Stop> {
         let room = |&ty: &ScalarType| {
-            let column = self.memories.column(ty, count, self.memories.everywhere())?;
+            let column = self.memories.column(ty, count, self.memories.distributions.everywhere())?;
             self.memories.widen(&mut column.borrow_mut(), device + 1, 0..count)?;
             Ok(column)
         };

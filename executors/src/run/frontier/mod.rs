@@ -105,7 +105,7 @@ impl Executor<'_> {
         } else {
             self.supersteps(&graph, &mut queue)?;
         }
-        let distribution = self.memories.distribution_of(&self.team, &Cut::of_array(vertices));
+        let distribution = self.memories.distributions.of_cut(&self.team, &Cut::of_array(vertices));
         for column in &graph.values {
             let array = &mut *column.borrow_mut();
             self.memories.renew(array);

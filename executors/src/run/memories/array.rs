@@ -10,7 +10,7 @@ use scl_lang::types::ScalarType;
 use spp_placement::access::Wanted;
 use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
-use spp_placement::residency::Residency;
+use spp_placement::residency::{Distribution, Residency};
 use spp_placement::walk::Value;
 
 use super::stored::Sliced;
@@ -40,11 +40,6 @@ pub struct Array {
     pub derived: Derived,
 }
 
-/// By rank, the elements that others must ask that rank for. Every rank holds the elements that are in none of
-/// the sets. All ranks keep the same `Distribution` for a column, which is what lets them meet in exchanges.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Distribution(pub Vec<Ranges>);
-
 /// What has been worked out from this version of the contents.
 #[derive(Default)]
 pub struct Derived {
@@ -56,16 +51,6 @@ pub struct Derived {
     pub grouped: Option<((usize, usize), [Column; 2])>,
     /// As the offsets of rows: their SELL copies.
     pub sliced: Vec<Sliced>,
-}
-
-impl Distribution {
-    pub fn is_everywhere(&self) -> bool {
-        self.0.iter().all(Ranges::is_empty)
-    }
-
-    pub fn of(&self, rank: usize) -> Ranges {
-        self.0.get(rank).cloned().unwrap_or_default()
-    }
 }
 
 impl Array {

@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::Distribution;
 
-use super::{Array, Column, Distribution, GAP, Memories, Schedule};
+use super::{Array, Column, Memories, Schedule};
 use crate::run::error::Stop;
 
 impl Memories<'_> {
     /// The schedule by which this rank gets `needed` of a column with this distribution, while the others get theirs.
     pub fn negotiate(&mut self, distribution: &Distribution, needed: &Ranges) -> Schedule {
-        let needed = needed.clone().bridged(GAP);
-        let wanted: Vec<Ranges> =
-            (0..self.comm.size()).map(|rank| needed.intersection(&distribution.of(rank))).collect();
+        let mut wanted: Vec<Ranges> = distribution.wanted(self.comm.rank(), needed).collect();
+        wanted.resize(self.comm.size(), Ranges::default());
         let encode = |set: &Ranges| set.runs().iter().flat_map(|run| [run.start, run.end]).collect();
         let decode = |words: Vec<i64>| Ranges::of(words.chunks(2).map(|run| run[0]..run[1]).collect());
         let asked = self.comm.all_to_all(wanted.iter().map(encode).collect());
@@ -120,7 +120,7 @@ impl Memories<'_> {
         let schedule = self.schedule(vec![held[self.comm.rank()].clone(); self.comm.size()], held);
         self.exchange(array, &schedule)?;
         if *needed == array.all() {
-            array.distribution = self.everywhere();
+            array.distribution = self.distributions.everywhere();
         }
         Ok(())
     }

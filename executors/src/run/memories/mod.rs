@@ -16,12 +16,11 @@ use scl_lang::types::ScalarType;
 use spp_placement::Plan;
 use spp_placement::ledger::{Activity, Entry, Tally};
 use spp_placement::ranges::Ranges;
-use spp_placement::residency::{Planner, Residency};
-use spp_placement::team::{Cut, Team};
+use spp_placement::residency::{Distribution, Distributions, Planner, Residency};
 use spp_placement::walk::Launch;
 
-pub(super) use array::{Array, Column, Distribution, into_leaf, is_unique};
-pub(super) use schedule::{GAP, Schedule};
+pub(super) use array::{Array, Column, into_leaf, is_unique};
+pub(super) use schedule::Schedule;
 pub(super) use stored::{Key, Sliced, Stored};
 
 use super::accounts::Accounts;
@@ -34,15 +33,14 @@ use buffers::MessageBuffers;
 pub(super) struct Memories<'a> {
     /// Device `d` is unit `d + 1` of the team.
     pub devices: Vec<Box<dyn Device>>,
+    pub distributions: Distributions,
     comm: Communicator<'a>,
     accounts: Rc<Accounts<'a>>,
     planner: Planner,
     /// Empty between exchanges.
     buffers: MessageBuffers,
-    everywhere: Rc<Distribution>,
-    distributions: FxHashMap<(usize, usize, usize), Rc<Distribution>>,
-    /// Each with the points of this rank's units.
-    spread_distributions: FxHashMap<u64, (Rc<Distribution>, Rc<[Ranges]>)>,
+    /// By the layout of a pass, the points of this rank's units.
+    spreads: RefCell<FxHashMap<u64, Rc<[Ranges]>>>,
     /// The least bytes of any rank, so that all refuse the same columns.
     memory: u64,
     serial: u64,
@@ -55,24 +53,9 @@ impl<'a> Memories<'a> {
         comm: Communicator<'a>,
         accounts: Rc<Accounts<'a>>,
     ) -> Memories<'a> {
-        let (buffers, everywhere, distributions, spread_distributions, serial) = Default::default();
+        let (buffers, distributions, spreads, serial) = Default::default();
         let planner = Planner::new(plan);
-        Memories {
-            devices,
-            comm,
-            accounts,
-            planner,
-            buffers,
-            everywhere,
-            distributions,
-            spread_distributions,
-            memory,
-            serial,
-        }
-    }
-
-    pub fn everywhere(&self) -> Rc<Distribution> {
-        self.everywhere.clone()
+        Memories { devices, comm, accounts, planner, buffers, distributions, spreads, memory, serial }
     }
 
     /// A column with no memory yet. All ranks refuse one that their shares of could not fit.
@@ -90,7 +73,7 @@ impl<'a> Memories<'a> {
 
     /// A column that every rank has computed or loaded whole.
     pub fn replicated(&mut self, memory: Memory) -> Column {
-        let mut array = self.array(memory.ty(), memory.len(), self.everywhere());
+        let mut array = self.array(memory.ty(), memory.len(), self.distributions.everywhere());
         (array.held.on_host, array.host) = (array.all(), Some(memory));
         Rc::new(RefCell::new(array))
     }
@@ -116,31 +99,11 @@ impl<'a> Memories<'a> {
         Ok(())
     }
 
-    /// The distribution of a column whose elements lie with the ranks that `cut` gives them to.
-    pub fn distribution_of(&mut self, team: &Team, cut: &Cut) -> Rc<Distribution> {
-        if team.ranks == 1 {
-            return self.everywhere();
-        }
-        let distribution =
-            || Rc::new(Distribution((0..team.ranks).map(|rank| cut.rank(team, rank).into()).collect()));
-        self.distributions.entry((cut.rows, cut.width, cut.manner(team))).or_insert_with(distribution).clone()
-    }
-
-    /// The distribution of what a pass writes.
-    pub fn distribution_for(&mut self, team: &Team, launch: &Launch<Column>) -> Rc<Distribution> {
-        let Some(spread) = &launch.spread else { return self.distribution_of(team, &launch.cut) };
-        let (Team { ranks, units, .. }, me) = (team, self.comm.rank());
-        let of_rank = |rank| (0..units.len()).map(move |unit| spread.part(rank, unit));
-        let owners = (0..*ranks)
-            .filter(|_| *ranks > 1)
-            .map(|rank| of_rank(rank).fold(Ranges::default(), |a, b| a.union(&b)));
-        let distributions = || (Rc::new(Distribution(owners.collect())), of_rank(me).collect());
-        self.spread_distributions.entry(spread.id).or_insert_with(distributions).0.clone()
-    }
-
-    /// The points of each of this rank's units in a running pass, if that is spread.
+    /// The points of each of this rank's units in a pass, if that is spread.
     pub fn spread_points(&self, launch: &Launch<Column>) -> Option<Rc<[Ranges]>> {
-        launch.spread.as_ref().map(|spread| self.spread_distributions[&spread.id].1.clone())
+        let (spread, rank) = (launch.spread.as_ref()?, self.comm.rank());
+        let points = || (0..=self.devices.len()).map(|unit| spread.part(rank, unit)).collect();
+        Some(self.spreads.borrow_mut().entry(spread.id).or_insert_with(points).clone())
     }
 
     /// Waits for the devices, and notes how long their kernels took.

@@ -45,7 +45,6 @@ impl Memories<'_> {
     fn make(&self, array: &mut Array, next: Move) -> Result<(), Stop> {
         let (since, elements) = match next {
             Move::Allocate { device, window, kept } => return self.allocate(array, device, window, kept),
-            Move::Exchange(_) => return Ok(()),
             Move::Download(transfer) => {
                 // The transfer would wait for them too, but their time is not its own.
                 self.devices[transfer.device].await_kernels()?;
@@ -132,7 +131,7 @@ impl Memories<'_> {
     ) -> Result<(), Stop> {
         let shift = at as i64 - elements.start as i64;
         to.held.forget(&(at..at + elements.len()).into());
-        let elements = Ranges::from(elements);
+        let (run, elements) = (elements.clone(), Ranges::from(elements));
         let held = from.held.on_host.intersection(&elements);
         for (source, target) in held.indices().zip(held.shifted(shift).indices()) {
             native::copy_all(
@@ -140,7 +139,6 @@ impl Memories<'_> {
                 Some(pool),
             );
         }
-        to.held.add_to_host(&held.shifted(shift));
         for (device, copy) in from.held.devices.iter().enumerate() {
             let held = copy.valid.intersection(&elements);
             if !held.is_empty() {
@@ -152,9 +150,9 @@ impl Memories<'_> {
                     to.buffer(device),
                     moved.span().start,
                 )?;
-                to.held.devices[device].valid = to.held.devices[device].valid.union(&moved);
             }
         }
+        to.held.paste((&from.held, run), at);
         Ok(())
     }
 

@@ -4,9 +4,6 @@ use spp_placement::ranges::Ranges;
 
 use super::array::Array;
 
-/// Gaps of at most this many elements are sent along, since copying a run costs about as much.
-pub const GAP: i64 = 8;
-
 /// The schedules that a column remembers having run.
 const REMEMBERED: usize = 16;
 

@@ -154,7 +154,11 @@ impl Executor<'_> {
         }
         let parts = |len: usize| (0..=unit).map(move |other| if other == unit { 0..len } else { 0..0 });
         for slot in &rotation.slots[columns.len()..] {
-            columns.push(self.memories.column(slot.ty, slot.len, self.memories.everywhere())?);
+            columns.push(self.memories.column(
+                slot.ty,
+                slot.len,
+                self.memories.distributions.everywhere(),
+            )?);
         }
         let plan = self.common.plan.clone();
         for (pass, recorded) in

@@ -15,6 +15,7 @@ use spp_placement::ledger::{Activity, Entry, Tally};
 use spp_placement::partials::FAULT_WORDS;
 use spp_placement::plan::Step;
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::Distribution;
 use spp_placement::team::block;
 use spp_placement::walk::{Handover, Sweeps, Tiles};
 
@@ -24,7 +25,7 @@ use crate::native::{BoundPass, RawValue};
 use crate::run::arguments::raw_on_host;
 use crate::run::error::Stop;
 use crate::run::executor::Executor;
-use crate::run::memories::{Column, Distribution, Schedule};
+use crate::run::memories::{Column, Schedule};
 
 /// One rank's rows. Rows before the first and after the last stand for those at the other end.
 struct Shape {
@@ -153,7 +154,7 @@ impl Executor<'_> {
     fn mark_tile(&mut self, prepared: &PreparedLoop, trips: Range<usize>) {
         let cut = prepared.recorded_launches[0].cut;
         let (distribution, own) =
-            (self.memories.distribution_of(&self.team, &cut), cut.rank(&self.team, self.comm.rank()));
+            (self.memories.distributions.of_cut(&self.team, &cut), cut.rank(&self.team, self.comm.rank()));
         for turn in trips.map(|trip| prepared.rotation.turn(trip)) {
             for (pass, recorded) in turn.passes.iter().zip(&prepared.recorded_launches) {
                 for array in pass.written.iter().map(|&at| &prepared.columns[at]) {

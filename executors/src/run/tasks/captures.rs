@@ -7,13 +7,14 @@ use std::rc::Rc;
 use scl_lang::ir::Items;
 use scl_lang::scalar::Scalar;
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::Distribution;
 use spp_placement::team::block;
 use spp_placement::walk::{Brief, Value};
 
 use crate::native::{Memory, spans};
 use crate::run::error::Stop;
 use crate::run::executor::Executor;
-use crate::run::memories::{Column, Distribution};
+use crate::run::memories::Column;
 
 /// What a subteam has to do.
 #[derive(Default)]

@@ -13,6 +13,7 @@ use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
 use spp_placement::partials::partial_words;
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::Distribution;
 use spp_placement::team::block;
 use spp_placement::walk::Launch;
 
@@ -20,7 +21,7 @@ use crate::native::{self, BoundPass, Memory};
 use crate::run::arguments::{OnHost, Output};
 use crate::run::error::Stop;
 use crate::run::executor::{Executor, Values};
-use crate::run::memories::{Column, Distribution};
+use crate::run::memories::Column;
 
 /// What all ranks know of the batches, in order.
 struct Tally {
@@ -64,7 +65,7 @@ impl Executor<'_> {
             (self.agree(self.deal(launch, &bound, count, &points))?, partial_words(launch.pass));
         let numbers = own.partial_results.iter().step_by(1 + words).map(|&k| k as usize);
         let run = numbers.clone().map(|k| points(k).len()).sum();
-        let bytes = launch.bytes(run, &self.common.plan.program.vars, |column| column.borrow().len);
+        let bytes = launch.bytes(run, &self.common.plan.program.vars, |column| column.borrow().len, None);
         self.accounts.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
 
         let tally = self.tally(&bound, words, count, &own.partial_results)?;
@@ -194,6 +195,13 @@ impl Executor<'_> {
         }
         let distribution = Distribution(runs.into_iter().map(Ranges::of).collect());
         let own = distribution.of(self.comm.rank());
-        (if self.team.ranks == 1 { self.memories.everywhere() } else { Rc::new(distribution) }, own)
+        (
+            if self.team.ranks == 1 {
+                self.memories.distributions.everywhere()
+            } else {
+                Rc::new(distribution)
+            },
+            own,
+        )
     }
 }

@@ -9,12 +9,13 @@ use scl_lang::tree::UnitKind;
 use scl_lang::types::{ScalarType, Type};
 use spp_placement::ledger::Activity;
 use spp_placement::ranges::Ranges;
+use spp_placement::residency::Distribution;
 use spp_placement::walk::{Brief, Value};
 
 use crate::native::{self, Extent, Message, Piece, spans};
 use crate::run::error::Stop;
 use crate::run::executor::{Executor, Values};
-use crate::run::memories::{Column, Distribution, is_unique};
+use crate::run::memories::{Column, is_unique};
 
 /// What one rank tells the others of one column of one task's value.
 struct Notice {
@@ -134,8 +135,11 @@ impl Executor<'_> {
         }
         let distribution = Distribution(owners.into_iter().map(Ranges::of).collect());
         let on_host = distribution.of(self.comm.rank()).union(&(0..usize::from(is_offsets)).into());
-        let distribution =
-            if self.team.ranks == 1 { self.memories.everywhere() } else { Rc::new(distribution) };
+        let distribution = if self.team.ranks == 1 {
+            self.memories.distributions.everywhere()
+        } else {
+            Rc::new(distribution)
+        };
         let column = self.memories.column(ty, total + usize::from(is_offsets), distribution)?;
         let memory = own.pop_if(|_| notices.len() == 1).map(|(_, only)| only.memory).or_else(|| {
             let pieces: Vec<_> = own.iter().map(|(task, piece)| (before[*task], piece)).collect();

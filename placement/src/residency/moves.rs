@@ -1,5 +1,4 @@
-//! Where the elements of a column lie within one rank, and the moves that bring them to a unit. The executor makes those
-//! moves and the model prices them.
+//! Where the elements of a column lie within one rank, and the moves that bring them to a unit.
 //!
 //! Unit 0 is the host, whose copy has the full length in virtual memory. Device `d` is unit `d + 1`, and has a *window*.
 
@@ -35,8 +34,6 @@ pub enum Move {
         kept: Range<usize>,
     },
     Download(Transfer),
-    /// No memory of this rank holds these. Ranks exchange together, so the column is not told that they have come.
-    Exchange(Ranges),
     Upload(Transfer),
 }
 
@@ -70,16 +67,21 @@ impl Residency {
         [&mut self.on_host].into_iter().chain(self.devices.iter_mut().map(|copy| &mut copy.valid))
     }
 
-    pub fn anywhere(&self) -> Ranges {
-        self.devices.iter().fold(self.on_host.clone(), |all, copy| all.union(&copy.valid))
-    }
-
     pub fn add_to_host(&mut self, elements: &Ranges) {
         self.on_host = self.on_host.union(elements);
     }
 
     pub fn forget(&mut self, elements: &Ranges) {
         self.each_mut().for_each(|valid| *valid = valid.without(elements));
+    }
+
+    /// `elements` of `source` have been copied to `at`, each within its memory.
+    pub fn paste(&mut self, (source, elements): (&Residency, Range<usize>), at: usize) {
+        self.forget(&(at..at + elements.len()).into());
+        let (shift, elements) = (at as i64 - elements.start as i64, elements.into());
+        for (unit, valid) in self.each_mut().enumerate() {
+            *valid = valid.union(&source.valid(unit).intersection(&elements).shifted(shift));
+        }
     }
 
     /// The host's copy is about to change by itself.
@@ -117,8 +119,6 @@ impl Planner {
             held.add_to_host(&download.elements);
             moves.extend((!download.elements.is_empty()).then_some(Move::Download(download)));
         }
-        moves
-            .extend(Some(missing.without(&held.on_host)).filter(|rest| !rest.is_empty()).map(Move::Exchange));
         if let Some(device) = unit.checked_sub(1) {
             let valid = &mut held.devices[device].valid;
             let unused = Ranges::run(missing.hull()).without(valid);
@@ -148,7 +148,7 @@ impl Planner {
     }
 
     /// Of `elements`, with as much of `harmless` as makes their runs fewer.
-    pub fn transfer(&self, device: usize, elements: Ranges, harmless: &Ranges) -> Transfer {
+    fn transfer(&self, device: usize, elements: Ranges, harmless: &Ranges) -> Transfer {
         let is_scattered = elements.runs().len() > MOST_TRANSFERS;
         let elements = match is_scattered && !self.packs {
             true => harmless.intersection(&Ranges::run(elements.hull())),
@@ -181,12 +181,11 @@ mod tests {
     #[test]
     fn elements_go_from_one_device_to_another_through_the_host_and_only_once() {
         let (mut planner, mut held) = (planner(false), Residency::nowhere(2));
-        planner.make_room(&mut held, 100, 1, 10..50);
-        held.written([0..10, 10..50]);
+        planner.make_room(&mut held, 100, 1, 10..60);
+        held.written([0..10, 10..60]);
         let moves = [
             Move::Allocate { device: 1, window: 5..60, kept: 0..0 },
-            Move::Download(whole(0, 10..50)),
-            Move::Exchange(Ranges::run(50..60)),
+            Move::Download(whole(0, 10..60)),
             Move::Upload(whole(1, 5..60)),
         ];
         assert_eq!(planner.plan_moves(&mut held, 100, 2, &Ranges::run(5..60)), moves);
