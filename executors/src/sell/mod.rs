@@ -10,7 +10,7 @@
 //! A row so *long* that it would keep one thread busy after the others have finished is left out. Every thread folds
 //! an equal share of it beforehand, from the program's own columns.
 //!
-//! The layout depends only on the data and the number of threads. `codegen/support/slices.h` declares it for C.
+//! The layout depends only on the data and the number of threads. `codegen/support/sell.h` declares it for C.
 
 mod piece;
 mod streams;

@@ -47,7 +47,7 @@ pub(super) struct Kernels {
     pub(super) long_rows: Option<Entry>,
 }
 
-/// The kernels of `codegen/support/slices.cl`.
+/// The kernels of `codegen/support/sell.cl`.
 pub(super) struct Slicer {
     pub(super) measure: Entry,
     pub(super) steps: Entry,

@@ -1,4 +1,4 @@
-//! Stores the rows of a nested array in SELL form, on the device that holds them. `codegen/support/slices.cl` has the
+//! Stores the rows of a nested array in SELL form, on the device that holds them. `codegen/support/sell.cl` has the
 //! layout and the kernels.
 
 use std::ops::Range;
