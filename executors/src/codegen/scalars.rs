@@ -69,9 +69,9 @@ impl Emitter<'_> {
                 format!("SPP_USUALLY({a}, {usual})")
             }
             (Op::Opaque(_) | Op::Intrinsic(Intrinsic::Usually, _), [a, ..]) => a.clone(),
-            (Op::Intrinsic(Intrinsic::MulAdd, _), [a, b, c]) => format!("{a} * {b} + {c}"),
-            (Op::Intrinsic(Intrinsic::MulSub, _), [a, b, c]) => format!("{a} * {b} - {c}"),
-            (Op::Intrinsic(Intrinsic::SubMul, _), [a, b, c]) => format!("{c} - {a} * {b}"),
+            (Op::Intrinsic(Intrinsic::MulAdd, _), [a, b, c]) => format!("SPP_FMA({a}, {b}, {c})"),
+            (Op::Intrinsic(Intrinsic::MulSub, _), [a, b, c]) => format!("SPP_FMA({a}, {b}, -({c}))"),
+            (Op::Intrinsic(Intrinsic::SubMul, _), [a, b, c]) => format!("SPP_FMA(-({a}), {b}, {c})"),
             (Op::Load { column, .. }, [_, index]) => self.element(*column, index),
             (Op::Intrinsic(Intrinsic::LoadIf, args), [_, index, condition]) => {
                 format!(

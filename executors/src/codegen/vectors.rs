@@ -3,7 +3,7 @@
 //! A value that is the same in all lanes stays a scalar, and so does one with a constant slope, which holds that of the
 //! first lane. Any other is a vector, or several side by side.
 
-use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Intrinsic, Loop, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
 use spp_placement::kernel::{Slope, is_per_lane};
@@ -148,7 +148,7 @@ impl<'a> Lanes<'_, 'a> {
         );
         let (a, own, bits) = (&texts[0], self.ty(ty), self.bits(ty));
         let magnitude = format!(
-            "SPP_AS({own}, SPP_AS({bits}, {a}) & {})",
+            "SPP_ABS({own}, {bits}, {a}, {})",
             if ty == ScalarType::F32 { "0x7fffffff" } else { "LONG_MAX" }
         );
         let zero = format!("SPP_SPLAT({own}, 0L)");
@@ -170,6 +170,9 @@ impl<'a> Lanes<'_, 'a> {
             }
             Op::Unary(Unary::Abs, _) => magnitude,
             Op::Binary(op, ..) => self.binary(op, ty, a, &texts[1]),
+            Op::Intrinsic(Intrinsic::MulAdd, _) => format!("{a} * {} + {}", texts[1], texts[2]),
+            Op::Intrinsic(Intrinsic::MulSub, _) => format!("{a} * {} - {}", texts[1], texts[2]),
+            Op::Intrinsic(Intrinsic::SubMul, _) => format!("{} - {a} * {}", texts[2], texts[1]),
             Op::Select(_, chosen, _) => {
                 let ty = self.out.scalar(chosen);
                 self.select(ty, &resized(a, &bits, &self.bits(ty)), &texts[1], &texts[2])
@@ -217,17 +220,20 @@ impl<'a> Lanes<'_, 'a> {
             let other = self.name(total, k);
             self.out.line(format!("{first} = {};", self.binary(op, ty, &first, &other)));
         }
-        let mut parts: Vec<_> = (0..self.lanes).map(|lane| self.component(&first, ty, lane)).collect();
-        while parts.len() > 1 {
-            let later = parts.split_off(parts.len() / 2);
-            parts = parts
-                .iter()
-                .zip(later)
-                .map(|(a, b)| format!("({})", self.out.arithmetic(op, ty, a, &b)))
-                .collect();
+        let mut half = Lanes { out: self.out, lanes: self.lanes, vectors: 1 };
+        let mut rest = first.clone();
+        while half.lanes > 2 && ty != ScalarType::Bool {
+            half.lanes /= 2;
+            let (own, name) = (half.ty(ty), format!("{first}_{}", half.lanes));
+            let [low, high] = ["LOW", "HIGH"].map(|side| format!("SPP_{side}({own}, {rest})"));
+            half.out.line(format!("{own} {name} = {};", half.binary(op, ty, &low, &high)));
+            rest = name;
         }
+        let join = |a: String, b: String| format!("({})", half.out.arithmetic(op, ty, &a, &b));
+        let joined =
+            (0..half.lanes).map(|lane| half.component(&rest, ty, lane)).reduce(join).unwrap_or_default();
         let name = self.out.name(total);
-        self.out.line(format!("{name} = {};", self.out.arithmetic(op, ty, &name, &parts[0])));
+        self.out.line(format!("{name} = {};", self.out.arithmetic(op, ty, &name, &joined)));
     }
 
     fn slope(&self, atom: impl Into<Atom>) -> Slope {

@@ -13,7 +13,7 @@ use spp_placement::team::Team;
 use spp_placement::walk::{Brief, Dispatch, Value};
 
 use super::account::Account;
-use super::pricer::{Pricer, Values};
+use super::pricer::{Pricer, Values, on_host};
 use super::residency::Column;
 use super::units::Demand;
 use crate::Bound;
@@ -195,7 +195,11 @@ impl<'p> Pricer<'_, 'p> {
         if brief.tasks.form == TaskForm::Partition {
             outcomes.sort_by_key(|outcome| outcome.task);
             let columns: Values = outcomes.into_iter().flat_map(|outcome| outcome.columns).collect();
-            columns.iter().filter_map(Value::column).for_each(|column| self.lay_in_blocks(column));
+            // The subteam that holds one is likely to be the next that reads it.
+            for column in columns.iter().filter_map(Value::column) {
+                column.borrow_mut().distribution = self.memories.distributions.everywhere();
+                on_host(column);
+            }
             return columns;
         }
         let kinds = brief.tasks.last_stages()[0].element.holds_offsets();

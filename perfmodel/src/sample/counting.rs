@@ -86,10 +86,15 @@ impl Interpreter<'_, '_> {
             _ => Class::Row,
         };
         self.count(start, trips.min(1.0) / outer.width);
+        // The lanes of a total are joined in a chain of shuffles.
+        let joins = start == Class::Edge && repeat.body.any(&mut |stmt| matches!(stmt.op, Op::Put { .. }));
+        self.count(Class::Row, if joins { trips.min(1.0) / outer.width } else { 0.0 });
         let is_narrow = pace.width == 1.0 && !pace.class.is_wide();
         self.count(pace.class, if is_narrow { trips } else { 0.0 });
-        // The rows of a slice are equally long, and overlap each other's waiting.
-        if pace.class == Class::Sliced {
+        // The rows of a slice are equally long, and overlap each other's waiting, but for that on a library.
+        let mut calls =
+            |stmt: &Stmt| (Class::Function..=Class::Special).contains(&self.cost_of(&stmt.op, pace.class).0);
+        if pace.class == Class::Sliced && !repeat.body.any(&mut calls) {
             return result;
         }
         let cycle = looping.recurrence.cycle;

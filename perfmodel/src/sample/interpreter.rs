@@ -20,6 +20,7 @@ use super::insight::{Insight, Pace};
 use super::summary::{Sampled, Summary, identify};
 use super::tallies::{Collected, Guess, Sampling, WHOLE};
 use super::traffic::Locality;
+use super::unknowns::Unknowns;
 use crate::operations::{Class, PerClass};
 
 /// How far the fuel may be overdrawn to finish the point in hand.
@@ -58,6 +59,7 @@ pub(super) struct Interpreter<'k, 'p> {
     pub copied: f64,
     pub localities: FxHashMap<Var, Locality>,
     pub guesses: BTreeSet<(Site, Guess)>,
+    unknowns: Unknowns,
     purpose: Purpose<'k>,
     depth: usize,
     /// Finished calls, by their arguments and by their depth.
@@ -102,6 +104,7 @@ impl<'k, 'p> Interpreter<'k, 'p> {
             copied: 0.0,
             localities: FxHashMap::default(),
             guesses: BTreeSet::new(),
+            unknowns: Unknowns::default(),
             purpose,
             depth: 0,
             calls: FxHashMap::default(),
@@ -167,7 +170,13 @@ impl<'k, 'p> Interpreter<'k, 'p> {
                 {
                     self.guesses.extend(self.scalar(args[0]).is_none().then_some((stmt.site, Guess::Trips)));
                 }
-                arithmetic(op, |&atom| self.scalar(atom)).into()
+                let known = |atom| match atom {
+                    Atom::Const(value) => Some(value),
+                    Atom::Var(var) => self.values.get(&var)?.scalar(),
+                };
+                arithmetic(op, |&atom| known(atom))
+                    .or_else(|| self.unknowns.relate(stmt.results[0], op, known))
+                    .into()
             }
             op if op.is_check() => return self.count_simple(1.0),
             Op::Load { .. } | Op::Intrinsic(Intrinsic::LoadIf, _) => self.load(stmt).into(),
@@ -289,14 +298,14 @@ impl<'k, 'p> Interpreter<'k, 'p> {
     }
 
     fn load(&mut self, stmt: &Stmt) -> Option<Scalar> {
-        let (result, (column, index)) = (stmt.results[0], stmt.op.loaded()?);
+        let (result, (column, at)) = (stmt.results[0], stmt.op.loaded()?);
         if matches!(&stmt.op, Op::Intrinsic(_, args) if self.scalar(args[2]) == Some(Scalar::Bool(false))) {
             self.count_access(stmt);
             return None;
         }
         let index = match self.is_free(result) {
-            true => self.scalar(index).and_then(|index| usize::try_from(index.to_int()).ok()),
-            false => self.access(stmt, column, index),
+            true => self.scalar(at).and_then(|index| usize::try_from(index.to_int()).ok()),
+            false => self.access(stmt, column, at),
         };
         if let Some((insight, locality)) = self.insight().zip(self.localities.get_mut(&column)) {
             locality.strided += if insight.strided.contains(&result) { self.weight } else { 0.0 };
@@ -305,8 +314,18 @@ impl<'k, 'p> Interpreter<'k, 'p> {
                 f64::from(insight.apart.contains(&result) && self.pace.class != Class::Sliced),
             );
         }
-        let index = index.filter(|_| self.matters(result))?;
-        self.values.get(&column)?.column()?.get(index, &mut self.fuel)
+        let column = self.values.get(&column).filter(|_| self.matters(result))?.column()?;
+        // The walker would take the results of a step that is no pass for exact.
+        let may_stand_in = self.insight().is_some_and(|insight| insight.kernel.totals.is_some());
+        let index = match index {
+            None if may_stand_in && self.scalar(at).is_none() => self.unknowns.position(at, column.length),
+            index => index,
+        };
+        let element = index.and_then(|index| column.get(index, &mut self.fuel));
+        if element.is_none() {
+            self.unknowns.forget(result);
+        }
+        element
     }
 
     /// What `stmt` makes of a column that was `old`.

@@ -20,6 +20,7 @@ mod tallies;
 mod tasks;
 mod traffic;
 mod trip_estimate;
+mod unknowns;
 
 use std::ops::Range;
 use std::rc::Rc;

@@ -3,7 +3,7 @@
 #define SPP_WRAP(a, op, b) ((long)((ulong)(a) op (ulong)(b)))
 // A NaN wins, and of equals the first. `best` is one instruction, and all that a chain through `a` waits for.
 #define SPP_EXTREME(name, type, beats) \
-  SPP_INLINE type name(type a, type b) { type best = b beats a ? b : a; return b != b ? b : best; }
+  SPP_INLINE type name(type a, type b) { type best = b beats a ? b : a; return SPP_USUALLY(b != b, 0) ? b : best; }
 
 SPP_INLINE long spp_min(long a, long b) { return a < b ? a : b; }
 SPP_INLINE long spp_max(long a, long b) { return a < b ? b : a; }

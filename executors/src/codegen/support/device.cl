@@ -24,6 +24,7 @@
 #define SPP_STORE 1
 #define SPP_INLINE static inline __attribute__((always_inline))
 #define SPP_USUALLY(condition, outcome) (condition)
+#define SPP_FMA(a, b, c) ((a) * (b) + (c))
 #if SPP_LANES == 1 && defined(__clang__)
 #define SPP_SCALAR _Pragma("clang loop vectorize(disable) unroll(disable)")
 #else

@@ -62,6 +62,12 @@ typedef struct { const spp_runtime *runtime; ulong *partial; jmp_buf leave; } sp
 #define SPP_APART static __attribute__((noinline, unused))
 #define SPP_RARELY(condition) __builtin_expect(condition, 0)
 #define SPP_USUALLY(condition, outcome) __builtin_expect(condition, outcome)
+// Left to itself, a compiler may fuse the other product of a sum, and so lengthen a chain.
+#if defined(__FP_FAST_FMA) || defined(__FMA__)
+#define SPP_FMA(a, b, c) _Generic((a) * (b), float: __builtin_fmaf, default: __builtin_fma)(a, b, c)
+#else
+#define SPP_FMA(a, b, c) ((a) * (b) + (c))
+#endif
 #define SPP_FAIL(fault, a, b, c) spp_fail(frame, fault, a, b, c)
 
 // Keeps the compiler from vectorising the loop around it, or merging its trips, where that is a loss.

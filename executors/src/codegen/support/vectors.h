@@ -6,6 +6,8 @@
 #define SPP_CONVERT(type, vector) convert_##type(vector)
 #define SPP_LOAD(type, lanes, place) vload##lanes(0, &place)
 #define SPP_SAVE(type, lanes, place, vector) vstore##lanes(vector, 0, &place)
+#define SPP_LOW(type, vector) vector.lo
+#define SPP_HIGH(type, vector) vector.hi
 #else
 #define SPP_VECTOR(type, lanes) typedef type type##lanes __attribute__((vector_size(lanes * sizeof(type)), aligned(4)));
 #define SPP_VECTORS(type) SPP_VECTOR(type, 2) SPP_VECTOR(type, 4) SPP_VECTOR(type, 8) SPP_VECTOR(type, 16)
@@ -15,7 +17,21 @@ SPP_VECTORS(double) SPP_VECTORS(float) SPP_VECTORS(long) SPP_VECTORS(ulong) SPP_
 #define SPP_CONVERT(type, vector) __builtin_convertvector(vector, type)
 #define SPP_LOAD(type, lanes, place) (*(type *)&place)
 #define SPP_SAVE(type, lanes, place, vector) *(type *)&place = vector
+#define SPP_LOW(type, vector) ((type *)&vector)[0]
+#define SPP_HIGH(type, vector) ((type *)&vector)[1]
 #endif
 
-// `bits` is the vector of ints that has the size of `type`, and the type of `mask`.
+// `bits` is the vector of ints that has the size of `type`, and the type of `mask`. GCC finds a blend, a min or a max only
+// in loops over the lanes.
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__OPENCL_VERSION__)
+#define SPP_LANES_OF(type, each) ({ \
+  type all; \
+  _Pragma("GCC unroll 1") for (int lane = 0; lane < (int)(sizeof all / sizeof all[0]); lane++) all[lane] = each; \
+  all; })
+#define SPP_SELECT(type, bits, mask, a, b) \
+  ({ bits chosen = mask; type first = a, second = b; SPP_LANES_OF(type, chosen[lane] ? first[lane] : second[lane]); })
+#define SPP_ABS(type, bits, a, no_sign) ({ type own = a; SPP_LANES_OF(type, __builtin_fabs(own[lane])); })
+#else
 #define SPP_SELECT(type, bits, mask, a, b) SPP_AS(type, (SPP_AS(bits, a) & (mask)) | (SPP_AS(bits, b) & ~(mask)))
+#define SPP_ABS(type, bits, a, no_sign) SPP_AS(type, SPP_AS(bits, a) & no_sign)
+#endif
