@@ -32,7 +32,7 @@ pub enum Class {
     Row,
     /// The same for a row that is stored in SELL form.
     SlicedRow,
-    /// The start of a vector loop.
+    /// The same for a vector loop that reduces, with joining its lanes at the end.
     Edge,
     /// Each further read of a column by a vector, as a stencil makes.
     Neighbour,

@@ -96,6 +96,10 @@ fn end_descendants() {
             family.push(child);
         }
         let is_late = since.elapsed() > GRACE;
+        if is_late {
+            // A compiler starts in such a folder, so no other can follow one that is killed now.
+            Scratch::remove_all();
+        }
         let (signal, first) = if is_late { (Signal::KILL, 1) } else { (Signal::TERM, known) };
         let others = family.iter().skip(first).rev().copied().filter(|&pid| Some(pid) != spared);
         let others: Vec<Pid> = others.collect();

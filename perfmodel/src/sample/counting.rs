@@ -82,13 +82,12 @@ impl Interpreter<'_, '_> {
         let length = (self.counts.instructions() - before) / self.weight.max(f64::MIN_POSITIVE);
         let start = match repeat.kind {
             LoopKind::Sell => Class::SlicedRow,
-            LoopKind::Vector { .. } => Class::Edge,
+            LoopKind::Vector { .. } if repeat.body.any(&mut |stmt| matches!(stmt.op, Op::Put { .. })) => {
+                Class::Edge
+            }
             _ => Class::Row,
         };
         self.count(start, trips.min(1.0) / outer.width);
-        // The lanes of a total are joined in a chain of shuffles.
-        let joins = start == Class::Edge && repeat.body.any(&mut |stmt| matches!(stmt.op, Op::Put { .. }));
-        self.count(Class::Row, if joins { trips.min(1.0) / outer.width } else { 0.0 });
         let is_narrow = pace.width == 1.0 && !pace.class.is_wide();
         self.count(pace.class, if is_narrow { trips } else { 0.0 });
         // The rows of a slice are equally long, and overlap each other's waiting, but for that on a library.
