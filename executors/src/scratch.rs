@@ -29,10 +29,13 @@ impl Scratch {
     /// For a process that is about to end. From now on, a thread that makes or drops one waits for that end, so it
     /// cannot report that its files have gone.
     pub fn remove_all() {
-        let live = lock(&LIVE);
-        // Whoever works in one may add a file while it is emptied.
-        live.iter().for_each(|path| _ = fs::remove_dir_all(path).or_else(|_| fs::remove_dir_all(path)));
-        mem::forget(live);
+        static REMOVED: std::sync::Once = std::sync::Once::new();
+        REMOVED.call_once(|| {
+            let live = lock(&LIVE);
+            // Whoever works in one may add a file while it is emptied.
+            live.iter().for_each(|path| _ = fs::remove_dir_all(path).or_else(|_| fs::remove_dir_all(path)));
+            mem::forget(live);
+        });
     }
 }
 
