@@ -251,7 +251,7 @@ impl Nest<'_> {
                 None => {
                     let whole: Vec<_> =
                         axes.iter().map(|axis| [ZERO, nest.usually(axis.extent, USUAL_ROW)]).collect();
-                    nest.over_box((kind, false), (pass.index, &axes), (&whole, Vec::new()), Box::new(point));
+                    nest.over_box((kind, false), (pass.index, &axes), (&whole, Vec::new()), point);
                 }
             }
         });
@@ -341,7 +341,7 @@ impl Nest<'_> {
                 [origin, nest.binary(Binary::Max, most, ONE)]
             };
             let sides: Vec<_> = axes.iter().zip(&strides).zip(places).map(side).collect();
-            nest.over_box((kind, true), grid, (&sides, Vec::new()), Box::new(point));
+            nest.over_box((kind, true), grid, (&sides, Vec::new()), point);
             let taken = sides.iter().fold(ONE, |all, &[_, count]| nest.mul(all, count));
             let next = nest.add(next[0], taken);
             goes_on = nest.binary(Binary::Lt, next, last);
@@ -359,7 +359,7 @@ impl Nest<'_> {
         how @ (kind, is_outermost): (LoopKind, bool),
         grid @ (index, axes): (Var, &[Axis]),
         (sides, mut counters): (&[[Atom; 2]], Vec<Var>),
-        point: Box<dyn FnOnce(&mut Self, Names) + '_>,
+        point: impl FnOnce(&mut Self, Names),
     ) {
         if let Some(&[_, count]) = sides.get(counters.len()) {
             return self.each(kind, count, |nest, counter| {
