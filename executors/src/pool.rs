@@ -97,7 +97,11 @@ impl Pool {
             return (0..threads).for_each(job);
         };
         let helpers = self.workers.len().min(threads - 1);
-        self.beside(busy, 1..=helpers, job, || std::iter::once(0).chain(helpers + 1..threads).for_each(job));
+        self.beside(busy, 1..=helpers, job, || {
+            std::iter::once(0).chain(helpers + 1..threads).for_each(job);
+            // A short job is done here before a worker has woken up for it.
+            (1..=helpers).filter(|helper| self.workers[helper - 1].posted.take_back()).for_each(job);
+        });
     }
 
     /// Divides it into pools of these `sizes`, and has the first thread of each work with its pool, all at once: this
@@ -269,6 +273,8 @@ struct Signal<T> {
     count: AtomicU64,
     message: UnsafeCell<T>,
     sleeping: AtomicBool,
+    /// The count that the sleeper waits for.
+    awaited: AtomicU64,
     bed: Mutex<()>,
     wake_up: Condvar,
 }
@@ -283,15 +289,32 @@ impl<T> Signal<T> {
         }
     }
 
+    /// Undoes the latest advance, if the waiter is still asleep.
+    fn take_back(&self) -> bool {
+        let is_asleep = || {
+            self.sleeping.load(Ordering::SeqCst)
+                && self.awaited.load(Ordering::Relaxed) == self.count.load(Ordering::Relaxed)
+        };
+        if !is_asleep() {
+            return false;
+        }
+        let _bed = lock(&self.bed);
+        is_asleep() && self.count.fetch_sub(1, Ordering::SeqCst) > 0
+    }
+
     fn wait_for(&self, count: u64, spin: Duration) {
         let arrived = || self.count.load(Ordering::SeqCst) >= count;
-        if spin_until(spin, arrived) {
-            return;
+        // Whoever was woken in vain is likely to be needed soon.
+        while !spin_until(spin, arrived) {
+            let mut bed = lock(&self.bed);
+            self.awaited.store(count, Ordering::Relaxed);
+            self.sleeping.store(true, Ordering::SeqCst);
+            if !arrived() {
+                bed = self.wake_up.wait(bed).unwrap_or_else(PoisonError::into_inner);
+            }
+            self.sleeping.store(false, Ordering::SeqCst);
+            drop(bed);
         }
-        let bed = lock(&self.bed);
-        self.sleeping.store(true, Ordering::SeqCst);
-        drop(self.wake_up.wait_while(bed, |()| !arrived()));
-        self.sleeping.store(false, Ordering::Relaxed);
     }
 }
 
