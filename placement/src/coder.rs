@@ -227,6 +227,13 @@ impl<C> Coder<'_, C> {
         results
     }
 
+    /// Makes the loop that has just been written end after a trip in which `goes_on` fails.
+    pub fn end_unless(&mut self, goes_on: Atom) {
+        if let Some(Stmt { op: Op::Loop(repeat), .. }) = self.stmts.last_mut() {
+            repeat.body.yields[0] = goes_on;
+        }
+    }
+
     pub fn each(&mut self, kind: LoopKind, trips: Atom, trip: impl FnOnce(&mut Self, Var)) {
         self.fold((kind, trips), Vec::new(), |this, counter, _| {
             trip(this, counter);

@@ -53,6 +53,11 @@ const SHAPES: &[&str] = &[
     "X = im(scan(complex(X, 1.0) * 1i, 1i, add)) % 7.0 + floor(F(abs(X) % 4.0 / 5.0 + 0.1) + 0.123);",
     "let rows = fill(n, [0.0]); for t in 0..5 * n { let v = t * t % (K + 9); rows[v] = concat(rows[v], [X[t % n]]); } X = map(rows, sum);",
     "for i in 1..n { let old = A[i - 1, ..]; A[i - 1, K] = 1.0; if i % 2 == 0 { A[i - 1, 1] += 1.0; } X[i] = old[1] + old[K]; }",
+    "for k in 0..9 { for i in 0..n { for j in 0..m { A[i, j] = min(A[i, j], A[i, 3 * k] + A[k + K, j] - 1.0) % 9.0; } } }",
+    "for k in 0..9 { for i in 0..n { for j in 0..m { let d = A[i, 3 * k] - A[k, j]; if d < A[i, j] { A[i, j] = d % 5.0; } } } }",
+    "for t in 0..30 { for i in t..n { X[i] = abs(X[i] - X[i - t]) + X[t] * 0.0; } for i in 0..n - K { X[i] = max(X[i + K], 1.0) - 1.0; } }",
+    "for t in 0..30 { for i in 0..n - t { X[n - 1 - t - i] = abs(X[n - 1 - i] - X[20 + K]); } }",
+    "for i in 0..n { for j in 0..m { if A[i, j] > B[i, j] { A[i, j] = B[i, j] - 1.0; } else if j % 3 == K { A[i, j] = 2.0; } } }",
 ];
 const FUNCTIONS: [&str; 14] = [
     "exp", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "erf", "sqrt", "log1p",

@@ -165,8 +165,8 @@ impl Emitter<'_> {
             Binary::Div if self.widens(ty) => format!("(float)(SPP_EXACT({a}) / {b})"),
             Binary::Div if ty.is_float() => infix("/"),
             Binary::Div => call("spp_div"),
+            Binary::Rem if (self.dialect, ty) == (Dialect::C, ScalarType::F64) => call("spp_fmod"),
             Binary::Rem if ty.is_float() => call(&self.math("fmod", ty)),
-
             Binary::Rem => call("spp_rem"),
             Binary::Pow if ty.is_float() => call(&self.math("pow", ty)),
             Binary::Pow => call("spp_pow"),

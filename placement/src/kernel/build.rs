@@ -352,9 +352,7 @@ impl Nest<'_> {
             goes_on = nest.binary(Binary::Lt, next, last);
             vec![next]
         });
-        if let Some(Stmt { op: Op::Loop(boxes), .. }) = self.stmts.last_mut() {
-            boxes.body.yields[0] = goes_on;
-        }
+        self.end_unless(goes_on);
     }
 
     /// `sides` has the origin and the count along each axis, and `counters` those of the loops so far. All arithmetic

@@ -96,13 +96,11 @@ impl Nest<'_> {
     }
 
     /// A serial loop that has none inside it, without the columns that it carries: it changes their results
-    /// instead, which this writes as unique. It also gives the other results. The outermost loop of a sequential step is
-    /// left as it is, since a pilot thins that out.
+    /// instead, which this writes as unique. It also gives the other results.
     pub fn inner_loop_in_place(&mut self, stmt: &Stmt, repeat: &Loop) -> Result<(Loop, Vec<Var>), WhyNot> {
-        let Context { kernel, range, .. } = &self.context;
+        let kernel = &self.context.kernel;
         let has_columns = repeat.params.iter().any(|&param| self.vars.ty(param).is_column());
         about(repeat.kind == LoopKind::Serial && (kernel.target.is_cpu() || !has_columns))?;
-        about(range.is_some() || stmt.site != kernel.main.site)?;
         about(!repeat.body.any(&mut |own| matches!(own.op, Op::Loop(_))))?;
         let (mut own, mut results) = (repeat.clone(), stmt.results.clone());
         for k in (0..results.len()).rev() {
@@ -115,6 +113,12 @@ impl Nest<'_> {
             }
         }
         Ok((own, results))
+    }
+
+    /// Whether it is the outermost loop of a sequential step. That mostly stands by for when its trips cannot be shared, and a pilot
+    /// thins it out if it is left as it is.
+    pub fn is_whole_step(&self, stmt: &Stmt) -> bool {
+        self.context.range.is_none() && stmt.site == self.context.kernel.main.site
     }
 
     pub fn keep(&mut self, stmt: &Stmt, repeat: Loop) {

@@ -39,6 +39,7 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ("own_elements", "trips that keep to their own elements are independent", own_elements::apply),
     ("group_updates", "a row takes the updates of several trips in one sweep", group_updates::apply),
     ("interchange", "loops trade places, so that the inner one goes along memory", interchange::apply),
+    ("lockstep", "trips go together as far as none reads what an earlier one writes", lockstep::apply),
     ("map_to_items", "neighbouring work-items take neighbouring points", map_to_items::apply),
     (
         "short_sums",

@@ -9,6 +9,8 @@ pub enum LoopKind {
     Paced(u8),
     /// No trip reads what another writes, or has an array of its own.
     Independent,
+    /// The same but that a trip may read what a later one writes, before its own stores. So trips may still run in lockstep.
+    Forward,
     /// Vector code would be a loss, as for the few trips at an edge.
     Scalar,
     /// `lanes * vectors` trips run in lockstep, each with totals of its own. Their number is a multiple of that.

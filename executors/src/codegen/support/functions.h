@@ -43,3 +43,8 @@ typedef float spp_wide_float;
     memcpy((char *)&spp_result + spp_at, &spp_piece_of_result, spp_piece); \
   } \
   spp_result; })
+
+// A coordinate that wraps around is mostly within one period of its range, where the remainder is exact without a division.
+SPP_INLINE double spp_fmod(double a, double b) {
+  return a >= 0 && a < b ? a : a >= b && a < 2 * b ? a - b : fmod(a, b);
+}

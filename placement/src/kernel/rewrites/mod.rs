@@ -10,6 +10,7 @@ pub(super) mod group_updates;
 pub(super) mod hoist;
 pub(super) mod interchange;
 pub(super) mod jam;
+pub(super) mod lockstep;
 pub(super) mod map_to_items;
 pub(super) mod own_elements;
 pub(super) mod peel_edges;

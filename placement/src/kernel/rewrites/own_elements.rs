@@ -9,6 +9,7 @@ use crate::kernel::{Affine, Slope};
 
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     trips(repeat)?;
+    about(!nest.is_whole_step(stmt))?;
     let (repeat, scalars) = &nest.inner_loop_in_place(stmt, repeat)?;
     about(scalars.is_empty())?;
     let (affine, mut changed) = (Affine::along(repeat), FxHashMap::default());

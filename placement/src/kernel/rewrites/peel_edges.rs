@@ -52,7 +52,8 @@ struct Peeler<'n, 'k> {
 
 pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let count = trips(repeat)?;
-    about(repeat.kind == LoopKind::Independent && count.as_int().is_none_or(|count| count > FEW))?;
+    about(matches!(repeat.kind, LoopKind::Independent | LoopKind::Forward))?;
+    about(count.as_int().is_none_or(|count| count > FEW))?;
     let (names, unknown, likely, probes, shifts, limits, under) = Default::default();
     let mut peeler = Peeler {
         nest,
@@ -86,7 +87,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
         let [start, edge, inside] =
             [(ZERO, to), (from, after), (length, ZERO)].map(|(a, b)| nest.select(is_first, a, b));
         nest.stretch_of(repeat, LoopKind::Scalar, [start, edge]);
-        nest.stretch_of(&main, LoopKind::Independent, [from, inside]);
+        nest.stretch_of(&main, repeat.kind, [from, inside]);
     });
     Ok(())
 }

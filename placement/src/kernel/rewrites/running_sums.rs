@@ -24,6 +24,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
             && !nest.is_over_points(repeat)
             && count.as_int().is_none_or(|count| count > MOST_TRIPS),
     )?;
+    about(!nest.is_whole_step(stmt))?;
     let (mut repeat, results) = nest.inner_loop_in_place(stmt, repeat)?;
     let (affine, uses) = (Affine::along(&repeat), uses(&repeat.body));
     let strides = |own: &Stmt| own.op.loaded().is_some_and(|(_, index)| affine.slope(index) == Slope::Stride);

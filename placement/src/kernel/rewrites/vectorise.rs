@@ -1,7 +1,8 @@
 //! Runs the trips of an independent loop in the lanes of vectors. Where lanes would take different arms of a branch, both
 //! are worked out and the results selected.
 
-use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Vars};
+use rustc_hash::FxHashMap;
+use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
 
@@ -27,7 +28,8 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
             && inner.trips().is_some_and(|trips| outer.is_fixed(trips))
     };
     let has_loops = repeat.body.any(&mut |inner| inner.op.as_loop().is_some_and(|inner| !recurs(inner)));
-    about(repeat.kind == LoopKind::Independent && nest.context.kernel.target.vector_bytes > 0 && !has_loops)?;
+    about(matches!(repeat.kind, LoopKind::Independent | LoopKind::Forward))?;
+    about(nest.context.kernel.target.vector_bytes > 0 && !has_loops)?;
     require(repeat.body.stmts.len() <= LONGEST_RUN, "it is so long that it would be slow to compile")?;
     let sums_floats = nest.float_totals(&nest.unordered_sinks(repeat)?) > 0;
     let mut vector = in_lanes(nest, repeat.clone())?;
@@ -38,7 +40,8 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
     let (affine, mut costs) = (Affine::along(&vector), [0, 0]);
     vector.body.walk(&mut |stmt| {
         let varies = stmt.results.first().is_none_or(|&result| !matches!(affine.slope(result), Slope::By(_)));
-        costs[usize::from(is_per_lane(&stmt.op, nest.vars, |atom| affine.slope(atom)))] +=
+        let is_one_element = stmt.op.loaded().is_some_and(|(_, index)| affine.is_fixed(index));
+        costs[usize::from(is_per_lane(&stmt.op, nest.vars, |atom| affine.slope(atom)) && !is_one_element)] +=
             usize::from(varies);
     });
     let calls = vector.body.any(&mut |stmt| vector_function(&stmt.op).is_some() && !affine.reads_fixed(stmt));
@@ -57,7 +60,7 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
 pub(super) fn in_lanes(nest: &mut Nest, mut repeat: Loop) -> Result<Loop, WhyNot> {
     nest.rewrite(&mut repeat.body, &mut Nest::without_scope);
     let (affine, stmts) = (Affine::along(&repeat), std::mem::take(&mut repeat.body.stmts));
-    repeat.body.stmts = flattened(nest, stmts, TRUE, &affine)?;
+    repeat.body.stmts = flattened(nest, stmts, TRUE, (&affine, &mut Held::default()))?;
     let (affine, mut widest) = (Affine::along(&repeat), ScalarType::F32.bytes());
     repeat.body.walk(&mut |stmt| {
         let is_data = |&atom: &Atom| stmt.op.loaded().is_none() && !affine.is_fixed(atom);
@@ -114,8 +117,16 @@ impl Nest<'_> {
     }
 }
 
+/// What elements hold that every lane has read, by their column and index.
+type Held = FxHashMap<(Var, Atom), Atom>;
+
 /// `stmts` for the lanes in which `mask` holds.
-fn flattened(nest: &mut Nest, stmts: Vec<Stmt>, mask: Atom, affine: &Affine) -> Result<Vec<Stmt>, WhyNot> {
+fn flattened(
+    nest: &mut Nest,
+    stmts: Vec<Stmt>,
+    mask: Atom,
+    (affine, held): (&Affine, &mut Held),
+) -> Result<Vec<Stmt>, WhyNot> {
     use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Sqrt};
     let outer = std::mem::take(&mut nest.stmts);
     let each = stmts.into_iter().try_for_each(|mut stmt| {
@@ -135,7 +146,7 @@ fn flattened(nest: &mut Nest, stmts: Vec<Stmt>, mask: Atom, affine: &Affine) -> 
             Op::If { condition, then, otherwise } if !affine.is_fixed(*condition) => {
                 for (arm, side) in [(&mut *then, *condition), (&mut *otherwise, nest.not(*condition))] {
                     let mask = nest.binary(Binary::And, mask, side);
-                    let arm = flattened(nest, std::mem::take(&mut arm.stmts), mask, affine)?;
+                    let arm = flattened(nest, std::mem::take(&mut arm.stmts), mask, (affine, held))?;
                     nest.stmts.extend(arm);
                 }
                 for (k, &result) in stmt.results.iter().enumerate() {
@@ -146,6 +157,7 @@ fn flattened(nest: &mut Nest, stmts: Vec<Stmt>, mask: Atom, affine: &Affine) -> 
             Op::Load { column, index } if mask != TRUE => {
                 stmt.op = Op::Intrinsic(Intrinsic::LoadIf, vec![(*column).into(), *index, mask]);
             }
+            Op::Load { column, index } => _ = held.insert((*column, *index), stmt.results[0].into()),
             Op::Put { sink, values } => {
                 let neutral = nest.context.operators[sink].neutral.clone();
                 values
@@ -154,10 +166,19 @@ fn flattened(nest: &mut Nest, stmts: Vec<Stmt>, mask: Atom, affine: &Affine) -> 
                     .for_each(|(value, neutral)| *value = nest.select(mask, *value, neutral));
             }
             Op::Loop(_) if mask != TRUE => return Err(WhyNot::Because("only some trips loop")),
-            Op::Poke { .. } if mask != TRUE => return Err(WhyNot::Because("only some trips store")),
+            Op::Poke { column, index, value } => {
+                // The other lanes store what is there.
+                if mask != TRUE {
+                    let old = held.get(&(*column, *index)).ok_or(WhyNot::Because("only some trips store"))?;
+                    *value = nest.select(mask, *value, *old);
+                }
+                held.retain(|(other, _), _| other != column);
+                held.insert((*column, *index), *value);
+            }
             op => {
                 for Block { stmts, .. } in op.blocks_mut() {
-                    *stmts = flattened(nest, std::mem::take(stmts), mask, affine)?;
+                    *stmts = flattened(nest, std::mem::take(stmts), mask, (affine, &mut Held::default()))?;
+                    held.clear();
                 }
             }
         }
