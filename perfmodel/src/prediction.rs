@@ -46,6 +46,8 @@ pub struct Prediction {
 pub struct StepPrice {
     /// Of its kernels with their launches, and of its messages and transfers.
     pub seconds: [f64; 2],
+    /// The part of those that goes on the first touch of the host's memory.
+    pub fresh: f64,
     pub basis: Basis,
     /// Whether the model had to guess some of its work.
     pub is_uncounted: bool,

@@ -3,6 +3,7 @@
 
 pub mod access;
 pub mod balance;
+pub mod chain;
 pub mod choices;
 mod coder;
 pub mod course;

@@ -22,7 +22,7 @@ use super::progress::Watch;
 use super::ranking::{Contender, Ranking, phases};
 use super::record::{Record, Series};
 use super::remembering::remember;
-use super::sampling::Allowance;
+use super::sampling::{Allowance, PATIENCE};
 use super::saving::Destinations;
 use super::sharing::{self, Shared};
 use super::{checkpoints, profiles, rewriting, sbatch, sweeping, terminal};
@@ -186,7 +186,7 @@ impl<'a> Problem<'a> {
     fn ranked<'p>(&'p self, profile: Option<&'p Profile>, sample: Option<f64>) -> Result<Ranking<'p>, Error> {
         let mut ranking = self.rank(profile)?;
         require_predictions(&ranking, profile)?;
-        self.sample(&mut ranking, sample, true);
+        self.sample(&mut ranking, Allowance { patience: PATIENCE, ..self.allowance(sample, true) });
         Ok(ranking)
     }
 
@@ -203,7 +203,7 @@ impl<'a> Problem<'a> {
             if options.compares() || choice.place.len() > 1 {
                 require_predictions(&ranking, profile)?;
             }
-            self.sample(&mut ranking, choice.sample, options.shows_predictions());
+            self.sample(&mut ranking, self.allowance(choice.sample, options.shows_predictions()));
             if options.compares() && !choice.json {
                 show_ranking(&ranking.result(started, false), choice, profile)?;
                 terminal::show("\n")?;
@@ -230,15 +230,19 @@ impl<'a> Problem<'a> {
         })
     }
 
+    fn allowance(&self, seconds: Option<f64>, is_shown: bool) -> Allowance {
+        Allowance { seconds, loading: self.loading, is_shown, patience: 0.0 }
+    }
+
     /// Improves `ranking` by what pilots measure. One that fails leaves it as it was.
-    fn sample(&self, ranking: &mut Ranking, seconds: Option<f64>, is_shown: bool) {
+    fn sample(&self, ranking: &mut Ranking, mut allowance: Allowance) {
         const MOST_PILOTS: usize = 3;
         // A pilot reads the files again, which a pipe does not allow.
         let has_pipe = self.script.inputs().load.iter().any(|(_, path)| !formats::file_of(path).is_file());
         // And it would hold the data a second time, or number its steps as a plan that cannot be resumed does.
         let is_apart = has_pipe || self.choice.memory.is_some() || self.checkpoints.is_some();
         let is_possible = ranking.is_here() && self.runner.launched_ranks().is_none() && !is_apart;
-        let (mut allowance, mut tried) = (Allowance { seconds, loading: self.loading, is_shown }, Vec::new());
+        let mut tried = Vec::new();
         while let Some((k, sampling)) = allowance.next(&self.plan, &ranking.contenders, &tried)
             && is_possible
             && tried.len() < MOST_PILOTS

@@ -11,11 +11,13 @@ use crate::Plan;
 
 /// A pilot runs this share of the work by default, if that takes between these seconds.
 const SHARE: f64 = 0.04;
-const BUDGET: [f64; 2] = [0.015, 2.0];
+const BUDGET: [f64; 2] = [0.008, 2.0];
 /// It is ended after this many times its greatest budget.
 const OVERRUN: f64 = 2.5;
 /// Starting it, loading its files and preparing its inputs may take this share of the run.
 const OVERHEAD: f64 = 0.2;
+/// Whoever asks only for a prediction waits this many seconds for that in any case.
+pub const PATIENCE: f64 = 0.5;
 /// A placement might win if it is predicted to take less than this many times as long as the best.
 const CLOSE: f64 = 1.3;
 /// Work that was guessed is worth a pilot if this many times as much would be.
@@ -32,6 +34,8 @@ pub struct Allowance {
     pub loading: f64,
     /// Whether anyone sees the predictions. If not, only an open choice is worth a pilot.
     pub is_shown: bool,
+    /// The seconds of overhead that even a short run is worth.
+    pub patience: f64,
 }
 
 impl Allowance {
@@ -66,7 +70,7 @@ impl Allowance {
         let overhead = self.loading + price.phases.prepare + price.phases.startup - compiling;
         let (run, longest) = (price.phases.run, price.phases.run * if is_guess { GUESSED } else { 1.0 });
         // Without a pilot a guess stays one, and inputs that are slow to load are slow to work on.
-        let is_worth_starting = is_guess || overhead < (OVERHEAD * run).min(BUDGET[1]);
+        let is_worth_starting = is_guess || overhead < (OVERHEAD * run).clamp(self.patience, BUDGET[1]);
         let (share, limit) = match self.seconds {
             Some(seconds) if overhead < seconds => ((seconds / OVERRUN / run).min(1.0), seconds),
             None if SHARE * longest > BUDGET[0] && is_worth_starting => {
@@ -84,6 +88,7 @@ impl Allowance {
             legs.into_iter().map(|(step, [seconds, calls])| (step, seconds / calls.max(1.0))).collect();
         let loops = price.loops.iter().map(|(&id, &(trips, basis))| (id, (trips, is_open(basis)))).collect();
         let is_exact = price.open_trips().any(|(id, _)| price.within(plan, id) > NOTABLE * run);
-        Some(Sampling { share, budget: share * run, limit, calls, loops, is_exact })
+        let fresh = price.steps.iter().map(|(&step, price)| (step, price.fresh)).collect();
+        Some(Sampling { share, budget: share * run, limit, calls, fresh, loops, is_exact })
     }
 }

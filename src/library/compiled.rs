@@ -67,7 +67,8 @@ impl Engine {
 
 impl Compiled {
     pub(super) fn new(engine: Engine, script: &Script) -> Result<Compiled, Error> {
-        let (plan, mut loaded) = (script.plan()?, script.load()?.into_iter());
+        let (mut plan, mut loaded) = (script.plan()?, script.load()?.into_iter());
+        Arc::get_mut(&mut plan).expect("bug in spp: a new plan is shared").is_kept = true;
         let is_argument = |name| script.inputs().arguments.contains(name);
         let files =
             as_data(&plan).map(|input| if is_argument(&input.name) { None } else { loaded.next() }).collect();

@@ -3,6 +3,7 @@
 //!
 //! `SPP_RANDOM_SEEDS=a..b` chooses the programs, and `SPP_RANDOM_PLACES` the placements, separated by commas.
 
+mod chains;
 mod generator;
 mod nests;
 #[allow(dead_code, reason = "the other end-to-end tests use the rest of it")]
@@ -55,6 +56,23 @@ fn views_and_nests_agree_with_the_reference() {
         differences(seed, &path, &outputs(&path, "reference", "").unwrap())
     });
     assert!(found.iter().all(Vec::is_empty), "{}", found.concat().join("\n"));
+}
+
+#[test]
+fn chains_agree_with_the_reference() {
+    let found = side_by_side(seeds(0..8), |seed| {
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("chains_{seed}.scl"));
+        fs::write(&path, chains::program(seed)).unwrap();
+        let (expected, trace) = (outputs(&path, "reference", "").unwrap(), path.with_extension("json"));
+        let mut traced = spp(&["run", "--place", "cpu:2", "--trace"]);
+        assert!(traced.arg(&trace).arg(&path).output().unwrap().status.success());
+        let places = ["cpu:1", "cpu:2", "cpu:3"].into_iter();
+        let wrong = places.filter_map(|place| difference(&expected, outputs(&path, place, "")));
+        let wrong: Vec<_> = wrong.map(|what| format!("{}: {what}", path.display())).collect();
+        (wrong, fs::read_to_string(trace).unwrap().contains("\"tile\""))
+    });
+    assert!(found.iter().all(|(wrong, _)| wrong.is_empty()), "{found:?}");
+    assert!(2 * found.iter().filter(|(_, is_tiled)| *is_tiled).count() > found.len(), "{found:?}");
 }
 
 /// `None` if the program faults on the reference.

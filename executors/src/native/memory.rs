@@ -12,6 +12,7 @@ use scl_lang::types::ScalarType;
 use spp_placement::host::Host;
 
 use super::blocks::{Block, CACHE_LINE};
+use crate::paging::page_size;
 
 /// A column at its full length in virtual memory. Only the pages that are touched take physical memory, so a rank
 /// can use global indices and pay for its own part alone.
@@ -238,6 +239,12 @@ impl Memory {
         if let Storage::Own(block) = &self.storage {
             block.advise(self.byte_range(elements), is_dense);
         }
+    }
+
+    /// Gives these elements physical memory.
+    pub fn touch(&mut self, elements: Range<usize>) {
+        let pages = self.bytes_mut(elements).iter_mut().step_by(page_size());
+        pages.for_each(|byte| *byte = std::hint::black_box(*byte));
     }
 
     /// Gives up the physical memory of the first `len` elements, which become arbitrary.

@@ -78,6 +78,19 @@ impl<'a> Accounts<'a> {
         );
     }
 
+    /// Divides the time `since` among kernels that have run in turns, by their bytes.
+    pub fn share_out(&self, kernels: &[(StepId, u64)], since: Instant) {
+        let all = kernels.iter().map(|&(_, bytes)| bytes).sum::<u64>().max(1);
+        let (mut end, whole) = (since, since.elapsed());
+        for &(step, bytes) in kernels {
+            let entry = Entry { step, activity: Activity::Kernel, unit: UnitKind::Cpu };
+            let time = whole.mul_f64(bytes as f64 / all as f64);
+            self.add(entry, Tally { seconds: time.as_secs_f64(), ..Tally::default() });
+            end += time;
+            self.recorder.call_during(entry, bytes, end - time..end);
+        }
+    }
+
     /// Notes that part of a column was moved, which for an input is part of preparing it.
     pub fn charge_move(&self, is_input: bool, activity: Activity, bytes: u64, since: Instant) {
         let seconds = since.elapsed().as_secs_f64();

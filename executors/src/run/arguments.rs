@@ -44,9 +44,15 @@ impl<'a> OnHost<'a> {
         }
     }
 
+    /// Whoever binds it must have kept the columns.
+    pub fn detached(self) -> OnHost<'static> {
+        let OnHost { step, size, args, outputs, .. } = self;
+        OnHost { step, size, args, outputs, columns: PhantomData }
+    }
+
     /// # Safety
     /// Calls that overlap in time have different points, and only a pass that was given its outputs runs any. No
-    /// column's host memory is replaced meanwhile.
+    /// column's host memory has been replaced or freed since this was made, or is meanwhile.
     #[allow(unsafe_code)]
     pub unsafe fn bind<'b>(&'b self, code: &'b Code, variant: Option<Rewrite>) -> BoundPass<'b> {
         // SAFETY: these are the step's captures and outputs at full length, kept alive by the launch.

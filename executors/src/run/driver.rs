@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use scl_lang::fault::Fault;
 use scl_lang::scalar::Scalar;
 use spp_placement::loops::Branch;
 use spp_placement::plan::{Repeat, Step, StepId, StepKind};
@@ -12,6 +13,7 @@ use spp_placement::walk::{
 use super::error::Stop;
 use super::executor::{Executor, Values};
 use super::memories::Column;
+use crate::paging;
 
 impl Executor<'_> {
     fn enter(&self, step: StepId) {
@@ -22,7 +24,14 @@ impl Executor<'_> {
         });
     }
 
+    /// Under a limit on memory, a chain would hold too much of it.
+    fn join_chain(&mut self, launch: &mut Launch<Column>) -> Result<(), Stop> {
+        launch.chained = launch.chained.filter(|_| paging::allowance().is_none());
+        if launch.chained.is_some() { Ok(()) } else { self.run_chain() }
+    }
+
     pub(super) fn run_launch(&mut self, launch: &mut Launch<Column>) -> Values {
+        self.join_chain(launch)?;
         self.enter(launch.args.step.id);
         self.stop_if_cancelled()?;
         if self.cpu.code.takes_turns(launch.args.step) {
@@ -37,6 +46,11 @@ impl Executor<'_> {
 
     /// What every step that reads whole columns starts with.
     pub(super) fn begin(&mut self, args: &Args<Column>) -> Result<(), Stop> {
+        self.run_chain()?;
+        self.unpark_all(args)
+    }
+
+    fn unpark_all(&mut self, args: &Args<Column>) -> Result<(), Stop> {
         self.enter(args.step.id);
         self.stop_if_cancelled()?;
         args.values.iter().filter_map(Value::column).try_for_each(|column| self.memories.unpark(column))
@@ -68,6 +82,7 @@ impl Driver for Executor<'_> {
     }
 
     fn tasks(&mut self, dispatch: Dispatch<Column>) -> Values {
+        self.run_chain()?;
         self.enter(dispatch.brief.step.id);
         dispatch
             .values
@@ -78,9 +93,14 @@ impl Driver for Executor<'_> {
     }
 
     fn elements(&mut self, column: &Column, at: Range<usize>) -> Result<Vec<Option<Scalar>>, Stop> {
+        self.run_chain()?;
         self.memories.unpark(column)?;
         self.reveal(column, at.clone())?;
         Ok(at.map(|index| Some(column.borrow().memory().get(index))).collect())
+    }
+
+    fn fault(&mut self, fault: Fault) -> Result<(), Stop> {
+        self.run_chain().and(Err(fault.into()))
     }
 
     fn goes_on(
@@ -95,20 +115,22 @@ impl Driver for Executor<'_> {
     }
 
     fn pause(&mut self, repeat: &Repeat, frame: &Frame<Column>) -> Result<Option<f64>, Stop> {
-        self.keeper.is_some().then(|| self.look(repeat.id, frame)).transpose()
+        self.keeper.is_some().then(|| self.run_chain().and_then(|()| self.look(repeat.id, frame))).transpose()
     }
 
     fn leaves(&mut self, _repeat: &Repeat, _trip: &Trip<Column>) -> Result<(), Stop> {
         self.progress.with(|position| position.loops.pop());
-        Ok(())
+        self.run_chain()
     }
 
     fn queue(&mut self, handover: Handover<Column>) -> Result<(), Stop> {
+        self.run_chain()?;
         self.run_persistent(handover)
     }
 
-    fn shared_loop(&mut self, shared: SharedLoop<Column>) -> Values {
-        self.begin(&shared.launch.args)?;
+    fn shared_loop(&mut self, mut shared: SharedLoop<Column>) -> Values {
+        self.join_chain(&mut shared.launch)?;
+        self.unpark_all(&shared.launch.args)?;
         self.run_loop(shared)
     }
 

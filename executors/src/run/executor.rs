@@ -11,6 +11,7 @@ use spp_placement::walk::Value;
 
 use super::accounts::Accounts;
 use super::cancellation::Cancellation;
+use super::chain::Chain;
 use super::communicator::Communicator;
 use super::cpu::CpuUnit;
 use super::error::Stop;
@@ -31,6 +32,7 @@ pub(super) struct Executor<'a> {
     pub accounts: Rc<Accounts<'a>>,
     pub memories: Memories<'a>,
     pub cpu: CpuUnit<'a>,
+    pub chain: Chain,
     /// By step and read.
     pub needs: FxHashMap<(StepId, usize), Needs>,
     /// For the passes of loops that are about to become persistent.
@@ -89,6 +91,7 @@ impl<'a> Executor<'a> {
             accounts,
             memories,
             cpu,
+            chain: Chain::default(),
             needs,
             recorded_launches,
             loops,

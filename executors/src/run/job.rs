@@ -66,6 +66,8 @@ pub struct Sampling {
     pub limit: f64,
     /// What one call of each step is expected to take.
     pub calls: BTreeMap<StepId, f64>,
+    /// What the first touch of its results is expected to take, in all its calls.
+    pub fresh: BTreeMap<StepId, f64>,
     /// The trips that each loop is expected to make, and whether its data decides them.
     pub loops: BTreeMap<LoopId, (i64, bool)>,
     /// Whether every step runs whole, so that loops converge as they would in a run.

@@ -6,6 +6,7 @@ mod balancing;
 mod binding;
 mod builtin;
 mod cancellation;
+mod chain;
 mod checkpoint;
 mod communicator;
 mod cpu;

@@ -41,7 +41,21 @@ impl Executor<'_> {
         if launch.is_recorded {
             self.record_launch(launch, &parts[parts.len() - 1], slices[parts.len() - 1].clone());
         }
+        self.chain.lend(launch);
         let outputs = self.outputs(launch, &parts)?;
+        if let Some(chained) = launch.chained {
+            self.add_link(launch, chained, &outputs)?;
+            outputs.iter().try_for_each(|output| self.mark_written(output, &parts, &distribution))?;
+            return Ok(outputs.into_iter().map(|output| Value::Column(output.column)).collect());
+        }
+        if launch.share < 1.0 {
+            // A stretch takes whole huge pages, which would count many times over if its kernel touched them first.
+            for run in launch.stretches(&self.team, &parts[0]).indices() {
+                for output in &outputs {
+                    self.memories.host_of(&mut output.column.borrow_mut())?.touch(run.clone());
+                }
+            }
+        }
         let partials = self.run_parts(launch, &parts, &outputs, &slices, &ghosts)?;
         let (partials, prefixes) = self.reduce(launch, partials)?;
         let appended = if launch.pass.needs_carry() {
@@ -100,13 +114,13 @@ impl Executor<'_> {
                 let shift = usize::from(neutral.is_some());
                 let dying = launch.plan.in_place.iter().find(|(result, _)| *result == var);
                 let dying = dying.map(|&(_, input)| launch.args.column(input));
-                let column = match dying.filter(|column| is_unique(column) && column.borrow().len == size) {
-                    Some(column) => column.clone(),
-                    None => self.memories.column(
-                        self.common.plan.program.vars.ty(var).scalar(),
-                        size + shift,
-                        self.memories.distributions.everywhere(),
-                    )?,
+                let dying = dying.filter(|column| is_unique(column) && column.borrow().len == size);
+                let ty = self.common.plan.program.vars.ty(var).scalar();
+                let column = match dying.cloned().or_else(|| self.chain.spare(ty, size + shift)) {
+                    Some(column) => column,
+                    None => {
+                        self.memories.column(ty, size + shift, self.memories.distributions.everywhere())?
+                    }
                 };
                 self.memories
                     .make_room(&mut column.borrow_mut(), parts.iter().map(|part| shifted(part, shift)))?;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use scl_lang::scalar::Scalar;
 use spp_placement::plan::{Action, Body, LoopId, Repeat, StepId, StepKind};
-use spp_placement::walk::{Args, FINE_TRIAL, Frame, Trip, Uncertainty, Value};
+use spp_placement::walk::{Args, Frame, Trip, Uncertainty, Value};
 
 use super::account::Account;
 use super::pricer::{Pricer, Values};
@@ -35,6 +35,7 @@ pub struct OpenLoop<'p> {
     covered: (i64, i64),
     /// How many trips each later one stands for.
     stride: i64,
+    trial: i64,
     outer_weight: f64,
 }
 
@@ -67,12 +68,8 @@ impl<'p> Pricer<'_, 'p> {
             ..FIRST_TRIPS => left.min(1),
             _ => left.min(open.stride),
         };
-        // The walker judges a fine-grained loop at one trip, which must stand for itself alone.
-        let count = match start {
-            ..FINE_TRIAL if repeat.fine_grained => count.min(FINE_TRIAL - start),
-            FINE_TRIAL if repeat.fine_grained => count.min(1),
-            _ => count,
-        };
+        // The walker judges a loop at one trip, which must stand for itself alone.
+        let count = if start <= open.trial { count.min((open.trial - start).max(1)) } else { count };
         let alone = if repeat.is_triangular && !hurries { LAST_TRIPS } else { 0 };
         let count = count.min((left - alone).max(1));
         let counter = start + count / 2;
@@ -143,7 +140,7 @@ impl<'p> Pricer<'_, 'p> {
                 Scalar::Bool(false)
             }
             Uncertainty::Branch { site, then, otherwise, .. } => {
-                let (first, second) = (steps_in(then), steps_in(otherwise));
+                let (first, second) = (then.steps(), otherwise.steps());
                 if first + second > 0 {
                     self.assume(
                         site,
@@ -196,16 +193,7 @@ impl<'p> Pricer<'_, 'p> {
         let later = LATER_TRIPS[self.loops.len().min(1)];
         let stride = if is_short { 1 } else { ((trips - FIRST_TRIPS + later - 1) / later).max(1) };
         let (id, rest, outer_weight) = (repeat.id, repeat.rest, self.weight);
-        self.loops.push(OpenLoop { id, rest, estimate, trips, covered: (0, 0), stride, outer_weight });
+        let trial = repeat.trial(self.plan, &self.units.team, trip.limit);
+        self.loops.push(OpenLoop { id, rest, estimate, trips, covered: (0, 0), stride, trial, outer_weight });
     }
-}
-
-fn steps_in(body: &Body) -> usize {
-    let steps = body.nodes.iter().map(|node| match &node.action {
-        Action::Scalar(_) => 0,
-        Action::If { then, otherwise, .. } => steps_in(then).max(steps_in(otherwise)),
-        Action::Loop(repeat) => 1 + steps_in(&repeat.body),
-        Action::Call { .. } | Action::Tasks(_) | Action::Step(_) => 1,
-    });
-    steps.sum()
 }

@@ -180,7 +180,10 @@ impl<'p> Pricer<'_, 'p> {
         };
         let busy = match (device, launch.tiles) {
             (None, Some(tiles)) => self.units.in_tiles(&demand, threads, part, (tiles, self.later_trips())),
-            (None, None) => self.units.on_cpu(&demand, threads),
+            (None, None) => match launch.chained {
+                Some(chained) => self.units.in_chain(&demand, threads, chained.depth),
+                None => self.units.on_cpu(&demand, threads),
+            },
             (Some(device), _) => self.units.on_device(&demand, device),
         };
         self.spend(Bound::Launches, overhead);

@@ -269,6 +269,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let bytes = self.memories.growth(unit);
         let seconds = self.units.fresh(unit, bytes, threads);
         self.once(false, |this| this.spend(Bound::Memory, seconds));
+        self.step_price().filter(|_| unit == 0).into_iter().for_each(|step| step.fresh += seconds);
         seconds / self.weight
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use spp_placement::ranges::Ranges;
 use spp_placement::team::Team;
-use spp_placement::walk::{Launch, Tiles};
+use spp_placement::walk::{Depth, Launch, Tiles};
 
 use super::kernel::{Demand, KernelTime};
 use super::residency::Column;
@@ -67,11 +67,22 @@ impl Units<'_> {
     ) -> KernelTime {
         let Tiles { sweeps, trips, stride } = tiles;
         let in_flight = threads * (stride + (trips * sweeps.passes + 1) * sweeps.halo.rows) * sweeps.width;
-        let working_set = demand.working_set * (in_flight as f64 / own.len() as f64).min(1.0);
+        let firsts = tiled.div_ceil(trips) as f64 / tiled as f64;
+        let busy = self.reusing(demand, threads, in_flight as f64 / own.len() as f64, firsts);
+        let repeated = with_skew(own, tiles, later_stages(tiles) / 2.0).len() as f64 / own.len() as f64;
+        KernelTime { seconds: repeated * busy.seconds, ..busy }
+    }
+
+    /// The same for a link of a chain.
+    pub fn in_chain(&self, demand: &Demand, threads: usize, depth: Depth) -> KernelTime {
+        self.reusing(demand, threads, threads as f64 * depth.in_flight, 1.0 / depth.trips.max(2) as f64)
+    }
+
+    /// All but the `firsts` of the launches find their data among the fraction of it that is `in_flight`.
+    fn reusing(&self, demand: &Demand, threads: usize, in_flight: f64, firsts: f64) -> KernelTime {
+        let working_set = demand.working_set * in_flight.min(1.0);
         let first = self.on_cpu(demand, threads);
         let later = self.on_cpu(&Demand { working_set, ..demand.clone() }, threads);
-        let firsts = tiled.div_ceil(trips) as f64 / tiled as f64;
-        let repeated = with_skew(own, tiles, later_stages(tiles) / 2.0).len() as f64 / own.len() as f64;
-        KernelTime { seconds: repeated * (later.seconds + (first.seconds - later.seconds) * firsts), ..later }
+        KernelTime { seconds: later.seconds + (first.seconds - later.seconds) * firsts, ..later }
     }
 }

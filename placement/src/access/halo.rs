@@ -14,11 +14,11 @@ pub struct Halo {
 
 /// At row `i` an index lies within `slope * i + low ..= slope * i + high`: modulo `slope * rows`, if it wraps.
 #[derive(Clone, Copy)]
-struct Band {
-    slope: i64,
-    low: i64,
-    high: i64,
-    wraps: bool,
+pub struct Band {
+    pub slope: i64,
+    pub low: i64,
+    pub high: i64,
+    pub wraps: bool,
 }
 
 struct Bands<'a, F> {
@@ -39,18 +39,28 @@ impl Halo {
 impl Accesses {
     /// Of a read of a column that has the shape of the pass. `None` unless it keeps near the point's own row.
     pub fn halo(&self, read: &Read, extents: &[usize], scalar: impl Fn(Atom) -> Option<i64>) -> Option<Halo> {
+        let width = extents[1..].iter().product::<usize>() as i64;
+        self.bands(read, extents, scalar)?.into_iter().try_fold(
+            Halo::default(),
+            |all, Band { slope, low, high, wraps }| {
+                let rows = |index: i64| index.div_euclid(width).unsigned_abs() as usize;
+                (slope == width && width > 0)
+                    .then(|| all.covering(Halo { rows: rows(low).max(rows(high)), wraps }))
+            },
+        )
+    }
+
+    /// One for each index of a read, if all have one.
+    pub fn bands(
+        &self,
+        read: &Read,
+        extents: &[usize],
+        scalar: impl Fn(Atom) -> Option<i64>,
+    ) -> Option<Vec<Band>> {
         let mut bands = Bands { formulas: &self.formulas, extents, scalar, known: Vec::new() };
         (0..self.formulas.len()).for_each(|id| bands.known.push(bands.of(id)));
-        let width = bands.width();
-        let halo = |&index: &ReachId| {
-            let Band { low, high, wraps, .. } =
-                bands.known[index].filter(|band| band.slope == width && width > 0)?;
-            let rows = low.div_euclid(width).unsigned_abs().max(high.div_euclid(width).unsigned_abs());
-            Some(Halo { rows: rows as usize, wraps })
-        };
-        let mut halos = read.indices.iter().map(halo);
         (read.pattern <= Pattern::Computed)
-            .then(|| halos.try_fold(Halo::default(), |all, one| Some(all.covering(one?))))?
+            .then(|| read.indices.iter().map(|&index| bands.known[index]).collect())?
     }
 }
 
@@ -125,6 +135,10 @@ impl<F: Fn(Atom) -> Option<i64>> Bands<'_, F> {
 }
 
 impl Band {
+    pub fn new(slope: i64, [low, high]: [i64; 2]) -> Band {
+        Band { slope, low, high, wraps: false }
+    }
+
     fn constant(self) -> Option<i64> {
         (self.slope == 0 && self.low == self.high).then_some(self.low)
     }

@@ -13,7 +13,7 @@ use scl_lang::ir::{Atom, Block, Intrinsic, Op, Pass, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 
 pub use evaluate::{Inspect, Points, Wanted};
-pub use halo::Halo;
+pub use halo::{Band, Halo};
 pub use rows::Rows;
 
 /// The columns that a pass reads from outside.

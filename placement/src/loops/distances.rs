@@ -7,6 +7,7 @@ use scl_lang::scalar::Binary;
 
 use super::polynomial::{Polynomial, Symbol};
 use super::summary::{Access, Guard, Summary};
+use crate::access::Band;
 use crate::ranges::Ranges;
 
 /// No index or factor beyond this is trusted, so nothing here overflows and nothing in the loop has wrapped.
@@ -84,6 +85,15 @@ impl Findings {
             Some(low as i64..high as i64 + 1)
         };
         Ranges::of(self.writes.iter().filter(|(written, _)| *written == column).filter_map(stretch).collect())
+    }
+
+    /// Each write with its column, if the outer counter moves both of its ends alike.
+    pub fn bands(&self) -> impl Iterator<Item = Option<(usize, Band)>> {
+        self.writes.iter().filter_map(|(column, reach)| {
+            let [slope, other] = reach.ends.map(|end| end.factors[0]);
+            let span = reach.beyond([slope, 0])?.map(|index| index as i64);
+            Some((slope == other).then(|| (*column, Band::new(slope as i64, span))))
+        })
     }
 
     /// Whether each trip writes one element of each column, next to that of its neighbour in a row of `width`.

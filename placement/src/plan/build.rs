@@ -78,7 +78,8 @@ impl Plan {
         super::rows::mark_sell_rows(&mut steps, &program.functions);
         mark_ordered_folds(&mut steps, &tree);
         program.vars = vars;
-        Plan { sources, tree, program, prepare, run, functions, steps, loops, kernels: Default::default() }
+        let (is_kept, kernels) = Default::default();
+        Plan { sources, tree, program, prepare, run, functions, steps, loops, is_kept, kernels }
     }
 }
 
@@ -324,6 +325,7 @@ impl Builder<'_> {
             params: repeat.params.clone(),
             inits: operands(&repeat.inits, initial_moves(repeat, dying)),
             persistent: PersistentLoop::of(repeat, &body, &self.steps, self.vars),
+            steps: body.steps(),
             body,
             rest,
             stretch,

@@ -46,6 +46,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Where each loop of the walker stands, and the steps that belong to it.
     pub loops: Vec<(Site, Range<StepId>)>,
+    /// Whether a caller keeps it for many runs, which share the cost of compiling.
+    pub is_kept: bool,
     pub(crate) kernels: Mutex<FxHashMap<(StepId, Target), Arc<Kernel>>>,
 }
 
@@ -123,6 +125,8 @@ pub struct Repeat {
     pub params: Vec<Var>,
     pub inits: Vec<Operand>,
     pub body: Body,
+    /// Those of its body.
+    pub steps: usize,
     /// The remaining trips as one sequential step, for when the steps turn out too small to launch one by one.
     /// It reads `params` and `counter` as they stand before a trip.
     pub rest: StepId,
@@ -203,6 +207,17 @@ impl Node {
 }
 
 impl Body {
+    /// Those on its longest way, with one trip of each loop.
+    pub fn steps(&self) -> usize {
+        let steps = self.nodes.iter().map(|node| match &node.action {
+            Action::Scalar(_) => 0,
+            Action::If { then, otherwise, .. } => then.steps().max(otherwise.steps()),
+            Action::Loop(repeat) => 1 + repeat.steps,
+            Action::Call { .. } | Action::Tasks(_) | Action::Step(_) => 1,
+        });
+        steps.sum()
+    }
+
     fn find_loop(&self, id: LoopId) -> Option<&Repeat> {
         self.nodes.iter().find_map(|node| node.find_loop(id))
     }

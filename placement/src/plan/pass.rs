@@ -27,6 +27,7 @@ pub struct PassPlan {
     pub can_fail: bool,
     /// Whether its points may differ in cost, so that threads take small batches as they come free.
     pub uneven: bool,
+    pub has_loops: bool,
     /// Each written result with the dying column whose memory it may take.
     pub in_place: Vec<(Var, Var)>,
     pub rows: Option<Rows>,
@@ -75,6 +76,7 @@ impl PassPlan {
             uses_singles: uses(ScalarType::F32),
             can_fail: cpu_only.is_some() || inside(&mut |s| s.op.is_check()),
             uneven: pass.uneven || open_ended,
+            has_loops: inside(&mut |s| matches!(s.op, Op::Loop(_) | Op::Pass(_))),
             in_place: in_place(stmt, pass, &accesses, dying, vars),
             rows_recur: kept.is_some_and(|rows| rows.first.var().is_none_or(stays)),
             rows_may_recur: kept.is_some(),

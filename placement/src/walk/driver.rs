@@ -8,7 +8,7 @@ use scl_lang::ir::{Atom, Pass, SinkKind, Var, Vars};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 
-use super::{Dispatch, Frame, Handover, Propagation, SharedLoop, Tiles};
+use super::{Chained, Dispatch, Frame, Handover, Propagation, SharedLoop, Tiles};
 use crate::access::{Pattern, Read};
 use crate::kernel::{Kernel, Rewrite};
 use crate::loops::Branch;
@@ -66,6 +66,8 @@ pub struct Launch<'a, C> {
     pub is_recorded: bool,
     /// If the loop around it runs several trips in one pass over memory.
     pub tiles: Option<Tiles>,
+    /// If it may be held back, to run tile by tile with the launches after it.
+    pub chained: Option<Chained>,
     /// If this, and not `cut`, says which rank takes which points.
     pub spread: Option<Arc<Spread>>,
     /// For a farm, the batches of rows that the CPU workers of all ranks take as they come free, in place of `cut`.

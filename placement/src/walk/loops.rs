@@ -4,8 +4,9 @@ use scl_lang::ir::{Block, Op, Pass, Var};
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
+use super::compiling::FINE_TRIAL;
 use super::requests::{Order, SharedLoop};
-use super::{Driver, FINE_TRIAL, Value, Values, Walker};
+use super::{Driver, Value, Values, Walker};
 use crate::loops::{Branch, Findings, Hybrid, Inspector, Proof, Tiling, Wave};
 use crate::plan::{self, Repeat, Step, StepId};
 use crate::team::{Eligible, GRAIN};
@@ -68,7 +69,7 @@ impl<D: Driver> Walker<'_, D> {
             }
             None => is_fine,
         };
-        (is_better || !whole.holds_passes && self.team.is_one_worker()).then_some(whole.step)
+        is_better.then_some(whole.step)
     }
 
     /// Whether that step would run the trips of a loop side by side, in any order.
@@ -96,10 +97,14 @@ impl<D: Driver> Walker<'_, D> {
         let dying = step.captures.iter().zip(&step.dying).filter(|(_, dying)| **dying).map(|(&var, _)| var);
         self.frame.drop_all(&dying.filter(|var| !trips.captures.contains(var)).collect::<Vec<_>>());
         let mut launch = self.launch(hybrid.trips);
+        self.add_work(extent.work.saturating_sub(launch.work), extent.points());
         (launch.spread, launch.work) = (None, extent.work);
         launch.are_apart = matches!(&order, Order::Any(findings, _) if findings.points_apart);
         if !launch.are_apart {
             launch.cut.eligible = Eligible::Only(UnitKind::Cpu);
+        }
+        if let Order::Any(findings, _) = &order {
+            self.join_chain(&mut launch, Some((&hybrid.columns, findings)));
         }
         let given = self.driver.shared_loop(SharedLoop { hybrid, launch, order, overhead })?;
         Ok(hybrid.results.iter().map(|&position| given[position].clone()).collect())
@@ -117,15 +122,21 @@ impl<D: Driver> Walker<'_, D> {
         Extent { work: extent.work.max(if uneven { UNEVEN_TRIP } else { 1 }), ..extent }
     }
 
+    /// One worker gains from independent trips too, since their kernel may run them in tiles or in lanes.
     fn order(&self, hybrid: &Hybrid, extent: &Extent) -> Result<Order, Branch> {
-        let team = self.team;
-        if team.is_one_worker() {
-            return Err(Branch::OneWorker);
+        match self.shared_order(hybrid, extent) {
+            order if !self.team.is_one_worker() => order,
+            Ok(Order::Any(findings, _)) => Ok(Order::Any(findings, Branch::OneWorker)),
+            _ => Err(Branch::OneWorker),
         }
+    }
+
+    fn shared_order(&self, hybrid: &Hybrid, extent: &Extent) -> Result<Order, Branch> {
+        let team = self.team;
         let value = |var: Var| self.frame.scalar(var.into()).map(Scalar::to_int);
         let is_small = extent.total() < 2 * team.grain;
-        // Running in order would first gather large columns that lie apart.
-        let stays_apart = !team.is_one_memory() && extent.elements >= team.grain;
+        // Running in order would first gather large columns that lie apart, or break a chain.
+        let stays_apart = (!team.is_one_memory() || self.chaining.is_some()) && extent.elements >= team.grain;
         if !(1..Pass::MOST_POINTS as u64).contains(&extent.points()) || is_small && !stays_apart {
             return Err(Branch::Small);
         }
@@ -246,7 +257,7 @@ impl<D: Driver> Walker<'_, D> {
         plan::work(body, &|atom| self.frame.scalar(atom).map(Scalar::to_int), Some(row_length.max(2)))
     }
 
-    fn longest(&self, step: &Step) -> u64 {
+    pub(super) fn longest(&self, step: &Step) -> u64 {
         step.captures.iter().map(|&var| self.elements_of([var].into_iter())).max().unwrap_or(0)
     }
 

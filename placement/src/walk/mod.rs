@@ -5,6 +5,8 @@
 //! from summaries of them. On ranks, each walks the same plan and sees the same scalars.
 
 mod arithmetic;
+mod chains;
+mod compiling;
 mod driver;
 mod effort;
 mod findings;
@@ -22,11 +24,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use scl_lang::fault::{Fault, FaultKind};
-use scl_lang::ir::{Atom, Pass};
+use scl_lang::ir::{Atom, Op, Pass};
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
 
 pub use arithmetic::{arithmetic, evaluate};
+pub use chains::{Chained, Depth};
 pub use driver::{Args, Driver, Launch, Trip, Uncertainty, Value};
 pub use requests::{Brief, Dispatch, Frame, Handover, Order, Propagation, SharedLoop, Way};
 pub use tiles::{Sweeps, Tiles};
@@ -39,16 +42,14 @@ use crate::plan::{
 use crate::spread::Spread;
 use crate::team::{Cut, Eligible, GRAIN, Team};
 
-/// The trips of a fine-grained loop after which its steps are judged.
-pub const FINE_TRIAL: i64 = 32;
-/// The same for other loops, which are handed over only on a CPU alone: enough to pay for compiling them.
-const COARSE_TRIAL: i64 = 100_000;
 /// A recursive call on fewer elements than this runs as compiled code.
 const SMALL_CALL: usize = 4096;
 /// So does one on no arrays at all, from this depth.
 const SHALLOW: usize = 8;
 /// So does any call from this depth.
 const DEEP: usize = 14;
+/// The work on each element of a sort, an inspector or a frontier, which threads share as they do a pass.
+const REARRANGING: u64 = 32;
 /// The launches that pay for storing rows in SELL form, unless prices say otherwise.
 const LAUNCHES_FOR_SELL: u64 = 12;
 
@@ -63,6 +64,7 @@ pub struct Walker<'a, D: Driver> {
     /// The most trips that the loops around this point can make together.
     repeats: u64,
     queue: Option<persistent::Queue>,
+    chaining: Option<chains::Chaining>,
     /// The latest of each pass, with a hash of what decided it.
     spreads: FxHashMap<StepId, (u64, Option<Arc<Spread>>)>,
     course: Course,
@@ -86,6 +88,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             effort: (0, 0),
             repeats: 1,
             queue: None,
+            chaining: None,
             spreads: FxHashMap::default(),
             tests: Default::default(),
             course: Course::default(),
@@ -165,15 +168,17 @@ impl<'a, D: Driver> Walker<'a, D> {
                 Trip { counter: 0, limit, again, params: self.frame.take_all(&repeat.inits) }
             }
         };
+        self.chaining = None;
         let (outer_repeats, before) = (self.repeats, self.effort);
         self.repeats = outer_repeats.saturating_mul(limit.map_or(u64::MAX, |limit| limit.max(0) as u64));
         self.open_queue(repeat, limit);
-        let (mut walked, mut last, mut may_hand_over) = (0, trip.counter - 1, true);
+        let (mut last, mut may_hand_over) = (trip.counter - 1, true);
+        let trial = repeat.trial(self.plan, self.team, limit);
         while self.driver.goes_on(repeat, &mut trip, &self.frame)? {
             self.frame.bind(&repeat.params, std::mem::take(&mut trip.params));
             self.frame.0.insert(repeat.counter, Value::Scalar(Scalar::Int(trip.counter)));
             let most = self.pause(repeat, trip.counter - std::mem::replace(&mut last, trip.counter))?;
-            if whole.is_some() || self.is_too_fine(repeat, trip.counter, walked, before) {
+            if whole.is_some() || trip.counter >= trial && self.is_too_fine(repeat, before) {
                 if let Some(stretch) = repeat.stretch.filter(|_| most < i64::MAX) {
                     self.stretch(repeat, stretch, &mut trip, most)?;
                     continue;
@@ -182,12 +187,19 @@ impl<'a, D: Driver> Walker<'a, D> {
                 self.frame.drop_all(&repeat.params);
                 break;
             }
+            if may_hand_over {
+                self.open_chain(repeat, limit);
+            }
             trip.params = self.body(&repeat.body)?;
             trip.again = trip.params.remove(0).scalar().map(Scalar::is_true);
             trip.counter += 1;
-            walked += 1;
             if std::mem::take(&mut may_hand_over) {
-                self.hand_over(repeat, &mut trip, (self.has_tiny_steps(before), last.saturating_add(most)))?;
+                let leaves = if self.team.is_one_memory() && self.is_too_fine(repeat, before) {
+                    trial
+                } else {
+                    i64::MAX
+                };
+                self.hand_over(repeat, &mut trip, leaves.min(last.saturating_add(most)))?;
             }
             if trip.counter - last >= most {
                 self.open_queue(repeat, limit);
@@ -195,23 +207,9 @@ impl<'a, D: Driver> Walker<'a, D> {
             }
         }
         self.driver.leaves(repeat, &trip)?;
-        (self.repeats, self.queue) = (outer_repeats, None);
+        (self.repeats, self.queue, self.chaining) = (outer_repeats, None, None);
         self.course.add_trips(repeat.id, Trips::once(trip.counter as u64, Source::Counted));
         Ok(trip.params)
-    }
-
-    /// Whether launching the steps of a loop costs more than their work, by the trips walked since `before`.
-    fn is_too_fine(&self, repeat: &Repeat, counter: i64, walked: u64, before: (u64, u64)) -> bool {
-        let due = match repeat.fine_grained {
-            true => counter >= FINE_TRIAL,
-            false => counter >= COARSE_TRIAL && self.team.is_one_memory(),
-        };
-        due && walked > 0 && !self.needs_team(repeat.rest) && self.has_tiny_steps(before)
-    }
-
-    fn has_tiny_steps(&self, before: (u64, u64)) -> bool {
-        let (steps, work) = (self.effort.0 - before.0, self.effort.1.wrapping_sub(before.1));
-        work / steps.max(1) < GRAIN / 8
     }
 
     /// Whether a step's compiled code, which runs on one worker, would give other results than this team.
@@ -241,7 +239,7 @@ impl<'a, D: Driver> Walker<'a, D> {
                 if let Some(results) = self.driver.enters(function, self.depth)? {
                     return Ok(results);
                 }
-                self.depth += 1;
+                (self.depth, self.chaining) = (self.depth + 1, None);
                 let results = self.walk(routine, args);
                 self.depth -= 1;
                 results.inspect(|results| self.driver.returns(function, self.depth, results))
@@ -252,10 +250,14 @@ impl<'a, D: Driver> Walker<'a, D> {
 
     fn step(&mut self, id: StepId) -> Values<D> {
         let step = &self.plan.steps[id.0];
+        if matches!(step.stmt.op, Op::Sort { .. } | Op::Group { .. } | Op::Propagate(_)) {
+            self.add_work(REARRANGING, self.longest(step));
+        }
         match (&step.kind, &step.hybrid) {
             (StepKind::Pass(_), _) => {
                 let mut launch = self.launch(id);
                 self.join_queue(&mut launch);
+                self.join_chain(&mut launch, None);
                 self.driver.pass(launch)
             }
             (StepKind::Propagate(frontier), _) => self.propagate(step, frontier),
@@ -289,8 +291,10 @@ impl<'a, D: Driver> Walker<'a, D> {
         let counted = plan::work(&pass.body, &|atom| self.frame.scalar(atom).map(Scalar::to_int), row_length);
         let work = if plan.uneven { counted.max(GRAIN / 64) } else { counted };
         let work = if pass.uneven { work.max(GRAIN) } else { work };
-        self.effort.1 = self.effort.1.wrapping_add(work.saturating_mul(cut.size() as u64).min(1 << 40));
-        let pays = self.team.choices.tuning.slices.unwrap_or(self.repeats >= LAUNCHES_FOR_SELL);
+        self.add_work(compiling::weighed(work, plan), cut.size() as u64);
+        let recurs = self.repeats >= LAUNCHES_FOR_SELL
+            && !self.will_compile(compiling::weighed(work, plan), cut.size());
+        let pays = self.team.choices.tuning.slices.unwrap_or(recurs);
         let sliced = plan.rows_may_recur && pays;
         let mut launch = Launch {
             args,
@@ -305,6 +309,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             batches: None,
             spread: None,
             tiles: None,
+            chained: None,
             is_recorded: false,
             share: 1.0,
             offset: 0.0,

@@ -3,7 +3,7 @@
 use scl_lang::ir::Var;
 
 use super::requests::{Handover, Way};
-use super::{COARSE_TRIAL, Driver, Launch, Sweeps, Tiles, Trip, Walker};
+use super::{Driver, Launch, Sweeps, Tiles, Trip, Walker};
 use crate::plan::{PersistentLoop, Repeat};
 
 /// The trips that pay for handing a loop over.
@@ -52,22 +52,30 @@ impl<D: Driver> Walker<'_, D> {
         launch.is_recorded = !queue.settled && (queue.threads.is_some() || queue.sweeps.is_some());
     }
 
-    /// `tiny` says that the loop's steps are so small that it should be compiled whole, if it goes on for long. It goes on no
-    /// further than the trip `pause`.
+    /// Whether threads would follow the innermost loop by themselves.
+    pub(super) fn has_region(&self) -> bool {
+        self.queue.as_ref().is_some_and(|queue| queue.threads.is_some())
+    }
+
+    /// It goes on no further than the trip `pause`.
     pub(super) fn hand_over(
         &mut self,
         repeat: &Repeat,
         trip: &mut Trip<D::Column>,
-        (tiny, pause): (bool, i64),
+        pause: i64,
     ) -> Result<(), D::Error> {
+        let tiles = self.queue.as_mut().and_then(|queue| queue.sweeps.take()?.0.tiles(self.team));
+        if tiles.is_some() {
+            self.chaining = None;
+        } else if self.settle_chain() {
+            self.queue = None;
+        }
         let Some((queue, persistent)) = self.queue.as_mut().zip(repeat.persistent.as_ref()) else {
             return Ok(());
         };
-        (queue.tiles, queue.settled) =
-            (queue.sweeps.take().and_then(|(sweeps, _)| sweeps.tiles(self.team)), true);
+        (queue.tiles, queue.settled) = (tiles, true);
         let Some(way) = queue.tiles.map(Way::Tiles).or(queue.threads.map(Way::Alone)) else { return Ok(()) };
-        let trial = if tiny && self.team.is_one_memory() { COARSE_TRIAL } else { i64::MAX };
-        let until = trip.limit.map_or(trial, |limit| limit.min(trial)).min(pause);
+        let until = trip.limit.map_or(pause, |limit| limit.min(pause));
         if trip.again == Some(false) || trip.counter >= until {
             return Ok(());
         }

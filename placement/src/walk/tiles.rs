@@ -8,7 +8,7 @@ use crate::access::Halo;
 use crate::team::Team;
 
 /// The bytes that one thread can count on keeping in its caches, where no prices have chosen the depth.
-const CACHED_BYTES: u64 = 4 << 20;
+pub(super) const CACHED_BYTES: u64 = 4 << 20;
 /// A thread's rows take this many bytes per operation of the grain before tiles gain anything: `CACHED_BYTES`,
 /// unless a test has lowered the grain.
 const UNCACHED_GRAINS: u64 = CACHED_BYTES / crate::team::GRAIN;

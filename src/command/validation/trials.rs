@@ -44,7 +44,7 @@ fn try_out(
         let order = Order { sampling, ..Order::new(placement.clone(), 1) };
         Ok::<_, Error>(launch(runner, &Job::of(&script, order))?.observation(&placement, 0.0))
     };
-    let allowance = Allowance { seconds: None, loading: 0.0, is_shown: true };
+    let allowance = Allowance { seconds: None, loading: 0.0, is_shown: true, patience: 0.0 };
     let pilot =
         allowance.sampling(&plan, &modelled, true).map(|sampling| observe(Some(sampling))).transpose()?;
     let [mut first, second] = [observe(None)?, observe(None)?];

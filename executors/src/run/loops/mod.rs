@@ -74,6 +74,10 @@ impl Executor<'_> {
         SharedLoop { hybrid, mut launch, order, .. }: SharedLoop<Column>,
     ) -> Values {
         self.cpu.have_code(&[hybrid.trips])?;
+        if !hybrid.columns.iter().all(|changed| self.chain.leaves_unique(launch.args.column(changed.var))) {
+            self.run_chain()?;
+        }
+        self.chain.lend(&launch);
         for changed in &hybrid.columns {
             let shared = launch.args.take(changed.var);
             let len = shared.borrow().len;
@@ -84,6 +88,9 @@ impl Executor<'_> {
         let variant = self.share_of(&launch, (0, &(0..launch.cut.size())), false).variant;
         let trips = Trips { hybrid, launch, variant };
         let (branch, totals) = match order {
+            Order::Any(_, branch) if trips.launch.chained.is_some() => {
+                (branch, self.run_pass(&trips.launch)?)
+            }
             Order::Any(findings, branch) => match self.writes_of_parts(&trips, &findings) {
                 Some(writes) => {
                     (branch, self.in_parts(&trips, &writes, |this| this.run_pass(&trips.launch))?)
@@ -141,7 +148,8 @@ impl Executor<'_> {
 
     /// Runs rows of trips that are independent, on every rank alike.
     fn on_own_threads(&mut self, trips: &Trips, branch: Branch) -> Ran {
-        let branch = if self.team.threads() > 1 { branch } else { Branch::OneThread };
+        let is_idle = self.team.threads() == 1 && !self.team.is_one_worker();
+        let branch = if is_idle { Branch::OneThread } else { branch };
         Ok((branch, self.on_each_rank(trips, |this| this.in_blocks(trips, &trips.all()))?))
     }
 

@@ -10,8 +10,6 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use scl_lang::fault::Fault;
-use scl_lang::tree::UnitKind;
-use spp_placement::ledger::{Activity, Entry, Tally};
 use spp_placement::partials::FAULT_WORDS;
 use spp_placement::plan::Step;
 use spp_placement::ranges::Ranges;
@@ -133,19 +131,9 @@ impl Executor<'_> {
         let ran = phase(Shape::trapezoid).and_then(|()| phase(Shape::inverted_trapezoid));
         drop(bound);
 
-        let bytes: u64 = prepared.recorded_launches.iter().map(|recorded| recorded.bytes).sum();
-        let (mut end, whole) = (since, since.elapsed());
-        for recorded in &prepared.recorded_launches {
-            let entry = Entry { step: recorded.share.step, activity: Activity::Kernel, unit: UnitKind::Cpu };
-            let time = whole.mul_f64(recorded.bytes as f64 / bytes.max(1) as f64);
-            self.accounts.add(entry, Tally { seconds: time.as_secs_f64(), ..Tally::default() });
-            end += time;
-            recorder.call_during(
-                entry,
-                recorded.bytes * (stages.len() / prepared.recorded_launches.len()) as u64,
-                end - time..end,
-            );
-        }
+        let trips = (stages.len() / prepared.recorded_launches.len()) as u64;
+        let kernels = prepared.recorded_launches.iter().map(|own| (own.share.step, trips * own.bytes));
+        self.accounts.share_out(&kernels.collect::<Vec<_>>(), since);
         let can_fail = stages.iter().any(|(step, _)| step.has_partial());
         match (self.team.ranks > 1 && can_fail).then(|| self.comm.first_failed(ran.is_err())).flatten() {
             Some(rank) => Err(self.comm.fault_of(rank, ran.err())),

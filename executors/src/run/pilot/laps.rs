@@ -6,13 +6,15 @@ use spp_placement::course::{Convergence, Source, Trips};
 use spp_placement::plan::{Repeat, StepId};
 use spp_placement::walk::{Driver, Frame, Handover, Trip, Value, Way};
 
-use super::Pilot;
+use super::{Pilot, WHOLE};
 use crate::run::error::Stop;
 use crate::run::memories::Column;
 
 const FIRST_TRIPS: i64 = 2;
 /// The least later trips, of an outermost loop and of one inside it.
-const LATER_TRIPS: [i64; 2] = [4, 2];
+const LATER_TRIPS: [i64; 2] = [3, 2];
+/// The later trips are timed in at most so many parts.
+const PARTS: i64 = 9;
 /// A `while` with at most this many trips is walked in full, as its sizes may change by factors.
 const SHORT_LOOP: i64 = 32;
 /// The trips, with those of inner loops, before which nothing is said about convergence.
@@ -42,6 +44,8 @@ pub struct Lap {
     /// Whether it ends as its data says, and whether its later trips are spread over all.
     converges: bool,
     jumps: bool,
+    /// The trips that run together, in tiles.
+    tile: i64,
     share_outside: f64,
     /// Of all loops, before this entry.
     trips_before: u64,
@@ -100,6 +104,14 @@ impl Pilot<'_, '_> {
                 return Ok(());
             }
         }
+    }
+
+    /// The innermost loop runs so many trips together, which cannot be thinned out. It makes whole such tiles if it can afford them.
+    pub(super) fn run_whole(&mut self, tile: usize) {
+        let Some(lap) = self.laps.last_mut().filter(|lap| lap.tile == 1 && !lap.converges) else { return };
+        let affordable = (TILE_OVERDRAFT * lap.share_outside * lap.trips as f64) as i64;
+        lap.tile = (tile as i64).min(affordable).max(2);
+        lap.quota = (FIRST_TRIPS + ((lap.quota - FIRST_TRIPS) / lap.tile).max(1) * lap.tile).min(lap.trips);
     }
 
     /// If `step` is the rest of the innermost loop, gives the share of it to run, and counts its trips as made.
@@ -163,8 +175,7 @@ impl Pilot<'_, '_> {
         let quota = if converges { least } else { quota.min(trips) };
         let is_thinned = quota < trips && !converges;
         self.share = if is_thinned { (share * trips as f64 / quota as f64).min(1.0) } else { share };
-        // Leaving a few points out of each pass would only add the work of filling them in.
-        self.share = if self.share > 0.7 { 1.0 } else { self.share };
+        self.share = if self.share > WHOLE { 1.0 } else { self.share };
         self.laps.push(Lap {
             rest: repeat.rest,
             carried: repeat.body.yields[1..]
@@ -180,6 +191,7 @@ impl Pilot<'_, '_> {
             first: None,
             converges,
             jumps: is_thinned && counted.is_some() && !self.sampling.is_exact,
+            tile: 1,
             share_outside: share,
             trips_before: self.trips,
         });
@@ -195,6 +207,13 @@ impl Pilot<'_, '_> {
             lap.first = Some(lap.made);
             self.collect()?;
             self.clock.open();
+        } else if let Some(first) = lap.first
+            && more > 0
+            && lap.made < lap.quota
+            && (lap.made - first) % (((lap.quota - first) / (PARTS * lap.tile) + 1) * lap.tile) == 0
+        {
+            self.collect()?;
+            self.clock.next_part();
         }
         self.trips += more as u64;
         Ok(())

@@ -9,6 +9,7 @@ mod laps;
 mod spent;
 mod steps;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,6 +32,8 @@ use spent::Clock;
 
 /// A step that cannot be thinned out may take this many times the budget. The pilot ends before a longer one.
 const OVERDRAFT: f64 = 2.0;
+/// Above this share a step runs whole, since filling in the points that it left out would take as long.
+const WHOLE: f64 = 0.5;
 /// A pilot that is stuck in a step is ended after this many times its limit.
 const GRACE: f64 = 1.25;
 
@@ -44,6 +47,8 @@ pub(super) struct Pilot<'p, 'e> {
     trips: u64,
     clock: Clock,
     gaps: Gaps,
+    /// Those of [`Sampling::fresh`] that have not been counted. Thinned passes cannot measure them.
+    fresh: BTreeMap<StepId, f64>,
     course: Course,
     /// When the outermost recursion began, and the share around it.
     recursion: Option<(Instant, f64)>,
@@ -83,6 +88,7 @@ impl Executor<'_> {
             trips,
             clock,
             gaps,
+            fresh: sampling.fresh.clone(),
             course,
             recursion,
         };
@@ -113,6 +119,7 @@ impl Executor<'_> {
 
 impl Pilot<'_, '_> {
     fn collect(&mut self) -> Result<(), Stop> {
+        self.executor.run_chain()?;
         self.clock.read(self.executor).map(|spent| self.clock.add(&spent, 1.0))
     }
 

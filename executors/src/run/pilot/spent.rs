@@ -1,9 +1,12 @@
 //! The time that a pilot has measured, kept by level, since each loop's is scaled up only at its end.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
+use scl_lang::tree::UnitKind;
 use spp_placement::course::Course;
-use spp_placement::ledger::{Activity, Ledger, Tally};
+use spp_placement::ledger::{Activity, Entry, Ledger, Tally};
+use spp_placement::plan::StepId;
 
 use crate::run::error::Stop;
 use crate::run::executor::Executor;
@@ -15,7 +18,8 @@ pub struct Spent {
 }
 
 pub struct Clock {
-    levels: Vec<Spent>,
+    /// The parts of each, of which the last is in hand.
+    levels: Vec<Vec<Spent>>,
     /// Of the latest reading, with the seconds of start-up and of preparing by then.
     since: (Instant, [f64; 2]),
     started: (Instant, [f64; 2]),
@@ -39,7 +43,7 @@ impl Spent {
 impl Clock {
     pub fn new(executor: &Executor) -> Clock {
         let now = (Instant::now(), executor.accounts.before_run());
-        Clock { levels: vec![Spent::default()], since: now, started: now, of_tasks: Course::default() }
+        Clock { levels: vec![vec![Spent::default()]], since: now, started: now, of_tasks: Course::default() }
     }
 
     /// What the `run` phase has taken since the last reading.
@@ -61,7 +65,10 @@ impl Clock {
 
     /// Adds to the innermost level.
     pub fn add(&mut self, more: &Spent, times: f64) {
-        let Some(Spent { seconds, ledger }) = self.levels.last_mut() else { return };
+        let Some(Spent { seconds, ledger }) = self.levels.last_mut().and_then(|parts| parts.last_mut())
+        else {
+            return;
+        };
         *seconds += times * more.seconds;
         let scaled = |count: u64| (times * count as f64).round() as u64;
         for (&entry, &Tally { calls, bytes, seconds, variants }) in &more.ledger.entries {
@@ -72,18 +79,73 @@ impl Clock {
         }
     }
 
+    /// Adds to the kernel of `step`, whatever loops it is in.
+    pub fn add_once(&mut self, step: StepId, seconds: f64) {
+        let entry = Entry { step, activity: Activity::Kernel, unit: UnitKind::Cpu };
+        self.levels[0][0].seconds += seconds;
+        self.levels[0][0].ledger.add(entry, Tally { seconds, ..Tally::default() });
+    }
+
     pub fn open(&mut self) {
-        self.levels.push(Spent::default());
+        self.levels.push(vec![Spent::default()]);
+    }
+
+    pub fn next_part(&mut self) {
+        self.levels.last_mut().into_iter().for_each(|parts| parts.push(Spent::default()));
     }
 
     /// The innermost level counts so many `times` in the one around it.
     pub fn close(&mut self, times: f64) {
-        let inner = self.levels.pop().unwrap_or_default();
-        self.add(&inner, times);
+        let mut parts = self.levels.pop().unwrap_or_default();
+        if times > 1.0 {
+            smooth(&mut parts);
+        }
+        parts.iter().for_each(|part| self.add(part, times));
     }
 
     /// Without the levels that are still open.
     pub fn into_total(mut self) -> Spent {
-        self.levels.swap_remove(0)
+        self.levels.swap_remove(0).swap_remove(0)
+    }
+}
+
+/// A stall of the machine in one part would count for all that the part stands for. So a call takes the median of its times in
+/// three neighbouring parts, which keeps any trend.
+fn smooth(parts: &mut [Spent]) {
+    let entries: BTreeSet<Entry> =
+        parts.iter().flat_map(|part| part.ledger.entries.keys().copied()).collect();
+    for entry in entries {
+        let each = |tally: &Tally| tally.seconds / tally.calls.max(1) as f64;
+        let times: Vec<f64> =
+            parts.iter().filter_map(|part| part.ledger.entries.get(&entry).map(each)).collect();
+        let timed = parts
+            .iter_mut()
+            .filter_map(|part| Some((&mut part.seconds, part.ledger.entries.get_mut(&entry)?)));
+        for (k, (whole, tally)) in timed.enumerate().filter(|_| times.len() >= 3) {
+            let near = &times[k.saturating_sub(1).min(times.len() - 3)..];
+            let median = near[2].clamp(near[0].min(near[1]), near[0].max(near[1]));
+            let change = (median - times[k]) * tally.calls.max(1) as f64;
+            (*whole, tally.seconds) = ((*whole + change).max(0.0), tally.seconds + change);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn smoothing_takes_a_stall_out_and_keeps_a_trend() {
+        let entry = Entry { step: StepId(0), activity: Activity::Kernel, unit: UnitKind::Cpu };
+        let total = |times: [f64; 5]| {
+            let mut parts = times.map(|seconds| {
+                let mut part = Spent { seconds, ..Spent::default() };
+                part.ledger.add(entry, Tally { calls: 2, seconds, ..Tally::default() });
+                part
+            });
+            smooth(&mut parts);
+            parts.iter().map(|part| part.seconds).sum::<f64>()
+        };
+        assert_eq!([[2.0, 2.0, 50.0, 2.0, 2.0], [5.0, 4.0, 3.0, 2.0, 1.0]].map(total), [10.0, 15.0]);
     }
 }

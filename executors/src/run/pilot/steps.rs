@@ -11,7 +11,7 @@ use spp_placement::ranges::Ranges;
 use spp_placement::residency::Writes;
 use spp_placement::walk::{Args, Driver, Launch, Order, SharedLoop, Value};
 
-use super::Pilot;
+use super::{Pilot, WHOLE};
 use crate::native::Pace;
 use crate::run::error::Stop;
 use crate::run::executor::Values;
@@ -27,7 +27,9 @@ impl Pilot<'_, '_> {
         let is_last = launch.pass.needs_carry();
         let id = launch.args.step.id;
         let fits = self.sampling.calls.get(&id).is_none_or(|&seconds| seconds <= self.sampling.budget);
+        launch.chained.inspect(|chained| self.run_whole(chained.depth.trips));
         let can_thin = launch.spread.is_none()
+            && launch.chained.is_none()
             && launch.args.step.sell_rows().is_none()
             && (!is_last || !fits && self.laps.is_empty() && self.executor.team.is_one_memory());
         launch.share = if can_thin { self.share_of(id) } else { 1.0 };
@@ -43,6 +45,7 @@ impl Pilot<'_, '_> {
         }
         launch.batches = None;
         let results = self.scaled(scale(&stretches), |this| this.executor.run_launch(&mut launch))?;
+        self.fresh.remove(&id).inspect(|&seconds| self.clock.add_once(id, seconds));
         if is_last {
             return self.end();
         }
@@ -64,6 +67,10 @@ impl Pilot<'_, '_> {
     /// The trips change their columns in place, so they leave no gaps.
     pub(super) fn thinned_loop(&mut self, mut shared: SharedLoop<Column>) -> Values {
         self.fill_all(&shared.launch.args.values)?;
+        if let Some(chained) = shared.launch.chained {
+            self.run_whole(chained.depth.trips);
+            return self.executor.shared_loop(shared);
+        }
         let (launch, team) = (&mut shared.launch, &self.executor.team);
         let (id, share) = (launch.args.step.id, self.share_of(launch.args.step.id));
         let lengths = shared.hybrid.columns.iter().map(|own| launch.args.column(own.var).borrow().len);
@@ -129,7 +136,7 @@ impl Pilot<'_, '_> {
     fn share_of(&self, step: StepId) -> f64 {
         let least = (LEAST_OF_BUDGET * self.sampling.budget / self.repeats()).max(LEAST_SECONDS);
         let share = self.sampling.calls.get(&step).map_or(0.0, |seconds| least / seconds).max(self.share);
-        if self.sampling.is_exact || share > 0.7 { 1.0 } else { share }
+        if self.sampling.is_exact || share > WHOLE { 1.0 } else { share }
     }
 
     /// By unit, this rank's part of a pass, and the points of it that run.
