@@ -145,7 +145,7 @@ impl<'a> Emitter<'a> {
         self.line("const unsigned short *near = piece->near + window->near;");
         self.line("const uint *far = piece->far + window->far;");
         self.line("const uint *starts = piece->starts + window->start;");
-        self.line("long entry;");
+        self.line("long entry, ahead = window_first + SPP_AHEAD;");
         for (position, &stream) in sell.streams.iter().enumerate() {
             let (ty, name) = (element_type(self.scalar(stream)), self.name(stream));
             self.line(format!("const {ty} *{name}_sell = piece->streams[{position}];"));
@@ -156,13 +156,32 @@ impl<'a> Emitter<'a> {
         self.each_group(&FULL_BANDS, |this| {
             this.line(NEXT_START);
             this.line("const spp_diagonal *diagonal = diagonals + group->diagonal;");
+            this.fetch_later(fold.sell);
+            for &column in &fold.sell.gathered {
+                let leading = this.element(column, "ahead + diagonal[group->width - 1].delta");
+                this.line(format!("if (group->width) __builtin_prefetch(&{leading});"));
+            }
             this.braces("if (group->masked)", |this| this.fold_group(fold, &MASKED_BANDS));
             this.braces("else", |this| this.fold_group(fold, &FULL_BANDS));
         });
     }
 
     fn fold_groups(&mut self, fold: Fold<'a>, shape: &Shape) {
-        self.each_group(shape, |this| this.fold_group(fold, shape));
+        self.each_group(shape, |this| {
+            if shape.starts.is_none() {
+                this.fetch_later(fold.sell);
+            }
+            this.fold_group(fold, shape);
+        });
+    }
+
+    /// For as many rows of the next window as a group has. Memory would otherwise stand idle during the folds.
+    fn fetch_later(&mut self, sell: &Sell) {
+        for &column in &sell.later {
+            let element = self.element(column, "ahead");
+            self.line(format!("__builtin_prefetch(&{element});"));
+        }
+        self.line("ahead += SPP_SLICE;");
     }
 
     fn each_group(&mut self, Shape { table, element, .. }: &Shape, inside: impl FnOnce(&mut Self)) {

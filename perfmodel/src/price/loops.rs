@@ -13,7 +13,7 @@ use spp_placement::team::Cut;
 use spp_placement::walk::{Order, Propagation, SharedLoop, Value};
 
 use super::kernel::{Demand, WORD};
-use super::pricer::{Pricer, Values};
+use super::pricer::{Pricer, Values, on_host};
 use super::residency::{Column, Derived};
 use crate::operations::Class;
 use crate::profile::MICRO;
@@ -145,10 +145,17 @@ impl<'p> Pricer<'_, 'p> {
         self.bring_to_parts(column, &parts, writes.of_rank(self.position()));
     }
 
-    pub fn price_propagation(
-        &mut self,
-        Propagation { args, every_vertex, .. }: Propagation<Column<'p>>,
-    ) -> Values<'p> {
+    pub fn price_propagation(&mut self, propagation: Propagation<Column<'p>>) -> Values<'p> {
+        let held = |own: &Column| {
+            Some(own.borrow()).filter(|own| own.distribution.is_everywhere()).map(|own| own.summary.length)
+        };
+        let (team, replicas) = (self.units.team.clone(), self.replicas);
+        let is_replicated = propagation.is_replicated(&team, held);
+        let Propagation { args, every_vertex, .. } = propagation;
+        if is_replicated {
+            self.replicas *= team.ranks;
+            self.units.team = team.of_ranks(0..1).of_threads(0..team.threads(), false);
+        }
         let (step, vertices) = (args.step, every_vertex.cut.size());
         let (ranks, is_shared) =
             (self.units.team.ranks, self.units.team.threads() > 1 || self.units.team.has_device());
@@ -175,8 +182,14 @@ impl<'p> Pricer<'_, 'p> {
         self.note(Activity::Kernel, if is_resident { UnitKind::OpenCl } else { UnitKind::Cpu }, 0.0, seconds);
         let results: Values =
             step.stmt.results.iter().map(|&var| self.hold(var, Summary::unknown(vertices))).collect();
-        let lay = if is_resident { Self::lay_on_device } else { Self::lay_in_blocks };
-        results.iter().filter_map(Value::column).for_each(|column| lay(self, column));
+        (self.units.team, self.replicas) = (team, replicas);
+        for column in results.iter().filter_map(Value::column) {
+            match () {
+                () if is_resident => self.lay_on_device(column),
+                () if is_replicated => on_host(column),
+                () => self.lay_in_blocks(column),
+            }
+        }
         results
     }
 

@@ -86,6 +86,8 @@ pub struct Sell {
     pub streams: Vec<Var>,
     /// The columns that are read through `index`.
     pub gathered: Vec<Var>,
+    /// The columns that points go along after their folds. A CPU fetches them meanwhile.
+    pub later: Vec<Var>,
     /// The totals of a row, and the scalars that differ from row to row. A `Window` loop has an array for each of these.
     pub totals: Vec<Var>,
     pub per_row: Vec<Var>,

@@ -2,8 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::num::NonZeroU64;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 use spp_placement::plan::LoopId;
 
@@ -94,6 +97,14 @@ impl Header {
 /// Where that starts which follows `bytes` at `place`.
 pub fn next_place(place: u64, bytes: usize) -> u64 {
     (place + bytes as u64).next_multiple_of(PAGE)
+}
+
+/// Writes `bytes` at `place`, and has the disk start on them while the next are prepared.
+pub fn write_through(file: &File, bytes: &[u8], place: u64) -> io::Result<()> {
+    file.write_all_at(bytes, place)?;
+    // Linux starts to write the dirty pages out, and keeps them. Nothing but speed rests on that.
+    _ = fadvise(file, place, NonZeroU64::new(bytes.len() as u64), Advice::DontNeed);
+    Ok(())
 }
 
 pub fn damaged() -> io::Error {

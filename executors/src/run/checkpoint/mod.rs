@@ -22,13 +22,15 @@ use super::error::{Error, Stop};
 use super::executor::Executor;
 use super::memories::Column;
 pub use file::Identity;
-use file::{FORMAT, Header, Stored, checksum, damaged, next_place};
+use file::{FORMAT, Header, Stored, checksum, damaged, next_place, write_through};
 
 /// Setting it has a run with checkpoints write one at its next trip, and end.
 pub static SUSPEND: AtomicBool = AtomicBool::new(false);
 
 /// The seconds between two looks at the clock and at that flag.
 const LOOKS: f64 = 0.5;
+/// The bytes that are summed and written at a time, while the cache has them.
+const PIECE: usize = 4 << 20;
 /// How long the ranks of a run that was killed may linger.
 const LINGERING: Duration = Duration::from_secs(5);
 
@@ -241,9 +243,11 @@ impl Executor<'_> {
             let (own, width) = (Cut::of_array(array.len).rank(&self.team, comm.rank()), array.ty.bytes());
             self.memories.fetch(array, &own.clone().into())?;
             let (start, bytes) = (place + (own.start * width) as u64, array.memory().bytes(own));
-            file = file.and_then(|file| file.write_all_at(bytes, start).map(|()| file));
-            (sum, place) =
-                (sum.wrapping_add(checksum(bytes, width, start)), next_place(place, array.len * width));
+            for (piece, at) in bytes.chunks(PIECE).zip((start..).step_by(PIECE)) {
+                sum = sum.wrapping_add(checksum(piece, width, at));
+                file = file.and_then(|file| write_through(&file, piece, at).map(|()| file));
+            }
+            place = next_place(place, array.len * width);
         }
         let sum = self.sum_of(sum).to_le_bytes();
         let trailer = if comm.rank() == 0 { &sum[..] } else { &[] };

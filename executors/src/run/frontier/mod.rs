@@ -83,13 +83,21 @@ impl Queue {
 
 impl Executor<'_> {
     pub(super) fn run_propagation(&mut self, propagation: Propagation<Column>) -> Values {
+        let held = |own: &Column| {
+            Some(own.borrow()).filter(|own| own.distribution.is_everywhere()).map(|own| own.len)
+        };
+        let is_replicated = propagation.is_replicated(&self.team, held);
         let Propagation { args, propagate, frontier, every_vertex } = propagation;
         let Cut { rows: vertices, eligible, .. } = every_vertex.cut;
         self.balance(&every_vertex)?;
         drop(every_vertex);
         let is_resident = self.team.propagates_on_device(eligible)
             && !self.common.refusals.steps.contains(&frontier.settle);
-        let own = Cut::of_array(vertices).rank(&self.team, self.comm.rank());
+        let own = if is_replicated {
+            0..vertices
+        } else {
+            Cut::of_array(vertices).rank(&self.team, self.comm.rank())
+        };
         let (values, reads) = Default::default();
         let mut graph = Graph { args, propagate, frontier, vertices, own, eligible, values, reads };
         let mut queue = self.first_frontier(&graph)?;
@@ -107,7 +115,7 @@ impl Executor<'_> {
         }
 
         self.cpu.have_code(&[frontier.relax, frontier.relax_thin, frontier.offer, frontier.accept])?;
-        if self.team.ranks == 1 {
+        if self.team.ranks == 1 || is_replicated {
             let mut spent = level::Spent::default();
             let (since, mut outcome) = (Instant::now(), Ok(()));
             while queue.len() > 0 && outcome.is_ok() {
@@ -118,7 +126,10 @@ impl Executor<'_> {
         } else {
             self.supersteps(&graph, &mut queue)?;
         }
-        let distribution = self.memories.distributions.of_cut(&self.team, &Cut::of_array(vertices));
+        let distribution = match is_replicated {
+            true => self.memories.distributions.everywhere(),
+            false => self.memories.distributions.of_cut(&self.team, &Cut::of_array(vertices)),
+        };
         for column in &graph.values {
             let array = &mut *column.borrow_mut();
             self.memories.renew(array);

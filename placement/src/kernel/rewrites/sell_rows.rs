@@ -4,13 +4,15 @@
 //! points. On a GPU each point folds its own row. The checks of the rows' indices are left out, since whoever made the copy
 //! has made them once for all. A very long row is folded beforehand, in shares.
 
+use std::collections::BTreeSet;
+
 use scl_lang::ir::{Atom, Function, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::Binary;
 
 use crate::access::Rows;
 use crate::coder::{Names, ONE, ZERO};
 use crate::kernel::nest::{Nest, WhyNot, about, atoms, require, trips};
-use crate::kernel::{Guard, Sell};
+use crate::kernel::{Affine, Guard, Sell, Slope};
 
 /// The most rows of a window, and the rows that a CPU folds at once.
 pub const SELL_WINDOW: usize = 256;
@@ -115,11 +117,25 @@ impl Points<'_> {
             index,
             streams,
             gathered,
+            later: self.later_columns(),
             totals,
             per_row,
             arrays: Vec::new(),
             share,
         }
+    }
+
+    fn later_columns(&self) -> Vec<Var> {
+        let (affine, outside) = (Affine::along(self.repeat), self.repeat.body.free_vars());
+        let accessed =
+            |stmt: &Stmt| stmt.op.loaded().or(stmt.op.stored().map(|(column, index, _)| (column, index)));
+        let along = self.repeat.body.stmts[self.at + 1..].iter().filter_map(accessed);
+        let along: BTreeSet<Var> =
+            along.filter(|&(_, index)| affine.slope(index) == Slope::By(1)).map(|own| own.0).collect();
+        along
+            .into_iter()
+            .filter(|column| outside.contains(column) && !self.rows.gathered.contains(column))
+            .collect()
     }
 
     fn in_windows(&self, nest: &mut Nest, last: Atom, share: Function) -> Sell {
