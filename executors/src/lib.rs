@@ -23,7 +23,7 @@ pub mod trace;
 pub use cached::{device_list_path, evict, uncompiled};
 pub use codegen::{c_text, opencl_text};
 pub use device::{DeviceInfo, adopt_oclgrind, devices, under_oclgrind, unusable_drivers};
-pub use native::{Externs, prefer_huge_pages};
+pub use native::{Externs, expect_brief_run, prefer_huge_pages};
 pub use paging::{Allocator, limit_memory, mapped_column, spilling};
 pub use progress::Progress;
 pub use ranks::{World, availability as mpi_availability, killing_signal, launcher, named_hosts};

@@ -37,6 +37,8 @@ pub struct Order {
     /// For a pilot in place of a run.
     pub sampling: Option<Sampling>,
     pub checkpoints: Option<Checkpoints>,
+    /// Whether it is predicted to take no more than a few seconds.
+    pub is_brief: bool,
 }
 
 /// It is complete only on the leading rank.
@@ -73,6 +75,7 @@ pub fn execute(
         // A pilot that crashes must leave no file.
         _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
     }
+    spp_executors::expect_brief_run(order.is_brief);
     let mut manner =
         Manner { repeat: order.repeat, recorder, sampling: order.sampling.clone(), ..Manner::default() };
     manner.checkpoints = order.checkpoints.clone();
@@ -130,6 +133,7 @@ impl Order {
             watch,
             sampling: None,
             checkpoints: None,
+            is_brief: false,
         }
     }
 }

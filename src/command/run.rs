@@ -27,6 +27,9 @@ use super::saving::Destinations;
 use super::sharing::{self, Shared};
 use super::{checkpoints, profiles, rewriting, sbatch, sweeping, terminal};
 
+/// The seconds below which a run gains less from huge pages than it may wait for them.
+const BRIEF: f64 = 2.0;
+
 pub fn predict(runner: &Runner, options: &Predict, started: Instant) -> Result<(), Error> {
     let choice = &options.choice;
     match &options.sweep {
@@ -309,13 +312,17 @@ impl<'a> Problem<'a> {
         let wanted: Vec<(usize, Placement)> = wanted.map(|(k, c)| (k, c.placement.clone())).collect();
         for (k, placement) in self.runner.share(wanted) {
             let save = (k == 0 && !self.isolated).then(|| save.to_vec());
-            let forecast =
-                ranking.contenders.get(k).and_then(|own| own.prediction.as_ref()).map(Forecast::of);
+            let prediction = ranking.contenders.get(k).and_then(|own| own.prediction.as_ref());
+            let is_brief = prediction.is_some_and(|own| own.phases.run < BRIEF) && options.repeat.get() == 1;
             let execution = self.execute(Order {
                 save,
-                watch: Watch::new(options.progress.as_deref().filter(|_| k == 0), forecast),
+                watch: Watch::new(
+                    options.progress.as_deref().filter(|_| k == 0),
+                    prediction.map(Forecast::of),
+                ),
                 trace: options.trace.is_some(),
                 checkpoints: self.checkpoints.clone(),
+                is_brief,
                 ..Order::new(placement, options.repeat.get())
             })?;
             if self.runner.leads() {

@@ -8,6 +8,7 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 use spp_placement::host::Host;
 
@@ -27,6 +28,10 @@ const STAGGERS: usize = 12;
 const SLACK: usize = 4 << 20;
 const MOST_SPARES: usize = 64;
 const MOST_SMALL_SPARES: usize = 32;
+/// A huge page that takes longer than this is dearer than its small ones. The system has had to compact its memory, or a
+/// virtual machine to ask its host for some.
+const SLOW_FAULT: Duration = Duration::from_micros(1200);
+const BETWEEN_TRIALS: usize = 128 << 20;
 const POISON: u8 = 0xA5;
 
 static POISONS: LazyLock<bool> = LazyLock::new(|| std::env::var_os("SPP_POISON").is_some());
@@ -172,10 +177,7 @@ impl Block {
         let mut mappings = lock(&MAPPINGS);
         let mapping = match mappings.best_spare(bytes) {
             Some(position) => mappings.spares.remove(position),
-            None => {
-                mappings.made += 1;
-                Mapping::new(CACHE_LINE + mappings.made % STAGGERS * STAGGER, bytes)?
-            }
+            None => mappings.make(bytes)?,
         };
         mappings.add_live(mapping.capacity);
         Some(mapping.into_block())
@@ -260,6 +262,11 @@ pub fn release_spares() {
     mappings.peak = mappings.live;
 }
 
+/// A brief run would not make up for huge pages that are slow to get, so from now on it takes small ones while they are.
+pub fn expect_brief_run(is_brief: bool) {
+    lock(&MAPPINGS).small_pages = is_brief.then_some(0);
+}
+
 /// Asks for huge pages under the room that `items` has reserved, so that filling it takes few page faults.
 pub fn prefer_huge_pages<T>(items: &mut Vec<T>) {
     let data = items.as_mut_ptr().cast::<u8>();
@@ -305,6 +312,19 @@ impl Mapping {
         }
     }
 
+    /// Of the page that the header is about to take.
+    fn first_touch(&self) -> Duration {
+        let since = Instant::now();
+        // SAFETY: the mapping is writable, and not yet in use.
+        unsafe { self.start.cast::<u8>().write_volatile(0) };
+        since.elapsed()
+    }
+
+    fn take_small_pages(&self) {
+        // SAFETY: this is the whole mapping, and the advice changes no contents.
+        unsafe { libc::madvise(self.start.as_ptr(), self.offset + self.capacity, libc::MADV_NOHUGEPAGE) };
+    }
+
     fn into_block(self) -> Block {
         let Mapping { start, offset, capacity } = self;
         // SAFETY: the header describes this mapping, which is given up.
@@ -329,11 +349,28 @@ struct Mappings {
     live: usize,
     peak: usize,
     made: usize,
+    /// In a brief run, the bytes that are yet to get small pages before a huge one is timed again.
+    small_pages: Option<usize>,
 }
 
 impl Mappings {
     const fn new() -> Mappings {
-        Mappings { spares: Vec::new(), live: 0, peak: 0, made: 0 }
+        Mappings { spares: Vec::new(), live: 0, peak: 0, made: 0, small_pages: None }
+    }
+
+    fn make(&mut self, bytes: usize) -> Option<Mapping> {
+        self.made += 1;
+        let mapping = Mapping::new(CACHE_LINE + self.made % STAGGERS * STAGGER, bytes)?;
+        if let Some(left) = self.small_pages.as_mut().filter(|_| bytes >= HUGE_PAGE) {
+            if *left == 0 && mapping.first_touch() > SLOW_FAULT {
+                *left = BETWEEN_TRIALS;
+            }
+            if *left > 0 {
+                mapping.take_small_pages();
+            }
+            *left = left.saturating_sub(bytes);
+        }
+        Some(mapping)
     }
 
     /// Of those that hold `bytes` without wasting much, the latest: a cache is most likely to have it.

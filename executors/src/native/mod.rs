@@ -20,7 +20,7 @@ mod rearrange;
 mod runtime;
 mod sort;
 
-pub use blocks::prefer_huge_pages;
+pub use blocks::{expect_brief_run, prefer_huge_pages};
 pub use code::{Argument, BoundPass, Code, Outcome};
 pub use error::Error;
 pub use externs::Externs;
