@@ -16,6 +16,8 @@ from harness import Spp
 from programs import Timed, race
 
 SHAPES = [(1 << 20,), (256, 256, 256), (1_000_000,), (100_003,), (1_000_003,)]
+# Both systems within a cache of 32 MiB, only the real one, and neither.
+SIDES = [32, 64, 96]
 TRANSFORM = """use fourier;
 input cells: [complex] = tabulate({cells}, |i| complex(i % 11, i % 7));
 output result = re(fft(reshape(cells, {shape}))[{fifth}]);
@@ -23,7 +25,7 @@ output result = re(fft(reshape(cells, {shape}))[{fifth}]);
 CG = """use linalg; use solvers;
 input A: matrix<{number}> = {{
     let value = |i, e| if e.col == i {{ 6.0 }} else {{ {coupling} }};
-    #{{ rows: imap(poisson3d(64).rows, |i, row| map(row, |e| #{{ col: e.col, val: value(i, e) }})), cols: 64 ** 3 }}
+    #{{ rows: imap(poisson3d({side}).rows, |i, row| map(row, |e| #{{ col: e.col, val: value(i, e) }})), cols: {side} ** 3 }}
 }};
 input b: [{number}] = tabulate(A.cols, |i| random(1, i));
 output result = cg(A, b, 0.0, 200).iterations;
@@ -66,11 +68,10 @@ def main() -> bool:
             "f64": "-1.0 + 0.01 * random(1, i + e.col)",
             "complex": "complex(-0.8 + 0.01 * random(1, i + e.col), 0.6 * sign(e.col - i))",
         }
-        contestants = {
-            number: of_spp(options, Path(folder, f"{number}.scl"), CG.format(number=number, coupling=coupling))
-            for number, coupling in couplings.items()
-        }
-        agreements.append(race("200 iterations of CG", contestants, options.rounds) == [200, 200])
+        for side in SIDES:
+            texts = {number: CG.format(number=number, coupling=own, side=side) for number, own in couplings.items()}
+            contestants = {name: of_spp(options, Path(folder, f"{name}.scl"), text) for name, text in texts.items()}
+            agreements.append(race(f"200 iterations of CG on {side}³", contestants, options.rounds) == [200, 200])
     return all(agreements)
 
 

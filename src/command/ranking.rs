@@ -23,6 +23,8 @@ pub struct Ranking<'a> {
     pub contenders: Vec<Contender>,
     /// Those that other processes keep busy.
     pub busy_cores: f64,
+    /// By contender, the start-up of each pilot, which leaves its kernels to the run.
+    pub pilots: Vec<(String, f64)>,
     /// What else there is to say about the choice, as sentences.
     remarks: Vec<String>,
 }
@@ -84,20 +86,24 @@ impl Contender {
         self.prediction.as_ref().is_none_or(|prediction| prediction.shortfall.is_none())
     }
 
-    fn candidate(&self, plan: &Plan, with_outputs: bool, with_nodes: bool) -> Candidate {
+    fn candidate(&self, plan: &Plan, with_outputs: bool, with_nodes: bool, piloted: f64) -> Candidate {
         let (prediction, execution) = (self.prediction.as_ref(), self.execution.as_ref());
+        // What the pilot has compiled is part of the run's start-up, and was known before the run.
+        let kept = execution.map_or(0.0, |run| (piloted - run.phases.startup).max(0.0));
+        let with_kept = |own: Phases| Phases { startup: own.startup + kept, ..own };
         Candidate {
             place: self.name.clone(),
-            predicted: prediction.map(|p| phases(p.phases)),
-            repriced: self.repriced,
+            predicted: prediction.map(|p| with_kept(phases(p.phases))),
+            repriced: self.repriced.map(with_kept),
             per_trip: prediction.and_then(|p| p.per_trip(plan)),
-            interval: prediction.map(|p| Interval { low: p.interval.start, high: p.interval.end }),
+            interval: prediction
+                .map(|p| Interval { low: p.interval.start + kept, high: p.interval.end + kept }),
             run_interval: prediction
                 .map(|p| Interval { low: p.run_interval.start, high: p.run_interval.end }),
             nodes: prediction.filter(|_| with_nodes).map(|p| p.footprint.nodes),
             lost: self.lost.clone(),
             bound: prediction.map(|p| p.shortfall.map_or(p.bound().to_string(), |lack| lack.to_string())),
-            measured: execution.map(|execution| phases(execution.phases)),
+            measured: execution.map(|execution| with_kept(phases(execution.phases))),
             steps: steps(plan, prediction, execution.map(|execution| &execution.ledger)),
             outputs: execution.filter(|_| with_outputs).map(|execution| execution.outputs.json.clone()),
         }
@@ -110,7 +116,14 @@ impl<'a> Ranking<'a> {
         if given.is_empty() {
             given.push(Contender::of(format!("{ranks}xcpu").parse().expect("it is a placement"), None));
         }
-        Ranking { plan, model: None, contenders: given, busy_cores: 0.0, remarks: Vec::new() }
+        Ranking {
+            plan,
+            model: None,
+            contenders: given,
+            busy_cores: 0.0,
+            pilots: Vec::new(),
+            remarks: Vec::new(),
+        }
     }
 
     /// The `given` candidates or, if there are none, the best of each strategy. One that names a unit which
@@ -135,8 +148,14 @@ impl<'a> Ranking<'a> {
             is_here: machine::is_own(runner, profile),
             is_given: !given.is_empty(),
         };
-        let mut ranking =
-            Ranking { plan, model: Some(model), contenders: given, busy_cores: 0.0, remarks: Vec::new() };
+        let mut ranking = Ranking {
+            plan,
+            model: Some(model),
+            contenders: given,
+            busy_cores: 0.0,
+            pilots: Vec::new(),
+            remarks: Vec::new(),
+        };
         if plan.tree.reproducible {
             ranking.rank();
         }
@@ -243,6 +262,9 @@ impl<'a> Ranking<'a> {
         let assumed = chosen.prediction.iter().flat_map(Prediction::assumptions);
         let assumed = assumed.map(|what| format!("Assumed at {what}"));
         let with_nodes = self.contenders.iter().flat_map(|c| &c.prediction).any(|p| p.footprint.nodes > 1);
+        let piloted = |own: &Contender| {
+            self.pilots.iter().find(|(name, _)| *name == own.name).map_or(0.0, |pilot| pilot.1)
+        };
         SavedResult {
             format: SavedResult::FORMAT,
             outputs: chosen.execution.as_ref().map(|run| run.outputs.json.clone()).unwrap_or_default(),
@@ -252,7 +274,7 @@ impl<'a> Ranking<'a> {
             candidates: self
                 .contenders
                 .iter()
-                .map(|c| c.candidate(self.plan, own_outputs, with_nodes))
+                .map(|c| c.candidate(self.plan, own_outputs, with_nodes, piloted(c)))
                 .collect(),
             assumptions: assumed.chain(self.remarks.iter().cloned()).chain(self.repricing()).collect(),
             ..SavedResult::default()

@@ -245,18 +245,18 @@ impl<'a> Problem<'a> {
         // And it would hold the data a second time, or number its steps as a plan that cannot be resumed does.
         let is_apart = has_pipe || self.choice.memory.is_some() || self.checkpoints.is_some();
         let is_possible = ranking.is_here() && self.runner.launched_ranks().is_none() && !is_apart;
-        let mut tried = Vec::new();
-        while let Some((k, sampling)) = allowance.next(&self.plan, &ranking.contenders, &tried)
+        while let Some((k, sampling)) = allowance.next(&self.plan, &ranking.contenders, &ranking.pilots)
             && is_possible
-            && tried.len() < MOST_PILOTS
+            && ranking.pilots.len() < MOST_PILOTS
         {
             let (since, Contender { name, placement, .. }) = (Instant::now(), &ranking.contenders[k]);
-            tried.push(name.clone());
             let pilot = self.launch(Order { sampling: Some(sampling), ..Order::new(placement.clone(), 1) });
             let compiling = pilot.as_ref().map_or(0.0, |pilot| pilot.phases.startup);
             allowance.seconds =
                 allowance.seconds.map(|left| left - since.elapsed().as_secs_f64() + compiling);
-            ranking.learn(pilot.ok().map(|pilot| pilot.observation(placement, ranking.busy_cores)));
+            let observation = pilot.ok().map(|pilot| pilot.observation(placement, ranking.busy_cores));
+            ranking.pilots.push((name.clone(), compiling));
+            ranking.learn(observation);
         }
     }
 

@@ -42,7 +42,12 @@ pub struct Allowance {
 
 impl Allowance {
     /// The next of `contenders`, best first, to time, and how. Each of `tried` has had its pilot.
-    pub fn next(&self, plan: &Plan, contenders: &[Contender], tried: &[String]) -> Option<(usize, Sampling)> {
+    pub fn next(
+        &self,
+        plan: &Plan,
+        contenders: &[Contender],
+        tried: &[(String, f64)],
+    ) -> Option<(usize, Sampling)> {
         let best = contenders[0].prediction.as_ref().filter(|_| contenders[0].fits())?;
         // The model carries a time to any placement on the same kind of unit.
         let might_win = |other: &Contender| {
@@ -58,7 +63,7 @@ impl Allowance {
             .into_iter()
             .chain(rival)
             .filter(|_| self.is_shown || self.seconds.is_some() || rival.is_some());
-        due.filter(|&k| !tried.contains(&contenders[k].name))
+        due.filter(|&k| tried.iter().all(|(name, _)| *name != contenders[k].name))
             .find_map(|k| Some((k, self.sampling(plan, contenders[k].prediction.as_ref()?, k == 0)?)))
     }
 

@@ -131,10 +131,7 @@ impl OpenCl {
     ) -> Result<Started, Error> {
         let Kernels { signature, pass, in_groups, .. } = self.kernels_of(share.step);
         let points = spread.map_or(share.points.len(), Ranges::count);
-        // A CPU's variants gain from long stretches of points, and nothing ends its launches.
-        let is_paced = self.mapping.is_wide() || share.variant.is_none();
-        let mut geometry =
-            self.mapping.geometry(signature.traits, points, if is_paced { share.work } else { 1 });
+        let mut geometry = self.mapping.geometry(signature.traits, points, share.work);
         let groups = signature.groups.filter(|groups| Some(groups.rewrite) == share.variant);
         let together = groups.zip(in_groups.as_ref());
         if let Some((groups, _)) = together {
@@ -190,7 +187,7 @@ impl OpenCl {
         if let Some(rows) = &signature.rows {
             parameters.extend(stored_rows(operands.rows, long_totals.as_ref(), rows.streams));
         }
-        let may_be_ended = self.has_time_limit && signature.traits.loops;
+        let may_be_ended = self.has_time_limit && self.mapping.is_wide() && signature.traits.loops;
         let waves = if may_be_ended { self.mapping.waves(geometry.items) } else { 1 };
         let launch = |Turns { taken, all }, waits: bool| {
             (parameters[0], parameters[1]) = (word(taken.start), word(all));

@@ -16,10 +16,8 @@ use crate::device::{DeviceInfo, Error};
 const GPU_GROUP: usize = GROUP as usize;
 /// The operations that make it worth an item's while to write a partial result.
 const WORK_PER_PARTIAL: u64 = 32;
-/// The operations beyond which an item with loops takes no further point, so that a long pass can be paced.
+/// The operations beyond which a GPU's item with loops takes no further point, so that a long pass can be paced.
 const WORK_PER_ITEM: u64 = 1 << 21;
-/// The factor by which an item of a CPU, which has a core to itself, is faster than one of a GPU.
-const CORE_OVER_LANE: u64 = 16;
 /// The factor by which uneven points may well exceed the work that was counted.
 const UNFORESEEN: u64 = 64;
 
@@ -82,9 +80,9 @@ impl Mapping {
         if self.is_wide() { 1 << limit.clamp(1, GPU_GROUP).ilog2() } else { 1 }
     }
 
-    /// How many times `items` keep the whole device busy.
+    /// How many times `items` keep all of a GPU busy.
     pub(super) fn waves(self, items: usize) -> usize {
-        items / (self.compute_units * if self.is_wide() { 8 * GPU_GROUP } else { 4 })
+        items / (self.compute_units * 8 * GPU_GROUP)
     }
 
     /// `work` is the number of operations per point.
@@ -104,8 +102,8 @@ impl Mapping {
             _ => 1,
         };
         let feared = work.saturating_mul(if traits.uneven { UNFORESEEN } else { 1 }).max(1);
-        let allowed = WORK_PER_ITEM * if self.is_wide() { 1 } else { CORE_OVER_LANE };
-        let most = if traits.loops { (allowed / feared) as usize } else { LONGEST_TOTAL };
+        let most =
+            if traits.loops && self.is_wide() { (WORK_PER_ITEM / feared) as usize } else { LONGEST_TOTAL };
         let chunk = points.div_ceil(self.compute_units * per_unit).min(most).max(least as usize);
         let fills_vectors = points >= traits.width * self.compute_units;
         let chunk = if fills_vectors { chunk.next_multiple_of(traits.width) } else { chunk };
