@@ -102,8 +102,8 @@ pub fn next_place(place: u64, bytes: usize) -> u64 {
 /// Writes `bytes` at `place`, and has the disk start on them while the next are prepared.
 pub fn write_through(file: &File, bytes: &[u8], place: u64) -> io::Result<()> {
     file.write_all_at(bytes, place)?;
-    // Linux starts to write the dirty pages out, and keeps them. Nothing but speed rests on that.
-    _ = fadvise(file, place, NonZeroU64::new(bytes.len() as u64), Advice::DontNeed);
+    // Linux starts to write dirty pages out, and lets go of those that it has written, so the file takes little of its cache.
+    _ = fadvise(file, 0, NonZeroU64::new(place + bytes.len() as u64), Advice::DontNeed);
     Ok(())
 }
 
