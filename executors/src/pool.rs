@@ -104,6 +104,17 @@ impl Pool {
         });
     }
 
+    /// Returns once all workers are awake, and so would start on a call at once.
+    pub fn rouse(&self) {
+        let (threads, awake) = (self.side_by_side(), AtomicUsize::new(0));
+        self.run(threads, &|_| {
+            awake.fetch_add(1, Ordering::Relaxed);
+            while awake.load(Ordering::Relaxed) < threads {
+                thread::yield_now();
+            }
+        });
+    }
+
     /// Divides it into pools of these `sizes`, and has the first thread of each work with its pool, all at once: this
     /// thread does `first`, and the others `others` of their pool's position. If it has too few threads, new ones
     /// stand in. `None` if the system refuses those. No part may be kept.

@@ -49,12 +49,13 @@ impl Executor<'_> {
             return Ok(outputs.into_iter().map(|output| Value::Column(output.column)).collect());
         }
         if launch.share < 1.0 {
-            // A stretch takes whole huge pages, which would count many times over if its kernel touched them first.
+            // The first touch of whole huge pages, and the waking of threads, would count many times over inside a kernel.
             for run in launch.stretches(&self.team, &parts[0]).indices() {
                 for output in &outputs {
                     self.memories.host_of(&mut output.column.borrow_mut())?.touch(run.clone());
                 }
             }
+            self.cpu.pool.rouse();
         }
         let partials = self.run_parts(launch, &parts, &outputs, &slices, &ghosts)?;
         let (partials, prefixes) = self.reduce(launch, partials)?;

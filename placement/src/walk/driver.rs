@@ -24,6 +24,8 @@ const GRAINS_TO_OVERLAP: u64 = 16;
 const STRETCHES: usize = 8;
 /// The rows of a stretch for each thread, below which they take longer than they do among all.
 const LEAST_ROWS: usize = 16;
+/// The points of a stretch from which a thread runs them in vectors. Half as many stretches are worth that.
+const VECTOR_POINTS: usize = 32;
 /// The points that keep a device busy.
 const DEVICE_POINTS: usize = 1 << 11;
 
@@ -254,7 +256,9 @@ impl<C> Launch<'_, C> {
         if taken >= rows {
             return part.clone().into();
         }
-        let count = if self.plan.uneven || self.is_ragged() { (taken / least).min(STRETCHES) } else { 1 };
+        let long = taken / least.max(team.threads() * VECTOR_POINTS.div_ceil(width));
+        let count = if long >= STRETCHES / 2 { long } else { taken / least };
+        let count = if self.plan.uneven || self.is_ragged() { count.min(STRETCHES) } else { 1 };
         let stretch = |k: usize| {
             let start =
                 first + rows / count * k + (self.offset * (rows / count - taken / count) as f64) as usize;
