@@ -43,7 +43,6 @@ class Run:
     prepare: float
     run: float
     kernel_bytes: int
-    meetings: int
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,8 @@ class Spp:
         result = json.loads(output_of([*self._command(), "--repeat", str(repeat)]))
         chosen = next(c for c in result["candidates"] if c["place"] == result["chosen"])
         kernel_bytes = sum(step["bytes"] for step in chosen["steps"] if step["kind"] == "kernel")
-        meetings = max((step["calls"] for step in chosen["steps"] if step["kind"] == "collective"), default=0)
         times = {"wall": result["wall"], **chosen["measured"]}
-        return Run(result["outputs"], kernel_bytes=kernel_bytes, meetings=meetings, **times)
+        return Run(result["outputs"], kernel_bytes=kernel_bytes, **times)
 
     def peak_memory(self) -> int:
         """The most resident bytes of any one process, in a run that has nothing left to compile."""

@@ -5,7 +5,7 @@ indirect      an independent loop through index arrays, and one that an inspecti
 speculation   a loop whose speculation succeeds, fails once, and has failed before
 wavefront     Smith-Waterman
 levels        conjugate gradients with IC(0)
-bfs           a power-law graph and each --graph, beside scipy.sparse.csgraph, with the meetings of ranks
+bfs           a power-law graph and each --graph, beside scipy.sparse.csgraph
 """
 
 import argparse
@@ -62,14 +62,12 @@ def search(options: argparse.Namespace, name: str, graph: matrices.Matrix) -> bo
         path = Path(folder) / "graph.npz"
         sparse.save_npz(path, graph, compressed=False)
 
-        def spp(place: str, k: int = 0) -> Spp:
-            return Spp(options.spp, PROGRAMS / "bfs.scl", place, [f"--load=G={path}", *settings(source=source, k=k)])
+        def spp(place: str) -> Spp:
+            return Spp(options.spp, PROGRAMS / "bfs.scl", place, [f"--load=G={path}", *settings(source=source)])
 
         contestants: dict[str, Timed] = {"SciPy": with_scipy}
         contestants |= {place: timed(spp(place), "result", SEARCHES) for place in ["cpu:1", *places(options)]}
         reached = race(f"{name}, {graph.nnz} edges", contestants, options.rounds)
-        adaptive, in_step = (spp(places(options)[1], k).run().meetings for k in (0, 1))
-    print(f"  ranks meet {adaptive} times with adaptive k, and {in_step} times with k = 1")
     return agree(reached)
 
 
