@@ -129,15 +129,13 @@ impl Executor<'_> {
             .unzip();
         let mut fault = FirstFault::of(faults);
         for k in 0..links.len() {
-            fault = FirstFault::of(
-                pool.map(threads, threads - 1, |gap| {
-                    let mut fault = fault.clone();
-                    fault.run(&bound, k, trapezoids[gap][k].end..trapezoids[gap + 1][k].start);
-                    fault
-                })
-                .into_iter()
-                .chain([fault.clone()]),
-            );
+            let gaps: Vec<_> = trapezoids.windows(2).map(|pair| pair[0][k].end..pair[1][k].start).collect();
+            let faults = pool.map(threads, gaps.len(), |gap| {
+                let mut fault = fault.clone();
+                fault.run(&bound, k, gaps[gap].clone());
+                fault
+            });
+            fault = FirstFault::of(faults.into_iter().chain([fault]));
         }
         drop((bound, held));
         self.accounts.share_out(&waiting.iter().map(|own| (own.step, own.bytes)).collect::<Vec<_>>(), since);
