@@ -105,8 +105,9 @@ fn a_long_pass_is_launched_in_turns_that_cover_each_point_once() {
             .unwrap()["tid"];
         let launches =
             events.as_array().unwrap().iter().filter(|event| event["ph"] == "X" && event["tid"] == *track);
-        // With lanes, one more launch combines the records.
-        assert!(launches.count() > 1 + usize::from(lanes == "64"));
+        // Nothing ends the launches of a CPU. With lanes, one more launch combines the records.
+        let launches = launches.count();
+        assert!(if lanes == "64" { launches > 2 } else { launches == 1 }, "{launches} with {lanes} lanes");
     }
 }
 

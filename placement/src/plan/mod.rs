@@ -206,6 +206,13 @@ impl Node {
     }
 }
 
+impl Repeat {
+    /// Whether only its limit ends it.
+    pub fn is_counted(&self) -> bool {
+        self.body.yields[0].atom == Atom::bool(true)
+    }
+}
+
 impl Body {
     /// Those on its longest way, with one trip of each loop.
     pub fn steps(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Decides from the first trip of a loop whether its launches run in [chains](crate::chain), and how long those are.
 
-use scl_lang::ir::{Atom, SinkKind, Var};
+use scl_lang::ir::{SinkKind, Var};
 use scl_lang::scalar::Scalar;
 
 use super::tiles::CACHED_BYTES;
@@ -53,8 +53,8 @@ pub(super) struct Chaining {
 impl<D: Driver> Walker<'_, D> {
     /// The loop's parameters are bound.
     pub(super) fn open_chain(&mut self, repeat: &Repeat, limit: Option<i64>) {
-        let is_counted = repeat.body.yields[0].atom == Atom::bool(true);
-        if !self.team.is_one_memory() || !is_counted || limit.is_none_or(|limit| limit < LEAST_TRIPS) {
+        if !self.team.is_one_memory() || !repeat.is_counted() || limit.is_none_or(|limit| limit < LEAST_TRIPS)
+        {
             return;
         }
         let vars = &self.plan.program.vars;

@@ -22,7 +22,7 @@ impl Repeat {
             return if self.fine_grained { FINE_TRIAL } else { i64::MAX };
         }
         let paying = (STEPS_FOR_COMPILING / self.steps.max(1) as i64).max(FINE_TRIAL);
-        let will_pay = plan.is_kept || limit.is_some_and(|limit| limit >= paying);
+        let will_pay = plan.is_kept || self.is_counted() && limit.is_some_and(|limit| limit >= paying);
         match () {
             () if will_pay && !self.is_triangular => EARLY_TRIAL,
             () if self.fine_grained => FINE_TRIAL,

@@ -163,7 +163,7 @@ impl Pilot<'_, '_> {
     fn begin_lap(&mut self, repeat: &Repeat, trip: &Trip<Column>) -> Result<(), Stop> {
         self.collect()?;
         self.clock.open();
-        let counted = trip.limit.filter(|_| repeat.body.yields[0].atom == Atom::bool(true));
+        let counted = trip.limit.filter(|_| repeat.is_counted());
         let (expected, is_open) = self.sampling.loops.get(&repeat.id).copied().unwrap_or((SHORT_LOOP, true));
         let (trips, is_open) = counted.map_or((expected, is_open), |trips| (trips.max(0), false));
         let (converges, share) = (is_open && self.sampling.is_exact, self.share);
