@@ -425,7 +425,10 @@ mod tests {
     fn pins_last_as_long_as_the_pool() {
         let all = allowed_cpus();
         let pool = Pool::new(2, Some(1), false);
-        assert_eq!(pool.map(2, 2, |_| allowed_cpus()), [1, 2].map(|k| [all[k % all.len()]]));
+        // Without the barrier, the caller may do the share of a worker that is still asleep.
+        let barrier = std::sync::Barrier::new(2);
+        let pins = pool.map(2, 2, |_| (barrier.wait(), allowed_cpus()).1);
+        assert_eq!(pins, [1, 2].map(|k| [all[k % all.len()]]));
         drop(pool);
         assert_eq!(allowed_cpus(), all);
     }
