@@ -13,7 +13,6 @@ use spp_placement::walk::{
 use super::error::Stop;
 use super::executor::{Executor, Values};
 use super::memories::Column;
-use crate::paging;
 
 impl Executor<'_> {
     fn enter(&self, step: StepId) {
@@ -24,9 +23,7 @@ impl Executor<'_> {
         });
     }
 
-    /// Under a limit on memory, a chain would hold too much of it.
-    fn join_chain(&mut self, launch: &mut Launch<Column>) -> Result<(), Stop> {
-        launch.chained = launch.chained.filter(|_| paging::allowance().is_none());
+    fn join_chain(&mut self, launch: &Launch<Column>) -> Result<(), Stop> {
         if launch.chained.is_some() { Ok(()) } else { self.run_chain() }
     }
 
@@ -47,13 +44,13 @@ impl Executor<'_> {
     /// What every step that reads whole columns starts with.
     pub(super) fn begin(&mut self, args: &Args<Column>) -> Result<(), Stop> {
         self.run_chain()?;
-        self.unpark_all(args)
+        self.unpark_all(args.step, &args.values)
     }
 
-    fn unpark_all(&mut self, args: &Args<Column>) -> Result<(), Stop> {
-        self.enter(args.step.id);
+    fn unpark_all(&mut self, step: &Step, values: &[Value<Column>]) -> Result<(), Stop> {
+        self.enter(step.id);
         self.stop_if_cancelled()?;
-        args.values.iter().filter_map(Value::column).try_for_each(|column| self.memories.unpark(column))
+        values.iter().filter_map(Value::column).try_for_each(|column| self.memories.unpark(column))
     }
 }
 
@@ -83,12 +80,7 @@ impl Driver for Executor<'_> {
 
     fn tasks(&mut self, dispatch: Dispatch<Column>) -> Values {
         self.run_chain()?;
-        self.enter(dispatch.brief.step.id);
-        dispatch
-            .values
-            .iter()
-            .filter_map(Value::column)
-            .try_for_each(|column| self.memories.unpark(column))?;
+        self.unpark_all(dispatch.brief.step, &dispatch.values)?;
         self.run_tasks(dispatch)
     }
 
@@ -128,9 +120,9 @@ impl Driver for Executor<'_> {
         self.run_persistent(handover)
     }
 
-    fn shared_loop(&mut self, mut shared: SharedLoop<Column>) -> Values {
-        self.join_chain(&mut shared.launch)?;
-        self.unpark_all(&shared.launch.args)?;
+    fn shared_loop(&mut self, shared: SharedLoop<Column>) -> Values {
+        self.join_chain(&shared.launch)?;
+        self.unpark_all(shared.launch.args.step, &shared.launch.args.values)?;
         self.run_loop(shared)
     }
 

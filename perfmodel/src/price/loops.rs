@@ -85,8 +85,7 @@ impl<'p> Pricer<'_, 'p> {
         }
         let replicas = self.replicas;
         if writes.is_none() && !is_told {
-            self.replicas *= team.ranks;
-            self.units.team = team.of_ranks(0..1).of_threads(0..team.threads(), false);
+            self.replicate_work();
         }
         let (totals, seconds) = self.timing(|this| this.price_pass(launch));
         if let Order::Wavefront { tiling, .. } = order {
@@ -128,6 +127,13 @@ impl<'p> Pricer<'_, 'p> {
         changed.into_iter().map(Value::Column).chain(totals).collect()
     }
 
+    /// Each rank does all of what follows, on its threads.
+    fn replicate_work(&mut self) {
+        let team = &mut self.units.team;
+        self.replicas *= team.ranks;
+        *team = team.of_ranks(0..1).of_threads(0..team.threads(), false);
+    }
+
     /// Gives every rank a column on its host, where alone it is then valid if it `changes`.
     fn gather_operand(&mut self, column: &Column<'p>, changes: bool) {
         self.replicate(column);
@@ -153,8 +159,7 @@ impl<'p> Pricer<'_, 'p> {
         let is_replicated = propagation.is_replicated(&team, held);
         let Propagation { args, every_vertex, .. } = propagation;
         if is_replicated {
-            self.replicas *= team.ranks;
-            self.units.team = team.of_ranks(0..1).of_threads(0..team.threads(), false);
+            self.replicate_work();
         }
         let (step, vertices) = (args.step, every_vertex.cut.size());
         let (ranks, is_shared) =

@@ -70,7 +70,7 @@ impl<F: Fn(Atom) -> Option<i64>> Bands<'_, F> {
     }
 
     fn of(&self, id: ReachId) -> Option<Band> {
-        let plain = |slope, low, high| Some(Band { slope, low, high, wraps: false });
+        let plain = |slope, low, high| Some(Band::new(slope, [low, high]));
         let band = match self.formulas[id] {
             Reach::Index => plain(self.width(), 0, self.width() - 1),
             Reach::Axis(0) => plain(1, 0, 0),

@@ -53,8 +53,9 @@ pub(super) struct Chaining {
 impl<D: Driver> Walker<'_, D> {
     /// The loop's parameters are bound.
     pub(super) fn open_chain(&mut self, repeat: &Repeat, limit: Option<i64>) {
-        if !self.team.is_one_memory() || !repeat.is_counted() || limit.is_none_or(|limit| limit < LEAST_TRIPS)
-        {
+        let is_long = repeat.is_counted() && limit.is_some_and(|limit| limit >= LEAST_TRIPS);
+        // Under a limit on memory, a chain would hold too much of it.
+        if !(is_long && self.team.is_one_memory()) || self.plan.tree.is_out_of_core {
             return;
         }
         let vars = &self.plan.program.vars;

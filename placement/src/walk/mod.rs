@@ -291,9 +291,9 @@ impl<'a, D: Driver> Walker<'a, D> {
         let counted = plan::work(&pass.body, &|atom| self.frame.scalar(atom).map(Scalar::to_int), row_length);
         let work = if plan.uneven { counted.max(GRAIN / 64) } else { counted };
         let work = if pass.uneven { work.max(GRAIN) } else { work };
-        self.add_work(compiling::weighed(work, plan), cut.size() as u64);
-        let recurs = self.repeats >= LAUNCHES_FOR_SELL
-            && !self.will_compile(compiling::weighed(work, plan), cut.size());
+        let weight = compiling::weighed(work, plan);
+        self.add_work(weight, cut.size() as u64);
+        let recurs = self.repeats >= LAUNCHES_FOR_SELL && !self.will_compile(weight, cut.size());
         let pays = self.team.choices.tuning.slices.unwrap_or(recurs);
         let sliced = plan.rows_may_recur && pays;
         let mut launch = Launch {

@@ -97,7 +97,7 @@ fn check_noting(request: &Request, notes: Option<Notes>) -> Analysis {
     };
     let unknown_inputs = top_level::unknown_inputs(&modules, request);
     let checker = Checker { notes, ..Checker::new(&sources, &modules) };
-    let (mut program, mut diagnostics, notes) = checker.program(&request.loaded);
+    let (mut program, mut diagnostics, notes) = checker.program(request);
     if diagnostics.is_empty() {
         diagnostics = collectives::strays(&program);
     }

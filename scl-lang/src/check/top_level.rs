@@ -40,11 +40,11 @@ fn output_names(module: &Module) -> impl Iterator<Item = &ast::Name> {
 
 impl<'a> Checker<'a> {
     /// The program, which is whole only if there are no errors, and the errors in the order of the text.
-    pub fn program(mut self, loaded: &[String]) -> (Program, Vec<Diagnostic>, Notes) {
+    pub fn program(mut self, request: &Request) -> (Program, Vec<Diagnostic>, Notes) {
         self.declare_items();
         let kernels = self.kernels();
         let overloads = self.overloads(&kernels);
-        let TopLevel { inputs, outputs, stmts } = self.top_level(loaded);
+        let TopLevel { inputs, outputs, stmts } = self.top_level(&request.loaded);
         self.finish_instances();
         // What is instantiated from here on serves only to find errors.
         let functions = self.instances.functions.iter_mut().filter_map(Option::take).collect();
@@ -69,6 +69,7 @@ impl<'a> Checker<'a> {
                 laws,
                 operators,
                 reproducible: false,
+                is_out_of_core: request.is_out_of_core,
                 is_resumable: false,
             },
             self.errors,

@@ -51,6 +51,20 @@ pub struct Lap {
     trips_before: u64,
 }
 
+impl Lap {
+    /// The trips that it may make whole.
+    fn affordable(&self) -> i64 {
+        (TILE_OVERDRAFT * self.share_outside * self.trips as f64) as i64
+    }
+
+    /// Rounds its quota after the `first` trips to whole tiles, and gives their trips.
+    fn make_tiles(&mut self, first: i64, wanted: usize) -> i64 {
+        let tile = (wanted as i64).min(self.affordable()).max(2);
+        self.quota = (first + ((self.quota - FIRST_TRIPS) / tile).max(1) * tile).min(self.trips);
+        tile
+    }
+}
+
 impl Pilot<'_, '_> {
     pub(super) fn next_trip(
         &mut self,
@@ -78,12 +92,9 @@ impl Pilot<'_, '_> {
     pub(super) fn hand_over(&mut self, handover: Handover<Column>) -> Result<(), Stop> {
         let Handover { repeat, persistent, trip, frame, until, way } = handover;
         let (runs_whole, lap) = (self.share >= 1.0 || self.sampling.is_exact, self.lap());
-        let affordable = (TILE_OVERDRAFT * lap.share_outside * lap.trips as f64) as i64;
         match way {
-            Way::Tiles(tiles) if affordable > FIRST_TRIPS + LATER_TRIPS[0] => {
-                let tile = (tiles.trips as i64).min(affordable);
-                lap.quota =
-                    (FIRST_TRIPS + 1 + ((lap.quota - FIRST_TRIPS) / tile).max(1) * tile).min(lap.trips);
+            Way::Tiles(tiles) if lap.affordable() > FIRST_TRIPS + LATER_TRIPS[0] => {
+                lap.make_tiles(FIRST_TRIPS + 1, tiles.trips);
             }
             _ if runs_whole => {}
             _ => return Ok(()),
@@ -109,9 +120,7 @@ impl Pilot<'_, '_> {
     /// The innermost loop runs so many trips together, which cannot be thinned out. It makes whole such tiles if it can afford them.
     pub(super) fn run_whole(&mut self, tile: usize) {
         let Some(lap) = self.laps.last_mut().filter(|lap| lap.tile == 1 && !lap.converges) else { return };
-        let affordable = (TILE_OVERDRAFT * lap.share_outside * lap.trips as f64) as i64;
-        lap.tile = (tile as i64).min(affordable).max(2);
-        lap.quota = (FIRST_TRIPS + ((lap.quota - FIRST_TRIPS) / lap.tile).max(1) * lap.tile).min(lap.trips);
+        lap.tile = lap.make_tiles(FIRST_TRIPS, tile);
     }
 
     /// If `step` is the rest of the innermost loop, gives the share of it to run, and counts its trips as made.

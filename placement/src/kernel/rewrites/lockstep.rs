@@ -1,10 +1,11 @@
 //! Lets the trips of an innermost loop run in lockstep though they read a column that they change. Each changes one element, after
 //! its reads. So trips may go together as far as none reads what an earlier one of them writes, and the loop is cut into such stretches.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::Binary;
 
+use super::own_elements::changed_elements;
 use super::vectorise::vectorised;
 use crate::coder::{Names, ONE, TRUE, ZERO};
 use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
@@ -62,41 +63,22 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
 }
 
 fn hazards(nest: &Nest, repeat: &Loop) -> Result<Vec<Hazard>, WhyNot> {
-    let (affine, mut changed, mut stmts) = (Affine::along(repeat), FxHashMap::default(), Vec::new());
-    repeat.body.walk(&mut |own| {
-        changed.extend(own.op.stored().map(|(column, index, _)| (column, index)));
-        stmts.push(own);
-    });
+    let (affine, mut stmts) = (Affine::along(repeat), Vec::new());
+    let changed = changed_elements(nest, repeat, &affine)?;
+    repeat.body.walk(&mut |own| stmts.push(own));
     let (mut stored, mut hazards, mut reads_others) = (FxHashSet::default(), Vec::new(), false);
     for own in stmts {
-        match own.op {
-            Op::Load { column, index: read } if changed.contains_key(&column) => {
-                let written = changed[&column];
-                let Slope::By(slope @ (-1 | 1)) = affine.slope(written) else {
-                    return Err(WhyNot::Unrelated);
-                };
-                let (ahead, stays) =
-                    (affine.distance(written, read).map(|by| by.wrapping_mul(slope)), affine.is_fixed(read));
-                if ahead != Some(0) {
-                    about(stays || affine.slope(read) == Slope::By(slope))?;
-                    about(!stored.contains(&column) && ahead.is_none_or(|by| !(-SHORTEST..0).contains(&by)))?;
-                    reads_others = true;
-                    hazards.extend(ahead.is_none_or(|by| by < 0).then_some(Hazard {
-                        read,
-                        written,
-                        slope,
-                        stays,
-                    }));
-                }
-            }
-            Op::Poke { column, index, .. } => {
-                about(affine.distance(changed[&column], index) == Some(0))?;
-                about(matches!(affine.slope(index), Slope::By(-1 | 1)))?;
-                stored.insert(column);
-            }
-            Op::Put { .. } => about(own.results.is_empty())?,
-            Op::If { .. } => about(own.results.iter().all(|&result| !nest.vars.ty(result).is_column()))?,
-            ref op => about(op.is_arithmetic() || op.is_check() || op.loaded().is_some())?,
+        stored.extend(own.op.stored().map(|(column, ..)| column));
+        let Some((column, read)) = own.op.loaded() else { continue };
+        let Some(&written) = changed.get(&column) else { continue };
+        let slope = if affine.slope(written) == Slope::By(1) { 1 } else { -1 };
+        let (ahead, stays) =
+            (affine.distance(written, read).map(|by| by.wrapping_mul(slope)), affine.is_fixed(read));
+        if ahead != Some(0) {
+            about(stays || affine.slope(read) == Slope::By(slope))?;
+            about(!stored.contains(&column) && ahead.is_none_or(|by| !(-SHORTEST..0).contains(&by)))?;
+            reads_others = true;
+            hazards.extend(ahead.is_none_or(|by| by < 0).then_some(Hazard { read, written, slope, stays }));
         }
     }
     about(reads_others).map(|()| hazards)

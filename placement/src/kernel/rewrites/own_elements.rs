@@ -1,7 +1,7 @@
 //! Finds the trips of an innermost loop independent, if each keeps to one element of every column that it changes.
 
 use rustc_hash::FxHashMap;
-use scl_lang::ir::{Loop, LoopKind, Op, Stmt};
+use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
 
 use super::vectorise::vectorised;
 use crate::kernel::nest::{Nest, WhyNot, about, trips};
@@ -12,19 +12,11 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     about(!nest.is_whole_step(stmt))?;
     let (repeat, scalars) = &nest.inner_loop_in_place(stmt, repeat)?;
     about(scalars.is_empty())?;
-    let (affine, mut changed) = (Affine::along(repeat), FxHashMap::default());
-    repeat.body.walk(&mut |own| changed.extend(own.op.stored().map(|(column, index, _)| (column, index))));
-    let is_own = |column, index| changed.get(&column).is_none_or(|&at| affine.distance(at, index) == Some(0));
-    let keeps_apart = |own: &Stmt| match own.op {
-        Op::Load { column, index } => is_own(column, index),
-        Op::Poke { column, index, .. } => {
-            is_own(column, index) && matches!(affine.slope(index), Slope::By(-1 | 1))
-        }
-        Op::Put { .. } => own.results.is_empty(),
-        Op::If { .. } => own.results.iter().all(|&result| !nest.vars.ty(result).is_column()),
-        ref op => op.is_arithmetic() || op.is_check(),
-    };
-    about(!changed.is_empty() && !repeat.body.any(&mut |own| !keeps_apart(own)))?;
+    let affine = Affine::along(repeat);
+    let changed = changed_elements(nest, repeat, &affine)?;
+    let is_other =
+        |(column, index)| changed.get(&column).is_some_and(|&at| affine.distance(at, index) != Some(0));
+    about(!repeat.body.any(&mut |own| own.op.loaded().is_some_and(is_other)))?;
     let independent = Loop { kind: LoopKind::Independent, ..repeat.clone() };
     // Most loops of a sequential step only stand by for when their trips cannot be shared, and are not worth peeling.
     about(
@@ -33,4 +25,25 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     )?;
     nest.push(Vec::new(), Op::Loop(Box::new(independent)));
     Ok(())
+}
+
+/// By column, the index of the element that a trip changes, if that is one, next to that of the trip before, and all that it does.
+pub(super) fn changed_elements(
+    nest: &Nest,
+    repeat: &Loop,
+    affine: &Affine,
+) -> Result<FxHashMap<Var, Atom>, WhyNot> {
+    let mut changed = FxHashMap::default();
+    repeat.body.walk(&mut |own| changed.extend(own.op.stored().map(|(column, index, _)| (column, index))));
+    let is_plain = |own: &Stmt| match own.op {
+        Op::Load { .. } => true,
+        Op::Poke { column, index, .. } => {
+            affine.distance(changed[&column], index) == Some(0)
+                && matches!(affine.slope(index), Slope::By(-1 | 1))
+        }
+        Op::Put { .. } => own.results.is_empty(),
+        Op::If { .. } => own.results.iter().all(|&result| !nest.vars.ty(result).is_column()),
+        ref op => op.is_arithmetic() || op.is_check(),
+    };
+    about(!changed.is_empty() && !repeat.body.any(&mut |own| !is_plain(own))).map(|()| changed)
 }
