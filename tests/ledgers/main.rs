@@ -115,3 +115,15 @@ fn predicted_and_measured_ledgers_differ_only_where_they_are_known_to() {
     found.sort();
     assert!(found.is_empty(), "new differences:\n{}", found.join("\n"));
 }
+
+#[test]
+fn compiled_trips_fold_their_rows_from_a_copy_as_predicted() {
+    let program = (Path::new("tests/ledgers/rows_in_compiled_trips.scl"), &[][..]);
+    assert_eq!(differences(program, "cpu:2"), BTreeSet::new());
+    let folding = ledger("run", program, "cpu:2").into_iter().find(|(key, _)| key[3] == "12").unwrap().1;
+    assert_eq!(folding.variants, ["\"sell_rows\"".to_owned()].into());
+    let outputs = |place: &str| {
+        Ended::of(spp(&["run", "--json", "--place", place]).arg(program.0)).json().unwrap()["outputs"].take()
+    };
+    PLACES.iter().for_each(|place| assert_eq!(outputs(place), outputs("reference"), "{place}"));
+}

@@ -100,7 +100,7 @@ impl<'a> Emitter<'a> {
     fn step(&mut self, number: usize) {
         let kernel = self.kernel();
         self.mark(kernel.main.site);
-        if kernel.sell.is_some() {
+        if !kernel.sell.is_empty() {
             self.line("SPP_WIDE");
         }
         self.braces(
@@ -113,7 +113,7 @@ impl<'a> Emitter<'a> {
                 match &kernel.totals {
                     Some(totals) => this.pass_modes(totals),
                     None => {
-                        this.part(&kernel.main, &[]);
+                        this.part(&kernel.main, &vec!["task->variant".into(); kernel.main.params.len()]);
                         this.give_results(&kernel.main.body.yields, 0);
                     }
                 }
@@ -152,7 +152,7 @@ impl<'a> Emitter<'a> {
                 this.part(carry, &[&range[..], &this.totals_in("task->other", &carry.params[2..])].concat());
             });
         }
-        if let Some(share) = kernel.sell.as_ref().map(|sell| &sell.share) {
+        if let Some(share) = &kernel.long_rows {
             self.line("const spp_sell *sell = task->sell;");
             self.braces(
                 "for (long k = 0; task->mode == SPP_LONG_ROWS && k < sell->long_count; k++)",

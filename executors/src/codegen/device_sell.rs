@@ -1,7 +1,7 @@
 //! Folds rows that a device stores in SELL form (see `support/sell.cl`). A short row is folded by its point. A long one is
 //! folded beforehand by a whole work-group, in `spp_long_rows_K`, or in a reproducible program by its first item.
 
-use scl_lang::ir::{Loop, Var};
+use scl_lang::ir::{Function, Loop, Var};
 use spp_placement::kernel::Sell;
 use spp_placement::partials::FAULT_WORDS;
 
@@ -22,6 +22,10 @@ impl<'a> Emitter<'a> {
             let ty = format!("global const {} *", element_type(self.scalar(stream)));
             parameters.add(&ty, &format!("{}_sell", self.name(stream)));
         }
+    }
+
+    fn sell(&self) -> &'a Sell {
+        &self.kernel().sell[0]
     }
 
     /// The totals are those of the scope around it.
@@ -55,7 +59,12 @@ impl<'a> Emitter<'a> {
                 for (&result, (total, kept)) in results.iter().zip(totals.iter().zip(&kept)) {
                     this.line(format!("const {} {kept} = {total};", this.type_name(result)));
                 }
-                this.fold_entry(entries, &format!("step.mask & lane ? {index} : any_index"), false, "place");
+                this.fold_entry(
+                    (entries, this.sell()),
+                    &format!("step.mask & lane ? {index} : any_index"),
+                    false,
+                    "place",
+                );
                 this.assign_all(&totals, &chosen(Some("step.mask & lane"), &totals, &kept));
             });
         });
@@ -72,7 +81,7 @@ impl<'a> Emitter<'a> {
         )
     }
 
-    pub(super) fn long_rows_kernel(&mut self, frame: &Frame<'a>, Sell { share, .. }: &'a Sell) {
+    pub(super) fn long_rows_kernel(&mut self, frame: &Frame<'a>, share: &'a Function) {
         let ((stmt, scope), words) = (scope_in(&share.body.stmts), FAULT_WORDS + share.body.yields.len());
         let fixed = "long first, global const long *long_rows, global ulong *long_totals,\n    \
                      local ulong *shared, global const ulong *registers";

@@ -54,7 +54,7 @@ pub fn opencl_source(
         (true, include_str!("support/device.cl")),
         (true, include_str!("support/arithmetic.h")),
         (target.vector_bytes > 0, include_str!("support/vectors.h")),
-        (kernels.iter().any(|kernel| kernel.sell.is_some()), include_str!("support/sell.cl")),
+        (kernels.iter().any(|kernel| !kernel.sell.is_empty()), include_str!("support/sell.cl")),
         (steps.iter().any(|step| sums_in_software(step)), include_str!("support/sums.cl")),
         (plan.tree.reproducible, include_str!("support/reproducible.cl")),
     ];
@@ -132,7 +132,7 @@ impl<'a> Emitter<'a> {
             self.carry_kernel(&frame);
         }
         self.step_kernel(&frame);
-        kernel.sell.iter().for_each(|sell| self.long_rows_kernel(&frame, sell));
+        kernel.long_rows.iter().for_each(|share| self.long_rows_kernel(&frame, share));
     }
 
     fn step_kernel(&mut self, frame: &Frame<'a>) {

@@ -87,15 +87,17 @@ pub(super) fn scope_in(stmts: &[Stmt]) -> (&Stmt, &Pass) {
 }
 
 impl<'a> Emitter<'a> {
-    pub(super) fn sell(&self) -> &'a Sell {
-        self.kernel().sell.as_ref().expect("bug in spp: a kernel does not describe its rows")
-    }
-
     /// `window` is defined.
     pub(super) fn fold_window(&mut self, rows: &'a Loop) {
         let (stmt, scope) = scope_in(&rows.body.stmts);
         let entries = scope.body.stmts[0].op.as_loop().expect("bug in spp: a row has no entries");
-        let fold = Fold { stmt, scope, entries, sell: self.sell() };
+        let sell = self.kernel().sell.iter().find(|sell| sell.totals == stmt.results);
+        let fold = Fold {
+            stmt,
+            scope,
+            entries,
+            sell: sell.expect("bug in spp: a kernel does not describe its rows"),
+        };
         self.braces("", |this| {
             this.open_window(fold.sell);
             this.fold_bands(fold);
@@ -209,7 +211,12 @@ impl<'a> Emitter<'a> {
             this.gather(fold, shape);
             this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
                 this.define_all(&carried, &carried_in_lanes);
-                this.fold_entry(fold.entries, shape.index, shape.gathers.is_some(), "entry + lane");
+                this.fold_entry(
+                    (fold.entries, fold.sell),
+                    shape.index,
+                    shape.gathers.is_some(),
+                    "entry + lane",
+                );
                 this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
             });
             this.advance(fold, shape);
@@ -249,8 +256,14 @@ impl<'a> Emitter<'a> {
     }
 
     /// The fold's body, with its loads from the row redirected to `place` in the slices.
-    pub(super) fn fold_entry(&mut self, entries: &'a Loop, stored_index: &str, gathered: bool, place: &str) {
-        let Sell { position, index: index_column, .. } = *self.sell();
+    pub(super) fn fold_entry(
+        &mut self,
+        (entries, sell): (&'a Loop, &Sell),
+        stored_index: &str,
+        gathered: bool,
+        place: &str,
+    ) {
+        let Sell { position, index: index_column, .. } = *sell;
         for stmt in entries.body.stmts.iter().filter(|stmt| stmt.results != [position]) {
             let value = match stmt.op.loaded() {
                 Some((column, index)) if index == position.into() && index_column == Some(column) => {

@@ -22,6 +22,7 @@ use super::runtime::{Launch, Printer, Runtime, Services, Visit};
 use super::{Error, Externs, Memory, RawValue};
 use crate::codegen::{self, Source};
 use crate::pool;
+use crate::sell::SellRows;
 
 /// More units than this would each spend longer starting the compiler than they save.
 const MOST_UNITS: usize = 8;
@@ -204,15 +205,23 @@ impl Code {
         BoundPass { entry, launch: self.launch(entry, args), outputs, variant, size }
     }
 
-    /// Runs a step on this thread. `args` are the values of its captures.
-    pub fn sequential(&self, id: StepId, args: Vec<Argument>, visit: Visit) -> Result<Vec<Outcome>, Fault> {
+    /// Runs a step on this thread. `args` are the values of its captures, and `rows` the copy of its inner rows.
+    pub fn sequential(
+        &self,
+        id: StepId,
+        args: Vec<Argument>,
+        visit: Visit,
+        rows: Option<&SellRows>,
+    ) -> Result<Vec<Outcome>, Fault> {
         let (entry, plan) = (self.entry(id), &self.services.plan);
         let (step, vars) = (&plan.steps[id.0], &plan.program.vars);
         let types = step.captures.iter().map(|&var| vars.ty(var));
         assert!(args.iter().map(Argument::ty).eq(types), "bug in spp: a step gets the wrong arguments");
         let (raw_args, mut lent): (Vec<_>, Vec<_>) = args.into_iter().map(Argument::hand_over).unzip();
         let mut results = vec![RawValue::default(); step.stmt.results.len()];
-        let request = Request { visit, ..Request::new(Mode::Run, results.as_mut_ptr()) };
+        let (variant, slices) =
+            rows.map_or((None, ptr::null()), |rows| (plan.sequential_variant(step), rows.raw()));
+        let request = Request { visit, variant, slices, ..Request::new(Mode::Run, results.as_mut_ptr()) };
         // SAFETY: the arguments have the captures' types, `lent` keeps the borrowed ones alive, and there is room
         // for the results.
         unsafe { entry.enter(&self.launch(entry, &raw_args), request, &mut [0; FAULT_WORDS]) }?;
@@ -346,7 +355,7 @@ impl Entry {
             function: unsafe { std::mem::transmute::<*const c_void, StepFunction>(address) },
             unit,
             partial_words: pass.map_or(FAULT_WORDS, partial_words),
-            row_words: kernel.sell.as_ref().map_or(0, |sell| FAULT_WORDS + sell.totals.len()),
+            row_words: kernel.sell.first().map_or(0, |sell| FAULT_WORDS + sell.totals.len()),
             kernel,
             appended: columns.map(|&column| plan.program.vars.ty(column).scalar()).collect(),
         }

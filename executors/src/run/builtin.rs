@@ -11,12 +11,12 @@ use scl_lang::ir::{Atom, Op, Paste};
 use scl_lang::reference::Emission;
 use scl_lang::scalar::Scalar;
 use scl_lang::tree::UnitKind;
-use spp_placement::ledger::Activity;
+use spp_placement::ledger::{Activity, Tally};
 use spp_placement::walk::{Args, Value};
 
 use super::error::Stop;
 use super::executor::{Executor, Values};
-use super::memories::{Column, into_leaf, is_unique};
+use super::memories::{Column, Stored, into_leaf, is_unique};
 use crate::native::{Argument, Memory, Outcome, Pace, Visit};
 
 fn scalar(args: &Args<Column>, atom: Atom) -> Scalar {
@@ -140,6 +140,9 @@ impl Executor<'_> {
         columns().try_for_each(|column| self.memories.replicate(column))?;
         let bytes = columns().map(|column| column.borrow()).map(|array| array.bytes_of(&array.all())).sum();
 
+        let rows = self.inner_slices(&args)?;
+        let rows = rows.as_ref().and_then(Stored::on_host);
+
         let since = Instant::now();
         let take = |value: &Value<Column>| value.column().filter(|c| is_unique(c))?.borrow_mut().host.take();
         let owned: Vec<Option<Memory>> = args.values.iter().map(take).collect();
@@ -152,10 +155,12 @@ impl Executor<'_> {
             }
         });
         self.common.outlet.is_muted.store(self.comm.rank() > 0, Ordering::Relaxed);
-        let outcomes = self.cpu.code.sequential(id, given.collect(), Visit { peers: None, pace });
+        let outcomes = self.cpu.code.sequential(id, given.collect(), Visit { peers: None, pace }, rows);
         self.common.outlet.is_muted.store(false, Ordering::Relaxed);
         if bytes > 0 || args.step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Loop(_) | Op::Call { .. })) {
-            self.accounts.charge(Activity::Kernel, UnitKind::Cpu, bytes, since.elapsed().as_secs_f64());
+            let tally = Tally { calls: 1, bytes, seconds: since.elapsed().as_secs_f64(), ..Tally::default() };
+            let variant = rows.and_then(|_| self.common.plan.sequential_variant(args.step));
+            self.accounts.note(Activity::Kernel, UnitKind::Cpu, tally.of_variant(variant));
         }
 
         let mut results: Vec<Value<Column>> = Vec::new();

@@ -15,7 +15,7 @@ use super::chain::Chain;
 use super::communicator::Communicator;
 use super::cpu::CpuUnit;
 use super::error::Stop;
-use super::learnt::{Needs, RecordedLaunch};
+use super::learnt::{KnownNeeds, RecordedLaunch};
 use super::loops::History;
 use super::memories::{Column, Memories};
 use crate::Progress;
@@ -34,7 +34,7 @@ pub(super) struct Executor<'a> {
     pub cpu: CpuUnit<'a>,
     pub chain: Chain,
     /// By step and read.
-    pub needs: FxHashMap<(StepId, usize), Needs>,
+    pub needs: FxHashMap<(StepId, usize), KnownNeeds>,
     /// For the passes of loops that are about to become persistent.
     pub recorded_launches: FxHashMap<StepId, RecordedLaunch>,
     /// By the pass over the trips of a loop.

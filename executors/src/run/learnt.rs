@@ -12,13 +12,50 @@ use crate::device::Share;
 
 /// What this rank needs for one read of one pass.
 pub(super) struct Needs {
-    pub key: Vec<u64>,
+    pub key: Key,
     /// By unit of the team.
     pub units: Vec<Ranges>,
     /// With the distribution that it was made for.
     pub schedule: Option<(Rc<Distribution>, Rc<Schedule>)>,
     /// The rows that read nothing of what the schedule brings, once it has been used again.
     pub interior: Option<Range<usize>>,
+}
+
+/// All that decides which elements a read needs. It changes on all ranks or on none.
+#[derive(PartialEq)]
+pub(super) struct Key {
+    pub points: usize,
+    /// Sizes and scalars.
+    pub figures: Vec<u64>,
+    /// Of the index columns.
+    pub versions: Vec<u64>,
+}
+
+/// Those of one read for its latest few keys, such as the levels of a hierarchy have. The latest comes last.
+#[derive(Default)]
+pub(super) struct KnownNeeds(Vec<Needs>);
+
+impl KnownNeeds {
+    const MOST: usize = 16;
+    /// Together they are for at most so many times the points of the largest.
+    const MOST_POINTS: usize = 4;
+
+    pub fn take(&mut self, key: &Key) -> Option<Needs> {
+        self.0.retain(|needs| needs.key.versions == key.versions);
+        Some(self.0.remove(self.0.iter().rposition(|needs| needs.key == *key)?))
+    }
+
+    pub fn keep(&mut self, needs: Needs) {
+        self.0.push(needs);
+        let is_full = |all: &[Needs]| {
+            let points = all.iter().map(|needs| needs.key.points);
+            all.len() > Self::MOST
+                || points.clone().sum::<usize>() / Self::MOST_POINTS > points.max().unwrap_or(0)
+        };
+        while is_full(&self.0) {
+            self.0.remove(0);
+        }
+    }
 }
 
 /// How a pass of a persistent loop was launched in the trip that the walker followed.

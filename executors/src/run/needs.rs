@@ -16,7 +16,7 @@ use super::accounts::Accounts;
 use super::cpu::cuts;
 use super::error::Stop;
 use super::executor::Executor;
-use super::learnt::Needs;
+use super::learnt::{Key, Needs};
 use super::memories::{Column, Memories};
 use super::overlap::Ghosts;
 
@@ -46,7 +46,7 @@ impl<'e> Executor<'e> {
             } else {
                 let slot = (launch.args.step.id, position);
                 let key = key(launch, read, &self.team);
-                let mut needs = match self.needs.remove(&slot).filter(|needs| needs.key == key) {
+                let mut needs = match self.needs.entry(slot).or_default().take(&key) {
                     Some(needs) => needs,
                     None => Needs {
                         key,
@@ -57,7 +57,7 @@ impl<'e> Executor<'e> {
                 };
                 self.bring_ghosts(launch, read, &mut needs, &mut ghosts)?;
                 self.bring(column, parts, &needs.units)?;
-                self.needs.insert(slot, needs);
+                self.needs.entry(slot).or_default().keep(needs);
             }
         }
         self.supply_operators(launch).map(|()| ghosts)
@@ -168,21 +168,17 @@ impl<'e> Executor<'e> {
     }
 }
 
-/// All that decides which elements a read needs. It changes on all ranks or on none.
-fn key(launch: &Launch<Column>, read: &Read, team: &Team) -> Vec<u64> {
+fn key(launch: &Launch<Column>, read: &Read, team: &Team) -> Key {
     let args = &launch.args;
-    let sizes = [launch.cut.rows, launch.cut.manner(team), args.column(read.column).borrow().len]
-        .into_iter()
-        .chain(launch.extents.iter().copied());
-    let inputs = read.depends_on.iter().map(|&var| match &args.values[args.step.slot(var)] {
-        Value::Column(column) => column.borrow().version,
-        scalar => scalar.scalar().map_or(0, |value| value.to_bits()),
-    });
-    sizes
-        .map(|size| size as u64)
-        .chain(launch.spread.as_ref().map(|spread| spread.id))
-        .chain(inputs)
-        .collect()
+    let sizes = [launch.cut.rows, launch.cut.manner(team), args.column(read.column).borrow().len];
+    let sizes = sizes.iter().chain(&launch.extents).map(|&size| size as u64);
+    let inputs = || read.depends_on.iter().map(|&var| &args.values[args.step.slot(var)]);
+    let scalars = inputs().filter_map(Value::scalar).map(|value| value.to_bits());
+    Key {
+        points: launch.cut.size(),
+        figures: sizes.chain(launch.spread.as_ref().map(|spread| spread.id)).chain(scalars).collect(),
+        versions: inputs().filter_map(Value::column).map(|column| column.borrow().version).collect(),
+    }
 }
 
 struct Inspector<'a, 'e> {

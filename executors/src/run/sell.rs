@@ -9,8 +9,8 @@ use std::time::Instant;
 use scl_lang::ir::Var;
 use scl_lang::scalar::Scalar;
 use spp_placement::access::Rows;
-use spp_placement::plan::Step;
-use spp_placement::walk::Launch;
+use spp_placement::plan::{InnerRows, Step};
+use spp_placement::walk::{Args, Launch};
 
 use super::arguments::with_buffers;
 use super::error::Stop;
@@ -42,13 +42,37 @@ impl Executor<'_> {
             if self.share_of(launch, (unit, part), true).variant.is_none() {
                 continue;
             }
-            all[unit] = self.find_or_slice(launch, rows, unit, part)?.filter(|slices| {
-                let covers = |length: Scalar| slices.index_end() <= length.to_int();
-                rows.limits.iter().all(|&limit| args.scalar(limit).is_some_and(covers))
-            });
+            // A persistent loop keeps the form that its first trip has found.
+            let patience = match launch.plan.rows_recur {
+                true if launch.is_recorded || args.column(rows.offsets).borrow().is_input => 0,
+                _ if launch.repeats == u64::MAX => LAUNCHES_TO_PAY,
+                recur => u32::from(!recur),
+            };
+            let found = self.find_or_slice((args, rows), (unit, part), launch.sliced.then_some(patience))?;
+            all[unit] = found.filter(|slices| is_within_limits(slices, args, rows));
         }
         self.unpark_reads(args.step, all[0].is_some(), |var| Some(args.column(var)))?;
         Ok(all)
+    }
+
+    /// The same for the passes inside a sequential step, which has nobody to share a long row with.
+    pub(super) fn inner_slices(&mut self, args: &Args<Column>) -> Result<Option<Stored>, Stop> {
+        let has_variant = self.common.plan.sequential_variant(args.step).is_some();
+        let Some(InnerRows { count, passes }) = args.step.inner_rows.as_ref().filter(|_| has_variant) else {
+            return Ok(None);
+        };
+        // The step has yet to check them.
+        let [first, count] =
+            [passes[0].first, *count].map(|atom| args.scalar(atom).map_or(-1, Scalar::to_int));
+        let offsets = args.column(passes[0].offsets).borrow().len as i64;
+        if first < 0 || count <= 0 || first.saturating_add(count) >= offsets {
+            return Ok(None);
+        }
+        let found = self.find_or_slice((args, &passes[0]), (0, &(0..count as usize)), Some(0))?;
+        Ok(found.filter(|slices| {
+            slices.on_host().is_some_and(|own| !own.layout.has_long_rows())
+                && passes.iter().all(|rows| is_within_limits(slices, args, rows))
+        }))
     }
 
     /// Gives the host copy back to every column that a pass reads there, given whether its rows are in SELL form.
@@ -68,30 +92,24 @@ impl Executor<'_> {
             .try_for_each(|column| self.memories.unpark(column))
     }
 
+    /// With any `patience` it makes a copy, once it has been asked so many more times.
     fn find_or_slice(
         &mut self,
-        launch: &Launch<Column>,
-        rows: &Rows,
-        unit: usize,
-        part: &Range<usize>,
+        (args, rows): (&Args<Column>, &Rows),
+        (unit, part): (usize, &Range<usize>),
+        patience: Option<u32>,
     ) -> Result<Option<Stored>, Stop> {
-        let (args, step) = (&launch.args, launch.args.step.id);
+        let step = args.step.id;
         let versions = rows.sliced().map(|column| args.column(column).borrow().version).collect();
         let first = args.scalar(rows.first).map_or(0, |first| first.to_int() as usize);
         let key = Key { unit, first, part: part.clone(), has_index: rows.index.is_some(), versions };
         let offsets = args.column(rows.offsets);
         let mut array = offsets.borrow_mut();
-        // A persistent loop keeps the form that its first trip has found.
-        let patience = match launch.plan.rows_recur {
-            true if launch.is_recorded || array.is_input => 0,
-            _ if launch.is_open_ended => LAUNCHES_TO_PAY,
-            recur => u32::from(!recur),
-        };
         let all = &mut array.derived.sliced;
-        let wait = match all.iter().find(|known| known.key == key) {
-            Some(known) if known.wait == 0 => return Ok(known.slices.clone()),
-            _ if !launch.sliced => return Ok(None),
-            known => known.map_or(patience, |known| patience.min(known.wait - 1)),
+        let wait = match (all.iter().find(|known| known.key == key), patience) {
+            (Some(known), _) if known.wait == 0 => return Ok(known.slices.clone()),
+            (_, None) => return Ok(None),
+            (known, Some(patience)) => known.map_or(patience, |known| patience.min(known.wait - 1)),
         };
         let is_other_view = |old: &Key| old.first != first && old.versions == key.versions;
         all.retain(|old| {
@@ -107,7 +125,7 @@ impl Executor<'_> {
         let columns: Vec<&Column> = rows.sliced().chain([rows.offsets]).map(|var| args.column(var)).collect();
         columns.iter().try_for_each(|column| self.memories.unpark(column))?;
         let slices = match unit {
-            0 => self.slice(launch, rows, (first, part)).map(Rc::new).map(Stored::Host),
+            0 => self.slice(args, rows, (first, part)).map(Rc::new).map(Stored::Host),
             _ => self
                 .slice_on_device(&columns, rows, unit - 1, (first, part))?
                 .map(Rc::new)
@@ -146,11 +164,11 @@ impl Executor<'_> {
 
     fn slice(
         &self,
-        launch: &Launch<Column>,
+        args: &Args<Column>,
         rows: &Rows,
         (first, part): (usize, &Range<usize>),
     ) -> Option<SellRows> {
-        let column = |var| launch.args.column(var);
+        let column = |var| args.column(var);
         let offsets_array = column(rows.offsets).borrow();
         let offsets = &offsets_array.memory().ints()[first..];
         // Threads would regroup a long row.
@@ -185,4 +203,9 @@ impl Executor<'_> {
         let streams: Vec<_> = streams.iter().map(|stream| stream.memory()).collect();
         SellRows::fill(layout, offsets, &streams, &self.cpu.pool)
     }
+}
+
+fn is_within_limits(slices: &Stored, args: &Args<Column>, rows: &Rows) -> bool {
+    let covers = |length: Scalar| slices.index_end() <= length.to_int();
+    rows.limits.iter().all(|&limit| args.scalar(limit).is_some_and(covers))
 }

@@ -23,6 +23,8 @@ pub(super) struct Placed {
     /// This and `row` count from the start of its window.
     pub place: usize,
     pub row: usize,
+    /// Its position in the row, from the end if it is negative.
+    pub entry: i64,
     /// Meaningless if the rows have no index.
     pub index: i64,
 }
@@ -48,35 +50,37 @@ impl Piece {
     }
 
     /// Visits the entries of one of its windows, those of each row in their order.
+    #[inline]
     pub fn visit(&self, window: &Window, mut visit: impl FnMut(Placed)) {
         let Tables { dia_blocks, diagonals, slices, tails, near, far } = &self.tables;
         let mut place = 0;
         for dia_block in &dia_blocks[window.dia_blocks[0]..window.dia_blocks[1]] {
             let own = &diagonals[dia_block.diagonal as usize..][..dia_block.width.into()];
             for (lane, row) in (0..LANES).zip(usize::from(dia_block.row)..) {
-                for (step, diagonal) in
-                    own.iter().enumerate().filter(|(_, diagonal)| diagonal.mask >> lane & 1 == 1)
-                {
+                let present = own.iter().enumerate().filter(|(_, diagonal)| diagonal.mask >> lane & 1 == 1);
+                for (entry, (step, diagonal)) in (0..).zip(present) {
                     let index = (window.first + row) as i64 + i64::from(diagonal.delta);
-                    visit(Placed { place: place + step * LANES + lane, row, index });
+                    visit(Placed { place: place + step * LANES + lane, row, entry, index });
                 }
             }
             place += own.len() * LANES;
         }
         let (mut near, mut far) = (near[window.near..].iter(), far[window.far..].iter());
-        let mut stored = |row: usize, is_near: bool| {
+        let mut stored = |row: usize, entry: i64, is_near: bool| {
             let index = match is_near {
                 true => near.next().map(|&at| window.base + i64::from(at)),
                 false => far.next().map(|&at| at.into()),
             };
-            visit(Placed { place, row, index: index.unwrap_or_default() });
+            visit(Placed { place, row, entry, index: index.unwrap_or_default() });
             place += 1;
         };
         for slice in &slices[window.slices[0]..window.slices[1]] {
-            (0..slice.width).flat_map(|_| slice.rows).for_each(|row| stored(row.into(), window.base >= 0));
+            for entry in 0..slice.width as i64 {
+                slice.rows.iter().for_each(|&row| stored(row.into(), entry, window.base >= 0));
+            }
         }
         for tail in &tails[window.tails[0]..window.tails[1]] {
-            (0..tail.width).for_each(|_| stored(tail.row as usize, false));
+            (-(tail.width as i64)..0).for_each(|entry| stored(tail.row as usize, entry, false));
         }
     }
 

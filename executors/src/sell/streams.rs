@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 
 use super::address;
 use super::piece::{Piece, Placed};
-use super::window::{LANES, MOST_ROWS, Window};
+use super::window::{LANES, Window};
 use crate::native::Memory;
 
 /// Once this many more DIA blocks have been new than have been seen before, the rest are not looked for.
@@ -103,10 +103,8 @@ fn copy_window<const BYTES: usize>(
     // Masked lanes are computed with and then discarded, so they must not hold slow denormals.
     to.fill(0);
     let (from, to) = (from.as_chunks::<BYTES>().0, to.as_chunks_mut::<BYTES>().0);
-    let mut next = [0; MOST_ROWS];
-    next[..window.last - window.first].copy_from_slice(&offsets[window.first..window.last]);
-    piece.visit(window, |Placed { place, row, .. }| {
-        to[place] = from[next[row] as usize];
-        next[row] += 1;
+    let offsets = &offsets[window.first..=window.last];
+    piece.visit(window, |Placed { place, row, entry, .. }| {
+        to[place] = from[(offsets[row + usize::from(entry < 0)] + entry) as usize];
     });
 }

@@ -15,6 +15,8 @@ const FEWEST_ROWS: usize = 64;
 const ENOUGH_ENTRIES: usize = 8192;
 /// The places that a DIA block may take for every two entries. Beyond this a slice reads fewer bytes.
 const PLACES_PER_TWO_ENTRIES: usize = 3;
+/// After so many groups of rows in turn have made no DIA block, a window looks for no more.
+const MOST_MISSES: usize = 6;
 const BAND_STEP_WORK: usize = 6;
 const TAIL_ENTRY_WORK: usize = 2;
 
@@ -162,9 +164,12 @@ impl<'a> Arranger<'a> {
         let Tables { dia_blocks, slices, tails, near, far, .. } = &self.tables;
         let (dia_blocks, slices, tails, near, far) =
             (dia_blocks.len(), slices.len(), tails.len(), near.len(), far.len());
-        let mut loose = Vec::new();
+        let (mut loose, mut misses) = (Vec::new(), 0);
         for start in rows.clone().step_by(LANES) {
-            if start + LANES > rows.end || !self.add_band(rows.start, start) {
+            if start + LANES <= rows.end && misses < MOST_MISSES && self.add_band(rows.start, start) {
+                misses = 0;
+            } else {
+                misses += 1;
                 loose.extend(start..rows.end.min(start + LANES));
             }
         }
@@ -269,7 +274,7 @@ impl<'a> Arranger<'a> {
         for group in groups {
             let entries = group.map(|row| source.row(row));
             let width = entries[LANES - 1].len();
-            self.order.extend((0..width).flat_map(|step| entries.iter().map(move |row| row.start + step)));
+            (0..width).for_each(|step| self.order.extend(entries.each_ref().map(|row| row.start + step)));
             self.tables.slices.push(Slice { width, rows: group.map(|row| (row - first) as u8) });
             let longer = group.iter().zip(entries).filter(|(_, entries)| entries.len() > width);
             tails.extend(longer.map(|(&row, entries)| (row, entries.start + width..entries.end, false)));

@@ -140,7 +140,7 @@ impl<'p> Pricer<'_, 'p> {
             .max(1);
         let (step, target) = (&self.plan.steps[launch.args.step.id.0], self.units.target(unit));
         let kernel = self.plan.kernel(step.id, target);
-        let rows = step.sell_rows().filter(|_| kernel.sell.is_some() && launch.spread.is_none());
+        let rows = step.sell_rows().filter(|_| !kernel.sell.is_empty() && launch.spread.is_none());
         let rows = rows.filter(|rows| self.slices(pass, rows, (unit, part), threads));
         let threads = if unit == 0 { threads } else { 1 };
         let variant = launch.variant(&kernel, part.len() / threads, rows.is_some());

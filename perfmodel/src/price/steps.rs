@@ -255,6 +255,7 @@ impl<'p> Pricer<'_, 'p> {
             || !matches!(step.kind, StepKind::Builtin)
         {
             self.note(Activity::Kernel, UnitKind::Cpu, bytes, busy.seconds + launch + fresh);
+            self.note_variant(UnitKind::Cpu, self.plan.sequential_variant(step));
             self.record(step.id, demand, threads);
         }
     }

@@ -74,7 +74,7 @@ impl<'p> Sampler<'p> {
         Sampler { plan, fuel, insights, latest, counted, estimates, hulls, farms }
     }
 
-    /// What a step's plain nest does on a CPU with these values of its captures, and what it gives. `shape` is that of a pass: its
+    /// What a step does on a CPU, as its plain nest if it is a pass, with these values of its captures, and what it gives. `shape` is that of a pass: its
     /// size, and then the extents of its axes.
     pub fn step(
         &mut self,
@@ -82,7 +82,8 @@ impl<'p> Sampler<'p> {
         values: Vec<Sampled<'p>>,
         shape: &[usize],
     ) -> (Rc<OpCounts<'p>>, Vec<Sampled<'p>>) {
-        let op_counts = self.op_counts(step, &values, shape, (Target::cpu(), None));
+        let op_counts =
+            self.op_counts(step, &values, shape, (Target::cpu(), self.plan.sequential_variant(step)));
         let id = identify((step.id, shape), &values, |_| true);
         let results = match step.pass() {
             Some((pass, _)) => {

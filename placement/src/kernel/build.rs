@@ -28,6 +28,10 @@ struct Outermost {
 impl Nest<'_> {
     pub(super) fn build(&mut self, is_pass: bool) {
         self.on_all_parts(Self::for_one_worker);
+        if !is_pass && !self.context.rows.is_empty() {
+            let [variant] = self.parameters(["variant"]);
+            (self.context.kernel.main.params, self.context.variant) = (vec![variant], Some(variant.into()));
+        }
         let private =
             private_columns(self.context.kernel.parts().map(|part| &part.body).collect(), self.vars);
         let own = self.context.kernel.main.body.stmts.first().and_then(|stmt| match &stmt.op {
@@ -117,7 +121,8 @@ impl Nest<'_> {
         params.extend(stores.iter().chain(&carries));
         stored.extend(appended.drain(..if is_cpu { 0 } else { appended.len() }).collect::<Vec<Var>>());
         (self.context.kernel.main.params, self.context.kernel.outputs) = (params, stored);
-        self.context.range = Some([first, last, variant].map(Atom::from));
+        (self.context.range, self.context.variant) =
+            (Some([first.into(), last.into()]), Some(variant.into()));
 
         let outermost = Outermost { range: [first.into(), last.into()], stores: stores.map(Atom::from) };
         let totals = self.expand(pass, results, Some(outermost), &carries);
@@ -239,7 +244,7 @@ impl Nest<'_> {
                 });
             }
             let point = |nest: &mut Self, names: Names| {
-                nest.context.rows = nest.context.rows.take().map(|rows| rows.renamed(&names));
+                nest.context.rows.iter_mut().for_each(|rows| *rows = rows.renamed(&names));
                 body.substitute(&|atom| names.get(atom));
                 nest.stmts.extend(body.stmts);
             };

@@ -69,6 +69,7 @@ pub(super) fn import(plan: &Plan, step: &Step, target: Target) -> (Vars, Context
         main,
         totals,
         sell,
+        long_rows: None,
         groups: None,
         functions,
         reached,
@@ -80,11 +81,15 @@ pub(super) fn import(plan: &Plan, step: &Step, target: Target) -> (Vars, Context
         has_vector_functions: false,
         notes,
     };
+    let rows = step.sell_rows().into_iter().chain(step.inner_rows.iter().flat_map(|inner| &inner.passes));
     let (rows, is_reproducible) =
-        (step.sell_rows().map(|rows| rows.renamed(&importer.names)), plan.tree.reproducible);
-    let (range, grid, rewrite, operators) = Default::default();
+        (rows.map(|rows| rows.renamed(&importer.names)).collect(), plan.tree.reproducible);
+    let (range, variant, grid, rewrite, operators) = Default::default();
     let has_layout = step.pass().is_some_and(|(pass, _)| pass.layout.is_some());
-    (importer.vars, Context { kernel, is_reproducible, has_layout, rows, range, grid, rewrite, operators })
+    (
+        importer.vars,
+        Context { kernel, is_reproducible, has_layout, rows, range, variant, grid, rewrite, operators },
+    )
 }
 
 fn twin(from: &Vars, to: &mut Vars, var: Var) -> Var {

@@ -39,10 +39,14 @@ pub struct Kernel {
     pub outputs: Vec<Var>,
     /// That of a pass takes its first point, that after its last, and the [number](Rewrite::number) of its variant. It
     /// yields its totals, and on a CPU then its appended columns. Where a device runs it twice, it also takes whether
-    /// this is the second time, which stores, and the totals of all earlier points.
+    /// this is the second time, which stores, and the totals of all earlier points. That of another step takes only the
+    /// variant, if it has any.
     pub main: Function,
     pub totals: Option<Totals>,
-    pub sell: Option<Sell>,
+    /// One for each pass that folds stored rows. All fold the same.
+    pub sell: Vec<Sell>,
+    /// From a long one of those rows, the number of a share of it and the count of shares, to the totals of that share.
+    pub long_rows: Option<Function>,
     pub groups: Option<Groups>,
     /// The program's recursive functions, of which only those in `reached` have a body.
     pub functions: Vec<Function>,
@@ -92,8 +96,6 @@ pub struct Sell {
     pub totals: Vec<Var>,
     pub per_row: Vec<Var>,
     pub arrays: Vec<Var>,
-    /// From a long row, the number of a share of it and the count of shares, to the totals of that share.
-    pub share: Function,
 }
 
 /// The items of a work-group that share its points.
@@ -206,7 +208,7 @@ impl Kernel {
     pub fn parts(&self) -> impl Iterator<Item = &Function> {
         let totals = self.totals.iter().flat_map(|totals| [&totals.combine].into_iter().chain(&totals.carry));
         let reached = self.reached.iter().map(|&function| &self.functions[function]);
-        [&self.main].into_iter().chain(totals).chain(self.sell.iter().map(|sell| &sell.share)).chain(reached)
+        [&self.main].into_iter().chain(totals).chain(&self.long_rows).chain(reached)
     }
 
     fn parts_mut(&mut self) -> impl Iterator<Item = &mut Function> {
@@ -214,8 +216,7 @@ impl Kernel {
             .totals
             .iter_mut()
             .flat_map(|totals| [&mut totals.combine].into_iter().chain(&mut totals.carry));
-        let shares = self.sell.iter_mut().map(|sell| &mut sell.share);
-        [&mut self.main].into_iter().chain(totals).chain(shares).chain(&mut self.functions)
+        [&mut self.main].into_iter().chain(totals).chain(&mut self.long_rows).chain(&mut self.functions)
     }
 }
 

@@ -17,10 +17,11 @@ pub(super) struct Context {
     pub kernel: Kernel,
     pub is_reproducible: bool,
     pub has_layout: bool,
-    /// Of the step's pass, if they may be stored in SELL form.
-    pub rows: Option<Rows>,
-    /// The parameters of its main function, if it is a pass: the first point, that after the last, and the variant.
-    pub range: Option<[Atom; 3]>,
+    /// Of the passes that may find theirs stored in SELL form.
+    pub rows: Vec<Rows>,
+    /// Parameters of its main function: the first point of a pass and that after the last, and the variant.
+    pub range: Option<[Atom; 2]>,
+    pub variant: Option<Atom>,
     pub grid: Option<GridPoint>,
     pub rewrite: Option<Rewrite>,
     /// Of every sink that has been opened so far.
@@ -225,14 +226,15 @@ impl Nest<'_> {
     /// The condition for the rewritten form of `repeat`, a nest of so many rows and columns. If the step's own points
     /// make the nest, that form becomes a variant, which is chosen before the kernel is launched.
     pub fn guard(&mut self, repeat: &Loop, guards: Vec<Guard>, [rows, columns]: [Atom; 2]) -> Atom {
-        let are_given = guards.iter().all(|guard| self.is_given(guard)) && self.is_over_points(repeat);
-        if let Some(([.., variant], rewrite)) =
-            self.context.range.zip(self.context.rewrite).filter(|_| are_given)
+        let is_stored = matches!(guards[..], [Guard::Stored]);
+        let are_given =
+            is_stored || guards.iter().all(|guard| self.is_given(guard)) && self.is_over_points(repeat);
+        if let Some((variant, rewrite)) = self.context.variant.zip(self.context.rewrite).filter(|_| are_given)
         {
             // A copy that has been paid for goes before all else.
             let variants = &mut self.context.kernel.variants;
-            let place = if matches!(guards[..], [Guard::Stored]) { 0 } else { variants.len() };
-            variants.insert(place, Variant { rewrite, guards });
+            variants.retain(|own| !is_stored || own.rewrite != rewrite);
+            variants.insert(if is_stored { 0 } else { variants.len() }, Variant { rewrite, guards });
             return self.binary(Binary::Eq, variant, Atom::int(rewrite.number()));
         }
         guards.iter().fold(TRUE, |all, guard| {

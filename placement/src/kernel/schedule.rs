@@ -10,7 +10,7 @@ use super::nest::{Nest, WhyNot};
 use super::rewrites::*;
 use super::{Affine, Kernel, Note, Rewrite, Target, references, verify};
 use crate::Plan;
-use crate::plan::{NARROW, StepId, private_columns};
+use crate::plan::{NARROW, Step, StepId, private_columns};
 
 /// It writes what takes the place of a statement, which is that loop. If it fails, what it has written is dropped.
 type Apply = fn(&mut Nest, &Stmt, &Loop) -> Result<(), WhyNot>;
@@ -92,6 +92,12 @@ impl Plan {
         let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
         kernels.entry((step, target)).or_insert_with(|| Arc::new(schedule(self, step, target))).clone()
     }
+
+    /// The one that a step takes if it has inner rows, and they can be stored.
+    pub fn sequential_variant(&self, step: &Step) -> Option<Rewrite> {
+        step.inner_rows.as_ref()?;
+        self.kernel(step.id, Target::cpu()).variant((0, 0, &[]), |_| None, [true, false])
+    }
 }
 
 /// It depends on nothing but the step, the functions that it calls, and the target.
@@ -124,15 +130,15 @@ impl Nest<'_> {
     pub(super) fn on_all_parts(&mut self, mut change: impl FnMut(&mut Self, &mut Block)) {
         let bodies: Vec<Block> =
             self.context.kernel.parts_mut().map(|part| std::mem::take(&mut part.body)).collect();
-        let had_share = self.context.kernel.sell.is_some();
+        let had_long_rows = self.context.kernel.long_rows.is_some();
         let changed = bodies.into_iter().map(|mut body| {
             change(self, &mut body);
             body
         });
         let changed: Vec<Block> = changed.collect();
-        let added = self.context.kernel.sell.take_if(|_| !had_share);
+        let added = self.context.kernel.long_rows.take_if(|_| !had_long_rows);
         self.context.kernel.parts_mut().zip(changed).for_each(|(part, body)| part.body = body);
-        self.context.kernel.sell = added.or(self.context.kernel.sell.take());
+        self.context.kernel.long_rows = added.or(self.context.kernel.long_rows.take());
     }
 
     fn on_all_loops(&mut self, apply: Apply) {

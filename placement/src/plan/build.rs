@@ -16,8 +16,8 @@ use super::loops::{Analysis, Verdicts};
 use super::pass::PassPlan;
 use super::tasks::sees_team;
 use super::{
-    Action, Body, LoopId, Node, Operand, PersistentLoop, Plan, Repeat, Routine, Section, Step, StepId,
-    StepKind, Whole,
+    Action, Body, InnerRows, LoopId, Node, Operand, PersistentLoop, Plan, Repeat, Routine, Section, Step,
+    StepId, StepKind, Whole,
 };
 use crate::fusion;
 use crate::lifetimes::{Lifetimes, initial_moves, moves};
@@ -261,7 +261,7 @@ impl Builder<'_> {
         let dying = captures.iter().map(|var| dying.contains(var)).collect();
         let (prepares, in_task, sees_team) =
             (self.prepares, self.task.is_some(), sees_team(&stmt, &self.seeing));
-        let (section, hybrid) = (Section::START, None);
+        let (section, hybrid, inner_rows) = (Section::START, None, None);
         self.steps.push(Step {
             id,
             stmt,
@@ -273,6 +273,7 @@ impl Builder<'_> {
             in_task,
             sees_team,
             hybrid,
+            inner_rows,
         });
         id
     }
@@ -309,11 +310,9 @@ impl Builder<'_> {
         }
         let stretch = self.may_pause().then(|| {
             let most = self.vars.add(LeafType::Scalar(ScalarType::Int), None);
-            let stretch = self.remaining_trips(stmt, repeat, Some(most));
-            (self.step(stretch, &repeat.params, self.sequential(Some(SMALL_STEPS), true)), most)
+            (self.compiled_trips(stmt, repeat, Some(most)), most)
         });
-        let rest = self.remaining_trips(stmt, repeat, None);
-        let rest = self.step(rest, &repeat.params, self.sequential(Some(SMALL_STEPS), true));
+        let rest = self.compiled_trips(stmt, repeat, None);
         self.loops[id.0].1.end = StepId(self.steps.len());
         Action::Loop(Box::new(Repeat {
             id,
@@ -337,6 +336,13 @@ impl Builder<'_> {
                 matches!(op, Op::Store { .. } | Op::Load { .. })
             }),
         }))
+    }
+
+    fn compiled_trips(&mut self, stmt: &Stmt, repeat: &Loop, most: Option<Var>) -> StepId {
+        let trips = self.remaining_trips(stmt, repeat, most);
+        let id = self.step(trips, &repeat.params, self.sequential(Some(SMALL_STEPS), true));
+        self.steps[id.0].inner_rows = InnerRows::of(&self.steps[id.0]);
+        id
     }
 
     /// The loop from the trip at which its counter and parameters stand, or a [stretch](Repeat::stretch) of it.

@@ -28,6 +28,7 @@ pub use pass::PassPlan;
 pub(crate) use pass::{private_columns, work};
 pub use persistent::{Item, PersistentLoop};
 pub use rotation::{Columns, Rotation, Slot, Turn};
+pub use rows::InnerRows;
 
 use crate::access::Rows;
 use crate::kernel::{Kernel, Target};
@@ -174,6 +175,7 @@ pub struct Step {
     pub sees_team: bool,
     /// If it is a loop whose trips may run in parallel instead.
     pub hybrid: Option<Box<Hybrid>>,
+    pub inner_rows: Option<InnerRows>,
 }
 
 #[derive(Debug)]

@@ -1,9 +1,48 @@
 //! Which rows of nested arrays are read again and again, so that a copy of them in SELL form may pay.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Function, Op, Var};
+use scl_lang::ir::{Atom, Block, Function, Op, Stmt, Var};
 
 use super::{PassPlan, Step, StepId, StepKind};
+use crate::access::Rows;
+
+/// The passes in the compiled trips of a loop that fold the same rows on every trip, and so share one copy of them.
+#[derive(Debug)]
+pub struct InnerRows {
+    pub count: Atom,
+    pub passes: Vec<Rows>,
+}
+
+impl InnerRows {
+    /// Of the first such rows in `step`.
+    pub(super) fn of(step: &Step) -> Option<InnerRows> {
+        let mut found = Vec::new();
+        step.stmt.op.blocks().into_iter().for_each(|block| folds_outside_passes(block, &mut found));
+        let decided_by = |(count, rows): &(Atom, Rows)| -> Vec<Atom> {
+            rows.sliced().chain([rows.offsets]).map(Atom::from).chain([rows.first, *count]).collect()
+        };
+        let is_given = |atom: &Atom| atom.var().is_none_or(|var| step.captures.contains(&var));
+        found.retain(|own| decided_by(own).iter().chain(&own.1.limits).all(is_given));
+        let copy = |own: &(Atom, Rows)| (own.1.index, decided_by(own));
+        let (count, first) = found.first().map(|own| (own.0, copy(own)))?;
+        let passes = found.into_iter().filter(|own| copy(own) == first).map(|(_, rows)| rows);
+        Some(InnerRows { count, passes: passes.collect() })
+    }
+}
+
+fn folds_outside_passes(block: &Block, found: &mut Vec<(Atom, Rows)>) {
+    for stmt @ Stmt { op, .. } in &block.stmts {
+        match op {
+            Op::Pass(pass) => {
+                found.extend(Rows::of(stmt, pass, &stmt.free_vars()).map(|rows| (pass.size, rows)))
+            }
+            Op::If { .. } | Op::Loop(_) => {
+                op.blocks().into_iter().for_each(|own| folds_outside_passes(own, found))
+            }
+            _ => {}
+        }
+    }
+}
 
 pub(super) fn mark_sell_rows(steps: &mut [Step], functions: &[Function]) {
     let kept: FxHashSet<Var> = functions.iter().enumerate().flat_map(passed_on).collect();

@@ -47,12 +47,6 @@ impl<D: Driver> Walker<'_, D> {
         self.effort.1 = self.effort.1.wrapping_add(each.saturating_mul(points).min(1 << 40));
     }
 
-    /// Whether a pass of so much work is likely to be left to compiled code after its first launches.
-    pub(super) fn will_compile(&self, each: u64, points: usize) -> bool {
-        let is_small = each.saturating_mul(points as u64) < 2 * SMALL_GRAINS * self.team.grain;
-        self.plan.is_kept && self.team.is_one_memory() && !self.has_region() && is_small
-    }
-
     /// Whether launching the steps of a loop costs more than sharing them gains, by the trips walked since `before`.
     pub(super) fn is_too_fine(&self, repeat: &Repeat, before: (u64, u64)) -> bool {
         let (steps, work) = (self.effort.0 - before.0, self.effort.1.wrapping_sub(before.1));

@@ -20,6 +20,8 @@ use crate::team::{Cut, Team};
 
 /// The work of a rank that pays for running its part in two launches.
 const GRAINS_TO_OVERLAP: u64 = 16;
+/// The work that one thread does while others wake up, as they must for a pass outside loops.
+const GRAINS_TO_WAKE: u64 = 24;
 /// The stretches that stand for a part whose points differ in cost.
 const STRETCHES: usize = 8;
 /// The rows of a stretch for each thread, below which they take longer than they do among all.
@@ -59,8 +61,8 @@ pub struct Launch<'a, C> {
     pub work: u64,
     /// Whether storing [`PassPlan::rows`] in SELL form will pay. Slices that exist already are used either way.
     pub sliced: bool,
-    /// Whether a loop around it has no bound on its trips.
-    pub is_open_ended: bool,
+    /// The most trips that the loops around it make together, or the greatest number if one of them has no limit.
+    pub repeats: u64,
     /// If the loop around it is handed over, the threads that share each of its passes. On a device the host then
     /// does not wait for the pass, and on a CPU it costs one meeting of the threads in place of a launch.
     pub persistent: Option<usize>,
@@ -239,7 +241,9 @@ impl<C> Launch<'_, C> {
     /// The threads that share `points`, the range of a CPU part.
     pub fn threads(&self, team: &Team, points: &Range<usize>) -> usize {
         let work = if self.cut.is_lone() { 0 } else { self.work.saturating_mul(points.len() as u64) };
-        team.threads_for(points.len(), work)
+        let is_counted = !self.plan.uneven && (!self.plan.has_loops || self.plan.rows.is_some());
+        let waking = if is_counted && self.repeats == 1 { GRAINS_TO_WAKE * (team.grain - 1) } else { 0 };
+        team.threads_for(points.len(), work.saturating_sub(waking))
     }
 
     /// The fewest rows whose time can stand for that of more.

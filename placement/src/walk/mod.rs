@@ -170,11 +170,16 @@ impl<'a, D: Driver> Walker<'a, D> {
         };
         self.chaining = None;
         let (outer_repeats, before) = (self.repeats, self.effort);
-        self.repeats = outer_repeats.saturating_mul(limit.map_or(u64::MAX, |limit| limit.max(0) as u64));
+        let expected = repeat.expect.and_then(|atom| self.frame.scalar(atom)).map(Scalar::to_int);
         self.open_queue(repeat, limit);
         let (mut last, mut may_hand_over) = (trip.counter - 1, true);
         let trial = repeat.trial(self.plan, self.team, limit);
         while self.driver.goes_on(repeat, &mut trip, &self.frame)? {
+            // A `while` is taken to be as short as is expected, until it turns out longer.
+            let few = expected
+                .map(|trips| trips.max(trip.counter + 1))
+                .filter(|&trips| trips < LAUNCHES_FOR_SELL as i64);
+            self.repeats = outer_repeats.saturating_mul(limit.or(few).map_or(u64::MAX, |trips| trips as u64));
             self.frame.bind(&repeat.params, std::mem::take(&mut trip.params));
             self.frame.0.insert(repeat.counter, Value::Scalar(Scalar::Int(trip.counter)));
             let most = self.pause(repeat, trip.counter - std::mem::replace(&mut last, trip.counter))?;
@@ -291,10 +296,8 @@ impl<'a, D: Driver> Walker<'a, D> {
         let counted = plan::work(&pass.body, &|atom| self.frame.scalar(atom).map(Scalar::to_int), row_length);
         let work = if plan.uneven { counted.max(GRAIN / 64) } else { counted };
         let work = if pass.uneven { work.max(GRAIN) } else { work };
-        let weight = compiling::weighed(work, plan);
-        self.add_work(weight, cut.size() as u64);
-        let recurs = self.repeats >= LAUNCHES_FOR_SELL && !self.will_compile(weight, cut.size());
-        let pays = self.team.choices.tuning.slices.unwrap_or(recurs);
+        self.add_work(compiling::weighed(work, plan), cut.size() as u64);
+        let pays = self.team.choices.tuning.slices.unwrap_or(self.repeats >= LAUNCHES_FOR_SELL);
         let sliced = plan.rows_may_recur && pays;
         let mut launch = Launch {
             args,
@@ -304,7 +307,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             extents,
             work,
             sliced,
-            is_open_ended: self.repeats == u64::MAX,
+            repeats: self.repeats,
             persistent: None,
             batches: None,
             spread: None,

@@ -101,7 +101,7 @@ impl Signature {
             groups: kernel.groups.as_ref().map(|&Groups { rewrite, points, local_words, .. }| {
                 GroupSignature { rewrite, points, local_words }
             }),
-            rows: kernel.sell.as_ref().map(|rows| RowSignature {
+            rows: kernel.sell.first().map(|rows| RowSignature {
                 streams: rows.streams.len(),
                 partial_words: FAULT_WORDS + rows.totals.len(),
             }),

@@ -4,8 +4,8 @@ use spp_placement::ranges::Ranges;
 
 use super::array::Array;
 
-/// The schedules that a column remembers having run.
-const REMEMBERED: usize = 16;
+/// The schedules that a column remembers having run. One that holds all levels of a hierarchy has several for each.
+const REMEMBERED: usize = 128;
 
 /// What this rank sends to and receives from each peer.
 pub struct Schedule {

@@ -111,6 +111,7 @@ impl Worker<'_> {
             step.id,
             (0..step.captures.len()).map(argument).collect(),
             crate::native::Visit { peers: Some(self), pace: None },
+            None,
         )?;
         let mut columns: Vec<&Memory> = Vec::new();
         for outcome in &outcomes {

@@ -2,7 +2,7 @@
 //!
 //! A CPU takes a *window* of rows at a time: it folds all of them, several at once, and then runs the rest of their
 //! points. On a GPU each point folds its own row. The checks of the rows' indices are left out, since whoever made the copy
-//! has made them once for all. A very long row is folded beforehand, in shares.
+//! has made them once for all. A very long row is folded beforehand, in shares, unless the pass is part of a sequential step.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use scl_lang::scalar::Binary;
 
 use crate::access::Rows;
 use crate::coder::{Names, ONE, ZERO};
-use crate::kernel::nest::{Nest, WhyNot, about, atoms, require, trips};
+use crate::kernel::nest::{Nest, WhyNot, atoms, require, trips};
 use crate::kernel::{Affine, Guard, Sell, Slope};
 
 /// The most rows of a window, and the rows that a CPU folds at once.
@@ -27,24 +27,26 @@ struct Points<'a> {
 }
 
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
-    let (rows, [first, last, _]) =
-        nest.context.rows.clone().zip(nest.context.range).ok_or(WhyNot::Unrelated)?;
-    about(nest.is_over_points(repeat))?;
+    let folded = |(at, own): (usize, &Stmt)| {
+        let Op::Pass(scope) = &own.op else { return None };
+        let entries = &scope.body.stmts.first()?.op.as_loop()?.body.stmts;
+        let is_read = |rows: &&Rows| entries.iter().any(|stmt| stmt.results == [rows.position]);
+        Some((at, nest.context.rows.iter().find(is_read)?.clone()))
+    };
+    let (at, rows) = repeat.body.stmts.iter().enumerate().find_map(folded).ok_or(WhyNot::Unrelated)?;
     let target = nest.context.kernel.target;
     require(target.is_cpu() || target.lanes > 1, "a device with one lane gains nothing from it")?;
-    let is_fold = |own: &Stmt| own.any(&mut |inner| inner.results == [rows.position]);
-    let points = Points {
-        repeat,
-        rows: &rows,
-        first,
-        at: repeat.body.stmts.iter().position(is_fold).ok_or(WhyNot::Unrelated)?,
-    };
-    let (share, mut sell) = (points.share(nest)?, None);
+    let [first, last] = nest.context.range.unwrap_or([ZERO, trips(repeat)?]);
+    let points = Points { repeat, rows: &rows, first, at };
+    if nest.context.range.is_some() {
+        nest.context.kernel.long_rows = Some(points.share(nest)?);
+    }
+    let mut sell = None;
     let is_stored = nest.guard(repeat, vec![Guard::Stored], [ONE; 2]);
     if target.is_cpu() {
         nest.branch(is_stored, &[], |nest, is_stored| {
             if is_stored {
-                sell = Some(points.in_windows(nest, last, share.clone()))
+                sell = Some(points.in_windows(nest, last))
             } else {
                 nest.stmts.push(stmt.clone())
             }
@@ -56,7 +58,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
             nest.branch(is_stored, &points.fold().results, |nest, is_stored| {
                 let mut names = Names::default();
                 if is_stored {
-                    sell = Some(points.stored_fold(nest, &mut names, share.clone()))
+                    sell = Some(points.stored_fold(nest, &mut names))
                 } else {
                     nest.splice([points.fold()], &mut names)
                 }
@@ -66,7 +68,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
         either.body.stmts.splice(points.at..=points.at, versions.stmts);
         nest.keep(stmt, either);
     }
-    nest.context.kernel.sell = sell;
+    nest.context.kernel.sell.extend(sell);
     Ok(())
 }
 
@@ -101,7 +103,7 @@ impl Points<'_> {
         nest.scope(scope.sinks, results, |nest| entries(nest, own));
     }
 
-    fn stored_fold(&self, nest: &mut Nest, names: &mut Names, share: Function) -> Sell {
+    fn stored_fold(&self, nest: &mut Nest, names: &mut Names) -> Sell {
         self.copy_of_fold(nest, names, |nest, own| {
             nest.push(Vec::new(), Op::Loop(Box::new(Loop { kind: LoopKind::Sell, ..own })))
         });
@@ -121,7 +123,6 @@ impl Points<'_> {
             totals,
             per_row,
             arrays: Vec::new(),
-            share,
         }
     }
 
@@ -138,7 +139,7 @@ impl Points<'_> {
             .collect()
     }
 
-    fn in_windows(&self, nest: &mut Nest, last: Atom, share: Function) -> Sell {
+    fn in_windows(&self, nest: &mut Nest, last: Atom) -> Sell {
         let (per_row, results, mut sell) = (&self.rows.per_row, &self.fold().results, None);
         let [from, to] = [self.first, last].map(|row| {
             let number = nest.twins(&[row]);
@@ -171,7 +172,7 @@ impl Points<'_> {
                 let mut names = self.before(nest, row, false);
                 let loaded: Vec<Atom> = values.iter().map(|&array| nest.load(array, at)).collect();
                 names.bind(per_row, loaded);
-                let own = self.stored_fold(nest, &mut names, share.clone());
+                let own = self.stored_fold(nest, &mut names);
                 totals.iter().zip(results).for_each(|(&array, &var)| nest.poke(array, at, names.get(var)));
                 sell = Some(Sell { arrays: [&totals[..], &values].concat(), ..own });
             });
