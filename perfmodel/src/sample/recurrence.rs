@@ -64,17 +64,18 @@ impl Recurrence {
         if carried.is_empty() {
             return Recurrence::default();
         }
-        let cycle = |slow| {
+        let follow = |slow| {
             let mut timeline = Timeline { forwarded, ..Timeline::new(carried, vars, slow) };
             let ends: Vec<f64> = (0..TRIPS).map(|_| timeline.trip(carried, body, next)).collect();
-            (ends[TRIPS - 1] - ends[TRIPS / 2 - 1]).max(0.0) / (TRIPS / 2) as f64
+            ((ends[TRIPS - 1] - ends[TRIPS / 2 - 1]).max(0.0) / (TRIPS / 2) as f64, timeline.ready)
         };
-        let mut chased = Vec::new();
+        let ((cycle, waiting), mut chased) = (follow(None), Vec::new());
+        let is_on_cycle = |load: Var| waiting.contains_key(&load) && follow(Some(load)).0 > FAR / 4.0;
         body.walk(&mut |stmt| match stmt.op {
-            Op::Load { column, .. } if cycle(Some(stmt.results[0])) > FAR / 4.0 => chased.push(column),
+            Op::Load { column, .. } if is_on_cycle(stmt.results[0]) => chased.push(column),
             _ => {}
         });
-        Recurrence { cycle: cycle(None), chased }
+        Recurrence { cycle, chased }
     }
 }
 
@@ -121,15 +122,19 @@ impl<'a> Timeline<'a> {
                 let result = stmt.results[0];
                 let stored =
                     self.forwarded.iter().filter(|(load, _)| *load == result).map(|&(_, value)| value);
-                let stored: Vec<Atom> = stored.collect();
-                let (operands, takes) = match &stmt.op {
-                    _ if !stored.is_empty() => (stored, latency(&stmt.op, false)),
-                    _ if self.slow == Some(result) => (stmt.op.operands(), FAR),
+                let mut operands = stmt.op.operands();
+                let takes = match &stmt.op {
+                    op if stored.clone().next().is_some() => {
+                        operands = stored.collect();
+                        latency(op, false)
+                    }
+                    _ if self.slow == Some(result) => FAR,
                     Op::Intrinsic(Intrinsic::Usually, args) => {
                         self.usual.extend(args[1].as_bool().map(|outcome| (result.into(), outcome)));
-                        (vec![args[0]], 0.0)
+                        operands.truncate(1);
+                        0.0
                     }
-                    op => (op.operands(), latency(op, ty.is_float())),
+                    op => latency(op, ty.is_float()),
                 };
                 let takes = takes + if ty.is_float() && self.joins(&operands) { JOIN } else { 0.0 };
                 let ready = self.latest(operands);

@@ -136,7 +136,7 @@ fn at_put(producer: &mut Pass, results: &mut Vec<Var>, name: Var, mut consumer: 
     values.extend(writes.iter().filter_map(|&sink| consumer.written(sink)));
     consumer.body.stmts.retain(|stmt| writes.iter().all(|&sink| values_put(stmt, sink).is_none()));
     producer.sinks[position].kind = SinkKind::Append(values.len());
-    block.stmts[at].op = Op::Put { sink: name, values };
+    block.stmts[at].op = Op::Put { sink: name, values: values.into_vec() };
     block.stmts.splice(at..at, consumer.body.stmts);
 
     results.extend(its_results.iter().filter(|result| !new_columns.contains(result)));

@@ -67,7 +67,7 @@ impl Nest<'_> {
                 self.hand_over(&mut repeat.inits, &moved);
                 for (position, &param) in repeat.params.iter().enumerate() {
                     let is_open = self.vars.ty(param).is_column() && !unique.contains(&param);
-                    let versions = is_open.then(|| updated_in_place(repeat, position, self.vars)).flatten();
+                    let versions = is_open.then(|| updated_in_place(repeat, position)).flatten();
                     if let Some((versions, init)) = versions.zip(repeat.inits[position].var()) {
                         unique.extend(versions);
                         repeat.inits[position] = self.derived(Intrinsic::Unique, init).into();

@@ -55,9 +55,9 @@ pub(super) fn failure(op: &Op, site: Site, value: impl Fn(&Atom) -> Option<Scala
     let (kind, values) = match op {
         Op::Check { holds, fault, values } if !value(holds)?.is_true() => (fault.clone(), values.clone()),
         Op::Bounds { index, length } if !(0..int(length)?).contains(&int(index)?) => {
-            (FaultKind::Index, op.operands())
+            (FaultKind::Index, op.operands().into_vec())
         }
-        Op::SameSize(a, b) if int(a)? != int(b)? => (FaultKind::UnequalSizes, op.operands()),
+        Op::SameSize(a, b) if int(a)? != int(b)? => (FaultKind::UnequalSizes, op.operands().into_vec()),
         _ => return None,
     };
     Some(Fault { site, kind, values: values.iter().filter_map(value).collect() })

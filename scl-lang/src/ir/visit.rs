@@ -1,28 +1,31 @@
 //! What a statement reads, binds and contains.
 
 use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Atom, Block, Op, Stmt, Var};
 
 impl Op {
     /// What it reads directly, leaving out nested blocks and the sink of a `Put`.
-    pub fn operands(&self) -> Vec<Atom> {
+    pub fn operands(&self) -> SmallVec<[Atom; 4]> {
         match self {
-            Op::Unary(_, a) | Op::Opaque(a) | Op::If { condition: a, .. } => vec![*a],
-            Op::Binary(_, a, b) | Op::SameSize(a, b) | Op::Bounds { index: a, length: b } => vec![*a, *b],
-            Op::Select(a, b, c) => vec![*a, *b, *c],
-            Op::Check { holds, values, .. } => [&[*holds], &values[..]].concat(),
-            Op::Load { column, index } => vec![(*column).into(), *index],
+            Op::Unary(_, a) | Op::Opaque(a) | Op::If { condition: a, .. } => smallvec![*a],
+            Op::Binary(_, a, b) | Op::SameSize(a, b) | Op::Bounds { index: a, length: b } => {
+                smallvec![*a, *b]
+            }
+            Op::Select(a, b, c) => smallvec![*a, *b, *c],
+            Op::Check { holds, values, .. } => [&[*holds], &values[..]].concat().into(),
+            Op::Load { column, index } => smallvec![(*column).into(), *index],
             Op::Store { column, index, value } | Op::Poke { column, index, value } => {
-                vec![(*column).into(), *index, *value]
+                smallvec![(*column).into(), *index, *value]
             }
             Op::Propagate(p) => {
                 let columns =
                     [p.offsets, p.sources].into_iter().chain(p.values.iter().copied()).map(Atom::from);
                 [p.vertices, p.first_row, p.source_count].into_iter().chain(p.levels).chain(columns).collect()
             }
-            Op::Paste(p) => vec![p.column.into(), p.at, p.source.into(), p.from, p.count],
-            Op::Loop(l) => [l.limit.as_slice(), &[l.enter], &l.inits, l.expect.as_slice()].concat(),
+            Op::Paste(p) => smallvec![p.column.into(), p.at, p.source.into(), p.from, p.count],
+            Op::Loop(l) => [l.limit.as_slice(), &[l.enter], &l.inits, l.expect.as_slice()].concat().into(),
             Op::Pass(pass) => {
                 let extents = pass.axes.iter().map(|axis| axis.extent);
                 let operators = pass.sinks.iter().filter_map(|sink| sink.kind.operator());
@@ -33,20 +36,20 @@ impl Op {
             Op::Sort { length, keys, .. } => {
                 std::iter::once(*length).chain(keys.iter().map(|&key| key.into())).collect()
             }
-            Op::Group { length, keys, groups } => vec![*length, (*keys).into(), *groups],
+            Op::Group { length, keys, groups } => smallvec![*length, (*keys).into(), *groups],
             Op::Tasks(tasks) => {
                 let starts = tasks.items.iter().map(|items| items.start);
                 starts.chain(tasks.item_columns().map(Atom::from)).chain([tasks.count]).collect()
             }
-            Op::Collective(collective) => [&[collective.path], &collective.args[..]].concat(),
+            Op::Collective(collective) => [&[collective.path], &collective.args[..]].concat().into(),
             Op::Literal(atoms)
             | Op::Intrinsic(_, atoms)
             | Op::Put { values: atoms, .. }
             | Op::Call { args: atoms, .. }
             | Op::Interpret { args: atoms, .. }
             | Op::Extern { args: atoms, .. }
-            | Op::Print { leaves: atoms, .. } => atoms.clone(),
-            Op::Team | Op::Choice(_) => Vec::new(),
+            | Op::Print { leaves: atoms, .. } => atoms[..].into(),
+            Op::Team | Op::Choice(_) => SmallVec::new(),
         }
     }
 

@@ -64,7 +64,7 @@ pub(super) fn in_lanes(nest: &mut Nest, mut repeat: Loop) -> Result<Loop, WhyNot
     let (affine, mut widest) = (Affine::along(&repeat), ScalarType::F32.bytes());
     repeat.body.walk(&mut |stmt| {
         let is_data = |&atom: &Atom| stmt.op.loaded().is_none() && !affine.is_fixed(atom);
-        let operands = stmt.op.stored().map_or(stmt.op.operands(), |(.., value)| vec![value]);
+        let operands = stmt.op.stored().map_or(stmt.op.operands().into_vec(), |(.., value)| vec![value]);
         if stmt.results.iter().all(|&result| !matches!(affine.slope(result), Slope::By(_))) {
             let data = operands.into_iter().filter(is_data).chain(stmt.results.iter().map(|&var| var.into()));
             widest = data.map(|atom| nest.type_of(atom).bytes()).fold(widest, usize::max);
