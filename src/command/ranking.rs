@@ -214,20 +214,25 @@ impl<'a> Ranking<'a> {
     }
 
     fn explain(&mut self) {
-        let Some(Model { predictor, profile, .. }) = &mut self.model else { return };
+        let Some(Model { profile, .. }) = &self.model else { return };
         let (winner, losers) = self.contenders.split_at_mut(1);
         winner[0].lost = None;
         for loser in losers {
             let prices = loser.prediction.as_ref().zip(winner[0].prediction.as_ref());
             loser.lost = prices.map(|(own, best)| reasons::why_lost(own, best));
         }
-        self.remarks = reasons::sensitivities(self.plan, predictor, &self.contenders);
-        self.remarks.extend(reasons::alternatives(self.plan, &self.contenders[0]));
+        self.remarks = reasons::alternatives(self.plan, &self.contenders[0]);
         let (busy, cores) = (self.busy_cores, profile.cpu.cores);
         let load = format!(
             "The machine is busy: other work would keep {busy:.1} cores going, and there are {cores}. The times allow for that."
         );
         self.remarks.extend((busy > 0.0).then_some(load));
+    }
+
+    /// Says what hangs on the trips that were assumed. That takes many predictions, so it is done last, and only if it is shown.
+    pub fn add_sensitivities(&mut self) {
+        let Some(Model { predictor, .. }) = &mut self.model else { return };
+        self.remarks.splice(..0, reasons::sensitivities(self.plan, predictor, &self.contenders));
     }
 
     /// Prices each candidate again with the course of its own run, or else of the chosen one's.

@@ -190,6 +190,7 @@ impl<'a> Problem<'a> {
         let mut ranking = self.rank(profile)?;
         require_predictions(&ranking, profile)?;
         self.sample(&mut ranking, Allowance { patience: PATIENCE, ..self.allowance(sample, true) });
+        ranking.add_sensitivities();
         Ok(ranking)
     }
 
@@ -207,6 +208,9 @@ impl<'a> Problem<'a> {
                 require_predictions(&ranking, profile)?;
             }
             self.sample(&mut ranking, self.allowance(choice.sample, options.shows_predictions()));
+            if options.compares() || choice.keeps_result() {
+                ranking.add_sensitivities();
+            }
             if options.compares() && !choice.json {
                 show_ranking(&ranking.result(started, false), choice, profile)?;
                 terminal::show("\n")?;

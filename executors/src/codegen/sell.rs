@@ -1,6 +1,6 @@
 //! The loop over a window of rows in SELL-C-σ form (see [`crate::sell`]), which folds several of them at once.
 
-use scl_lang::ir::{Loop, Op, Pass, Stmt};
+use scl_lang::ir::{Loop, Op, Pass, Stmt, Var};
 use spp_placement::kernel::Sell;
 use spp_placement::partials::FAULT_WORDS;
 
@@ -141,7 +141,7 @@ impl<'a> Emitter<'a> {
 
     fn open_window(&mut self, sell: &Sell) {
         self.line("const spp_sell *sell = task->sell;");
-        self.line("const long window_first = window->first;");
+        self.line("const long window_first = window->first, is_uncached = sell->is_uncached;");
         self.line("const spp_piece *piece = sell->pieces + window->piece;");
         self.line("const spp_diagonal *diagonals = piece->diagonals;");
         self.line("const unsigned short *near = piece->near + window->near;");
@@ -158,11 +158,7 @@ impl<'a> Emitter<'a> {
         self.each_group(&FULL_BANDS, |this| {
             this.line(NEXT_START);
             this.line("const spp_diagonal *diagonal = diagonals + group->diagonal;");
-            this.fetch_later(fold.sell);
-            for &column in &fold.sell.gathered {
-                let leading = this.element(column, "ahead + diagonal[group->width - 1].delta");
-                this.line(format!("if (group->width) __builtin_prefetch(&{leading});"));
-            }
+            this.fetch_ahead(fold.sell, &fold.sell.gathered);
             this.braces("if (group->masked)", |this| this.fold_group(fold, &MASKED_BANDS));
             this.braces("else", |this| this.fold_group(fold, &FULL_BANDS));
         });
@@ -171,19 +167,25 @@ impl<'a> Emitter<'a> {
     fn fold_groups(&mut self, fold: Fold<'a>, shape: &Shape) {
         self.each_group(shape, |this| {
             if shape.starts.is_none() {
-                this.fetch_later(fold.sell);
+                this.fetch_ahead(fold.sell, &[]);
             }
             this.fold_group(fold, shape);
         });
     }
 
     /// For as many rows of the next window as a group has. Memory would otherwise stand idle during the folds.
-    fn fetch_later(&mut self, sell: &Sell) {
-        for &column in &sell.later {
-            let element = self.element(column, "ahead");
-            self.line(format!("__builtin_prefetch(&{element});"));
-        }
-        self.line("ahead += SPP_SLICE;");
+    fn fetch_ahead(&mut self, sell: &Sell, along_diagonals: &[Var]) {
+        self.braces("if (is_uncached)", |this| {
+            for &column in &sell.later {
+                let element = this.element(column, "ahead");
+                this.line(format!("__builtin_prefetch(&{element});"));
+            }
+            this.line("ahead += SPP_SLICE;");
+            for &column in along_diagonals {
+                let leading = this.element(column, "ahead + diagonal[group->width - 1].delta");
+                this.line(format!("if (group->width) __builtin_prefetch(&{leading});"));
+            }
+        });
     }
 
     fn each_group(&mut self, Shape { table, element, .. }: &Shape, inside: impl FnOnce(&mut Self)) {
@@ -233,7 +235,7 @@ impl<'a> Emitter<'a> {
         let streams = self.suffixed(&fold.sell.streams, "_sell + entry");
         let far = index.filter(|_| shape.cursor == FAR_SLICES.cursor).map(String::from);
         for place in streams.into_iter().chain(far).filter(|_| shape.starts.is_none()) {
-            self.line(format!("__builtin_prefetch({place} + SPP_AHEAD);"));
+            self.line(format!("SPP_STREAM({place}, is_uncached);"));
         }
     }
 

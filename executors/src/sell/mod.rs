@@ -24,6 +24,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use scl_lang::fault::Fault;
+use spp_placement::host::Host;
 
 use crate::native::{BoundPass, Memory};
 use crate::pool::Pool;
@@ -33,6 +34,8 @@ use window::{LANES, Rows, Window, address, hull};
 
 /// A row is long if it has more than this fraction of one thread's entries.
 const LONG_FRACTION: usize = 4;
+/// What a loop around a fold is taken to keep for each row in other columns.
+const BYTES_BESIDE_A_ROW: u64 = 48;
 
 /// Where each entry of some rows goes. It holds all that their index column does, in far fewer bytes.
 pub struct Layout {
@@ -66,6 +69,8 @@ struct Head {
     long_rows: usize,
     long_count: usize,
     shares: usize,
+    /// Whether the rows and the columns beside them outgrow the caches. Only then does fetching those columns ahead pay.
+    is_uncached: usize,
 }
 
 impl Layout {
@@ -182,8 +187,13 @@ impl SellRows {
             long_rows: address(long_rows),
             long_count: long_rows.len(),
             shares: pool.threads(),
+            is_uncached: 0,
         });
-        Some(SellRows { layout, head, streams, _raw_pieces: raw })
+        let mut rows = SellRows { layout, head, streams, _raw_pieces: raw };
+        let bytes = rows.bytes() + BYTES_BESIDE_A_ROW * rows.layout.rows.len() as u64;
+        let cache = Host::this().caches_kib.last().map_or(0, |kib| kib << 10);
+        rows.head.is_uncached = usize::from(2 * bytes > cache);
+        Some(rows)
     }
 
     /// What one sweep over all rows reads of the layout and the streams.

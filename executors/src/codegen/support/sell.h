@@ -3,6 +3,9 @@
 
 // The entries by which a stream is fetched ahead. A processor alone keeps too few reads of one stream in flight.
 #define SPP_AHEAD 256
+// What the caches cannot keep until it is next read leaves them to the other columns.
+#define SPP_STREAM(place, is_uncached) \
+  ((is_uncached) ? __builtin_prefetch((place) + SPP_AHEAD, 0, 0) : __builtin_prefetch((place) + SPP_AHEAD))
 
 typedef struct { uint diagonal; unsigned short width; uchar row, masked; } spp_band;
 // A vector unit tests `both` straight from memory.
@@ -27,7 +30,7 @@ typedef struct {
   long count;
   const spp_piece *pieces;
   const long *long_rows;
-  long long_count, shares;
+  long long_count, shares, is_uncached;
 } spp_sell;
 
 // The number of windows that start before `row`.
