@@ -74,8 +74,8 @@ impl<'p> Sampler<'p> {
         Sampler { plan, fuel, insights, latest, counted, estimates, hulls, farms }
     }
 
-    /// What a step does on a CPU, as its plain nest if it is a pass, with these values of its captures, and what it gives. `shape` is that of a pass: its
-    /// size, and then the extents of its axes.
+    /// What a step does on a CPU with these values of its captures, and what it gives. A pass is taken as its plain nest, and `shape` is
+    /// its size and then the extents of its axes.
     pub fn step(
         &mut self,
         step: &'p Step,
