@@ -79,6 +79,9 @@ impl Writer<'_> {
                         .into_iter()
                         .for_each(|why| self.in_order(why));
                     repeat.persistent.iter().for_each(|persistent| self.steady_loop(persistent));
+                    if repeat.renumbering.is_some() && !self.placement.uses_opencl() {
+                        self.detail("a large mesh whose links lead far is numbered anew for it".into());
+                    }
                     self.nested(&repeat.body);
                 }
                 Action::If { then, otherwise, .. } => {

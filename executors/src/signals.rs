@@ -1,4 +1,4 @@
-//! OpenCL drivers and their compilers install handlers for signals, which a process that embeds `spp` has not asked for.
+//! OpenCL drivers, their compilers and METIS install handlers for signals, which a process that embeds `spp` has not asked for.
 
 use std::{mem, ptr};
 

@@ -203,12 +203,13 @@ impl<'a> Problem<'a> {
         started: Instant,
     ) -> Result<Option<Record>, Error> {
         let (choice, mut ranking) = (self.choice, self.rank(profile)?);
+        let shows_ranking = options.compares() || choice.keeps_result();
         self.runner.on_leader(|| {
             if options.compares() || choice.place.len() > 1 {
                 require_predictions(&ranking, profile)?;
             }
             self.sample(&mut ranking, self.allowance(choice.sample, options.shows_predictions()));
-            if options.compares() || choice.keeps_result() {
+            if shows_ranking {
                 ranking.add_sensitivities();
             }
             if options.compares() && !choice.json {
@@ -219,10 +220,13 @@ impl<'a> Problem<'a> {
         })?;
         if let Err(error) = self.run_contenders(&mut ranking, options, save) {
             ranking = self.without_devices(&ranking, profile, error)?;
+            if shows_ranking && self.runner.leads() {
+                ranking.add_sensitivities();
+            }
             self.run_contenders(&mut ranking, options, save)?;
         }
         self.runner.on_leader(|| {
-            if options.compares() || choice.keeps_result() {
+            if shows_ranking {
                 ranking.reprice();
             }
             // Repeats find their memory warm, and a trace, checkpoints and paging slow a run down.

@@ -12,6 +12,9 @@ use super::emitter::{Dialect, Emitter, identifier};
 use super::scalars::from_bits;
 use super::source::Source;
 
+/// The first parameters of a kernel, if it has any.
+const LAUNCH: [&str; 3] = ["task->first", "task->last", "task->variant"];
+
 const SUPPORT: [&str; 5] = [
     include_str!("support/runtime.h"),
     include_str!("support/arithmetic.h"),
@@ -113,7 +116,7 @@ impl<'a> Emitter<'a> {
                 match &kernel.totals {
                     Some(totals) => this.pass_modes(totals),
                     None => {
-                        this.part(&kernel.main, &vec!["task->variant".into(); kernel.main.params.len()]);
+                        this.part(&kernel.main, &LAUNCH.map(String::from));
                         this.give_results(&kernel.main.body.yields, 0);
                     }
                 }
@@ -130,13 +133,13 @@ impl<'a> Emitter<'a> {
     }
 
     fn pass_modes(&mut self, totals: &'a Totals) {
-        let (kernel, range) = (self.kernel(), ["task->first", "task->last"].map(String::from));
+        let (kernel, launch) = (self.kernel(), LAUNCH.map(String::from));
         let bind_outputs = |this: &mut Self| {
             this.define_all(&kernel.outputs, &this.unpack(&kernel.outputs, "task->results"))
         };
         self.braces("if (task->mode == SPP_RUN)", |this| {
             bind_outputs(this);
-            this.part(&kernel.main, &[&range[..], &["task->variant".into()]].concat());
+            this.part(&kernel.main, &launch);
             let (own, appended) = kernel.main.body.yields.split_at(totals.neutral.len());
             this.save_totals("partial", own);
             this.give_results(appended, kernel.outputs.len());
@@ -149,7 +152,10 @@ impl<'a> Emitter<'a> {
         if let Some(carry) = &totals.carry {
             self.braces("if (task->mode == SPP_CARRY)", |this| {
                 bind_outputs(this);
-                this.part(carry, &[&range[..], &this.totals_in("task->other", &carry.params[2..])].concat());
+                this.part(
+                    carry,
+                    &[&launch[..2], &this.totals_in("task->other", &carry.params[2..])].concat(),
+                );
             });
         }
         if let Some(share) = &kernel.long_rows {

@@ -211,7 +211,7 @@ impl Code {
         id: StepId,
         args: Vec<Argument>,
         visit: Visit,
-        rows: Option<&SellRows>,
+        rows: Option<(&SellRows, Rewrite)>,
     ) -> Result<Vec<Outcome>, Fault> {
         let (entry, plan) = (self.entry(id), &self.services.plan);
         let (step, vars) = (&plan.steps[id.0], &plan.program.vars);
@@ -220,7 +220,7 @@ impl Code {
         let (raw_args, mut lent): (Vec<_>, Vec<_>) = args.into_iter().map(Argument::hand_over).unzip();
         let mut results = vec![RawValue::default(); step.stmt.results.len()];
         let (variant, slices) =
-            rows.map_or((None, ptr::null()), |rows| (plan.sequential_variant(step), rows.raw()));
+            rows.map_or((None, ptr::null()), |(rows, variant)| (Some(variant), rows.raw()));
         let request = Request { visit, variant, slices, ..Request::new(Mode::Run, results.as_mut_ptr()) };
         // SAFETY: the arguments have the captures' types, `lent` keeps the borrowed ones alive, and there is room
         // for the results.

@@ -28,6 +28,6 @@ pub use memory::{Memory, RawValue};
 pub use message::{Extent, Message, Piece, spans, stack, stack_all};
 pub use pace::Pace;
 pub use peers::{Peers, Venue};
-pub use rearrange::{concatenate, copy_all, group};
+pub use rearrange::{concatenate, copy_all, group, map_each};
 pub use runtime::Visit;
 pub use sort::{Key, Sorters, sample_positions};

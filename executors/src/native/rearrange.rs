@@ -96,7 +96,7 @@ pub fn copy_all<'a>(copies: impl IntoIterator<Item = (&'a mut [u8], &'a [u8])>, 
 }
 
 /// `f` of each item and its position.
-pub(super) fn map_each<I: Send, T: Send>(
+pub fn map_each<I: Send, T: Send>(
     pool: Option<&Pool>,
     threads: usize,
     items: impl Iterator<Item = I>,

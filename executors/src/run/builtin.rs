@@ -16,7 +16,7 @@ use spp_placement::walk::{Args, Value};
 
 use super::error::Stop;
 use super::executor::{Executor, Values};
-use super::memories::{Column, Stored, into_leaf, is_unique};
+use super::memories::{Column, into_leaf, is_unique};
 use crate::native::{Argument, Memory, Outcome, Pace, Visit};
 
 fn scalar(args: &Args<Column>, atom: Atom) -> Scalar {
@@ -141,7 +141,7 @@ impl Executor<'_> {
         let bytes = columns().map(|column| column.borrow()).map(|array| array.bytes_of(&array.all())).sum();
 
         let rows = self.inner_slices(&args)?;
-        let rows = rows.as_ref().and_then(Stored::on_host);
+        let rows = rows.as_ref().and_then(|(stored, variant)| Some((stored.on_host()?, *variant)));
 
         let since = Instant::now();
         let take = |value: &Value<Column>| value.column().filter(|c| is_unique(c))?.borrow_mut().host.take();
@@ -159,7 +159,7 @@ impl Executor<'_> {
         self.common.outlet.is_muted.store(false, Ordering::Relaxed);
         if bytes > 0 || args.step.stmt.any(&mut |stmt| matches!(stmt.op, Op::Loop(_) | Op::Call { .. })) {
             let tally = Tally { calls: 1, bytes, seconds: since.elapsed().as_secs_f64(), ..Tally::default() };
-            let variant = rows.and_then(|_| self.common.plan.sequential_variant(args.step));
+            let variant = rows.map(|(_, variant)| variant);
             self.accounts.note(Activity::Kernel, UnitKind::Cpu, tally.of_variant(variant));
         }
 

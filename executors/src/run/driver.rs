@@ -5,9 +5,9 @@ use std::ops::Range;
 use scl_lang::fault::Fault;
 use scl_lang::scalar::Scalar;
 use spp_placement::loops::Branch;
-use spp_placement::plan::{Repeat, Step, StepId, StepKind};
+use spp_placement::plan::{Contents, Repeat, Step, StepId, StepKind};
 use spp_placement::walk::{
-    Args, Dispatch, Driver, Frame, Handover, Launch, Propagation, SharedLoop, Trip, Value,
+    Args, Dispatch, Driver, Frame, Handover, Launch, Mesh, Propagation, SharedLoop, Trip, Value,
 };
 
 use super::error::Stop;
@@ -89,6 +89,23 @@ impl Driver for Executor<'_> {
         self.memories.unpark(column)?;
         self.reveal(column, at.clone())?;
         Ok(at.map(|index| Some(column.borrow().memory().get(index))).collect())
+    }
+
+    fn peek(&mut self, column: &Column, at: &[usize]) -> Option<Vec<i64>> {
+        self.peek_at(column, at)
+    }
+
+    fn renumbered(
+        &mut self,
+        mesh: &Mesh<Column>,
+        column: &Column,
+        contents: Contents<&Column>,
+    ) -> Result<Option<Column>, Stop> {
+        self.renumber(mesh, column, contents)
+    }
+
+    fn restored(&mut self, mesh: &Mesh<Column>, column: &Column) -> Result<Column, Stop> {
+        self.number_back(mesh, column)
     }
 
     fn fault(&mut self, fault: Fault) -> Result<(), Stop> {

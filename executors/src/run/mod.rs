@@ -28,6 +28,7 @@ mod partials;
 mod pass;
 mod persistent;
 mod pilot;
+mod renumbering;
 mod sell;
 mod sort;
 mod startup;

@@ -9,6 +9,7 @@ use std::time::Instant;
 use scl_lang::ir::Var;
 use scl_lang::scalar::Scalar;
 use spp_placement::access::Rows;
+use spp_placement::kernel::Rewrite;
 use spp_placement::plan::{InnerRows, Step};
 use spp_placement::walk::{Args, Launch};
 
@@ -55,10 +56,10 @@ impl Executor<'_> {
         Ok(all)
     }
 
-    /// The same for the passes inside a sequential step, which has nobody to share a long row with.
-    pub(super) fn inner_slices(&mut self, args: &Args<Column>) -> Result<Option<Stored>, Stop> {
-        let has_variant = self.common.plan.sequential_variant(args.step).is_some();
-        let Some(InnerRows { count, passes }) = args.step.inner_rows.as_ref().filter(|_| has_variant) else {
+    /// The same for the passes inside a sequential step, which has nobody to share a long row with, and the variant that reads them.
+    pub(super) fn inner_slices(&mut self, args: &Args<Column>) -> Result<Option<(Stored, Rewrite)>, Stop> {
+        let variant = self.common.plan.sequential_variant(args.step);
+        let Some((InnerRows { count, passes }, variant)) = args.step.inner_rows.as_ref().zip(variant) else {
             return Ok(None);
         };
         // The step has yet to check them.
@@ -69,10 +70,11 @@ impl Executor<'_> {
             return Ok(None);
         }
         let found = self.find_or_slice((args, &passes[0]), (0, &(0..count as usize)), Some(0))?;
-        Ok(found.filter(|slices| {
+        let suits = |slices: &Stored| {
             slices.on_host().is_some_and(|own| !own.layout.has_long_rows())
                 && passes.iter().all(|rows| is_within_limits(slices, args, rows))
-        }))
+        };
+        Ok(found.filter(suits).zip(Some(variant)))
     }
 
     /// Gives the host copy back to every column that a pass reads there, given whether its rows are in SELL form.

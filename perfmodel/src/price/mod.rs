@@ -14,6 +14,7 @@ mod moves;
 mod passes;
 mod pipes;
 mod pricer;
+mod renumbering;
 mod residency;
 mod sensitivity;
 mod shares;

@@ -14,11 +14,11 @@ use spp_placement::Plan;
 use spp_placement::course::Course;
 use spp_placement::kernel::Rewrite;
 use spp_placement::ledger::{Activity, Entry};
-use spp_placement::plan::{LoopId, Repeat, Routine, Step, StepId};
+use spp_placement::plan::{Contents, LoopId, Repeat, Routine, Step, StepId};
 use spp_placement::ranges::Ranges;
 use spp_placement::residency::Planner;
 use spp_placement::walk::{
-    Args, Dispatch, Driver, Frame, Launch, Propagation, SharedLoop, Trip, Uncertainty, Value, Walker,
+    Args, Dispatch, Driver, Frame, Launch, Mesh, Propagation, SharedLoop, Trip, Uncertainty, Value, Walker,
 };
 
 use super::account::Account;
@@ -369,6 +369,24 @@ impl<'p> Driver for Pricer<'_, 'p> {
     fn elements(&mut self, column: &Column<'p>, at: Range<usize>) -> Result<Vec<Option<Scalar>>, Fault> {
         let mut fuel = ELEMENT_FUEL;
         Ok(at.map(|index| column.borrow().summary.get(index, &mut fuel)).collect())
+    }
+
+    fn peek(&mut self, column: &Column<'p>, at: &[usize]) -> Option<Vec<i64>> {
+        let (array, mut fuel) = (column.borrow(), 16 * ELEMENT_FUEL);
+        at.iter().map(|&index| Some(array.summary.get(index, &mut fuel)?.to_int())).collect()
+    }
+
+    fn renumbered(
+        &mut self,
+        mesh: &Mesh<Column<'p>>,
+        column: &Column<'p>,
+        contents: Contents<&Column<'p>>,
+    ) -> Result<Option<Column<'p>>, Fault> {
+        Ok(Some(self.price_renumbering(mesh, column, contents)))
+    }
+
+    fn restored(&mut self, mesh: &Mesh<Column<'p>>, column: &Column<'p>) -> Result<Column<'p>, Fault> {
+        Ok(self.price_renumbering(mesh, column, Contents::Values))
     }
 
     fn shared_loop(&mut self, shared: SharedLoop<Column<'p>>) -> Result<Values<'p>, Fault> {

@@ -23,16 +23,19 @@ pub struct Array<'p> {
     pub origin: Option<StepId>,
     /// Work on an input belongs to the `prepare` phase.
     pub is_input: bool,
-    pub derived: Derived,
+    pub derived: Derived<'p>,
 }
 
 /// What an executor works out once about a column, and then keeps.
-#[derive(Clone, Debug, Default)]
-pub struct Derived {
+#[derive(Clone, Default)]
+pub struct Derived<'p> {
     /// The exchanges of ghosts that its contents have been through.
     pub fetched: BTreeSet<u64>,
     pub inspected: bool,
     pub grouped: bool,
+    /// For the columns of a mesh: whether a numbering has been found from it, and its copy in that.
+    pub is_searched: bool,
+    pub copy: Option<Column<'p>>,
     /// The ranks that hold elements next to this one's, if a layout has spread it.
     pub neighbours: Option<usize>,
     /// The bytes of the copy of its rows in SELL form, for each unit that has one.

@@ -39,12 +39,7 @@ impl<'k, 'p> Interpreter<'k, 'p> {
         let neutral = kernel.totals.iter().flat_map(|totals| self.all(&totals.neutral)).collect::<Vec<_>>();
         self.bind(
             &kernel.main.params,
-            given
-                .into_iter()
-                .skip(if kernel.totals.is_some() { 0 } else { 2 })
-                .chain([Scalar::Bool(true)])
-                .map(Value::Scalar)
-                .chain(neutral),
+            given.into_iter().chain([Scalar::Bool(true)]).map(Value::Scalar).chain(neutral),
         );
         self.block(&kernel.main.body)
     }

@@ -30,6 +30,11 @@ pub(super) enum Source<'p> {
     Ramp(f64),
     /// Positions in the column itself, in no order.
     Shuffled,
+    /// The links of so many points in breadth-first order, which lead about so far: to the level before, and the one after.
+    Banded {
+        points: usize,
+        reach: usize,
+    },
     /// Stretches of other columns, each with its first element there. A later one covers an earlier one.
     Pasted(Vec<(Range<usize>, Rc<Summary<'p>>, usize)>),
     /// One column of one sink of a pass.
@@ -68,6 +73,14 @@ impl<'p> Summary<'p> {
         Summary::value(1, length, Source::Shuffled)
     }
 
+    pub fn banded(length: usize, points: usize, reach: usize) -> Rc<Summary<'p>> {
+        Rc::new(Summary {
+            id: identify((points, reach), &[], |_| true),
+            length,
+            source: Source::Banded { points, reach },
+        })
+    }
+
     pub(super) fn value(id: u64, length: usize, source: Source<'p>) -> Sampled<'p> {
         Value::Column(Rc::new(Summary { id, length, source }))
     }
@@ -86,6 +99,12 @@ impl<'p> Summary<'p> {
             Source::Loaded(column) => Some(column.get(index)),
             Source::Listed(elements) => elements[index],
             Source::Ramp(mean) => Some(Scalar::Int((mean * index as f64).round() as i64)),
+            &Source::Banded { points, reach } => {
+                let (own, side) =
+                    (index as f64 / self.length as f64 * points as f64, (index % 3) as f64 - 1.0);
+                let link = own + side * reach as f64 + 16.0 * random(0, index as i64);
+                Some(Scalar::Int((link as i64).clamp(0, points as i64 - 1)))
+            }
             Source::Shuffled => Some(Scalar::Int((random(0, index as i64) * self.length as f64) as i64)),
         }
     }

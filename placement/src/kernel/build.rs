@@ -29,8 +29,8 @@ impl Nest<'_> {
     pub(super) fn build(&mut self, is_pass: bool) {
         self.on_all_parts(Self::for_one_worker);
         if !is_pass && !self.context.rows.is_empty() {
-            let [variant] = self.parameters(["variant"]);
-            (self.context.kernel.main.params, self.context.variant) = (vec![variant], Some(variant.into()));
+            let params @ [_, _, variant] = self.parameters(["first", "last", "variant"]);
+            (self.context.kernel.main.params, self.context.variant) = (params.into(), Some(variant.into()));
         }
         let private =
             private_columns(self.context.kernel.parts().map(|part| &part.body).collect(), self.vars);

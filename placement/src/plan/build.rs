@@ -16,8 +16,8 @@ use super::loops::{Analysis, Verdicts};
 use super::pass::PassPlan;
 use super::tasks::sees_team;
 use super::{
-    Action, Body, InnerRows, LoopId, Node, Operand, PersistentLoop, Plan, Repeat, Routine, Section, Step,
-    StepId, StepKind, Whole,
+    Action, Body, InnerRows, LoopId, Node, Operand, PersistentLoop, Plan, Renumbering, Repeat, Routine,
+    Section, Step, StepId, StepKind, Whole,
 };
 use crate::fusion;
 use crate::lifetimes::{Lifetimes, initial_moves, moves};
@@ -65,6 +65,7 @@ impl Plan {
             recursing,
             prepares: true,
             is_resumable: tree.is_resumable,
+            reproducible: tree.reproducible,
             sections,
             usual: FxHashMap::default(),
         };
@@ -141,6 +142,7 @@ pub(super) struct Builder<'a> {
     pub recursing: bool,
     prepares: bool,
     is_resumable: bool,
+    reproducible: bool,
     sections: usize,
     /// What `@expect` says of conditions.
     usual: FxHashMap<Var, bool>,
@@ -308,6 +310,10 @@ impl Builder<'_> {
                 *rare = true;
             }
         }
+        // A checkpoint knows only the user's numbering, and sums in another round differently.
+        let may_renumber = !(self.is_resumable || self.reproducible || self.recursing) && self.task.is_none();
+        let renumbering =
+            may_renumber.then(|| Renumbering::of(stmt, &self.steps[first_inside..], self.vars)).flatten();
         let stretch = self.may_pause().then(|| {
             let most = self.vars.add(LeafType::Scalar(ScalarType::Int), None);
             (self.compiled_trips(stmt, repeat, Some(most)), most)
@@ -324,6 +330,7 @@ impl Builder<'_> {
             params: repeat.params.clone(),
             inits: operands(&repeat.inits, initial_moves(repeat, dying)),
             persistent: PersistentLoop::of(repeat, &body, &self.steps, self.vars),
+            renumbering,
             steps: body.steps(),
             body,
             rest,

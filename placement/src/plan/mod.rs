@@ -9,6 +9,7 @@ mod ids;
 mod loops;
 mod pass;
 mod persistent;
+mod renumbering;
 mod rotation;
 mod rows;
 mod tasks;
@@ -27,6 +28,7 @@ pub use ids::{LoopId, StepId};
 pub use pass::PassPlan;
 pub(crate) use pass::{private_columns, work};
 pub use persistent::{Item, PersistentLoop};
+pub use renumbering::{Contents, Renumbering};
 pub use rotation::{Columns, Rotation, Slot, Turn};
 pub use rows::InnerRows;
 
@@ -141,6 +143,8 @@ pub struct Repeat {
     pub is_triangular: bool,
     /// If one unit can run it without the walker.
     pub persistent: Option<PersistentLoop>,
+    /// If the points of a mesh may be numbered anew for it.
+    pub renumbering: Option<Renumbering>,
     /// If it may be better off as one step.
     pub whole: Option<Whole>,
     /// Why its trips cannot run side by side, if that was asked.

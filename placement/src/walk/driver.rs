@@ -8,12 +8,12 @@ use scl_lang::ir::{Atom, Pass, SinkKind, Var, Vars};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 
-use super::{Chained, Dispatch, Frame, Handover, Propagation, SharedLoop, Tiles};
+use super::{Chained, Dispatch, Frame, Handover, Mesh, Propagation, SharedLoop, Tiles};
 use crate::access::{Pattern, Read};
 use crate::kernel::{Kernel, Rewrite};
 use crate::loops::Branch;
 use crate::partials::{FAULT_WORDS, partial_words};
-use crate::plan::{Body, PassPlan, Repeat, Step, StepId};
+use crate::plan::{Body, Contents, PassPlan, Repeat, Step, StepId};
 use crate::ranges::Ranges;
 use crate::spread::Spread;
 use crate::team::{Cut, Team};
@@ -140,6 +140,22 @@ pub trait Driver {
         column: &Self::Column,
         at: Range<usize>,
     ) -> Result<Vec<Option<Scalar>>, Self::Error>;
+
+    /// Some of the links or offsets of a mesh, which all ranks get alike. `None` if the mesh is to stay as it is.
+    fn peek(&mut self, column: &Self::Column, at: &[usize]) -> Option<Vec<i64>>;
+    /// A column in the new numbering of `mesh`, unless it has a link that leads to no point.
+    fn renumbered(
+        &mut self,
+        mesh: &Mesh<Self::Column>,
+        column: &Self::Column,
+        contents: Contents<&Self::Column>,
+    ) -> Result<Option<Self::Column>, Self::Error>;
+    /// Values of its points, back in the old numbering.
+    fn restored(
+        &mut self,
+        mesh: &Mesh<Self::Column>,
+        column: &Self::Column,
+    ) -> Result<Self::Column, Self::Error>;
 
     /// The depth from which a call is an error, and is not walked.
     fn deepest_call(&self) -> usize {

@@ -14,6 +14,7 @@ mod frontier;
 mod layouts;
 mod loops;
 mod persistent;
+mod renumbering;
 mod requests;
 mod resuming;
 mod scalar;
@@ -31,6 +32,7 @@ use scl_lang::tree::UnitKind;
 pub use arithmetic::{arithmetic, evaluate};
 pub use chains::{Chained, Depth};
 pub use driver::{Args, Driver, Launch, Trip, Uncertainty, Value};
+pub use renumbering::Mesh;
 pub use requests::{Brief, Dispatch, Frame, Handover, Order, Propagation, SharedLoop, Way};
 pub use tiles::{Sweeps, Tiles};
 
@@ -65,6 +67,8 @@ pub struct Walker<'a, D: Driver> {
     repeats: u64,
     queue: Option<persistent::Queue>,
     chaining: Option<chains::Chaining>,
+    /// Whether a loop around this point runs in a numbering of its own.
+    is_renumbered: bool,
     /// The latest of each pass, with a hash of what decided it.
     spreads: FxHashMap<StepId, (u64, Option<Arc<Spread>>)>,
     course: Course,
@@ -89,6 +93,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             repeats: 1,
             queue: None,
             chaining: None,
+            is_renumbered: false,
             spreads: FxHashMap::default(),
             tests: Default::default(),
             course: Course::default(),
@@ -138,7 +143,7 @@ impl<'a, D: Driver> Walker<'a, D> {
                 self.course.add_branch(*condition, holds);
                 self.body(if holds { then } else { otherwise })?
             }
-            Action::Loop(repeat) => self.repeat(repeat)?,
+            Action::Loop(repeat) => self.in_best_numbering(repeat, node)?,
             Action::Call { function, args, compiled } => self.call(*function, args, *compiled)?,
             Action::Tasks(tasks) => self.tasks(tasks)?,
             Action::Step(id) => self.step(*id)?,

@@ -27,6 +27,10 @@ impl<C: Clone> Frame<C> {
         self.0.get(&var).expect("bug in spp: a variable is read outside its lifetime")
     }
 
+    pub(super) fn column(&self, var: Var) -> &C {
+        self.value(var).column().expect("bug in spp: a scalar is used as a column")
+    }
+
     pub fn in_order(&self) -> Vec<(Var, &Value<C>)> {
         let mut values: Vec<_> = self.0.iter().map(|(&var, value)| (var, value)).collect();
         values.sort_by_key(|&(var, _)| var);

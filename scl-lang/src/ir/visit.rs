@@ -14,7 +14,7 @@ impl Op {
                 smallvec![*a, *b]
             }
             Op::Select(a, b, c) => smallvec![*a, *b, *c],
-            Op::Check { holds, values, .. } => [&[*holds], &values[..]].concat().into(),
+            Op::Check { holds, values, .. } => [holds].into_iter().chain(values).copied().collect(),
             Op::Load { column, index } => smallvec![(*column).into(), *index],
             Op::Store { column, index, value } | Op::Poke { column, index, value } => {
                 smallvec![(*column).into(), *index, *value]
@@ -25,7 +25,9 @@ impl Op {
                 [p.vertices, p.first_row, p.source_count].into_iter().chain(p.levels).chain(columns).collect()
             }
             Op::Paste(p) => smallvec![p.column.into(), p.at, p.source.into(), p.from, p.count],
-            Op::Loop(l) => [l.limit.as_slice(), &[l.enter], &l.inits, l.expect.as_slice()].concat().into(),
+            Op::Loop(l) => {
+                l.limit.iter().chain([&l.enter]).chain(&l.inits).chain(&l.expect).copied().collect()
+            }
             Op::Pass(pass) => {
                 let extents = pass.axes.iter().map(|axis| axis.extent);
                 let operators = pass.sinks.iter().filter_map(|sink| sink.kind.operator());
@@ -41,7 +43,9 @@ impl Op {
                 let starts = tasks.items.iter().map(|items| items.start);
                 starts.chain(tasks.item_columns().map(Atom::from)).chain([tasks.count]).collect()
             }
-            Op::Collective(collective) => [&[collective.path], &collective.args[..]].concat().into(),
+            Op::Collective(collective) => {
+                [&collective.path].into_iter().chain(&collective.args).copied().collect()
+            }
             Op::Literal(atoms)
             | Op::Intrinsic(_, atoms)
             | Op::Put { values: atoms, .. }

@@ -16,6 +16,7 @@ use spp_placement::walk::Value;
 use super::stored::Sliced;
 use crate::device::Buffer;
 use crate::native::Memory;
+use crate::run::renumbering::{CopyKey, Numbering};
 use crate::sell::Layout;
 
 pub type Column = Rc<RefCell<Array>>;
@@ -51,6 +52,10 @@ pub struct Derived {
     pub grouped: Option<((usize, usize), [Column; 2])>,
     /// As the offsets of rows: their SELL copies.
     pub sliced: Vec<Sliced>,
+    /// As the links of a mesh: a better numbering of its points.
+    pub numbering: Option<Rc<Numbering>>,
+    /// As any column of its rows: the same in that numbering, if that can be made.
+    pub copy: Option<(CopyKey, Option<Column>)>,
 }
 
 impl Array {

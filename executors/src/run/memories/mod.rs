@@ -42,7 +42,7 @@ pub(super) struct Memories<'a> {
     /// By the layout of a pass, the points of this rank's units.
     spreads: RefCell<FxHashMap<u64, Rc<[Ranges]>>>,
     /// The least bytes of any rank, so that all refuse the same columns.
-    memory: u64,
+    pub memory: u64,
     serial: u64,
 }
 

@@ -16,9 +16,9 @@ use std::time::{Duration, Instant};
 
 use scl_lang::scalar::Scalar;
 use spp_placement::course::Course;
-use spp_placement::plan::{Repeat, Step, StepId};
+use spp_placement::plan::{Contents, Repeat, Step, StepId};
 use spp_placement::walk::{
-    Args, Dispatch, Driver, Frame, Handover, Launch, Propagation, SharedLoop, Trip, Value, Walker,
+    Args, Dispatch, Driver, Frame, Handover, Launch, Mesh, Propagation, SharedLoop, Trip, Value, Walker,
 };
 
 use super::error::{Error, Stop};
@@ -195,6 +195,25 @@ impl Driver for Pilot<'_, '_> {
     fn elements(&mut self, column: &Column, at: Range<usize>) -> Result<Vec<Option<Scalar>>, Stop> {
         self.fill(vec![(column, at.clone().into())])?;
         self.executor.elements(column, at)
+    }
+
+    fn peek(&mut self, column: &Column, at: &[usize]) -> Option<Vec<i64>> {
+        (!self.gaps.has(column)).then(|| self.executor.peek(column, at))?
+    }
+
+    fn renumbered(
+        &mut self,
+        mesh: &Mesh<Column>,
+        column: &Column,
+        contents: Contents<&Column>,
+    ) -> Result<Option<Column>, Stop> {
+        self.fill_all(&[Value::Column(column.clone())])?;
+        self.executor.renumbered(mesh, column, contents)
+    }
+
+    fn restored(&mut self, mesh: &Mesh<Column>, column: &Column) -> Result<Column, Stop> {
+        self.fill_all(&[Value::Column(column.clone())])?;
+        self.executor.restored(mesh, column)
     }
 
     fn goes_on(
