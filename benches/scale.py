@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Large jobs: the private memory of a rank, a graph under --memory, and the cost of a checkpoint. It writes about 3 GB."""
+"""Large jobs: the memory and the messages of a rank, a shuffled mesh, a graph under --memory, and the cost of a checkpoint. It writes about 3 GB."""
 
 import argparse
 import json
@@ -10,10 +10,14 @@ import tempfile
 import time
 from pathlib import Path
 
-CG = str(Path(__file__).resolve().parent.parent / "examples/cg/cg.scl")
+ROOT = Path(__file__).resolve().parent.parent
+CG, HEAT = (str(ROOT / f"examples/{name}/{name}.scl") for name in ("cg", "heat"))
 MATRIX = "use linalg; output A = poisson3d(180);"
 GRAPH = """use linalg; let n = 1000000;
 output G = #{ cols: n, rows: tabulate(n, |v| tabulate(64, |k| #{ col: (v * 7 + k * 15619) % n, val: 1.0 + (v + k) % 9 })) };"""
+SHUFFLED = """use linalg; let P = MESH; let order = sort_by(iota(P.cols), |i| random(1, i));
+let places = scatter(fill(P.cols, 0), order, iota(P.cols), max);
+output A = #{ cols: P.cols, rows: map(order, |i| map(P.rows[i], |e| #{ col: places[e.col], val: e.val })) };"""
 SEARCHES = {"bfs": "bfs(G, 0)", "sssp": "sssp(G, 0)", "components": "components(G)", "pagerank": "pagerank(G, 0.85, 10)"}
 ELEMENTS, TRIPS = 50_000_000, 6
 LOOP = f"""let u = tabulate({ELEMENTS}, |i| 1.0 * i);
@@ -63,6 +67,34 @@ def ranks(spp: str, _rounds: int) -> None:
         print(f"CG on {size:.0f} MB, {count} ranks: {max(peaks[1:]):.0f} MB private in a rank, {peaks[0]:.0f} in the reader")
 
 
+def messages(spp: str, _rounds: int) -> None:
+    counter = os.path.abspath("counter.so")
+    subprocess.run(["mpicc", "-O2", "-shared", "-fPIC", ROOT / "benches/peers/count_messages.c", "-o", counter], check=True)
+    jobs = {"CG": [CG, "--set", "A=poisson2d(512)", "--set", "limit=50"], "heat": [HEAT, "--set", "n=1024", "--set", "steps=50"]}
+    for name, job in jobs.items():
+        subprocess.run([spp, "run", *job, "--place", "2xcpu:1"], check=True, capture_output=True)
+        for count in (4, 16, 64):
+            launcher = ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(count), "-x", f"LD_PRELOAD={counter}"]
+            said = subprocess.run([*launcher, spp, "run", *job, "--place", "cpu:1"], check=True, capture_output=True, text=True).stderr
+            counts = [[int(word) for word in line.split()[1:]] for line in said.splitlines() if line.startswith("counted ")]
+            calls, moved, heap = map(max, zip(*counts, strict=True))
+            print(f"{name} on {len(counts)} ranks, at most: {calls} messages, {moved / 1e3:.0f} kB, {heap / 1e3:.0f} kB of heap")
+
+
+def mesh(spp: str, rounds: int) -> None:
+    def run(text: str, place: str) -> tuple[float, float]:
+        made(spp, text, "A")
+        command = [spp, "run", CG, "--load", "A=A.npz", "--place", place, "--json"]
+        runs = [json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["candidates"][0] for _ in range(rounds)]
+        seconds = statistics.median(own["measured"]["prepare"] + own["measured"]["run"] for own in runs)
+        return seconds, sum(step["bytes"] for step in runs[0]["steps"] if step["kind"] == "exchange") / 1e6
+
+    for matrix in ("poisson2d(500)", "poisson3d(64)"):
+        for place in ("cpu", "8xcpu:1"):
+            natural, shuffled = run(f"use linalg; output A = {matrix};", place), run(SHUFFLED.replace("MESH", matrix), place)
+            print(f"CG on {matrix}, {place}: {natural[0]:.2f} s and {natural[1]:.0f} MB; shuffled, {shuffled[0]:.2f} s and {shuffled[1]:.0f} MB")
+
+
 def graph(spp: str, rounds: int) -> None:
     made(spp, GRAPH, "G")
     for name, call in SEARCHES.items():
@@ -95,7 +127,7 @@ def checkpoint(spp: str, rounds: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (ranks, graph, checkpoint)}
+    parts = {part.__name__: part for part in (ranks, messages, mesh, graph, checkpoint)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spp", type=os.path.abspath)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

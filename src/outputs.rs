@@ -20,6 +20,49 @@ pub fn to_text(data: &Data) -> String {
     View::of(&data.ty, &data.leaves, None).to_text()
 }
 
+/// For each leaf of these outputs, the elements that are shown, or `None` for all. Each says whether it is needed whole.
+pub fn wanted(outputs: &[(Type, bool)], scalars: &[Option<Scalar>]) -> Vec<Option<Vec<usize>>> {
+    let mut wanted = Vec::new();
+    let mut open: Vec<_> = outputs.iter().rev().map(|(ty, is_whole)| (ty, *is_whole)).collect();
+    while let Some((ty, is_whole)) = open.pop() {
+        let mut cells = None;
+        match ty {
+            Type::Tuple(fields) => {
+                open.extend(fields.iter().rev().map(|field| (field, is_whole)));
+                continue;
+            }
+            Type::Record(fields) => {
+                open.extend(fields.iter().rev().map(|(_, field)| (field, is_whole)));
+                continue;
+            }
+            // Where the rows of a nested array lie is not known without its offsets.
+            Type::Array { rank, element }
+                if !is_whole && element.leaves().iter().all(|leaf| !leaf.is_column()) =>
+            {
+                let extents =
+                    scalars[wanted.len()..][..*rank].iter().flatten().map(|size| size.to_int() as usize);
+                cells = shown_cells(&extents.collect::<Vec<_>>());
+            }
+            _ => {}
+        }
+        wanted.extend(vec![cells; ty.leaves().len()]);
+    }
+    wanted
+}
+
+/// `None` if JSON lists them all.
+fn shown_cells(extents: &[usize]) -> Option<Vec<usize>> {
+    let along = |cells: Vec<usize>, &extent: &usize| {
+        let left_out =
+            if extent > MOST_IN_TEXT { SHOWN_AT_EACH_END..extent - SHOWN_AT_EACH_END } else { 0..0 };
+        let shown =
+            |cell: usize| (0..left_out.start).chain(left_out.end..extent).map(move |at| cell * extent + at);
+        cells.into_iter().flat_map(shown).collect()
+    };
+    let is_long = !extents.contains(&0) && extents.iter().product::<usize>() > MOST_IN_JSON;
+    is_long.then(|| extents.iter().fold(vec![0], along))
+}
+
 /// One level of a value, which is opened further on demand.
 enum View<'a> {
     Scalar(Scalar),

@@ -13,8 +13,6 @@ use spp_placement::{Placement, Plan};
 
 use crate::{Error, Script, cache};
 
-const NOT_JSON: &str = "bug in spp: a value that ranks exchange has no JSON form";
-
 pub struct Runner {
     world: Option<World>,
     print: fn(&str),
@@ -64,19 +62,23 @@ impl Runner {
         self.world.as_ref().map(World::size)
     }
 
+    pub fn rank(&self) -> usize {
+        self.world.as_ref().map_or(0, World::rank)
+    }
+
     /// Whether this is the process that gets the outputs.
     pub fn leads(&self) -> bool {
-        self.world.as_ref().is_none_or(|world| world.rank() == 0)
+        self.rank() == 0
     }
 
     /// Succeeds only if every rank's `result` does, so every rank must call it. The lowest rank that failed keeps
     /// its error, and the others get one with no message.
     pub fn together<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
         let Some(world) = &self.world else { return result };
-        let Some(first) = world.transport().first_failed(result.is_err()) else { return result };
+        let Some(first) = world.communicator().first_failed(result.is_err()) else { return result };
         let speaks = first == world.rank();
         let wrong_call =
-            world.transport().first_failed(speaks && matches!(result, Err(Error::Usage(_)))).is_some();
+            world.communicator().first_failed(speaks && matches!(result, Err(Error::Usage(_)))).is_some();
         if speaks {
             result
         } else {
@@ -91,34 +93,14 @@ impl Runner {
 
     /// Gives every rank the leading rank's `value`; every rank must call it.
     pub fn share<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
-        let Some(transport) = self.world.as_ref().map(World::transport) else { return value };
-        let mut json = serde_json::to_vec(&value).expect(NOT_JSON);
-        let mut lengths = vec![0; transport.size()];
-        transport.all_gather(&[json.len() as u64], &mut lengths);
-        if self.leads() {
-            let sends: Vec<_> = (1..transport.size()).map(|rank| (rank, &json[..])).collect();
-            transport.exchange(&sends, &mut []);
-            return value;
-        }
-        json.resize(lengths[0] as usize, 0);
-        transport.exchange(&[], &mut [(0, &mut json)]);
-        serde_json::from_slice(&json).expect(NOT_JSON)
+        let Some(world) = &self.world else { return value };
+        world.communicator().share(0, value)
     }
 
     /// Gives the leading rank every rank's `value`, in order, and the others none; every rank must call it.
     pub fn collect<T: Serialize + DeserializeOwned>(&self, value: T) -> Vec<T> {
-        let Some(transport) = self.world.as_ref().map(World::transport) else { return vec![value] };
-        let own = if self.leads() { Vec::new() } else { serde_json::to_vec(&value).expect(NOT_JSON) };
-        let mut lengths = vec![0; transport.size()];
-        transport.all_gather(&[own.len() as u64], &mut lengths);
-        if !self.leads() {
-            transport.exchange(&[(0, &own)], &mut []);
-            return Vec::new();
-        }
-        let mut others: Vec<Vec<u8>> = lengths[1..].iter().map(|&length| vec![0; length as usize]).collect();
-        transport.exchange(&[], &mut (1..).zip(others.iter_mut().map(Vec::as_mut_slice)).collect::<Vec<_>>());
-        let others = others.iter().map(|json| serde_json::from_slice(json).expect(NOT_JSON));
-        std::iter::once(value).chain(others).collect()
+        let Some(world) = &self.world else { return vec![value] };
+        world.communicator().reduce(vec![value], |all, later| all.extend(later)).unwrap_or_default()
     }
 
     /// Runs `plan` on [`Script::load`]'s values. A placement with ranks needs a launcher to have

@@ -169,7 +169,7 @@ impl Inputs {
             text,
             sets: self.set.clone(),
             loaded: self.as_data().cloned().collect(),
-            is_out_of_core: self.memory.is_some(),
+            memory_limit: self.memory,
             unsaved: Vec::new(),
         }
     }

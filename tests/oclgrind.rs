@@ -58,8 +58,11 @@ fn with_queued_trips_and_rows_in_slices() {
 
 #[test]
 fn with_loops_in_place_and_a_frontier() {
-    Simulation { place: "opencl", lanes: 64, group_limit: 12 }
-        .check_each(&["updates_in_loops", "propagation"]);
+    Simulation { place: "opencl", lanes: 64, group_limit: 12 }.check_each(&[
+        "updates_in_loops",
+        "sub_histograms n=3701",
+        "propagation",
+    ]);
 }
 
 #[test]
@@ -158,4 +161,33 @@ fn work_groups_read_little_from_global_memory() {
     let moved =
         ["load global", "store global"].map(|kind| counted(&line(5003), "scan(xs, 0.0, add)[5002]", kind));
     within(moved[0] + moved[1], 2 * 5003, 3.2 * 5003.0);
+}
+
+#[test]
+fn neighbouring_items_read_neighbouring_words() {
+    let folder = tempfile::tempdir().unwrap();
+    let [plugin, program] = ["coalescing.so", "main.scl"].map(|name| folder.path().join(name));
+    let flags =
+        ["-std=c++17", "-shared", "-fPIC", "-fno-rtti", "tests/devices/coalescing.cpp", "-loclgrind", "-o"];
+    let built = Ended::of(limited("clang++").args(flags).arg(&plugin));
+    assert_eq!(built.status, Some(0), "{}", built.err);
+    let share = |work: &str, lanes: &str| {
+        let inputs = "input g: grid2<f64> = tabulate((45, 301), |i, j| to_float(i + j));
+            input v: [f64] = tabulate(301, |i| 0.5 * i); input xs: [f64] = tabulate(9001, |i| to_float(i % 7));";
+        std::fs::write(&program, format!("use linalg; {inputs} output result = {work};")).unwrap();
+        let mut command = limited("oclgrind");
+        command.arg("--plugins").arg(&plugin).args([env!("CARGO_BIN_EXE_spp"), "run", "--place", "opencl"]);
+        let ended = Ended::of(command.arg(&program).env("SPP_LANES", lanes));
+        let counts = ended.out.lines().filter_map(|line| line.strip_prefix("loads ")?.split_once(' '));
+        let [all, together] = counts.fold([0.0; 2], |[all, together], (more, beside)| {
+            [all + more.parse::<f64>().unwrap(), together + beside.parse::<f64>().unwrap()]
+        });
+        assert!(ended.status == Some(0) && all >= 9001.0, "{ended:?}");
+        together / all
+    };
+    for work in ["gemv(g, v)", "scan(xs, 0.0, add)", "filter(xs, |x| x > 2.0)"] {
+        // The mapping for a CPU shows that the count can tell.
+        let [gpu, cpu] = ["64", "1"].map(|lanes| share(work, lanes));
+        assert!(gpu > 0.95 && cpu < 0.05, "{work}: {gpu}, and with one lane {cpu}");
+    }
 }

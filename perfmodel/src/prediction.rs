@@ -86,6 +86,7 @@ pub enum Bound {
     Launches,
     Transfers,
     Messages,
+    Disk,
     Startup,
     Compiling,
 }
@@ -222,6 +223,7 @@ impl fmt::Display for Bound {
             Bound::Launches => "launches",
             Bound::Transfers => "transfers",
             Bound::Messages => "messages",
+            Bound::Disk => "disk",
             Bound::Startup => "start-up",
             Bound::Compiling => "compiling",
         })

@@ -5,7 +5,7 @@ pub const ROW_WORK: usize = 3;
 /// The stretches of rows whose work is looked at, for each part.
 const SAMPLES_PER_PART: usize = 256;
 /// How many times its share of the work a part may get, before moving rows is worth it.
-const TOLERATED: f64 = 1.1;
+pub const TOLERATED: f64 = 1.1;
 
 /// The coordinates of a mark.
 const ROW: usize = 0;

@@ -84,7 +84,13 @@ impl Ledger {
         tally.variants |= more.variants;
     }
 
-    /// Takes in what another unit did at the same time.
+    /// Takes in what other units did at the same time.
+    pub fn join(&mut self, other: Ledger) {
+        other.entries.into_iter().for_each(|(entry, tally)| self.add_beside(entry, tally));
+        self.branches.extend(other.branches);
+    }
+
+    /// The same for one entry.
     pub fn add_beside(&mut self, entry: Entry, other: Tally) {
         let tally = self.entries.entry(entry).or_default();
         tally.calls = tally.calls.max(other.calls);
@@ -95,9 +101,6 @@ impl Ledger {
 }
 
 impl Activity {
-    pub const ALL: [Activity; 4] =
-        [Activity::Transfer, Activity::Exchange, Activity::Kernel, Activity::Collective];
-
     pub fn name(self) -> &'static str {
         match self {
             Activity::Transfer => "transfer",

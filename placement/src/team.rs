@@ -172,6 +172,11 @@ impl Team {
         self.ranks == 1 && self.units.len() == 2 && self.units[0].share == 0.0
     }
 
+    /// Whether a loop that combines into columns is better off on its one device than on its one thread.
+    pub fn combines_on_device(&self) -> bool {
+        self.workers() == 1 && self.units.len() == 2
+    }
+
     pub fn propagates_on_device(&self, eligible: Eligible) -> bool {
         self.is_device_alone() && eligible != Eligible::Only(UnitKind::Cpu)
     }

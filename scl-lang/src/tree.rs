@@ -35,8 +35,8 @@ pub struct Program {
     pub operators: Verdicts,
     /// Whether its floats must round alike on every placement.
     pub reproducible: bool,
-    /// Whether it is to keep within a limit on memory.
-    pub is_out_of_core: bool,
+    /// The bytes that a rank is to keep within.
+    pub memory_limit: Option<usize>,
     /// Whether its loops must pause for checkpoints.
     pub is_resumable: bool,
 }

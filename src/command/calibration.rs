@@ -111,7 +111,7 @@ fn check(drifts: &[Drift]) -> Result<(), Error> {
 
 fn measure(runner: &Runner, seconds: f64) -> Result<Survey, Error> {
     const TICKS: u64 = 1000;
-    let inventory = calibration::inventory(mpi_availability().map_err(|why| why.to_string()));
+    let inventory = calibration::inventory(runner, mpi_availability().map_err(|why| why.to_string()));
     let bar = terminal::progress_bar(TICKS);
     let mut progress = |done: f64| bar.set_position((done * TICKS as f64) as u64);
     Survey::take(inventory, seconds, &mut Processes(runner), &mut progress).map_err(Error::machine)

@@ -81,6 +81,9 @@ pub fn execute(
     manner.checkpoints = order.checkpoints.clone();
     super::ending::await_checkpoint(order.checkpoints.is_some());
     manner.save = order.save.as_ref().map(|_| crate::formats::save_frame as _);
+    let is_whole = |name| name == HISTORY || order.save.iter().flatten().any(|(own, _)| own == name);
+    let types: Vec<_> = script.outputs().map(|(name, ty)| (ty.clone(), is_whole(name))).collect();
+    manner.wanted = Some(Box::new(move |scalars| outputs::wanted(&types, scalars)));
     let (watch, home) = (if runner.leads() { &order.watch } else { &Watch::default() }, runner.home().ok());
     // Any profile tells well enough how the steps compare.
     let forecast = || {
@@ -112,12 +115,11 @@ pub fn execute(
 
 /// Ranks that read different files would wait for messages that never come.
 fn require_same_script(runner: &Runner, script: &Script) -> Result<(), Error> {
-    let digests = runner.collect(script.digest());
-    let odd = digests.iter().position(|digest| *digest != digests[0]).map(|rank| {
-        let what = "read another program or other input files than rank 0; give every node the same files";
-        Error::Machine(format!("rank {rank} has {what}").into())
-    });
-    runner.together(odd.map_or(Ok(()), Err))
+    let (digest, what) = (script.digest(), "read another program or other input files than rank 0");
+    let odd = || {
+        Error::Machine(format!("rank {} has {what}; give every node the same files", runner.rank()).into())
+    };
+    runner.together(if runner.share(digest.clone()) == digest { Ok(()) } else { Err(odd()) })
 }
 
 impl Order {

@@ -27,8 +27,7 @@ pub fn script(
     let Footprint { nodes, local_ranks, threads, gpus, node_bytes } = prediction.footprint;
     let stem = script.path().file_stem().unwrap_or_default().to_string_lossy();
     let name = stem.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    let held = choice.memory.map_or(node_bytes, |limit| node_bytes.min((limit * local_ranks) as f64));
-    let mib = (MARGIN * held / f64::from(1 << 20) + RANK_MIB * local_ranks as f64).ceil();
+    let mib = (MARGIN * node_bytes / f64::from(1 << 20) + RANK_MIB * local_ranks as f64).ceil();
     let minutes = ((MARGIN * (prediction.interval.end + loading) + SECONDS) / 60.0).ceil() as u64;
     let mut options = vec![
         format!("job-name={name}"),

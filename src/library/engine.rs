@@ -52,7 +52,7 @@ impl Engine {
         let paths = [&with_mpi, &without, &format!("{without}; in process")];
         let paths = paths.map(|fingerprint| home.join(machine::file_name(fingerprint)));
         let survey = || {
-            let inventory = calibration::inventory(Err("the library starts no ranks".into()));
+            let inventory = calibration::inventory(runner, Err("the library starts no ranks".into()));
             Survey::take(inventory, 0.0, &mut InProcess(runner), &mut |_| ()).map_err(Error::machine)
         };
         let kept = paths.iter().find_map(|path| Profile::load(path).ok());

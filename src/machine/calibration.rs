@@ -1,21 +1,43 @@
 //! What every calibration needs, whether its probes run in processes of their own or in this one.
 
 use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::Instant;
 
-use spp_executors::DeviceInfo;
+use rustix::fs::{Advice, fadvise};
+use spp_executors::{DeviceInfo, Scratch};
 use spp_perfmodel::Profile;
 use spp_perfmodel::calibrate::{DeviceFacts, Inventory, Survey};
 
 use crate::{Error, Runner};
 
 /// `ranks` says why there are none, if so.
-pub fn inventory(ranks: Result<(), String>) -> Inventory {
+pub fn inventory(runner: &Runner, ranks: Result<(), String>) -> Inventory {
     let facts = |DeviceInfo { name, is_cpu, doubles, compute_units, memory, largest_buffer, .. }| {
         DeviceFacts { name, is_cpu, doubles, compute_units, memory, largest_buffer }
     };
     let devices = spp_executors::devices().map_err(|why| why.to_string());
-    Inventory { host: super::host(), devices: devices.map(|all| all.into_iter().map(facts).collect()), ranks }
+    let disk_gb_per_s = runner.home().ok().and_then(|home| disk_speed(&home).ok());
+    Inventory {
+        host: super::host(),
+        devices: devices.map(|all| all.into_iter().map(facts).collect()),
+        ranks,
+        disk_gb_per_s,
+    }
+}
+
+/// The GB a second at which a file in `folder` is read, once the system has dropped its copy.
+fn disk_speed(folder: &Path) -> io::Result<f64> {
+    let (scratch, mut bytes) = (Scratch::within(folder)?, vec![0; 16 << 20]);
+    // A file system might compress anything but noise.
+    blake3::Hasher::new().finalize_xof().fill(&mut bytes);
+    let file = File::create_new(scratch.path().join("noise"))?;
+    file.write_all_at(&bytes, 0).and_then(|()| file.sync_data())?;
+    fadvise(&file, 0, None, Advice::DontNeed)?;
+    let since = Instant::now();
+    file.read_exact_at(&mut bytes, 0).map(|()| bytes.len() as f64 / 1e9 / since.elapsed().as_secs_f64())
 }
 
 /// The profile at `path`, which is fitted to a `survey` unless another process gets there first.

@@ -60,7 +60,7 @@ impl<'a> Emitter<'a> {
                     this.line(format!("const {} {kept} = {total};", this.type_name(result)));
                 }
                 this.fold_entry(
-                    (entries, this.sell()),
+                    (&entries.body.stmts, this.sell()),
                     &format!("step.mask & lane ? {index} : any_index"),
                     false,
                     "place",

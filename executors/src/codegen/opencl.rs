@@ -3,13 +3,15 @@
 
 use rustc_hash::FxHashMap;
 use scl_lang::ir::{Op, Pass, Var};
+use scl_lang::operators::identity;
+use scl_lang::scalar::Binary;
 use spp_placement::Plan;
 use spp_placement::kernel::{Target, Totals};
 use spp_placement::partials::{FAULT_WORDS, partial_words};
 use spp_placement::plan::{Repeat, Step, StepId};
 
 use super::emitter::{Dialect, Emitter};
-use super::scalars::{element_type, from_bits};
+use super::scalars::{element_type, from_bits, literal};
 use super::source::Source;
 
 /// The parameters of a function, or the arguments that pass them on. Each comes after a comma.
@@ -132,6 +134,7 @@ impl<'a> Emitter<'a> {
             self.carry_kernel(&frame);
         }
         self.step_kernel(&frame);
+        self.copies_kernels(&frame);
         kernel.long_rows.iter().for_each(|share| self.long_rows_kernel(&frame, share));
     }
 
@@ -178,6 +181,10 @@ impl<'a> Emitter<'a> {
             if pass.layout.is_some() {
                 this.line(format!("if (runs) spp_take_run(runs, item, items, {stride}, &start, &end);"));
             }
+            for (column, _) in this.combined(step) {
+                let name = this.name(column);
+                this.line(format!("{name} += item * {name}_origin, {name}_origin = 0;"));
+            }
             if pass.needs_carry() {
                 this.line(format!(
                     "if (mode == SPP_STORE) SPP_COPY(partial, partials + item * {words}, {words});"
@@ -192,6 +199,32 @@ impl<'a> Emitter<'a> {
                 this.line(format!("SPP_COPY(partials + item * {words}, partial, {words});"));
             }
         });
+    }
+
+    /// As the kernel knows them.
+    fn combined(&self, step: &Step) -> Vec<(Var, Binary)> {
+        let combined = step.pass().into_iter().flat_map(|(_, plan)| &plan.combined);
+        combined.map(|&(var, op)| (self.kernel().captures[step.slot(var)], op)).collect()
+    }
+
+    fn copies_kernels(&mut self, &Frame { number, step, .. }: &Frame<'a>) {
+        for (k, (column, op)) in self.combined(step).into_iter().enumerate() {
+            let ty = self.scalar(column);
+            let (element, joined) = (element_type(ty), self.arithmetic(op, ty, "total", "copies[at]"));
+            let parameters =
+                format!("long cells, long all, global {element} *copies, global {element} *column");
+            self.braces(format!("kernel void spp_copies_{k}_{number}({parameters})"), |this| {
+                this.line("const long cell = get_global_id(0);");
+                this.line(format!(
+                    "if (!column && cell < all) copies[cell] = {};",
+                    literal(identity(op, ty))
+                ));
+                this.line("if (!column || cell >= cells) return;");
+                this.line(format!("{element} total = column[cell];"));
+                this.line(format!("for (long at = cell; at < all; at += cells) total = {joined};"));
+                this.line("column[cell] = total;");
+            });
+        }
     }
 
     /// In a pass that scans or appends, all items have the group's totals, and only their faults differ.

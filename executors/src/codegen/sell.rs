@@ -1,6 +1,8 @@
 //! The loop over a window of rows in SELL-C-σ form (see [`crate::sell`]), which folds several of them at once.
 
-use scl_lang::ir::{Loop, Op, Pass, Stmt, Var};
+use scl_lang::ir::{Atom, Loop, Op, Pass, Stmt, Var};
+use scl_lang::scalar::Unary;
+use scl_lang::types::ScalarType;
 use spp_placement::kernel::Sell;
 use spp_placement::partials::FAULT_WORDS;
 
@@ -147,7 +149,7 @@ impl<'a> Emitter<'a> {
         self.line("const unsigned short *near = piece->near + window->near;");
         self.line("const uint *far = piece->far + window->far;");
         self.line("const uint *starts = piece->starts + window->start;");
-        self.line("long entry, ahead = window_first + SPP_AHEAD;");
+        self.line("long entry = 0, ahead = window_first + SPP_AHEAD;");
         for (position, &stream) in sell.streams.iter().enumerate() {
             let (ty, name) = (element_type(self.scalar(stream)), self.name(stream));
             self.line(format!("const {ty} *{name}_sell = piece->streams[{position}];"));
@@ -156,12 +158,22 @@ impl<'a> Emitter<'a> {
 
     fn fold_bands(&mut self, fold: Fold<'a>) {
         self.each_group(&FULL_BANDS, |this| {
+            this.line("const long before = entry;");
             this.line(NEXT_START);
+            // Two steps of such a stream share a line. Blocks that share their values have them in the cache.
+            let narrow: Vec<Var> = fold.sell.streams.iter().copied().filter(|&own| this.is_narrow(own)).collect();
+            for place in this.suffixed(&narrow, "_sell + entry + SPP_SLICE * step") {
+                this.line(format!("if (entry == before) for (long step = 0; step < group->width; step += 2) SPP_STREAM({place}, is_uncached);"));
+            }
             this.line("const spp_diagonal *diagonal = diagonals + group->diagonal;");
             this.fetch_ahead(fold.sell, &fold.sell.gathered);
             this.braces("if (group->masked)", |this| this.fold_group(fold, &MASKED_BANDS));
             this.braces("else", |this| this.fold_group(fold, &FULL_BANDS));
         });
+    }
+
+    fn is_narrow(&self, stream: Var) -> bool {
+        self.scalar(stream).bytes() < size_of::<f64>()
     }
 
     fn fold_groups(&mut self, fold: Fold<'a>, shape: &Shape) {
@@ -211,19 +223,44 @@ impl<'a> Emitter<'a> {
         self.braces("for (long step = 0; step < group->width; step++)", |this| {
             this.line("SPP_PLAIN_LOOP");
             this.gather(fold, shape);
-            this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
+            let entry = |this: &mut Self, stmts| {
                 this.define_all(&carried, &carried_in_lanes);
-                this.fold_entry(
-                    (fold.entries, fold.sell),
-                    shape.index,
-                    shape.gathers.is_some(),
-                    "entry + lane",
-                );
+                this.fold_entry((stmts, fold.sell), shape.index, shape.gathers.is_some(), "entry + lane");
+            };
+            let (mut stmts, widened) =
+                (&fold.entries.body.stmts[..], this.widened(fold).filter(|_| shape.starts.is_none()));
+            // A compiler gives all vectors of a loop one size, so terms of `f32` get a loop apart from their total.
+            if let Some((narrow, _)) = widened {
+                this.line("float8 terms;");
+                this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
+                    entry(this, &stmts[..stmts.len() - 2]);
+                    let term = this.atom(narrow);
+                    this.line(format!("terms[lane] = {term};"));
+                });
+                this.line("const double8 wide = SPP_WIDEN_EIGHT(terms);");
+                stmts = &stmts[stmts.len() - 1..];
+            }
+            this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
+                widened.into_iter().for_each(|(_, wide)| this.define(wide, "wide[lane]"));
+                entry(this, stmts);
                 this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
             });
             this.advance(fold, shape);
         });
         self.each_lane(shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
+    }
+
+    /// If all that an entry puts is one `f32` as an `f64`, those two.
+    fn widened(&self, fold: Fold) -> Option<(Atom, Var)> {
+        let [earlier @ .., widening, put] = &fold.entries.body.stmts[..] else { return None };
+        let (&Op::Unary(Unary::Convert(ScalarType::F64), narrow), Op::Put { values, .. }) =
+            (&widening.op, &put.op)
+        else {
+            return None;
+        };
+        let is_alone = *values == [widening.results[0].into()]
+            && !earlier.iter().any(|own| matches!(own.op, Op::Put { .. }));
+        (is_alone && self.scalar(narrow) == ScalarType::F32).then_some((narrow, widening.results[0]))
     }
 
     /// Moves on to the next step, and fetches ahead in what a DIA block or a slice streams from far away.
@@ -232,7 +269,9 @@ impl<'a> Emitter<'a> {
         for cursor in index.into_iter().chain(["entry"]) {
             self.line(format!("{cursor} += {};", shape.lanes));
         }
-        let streams = self.suffixed(&fold.sell.streams, "_sell + entry");
+        let is_due = |&stream: &Var| shape.cursor.is_some() || !self.is_narrow(stream);
+        let streams: Vec<Var> = fold.sell.streams.iter().copied().filter(is_due).collect();
+        let streams = self.suffixed(&streams, "_sell + entry");
         let far = index.filter(|_| shape.cursor == FAR_SLICES.cursor).map(String::from);
         for place in streams.into_iter().chain(far).filter(|_| shape.starts.is_none()) {
             self.line(format!("SPP_STREAM({place}, is_uncached);"));
@@ -257,16 +296,16 @@ impl<'a> Emitter<'a> {
         });
     }
 
-    /// The fold's body, with its loads from the row redirected to `place` in the slices.
+    /// Statements of the fold's body, with their loads from the row redirected to `place` in the slices.
     pub(super) fn fold_entry(
         &mut self,
-        (entries, sell): (&'a Loop, &Sell),
+        (stmts, sell): (&'a [Stmt], &Sell),
         stored_index: &str,
         gathered: bool,
         place: &str,
     ) {
         let Sell { position, index: index_column, .. } = *sell;
-        for stmt in entries.body.stmts.iter().filter(|stmt| stmt.results != [position]) {
+        for stmt in stmts.iter().filter(|stmt| stmt.results != [position]) {
             let value = match stmt.op.loaded() {
                 Some((column, index)) if index == position.into() && index_column == Some(column) => {
                     stored_index.into()

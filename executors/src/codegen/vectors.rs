@@ -166,6 +166,9 @@ impl<'a> Lanes<'_, 'a> {
                 &magnitude,
                 &format!("SPP_SPLAT({own}, ({})INFINITY)", scalar_type(ty)),
             ),
+            Op::Unary(Unary::Convert(ScalarType::F64), _) if !is_device && own == "float8" => {
+                format!("SPP_WIDEN_EIGHT({a})")
+            }
             Op::Unary(Unary::Convert(to), _) => format!("SPP_CONVERT({}, {a})", self.ty(to)),
             Op::Unary(Unary::Not, _) => format!("~{a}"),
             Op::Unary(Unary::Neg, _) if !ty.is_float() => self.binary(Binary::Sub, ty, &zero, a),

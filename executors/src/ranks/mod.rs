@@ -2,6 +2,7 @@
 //! which MPI implements between processes and channels implement between threads.
 
 mod channels;
+mod communicator;
 #[cfg(feature = "mpi")]
 #[allow(unsafe_code)]
 mod errors;
@@ -20,6 +21,7 @@ use std::sync::atomic::AtomicU64;
 pub use channels::in_process;
 #[cfg(test)]
 pub use channels::on_nodes;
+pub use communicator::Communicator;
 pub use hosts::named_hosts;
 pub use launch::{availability, killing_signal, launcher};
 pub use subset::Subset;
@@ -49,13 +51,6 @@ pub trait Transport {
 
     /// Fills `all` with each rank's `mine`, in rank order. They are all of one length.
     fn all_gather(&self, mine: &[u64], all: &mut [u64]);
-
-    /// Every rank says whether it has failed, and all learn the lowest rank that has.
-    fn first_failed(&self, failed: bool) -> Option<usize> {
-        let mut all = vec![0; self.size()];
-        self.all_gather(&[failed.into()], &mut all);
-        all.iter().position(|&word| word != 0)
-    }
 
     /// Sends and receives at once, so that no order of peers can deadlock. Each list names another rank at
     /// most once. Both ends know a message's length, and either may leave out an empty one.

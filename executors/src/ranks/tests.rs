@@ -86,8 +86,8 @@ mod launched {
         let Some(world) = World::join().unwrap() else { return assert_eq!(ending_on(3).0, Some(0)) };
         assert_eq!(world.size(), 3);
         super::converse_and_split(world.transport());
-        assert_eq!(world.transport().first_failed(false), None);
-        assert_eq!(world.transport().first_failed(world.rank() > 0), Some(1));
+        assert_eq!(world.communicator().first_failed(false), None);
+        assert_eq!(world.communicator().first_failed(world.rank() > 0), Some(1));
     }
 
     #[test]
@@ -96,7 +96,7 @@ mod launched {
         if world.rank() == 1 {
             World::end(7, || ());
         }
-        world.transport().first_failed(false);
+        world.communicator().first_failed(false);
     }
 
     #[test]
@@ -107,6 +107,6 @@ mod launched {
         };
         World::end_on_failure(|panic| _ = io::stderr().write_all(panic.as_bytes()));
         assert_eq!(world.rank(), 0, "not the first");
-        world.transport().first_failed(false);
+        world.communicator().first_failed(false);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use std::{env, fs, panic, process, thread};
 
-use super::{Error, Transport};
+use super::{Communicator, Error, Transport};
 use crate::Scratch;
 use crate::pool::lock;
 
@@ -63,6 +63,10 @@ impl World {
 
     pub fn transport(&self) -> &dyn Transport {
         &*self.transport
+    }
+
+    pub fn communicator(&self) -> Communicator<'_> {
+        Communicator(self.transport())
     }
 
     /// From now on a panic or an error of MPI ends the process as [`World::end`] does, and `say` gets its description. A

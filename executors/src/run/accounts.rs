@@ -139,11 +139,11 @@ impl<'a> Accounts<'a> {
     pub fn settle(&self, books: impl IntoIterator<Item = Book>) {
         let (mut joint, mut longest) = (Ledger::default(), 0.0);
         for Book { ledger, course, startup, .. } in books {
-            ledger.entries.into_iter().for_each(|(entry, tally)| joint.add_beside(entry, tally));
-            self.book.borrow_mut().ledger.branches.extend(ledger.branches);
+            joint.join(ledger);
             longest = startup.max(longest);
             self.add_course(&course);
         }
+        self.book.borrow_mut().ledger.branches.extend(joint.branches);
         joint.entries.into_iter().for_each(|(entry, tally)| self.add(entry, tally));
         self.add_startup(longest);
     }

@@ -8,7 +8,7 @@ use spp_placement::team::Team;
 
 use crate::device;
 use crate::pool::Pool;
-use crate::ranks::Transport;
+use crate::ranks::{Communicator, Subset, Transport};
 use crate::topology::{self, Cpu, equal_runs};
 
 /// The cores that this rank may use, and its place among the ranks that may use the very same ones.
@@ -21,8 +21,8 @@ pub(super) struct CpuBinding {
     cpus: Vec<Cpu>,
     /// Its position among the ranks of its node.
     local: usize,
-    /// The node of each rank.
-    nodes: Vec<usize>,
+    /// Their number if each holds as many ranks in a row, and otherwise 1.
+    nodes: usize,
 }
 
 impl CpuBinding {
@@ -32,18 +32,21 @@ impl CpuBinding {
         let mask: Vec<usize> = cpus.iter().map(|cpu| cpu.id).collect();
         let node = std::fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
         let identity = BuildHasherDefault::<DefaultHasher>::default().hash_one((node, mask));
-        let mut all = vec![0; 2 * transport.size()];
-        transport.all_gather(&[identity, cores as u64], &mut all);
-        let sharing = |ranks: &[u64], identity| ranks.chunks(2).filter(|rank| rank[0] == identity).count();
-        let least_own =
-            all.chunks(2).map(|rank| rank[1] as usize / sharing(&all, rank[0])).min().unwrap_or(1);
-        let place = sharing(&all[..2 * transport.rank()], identity);
-        let nodes = (0..transport.size()).map(|rank| transport.node(rank)).collect();
+        // The ranks of a node mostly follow each other, and then only they need to talk.
+        let (comm, local) = (Communicator(transport), transport.neighbours());
+        let run = local[0]..local[local.len() - 1] + 1;
+        let are_runs = comm.first_failed(run.len() != local.len()).is_none();
+        let near = Subset::new(transport, if are_runs { run } else { 0..transport.size() });
+        let all = Communicator(&near).gather(&[identity]);
+        let sharing = |ranks: &[u64]| ranks.iter().filter(|&&other| other == identity).count();
+        let [lacking, most, least] =
+            comm.greatest([!(cores / sharing(&all)), local.len(), !local.len()].map(|own| own as u64));
+        let nodes = if are_runs && most == !least { transport.size() / local.len() } else { 1 };
         CpuBinding {
             cores,
-            sharers: sharing(&all, identity),
-            place,
-            least_own,
+            sharers: sharing(&all),
+            place: sharing(&all[..near.rank()]),
+            least_own: !lacking as usize,
             cpus,
             local: transport.local().0,
             nodes,
@@ -58,7 +61,7 @@ impl CpuBinding {
         let own =
             self.pin(&team).into_iter().flat_map(|first| self.cpus.iter().skip(first).take(team.threads()));
         let sockets = equal_runs(&own.map(|cpu| cpu.socket).collect::<Vec<_>>());
-        Team { nodes: equal_runs(&self.nodes), sockets, ..team }
+        Team { nodes: self.nodes, sockets, ..team }
     }
 
     /// Threads spin only when each has a core, and no device may want it.
@@ -87,8 +90,7 @@ mod tests {
         let team = Team::new(&"cpu:2".parse().unwrap(), 2);
         let pin = |cpus: usize| {
             let cpus = (0..cpus).map(|id| Cpu { id, socket: 0, core: id }).collect();
-            CpuBinding { cores: 2, sharers: 1, place: 0, least_own: 2, cpus, local: 0, nodes: vec![0] }
-                .pin(&team)
+            CpuBinding { cores: 2, sharers: 1, place: 0, least_own: 2, cpus, local: 0, nodes: 1 }.pin(&team)
         };
         assert_eq!([2, 64].map(pin), [Some(0), None]);
     }

@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use scl_lang::data::Leaf;
 use scl_lang::fault::{Fault, FaultKind};
 use scl_lang::ir::{Atom, Op, Paste};
 use scl_lang::reference::Emission;
@@ -16,7 +15,7 @@ use spp_placement::walk::{Args, Value};
 
 use super::error::Stop;
 use super::executor::{Executor, Values};
-use super::memories::{Column, into_leaf, is_unique};
+use super::memories::{Column, is_unique};
 use crate::native::{Argument, Memory, Outcome, Pace, Visit};
 
 fn scalar(args: &Args<Column>, atom: Atom) -> Scalar {
@@ -39,7 +38,11 @@ impl Executor<'_> {
                 return Ok(results.map(Value::Column).into());
             }
             Op::Print { label, types, leaves } => {
-                let leaves = self.leaves_on_first_rank(&args, leaves)?;
+                let value = |&atom: &Atom| match atom {
+                    Atom::Const(value) => Value::Scalar(value),
+                    Atom::Var(var) => args.values[args.step.slot(var)].clone(),
+                };
+                let leaves = self.delivered(leaves.iter().map(value).collect(), &[])?;
                 let emitted = leaves
                     .map_or(Ok(()), |leaves| self.common.outlet.emit(Emission::of(label, types, &leaves)));
                 emitted.map_err(|why| Fault {
@@ -117,19 +120,6 @@ impl Executor<'_> {
         }
         drop(array);
         Ok(target)
-    }
-
-    fn leaves_on_first_rank(
-        &mut self,
-        args: &Args<Column>,
-        atoms: &[Atom],
-    ) -> Result<Option<Vec<Leaf>>, Stop> {
-        args.values.iter().filter_map(Value::column).try_for_each(|column| self.memories.deliver(column))?;
-        let leaf = |&atom: &Atom| match atom {
-            Atom::Const(value) => Leaf::Scalar(value),
-            Atom::Var(var) => into_leaf(args.values[args.step.slot(var)].clone()),
-        };
-        Ok((self.comm.rank() == 0).then(|| atoms.iter().map(leaf).collect()))
     }
 
     /// Runs compiled code on whole operands. Each rank runs it, which spares sending the results round.

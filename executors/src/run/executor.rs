@@ -12,7 +12,6 @@ use spp_placement::walk::Value;
 use super::accounts::Accounts;
 use super::cancellation::Cancellation;
 use super::chain::Chain;
-use super::communicator::Communicator;
 use super::cpu::CpuUnit;
 use super::error::Stop;
 use super::learnt::{KnownNeeds, RecordedLaunch};
@@ -22,7 +21,7 @@ use crate::Progress;
 use crate::device::Device;
 use crate::native::Code;
 use crate::pool::Pool;
-use crate::ranks::Transport;
+use crate::ranks::{Communicator, Transport};
 use crate::trace::Recorder;
 
 pub(super) struct Executor<'a> {
@@ -57,6 +56,8 @@ pub(super) struct Common<'a> {
     pub outlet: Arc<super::outlet::Outlet>,
     pub cancellation: Arc<Cancellation<'a>>,
     pub recorder: &'a Recorder,
+    /// The cache folder.
+    pub home: &'a std::path::Path,
     /// The least bytes of any rank.
     pub memory: u64,
 }

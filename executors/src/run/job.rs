@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use scl_lang::data::Data;
+use scl_lang::scalar::Scalar;
 use serde::{Deserialize, Serialize};
 use spp_placement::course::Course;
 use spp_placement::ledger::Ledger;
@@ -45,6 +46,8 @@ pub struct Manner {
     pub sampling: Option<Sampling>,
     /// What a `save` calls, in the first of the repeats. Without it nothing is written.
     pub save: Option<Save>,
+    /// Without it, the first rank gets all of every output.
+    pub wanted: Option<Wanted>,
     /// If it is there, the lines that the program prints are added to it instead.
     pub lines: Option<Arc<Mutex<Vec<String>>>>,
     /// For a plan that is resumable.
@@ -52,6 +55,9 @@ pub struct Manner {
     /// Setting it ends a run without ranks, with an error, as soon as the pass in hand has.
     pub interrupt: Arc<AtomicBool>,
 }
+
+/// From the scalars among the leaves of all outputs: for each leaf, the elements that will be read, or `None` for all.
+pub type Wanted = Box<dyn Fn(&[Option<Scalar>]) -> Vec<Option<Vec<usize>>> + Send + Sync>;
 
 /// Writes a file, or says why it could not.
 pub type Save = fn(&Path, &Data) -> Result<(), String>;

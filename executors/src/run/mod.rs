@@ -1,6 +1,7 @@
 //! Runs a plan on a placement: the executor that the walker drives, and the three timed phases around it.
 
 mod accounts;
+mod agreement;
 mod arguments;
 mod balancing;
 mod binding;
@@ -8,8 +9,8 @@ mod builtin;
 mod cancellation;
 mod chain;
 mod checkpoint;
-mod communicator;
 mod cpu;
+mod delivery;
 mod driver;
 mod error;
 mod executor;
@@ -41,11 +42,10 @@ use error::Stop;
 pub use error::{Error, GiveUp};
 use executor::Executor;
 pub use job::{Job, Manner, Outcome, Sampling};
-use memories::{Column, into_leaf};
 use scl_lang::data::{Data, Leaf};
+use spp_placement::Placement;
 use spp_placement::course::{Course, Position};
 use spp_placement::walk::{Value, Walker};
-use spp_placement::{Placement, Plan};
 
 use crate::Progress;
 use crate::device::{self, Open};
@@ -140,22 +140,19 @@ impl Executor<'_> {
                     None => walker.walk(&plan.run, inputs)?,
                 };
                 let course = walker.into_course();
-                results
-                    .iter()
-                    .filter_map(Value::column)
-                    .try_for_each(|column| this.memories.deliver(column))?;
+                this.download(&results)?;
                 Ok((results, course))
             })?;
             self.progress.with(|position| position.started = None);
             self.common.outlet.repeats.store(left > 0, std::sync::atomic::Ordering::Relaxed);
             let (ledger, of_tasks) = self.accounts.take_run();
             course.add(&of_tasks);
-            runs.push((seconds, self.comm.joint_ledger(&ledger)));
+            runs.push((seconds, self.comm.joint_ledger(ledger)));
         }
         runs.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (run, ledger) = runs.swap_remove(runs.len() / 2);
         let [startup, prepare] = self.comm.slowest(self.accounts.before_run());
-        let outputs = if self.comm.rank() == 0 { outputs(plan, results) } else { Vec::new() };
+        let outputs = self.deliver_outputs(results, job.manner.wanted.as_ref())?;
         Ok(Outcome { outputs, startup, prepare, run, ledger, course, is_whole: true })
     }
 
@@ -175,12 +172,6 @@ impl Executor<'_> {
         let [whole, elsewhere] = self.comm.slowest([started.elapsed().as_secs_f64(), outside(self) - before]);
         Ok((result, (whole - elsewhere).max(0.0)))
     }
-}
-
-fn outputs(plan: &Plan, results: Vec<Value<Column>>) -> Vec<Data> {
-    let mut leaves = results.into_iter().map(into_leaf);
-    let outputs = plan.tree.outputs.iter().map(|output| output.ty.clone());
-    outputs.map(|ty| Data { leaves: leaves.by_ref().take(ty.leaves().len()).collect(), ty }).collect()
 }
 
 #[cfg(test)]

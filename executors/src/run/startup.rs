@@ -12,7 +12,6 @@ use spp_placement::team::{Team, Unit};
 
 use super::binding::CpuBinding;
 use super::cancellation::Cancellation;
-use super::communicator::Communicator;
 use super::error::Stop;
 use super::executor::{Common, Executor, Refusals};
 use super::outlet::Outlet;
@@ -20,7 +19,7 @@ use super::{Error, Job};
 use crate::cached;
 use crate::device::{Device, Obstacle, Open};
 use crate::native::Code;
-use crate::ranks::Transport;
+use crate::ranks::{Communicator, Transport};
 
 impl<'a> Executor<'a> {
     pub fn start(job: &Job<'a>, transport: &'a dyn Transport, open: Open) -> Result<Executor<'a>, Error> {
@@ -50,8 +49,16 @@ impl<'a> Executor<'a> {
         // Every rank factorises the whole of a matrix, and all must agree on whether it fits.
         code.externs().limit_memory(memory / sharers);
         let (plan, recorder) = (job.plan.clone(), &job.manner.recorder);
-        let common =
-            Common { plan, code, refusals: Arc::new(refusals), outlet, cancellation, recorder, memory };
+        let common = Common {
+            plan,
+            code,
+            refusals: Arc::new(refusals),
+            outlet,
+            cancellation,
+            recorder,
+            home: job.home,
+            memory,
+        };
         let pool = binding.pool(&team, devices.iter().any(|device| device.info().is_cpu));
         Ok(Executor::new((common, None), team, transport, (pool, devices)))
     }

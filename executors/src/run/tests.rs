@@ -14,6 +14,7 @@ use super::*;
 use crate::device::Device;
 use crate::device::recording::{Log, Recording};
 use crate::native::Code;
+use spp_placement::Plan;
 
 const PROGRAM: &str = "
     input n: int = 400_000;

@@ -46,6 +46,7 @@ impl Survey {
                 sockets: host.sockets.filter(|&sockets| sockets > 1),
                 caches_kib: host.caches_kib.clone(),
                 memory_gb: rounded(host.memory_kib as f64 * 1024.0 / GIGA),
+                disk_gb_per_s: inventory.disk_gb_per_s.map(rounded),
                 shared: Vec::new(),
                 ..Profile::example().cpu
             },

@@ -27,6 +27,7 @@ pub struct Inventory {
     pub host: Host,
     pub devices: Result<Vec<DeviceFacts>, String>,
     pub ranks: Result<(), String>,
+    pub disk_gb_per_s: Option<f64>,
 }
 
 /// What an OpenCL device says about itself.

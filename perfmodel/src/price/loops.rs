@@ -9,7 +9,7 @@ use spp_placement::loops::{Changed, Tiling};
 use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
 use spp_placement::residency::Writes;
-use spp_placement::team::Cut;
+use spp_placement::team::{Cut, Eligible};
 use spp_placement::walk::{Order, Propagation, SharedLoop, Value};
 
 use super::kernel::{Demand, WORD};
@@ -76,7 +76,16 @@ impl<'p> Pricer<'_, 'p> {
 
         self.current = Some(step);
         assumption.into_iter().for_each(|text| self.admit(site, text));
-        combined.iter().for_each(|column| self.gather_operand(column, true));
+        for column in &combined {
+            if cut.eligible == Eligible::Only(UnitKind::OpenCl) {
+                let all = column.borrow().all();
+                self.bring(column, 1, &all, f64::INFINITY);
+                column.borrow_mut().held.written([Ranges::default(), all]);
+                self.spend(Bound::Launches, 2.0 * self.units.devices[0].launch_us * MICRO);
+            } else {
+                self.gather_operand(column, true);
+            }
+        }
         match &writes {
             Some(writes) => changed.iter().zip(writes).for_each(|own| self.supply_stretches(own, &cut)),
             None => launch.args.values.iter().filter_map(Value::column).for_each(|column| {

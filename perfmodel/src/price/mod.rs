@@ -11,6 +11,7 @@ mod flow;
 mod kernel;
 mod loops;
 mod moves;
+mod paging;
 mod passes;
 mod pipes;
 mod pricer;

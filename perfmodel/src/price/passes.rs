@@ -197,7 +197,9 @@ impl<'p> Pricer<'_, 'p> {
             stored,
         );
         // A device times its own kernels, which leaves out their launches.
-        let timed = busy.seconds + fresh + if unit == 0 { overhead } else { 0.0 };
+        let timed = busy.seconds
+            + fresh
+            + if unit == 0 { overhead + self.page_in(bytes as f64, threads) } else { 0.0 };
         self.note(Activity::Kernel, kind, bytes as f64, timed);
         self.note_variant(kind, variant);
         self.record(launch.args.step.id, demand, threads);

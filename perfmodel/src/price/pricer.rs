@@ -15,7 +15,6 @@ use spp_placement::course::Course;
 use spp_placement::kernel::Rewrite;
 use spp_placement::ledger::{Activity, Entry};
 use spp_placement::plan::{Contents, LoopId, Repeat, Routine, Step, StepId};
-use spp_placement::ranges::Ranges;
 use spp_placement::residency::Planner;
 use spp_placement::walk::{
     Args, Dispatch, Driver, Frame, Launch, Mesh, Propagation, SharedLoop, Trip, Uncertainty, Value, Walker,
@@ -285,13 +284,8 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let outputs = self.routine(&plan.run, inputs)?;
         for output in outputs.iter().filter_map(Value::column) {
             self.current = output.borrow().origin;
-            // The followed rank stands for the first, which alone receives them.
-            let (all, own) = (output.borrow().all(), self.rank());
-            self.fetch(
-                output,
-                |rank| if rank == own { all.clone() } else { Ranges::default() },
-                f64::INFINITY,
-            );
+            let held = output.borrow().held.anywhere();
+            self.bring(output, 0, &held, f64::INFINITY);
             self.grow(0, 1);
         }
         Ok(())
@@ -307,6 +301,7 @@ impl<'a, 'p> Pricer<'a, 'p> {
         let on_host = [true].into_iter().chain(devices.iter().map(|device| device.is_cpu));
         let held: f64 =
             on_host.zip(&self.memories.peaks).filter(|(is_host, _)| *is_host).map(|(_, peak)| peak.0).sum();
+        let held = self.plan.tree.memory_limit.map_or(held, |limit| held.min(limit as f64));
         let gpus = devices.iter().filter(|device| !device.is_cpu).count() * twins.min(local_ranks);
         Footprint { nodes, local_ranks, threads: team.threads(), gpus, node_bytes: local_ranks as f64 * held }
     }

@@ -254,7 +254,8 @@ impl<'p> Pricer<'_, 'p> {
         if matches!(step.stmt.op, Op::Group { .. } | Op::Sort { .. })
             || !matches!(step.kind, StepKind::Builtin)
         {
-            self.note(Activity::Kernel, UnitKind::Cpu, bytes, busy.seconds + launch + fresh);
+            let paging = self.page_in(bytes, threads);
+            self.note(Activity::Kernel, UnitKind::Cpu, bytes, busy.seconds + launch + fresh + paging);
             self.note_variant(UnitKind::Cpu, self.plan.sequential_variant(step));
             self.record(step.id, demand, threads);
         }

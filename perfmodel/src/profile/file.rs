@@ -82,6 +82,7 @@ impl Profile {
         counted("cpu.cores", cpu.cores)?;
         counted("cpu.sockets", cpu.sockets.unwrap_or(1))?;
         positive("cpu.memory_gb", [cpu.memory_gb])?;
+        positive("cpu.disk_gb_per_s", cpu.disk_gb_per_s)?;
         let times = [cpu.launch_us, cpu.queued_us, cpu.crowded_launch_us, cpu.reduce_us];
         not_negative("each time in cpu", [cpu.startup_s, cpu.compile_s].into_iter().chain(times))?;
         cpu.rates.check("cpu.rates")?;

@@ -69,6 +69,9 @@ pub struct Cpu {
     #[serde(default)]
     pub caches_kib: Vec<u64>,
     pub memory_gb: f64,
+    /// Reading a long file in the cache folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_gb_per_s: Option<f64>,
     /// Starting threads and loading compiled code.
     pub startup_s: f64,
     /// Compiling a short kernel, on a program's first run.

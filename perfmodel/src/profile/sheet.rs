@@ -81,6 +81,7 @@ struct Processors {
     l2_kib: f64,
     #[serde(default)]
     l3_mib: f64,
+    disk_gb_s: Option<f64>,
 }
 
 /// Each of the `count` in a node.
@@ -174,6 +175,7 @@ impl Processors {
             sockets: self.sockets.filter(|&sockets| sockets > 1),
             caches_kib: caches.into_iter().filter(|&kib| kib > 0).collect(),
             memory_gb: self.memory_gib * GIB / GIGA,
+            disk_gb_per_s: self.disk_gb_s,
             startup_s: 0.005,
             compile_s: 0.05,
             launch_us: 0.4,

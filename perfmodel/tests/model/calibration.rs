@@ -90,7 +90,7 @@ impl Synthetic {
             largest_buffer: 4 << 30,
         };
         let mut done = Vec::new();
-        let inventory = Inventory { host, devices: Ok(vec![device]), ranks: Ok(()) };
+        let inventory = Inventory { host, devices: Ok(vec![device]), ranks: Ok(()), disk_gb_per_s: None };
         let survey = Survey::take(inventory, 18.0, self, &mut |fraction| done.push(fraction)).unwrap();
         assert!(done.is_sorted() && done.iter().all(|fraction| (0.0..=1.0).contains(fraction)));
         survey

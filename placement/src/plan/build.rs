@@ -65,7 +65,8 @@ impl Plan {
             recursing,
             prepares: true,
             is_resumable: tree.is_resumable,
-            reproducible: tree.reproducible,
+            // A checkpoint knows only the user's numbering, sums round differently in another, and a copy takes memory.
+            may_renumber: !(tree.is_resumable || tree.reproducible || tree.memory_limit.is_some()),
             sections,
             usual: FxHashMap::default(),
         };
@@ -142,7 +143,7 @@ pub(super) struct Builder<'a> {
     pub recursing: bool,
     prepares: bool,
     is_resumable: bool,
-    reproducible: bool,
+    may_renumber: bool,
     sections: usize,
     /// What `@expect` says of conditions.
     usual: FxHashMap<Var, bool>,
@@ -310,8 +311,7 @@ impl Builder<'_> {
                 *rare = true;
             }
         }
-        // A checkpoint knows only the user's numbering, and sums in another round differently.
-        let may_renumber = !(self.is_resumable || self.reproducible || self.recursing) && self.task.is_none();
+        let may_renumber = self.may_renumber && !self.recursing && self.task.is_none();
         let renumbering =
             may_renumber.then(|| Renumbering::of(stmt, &self.steps[first_inside..], self.vars)).flatten();
         let stretch = self.may_pause().then(|| {

@@ -108,14 +108,12 @@ impl Builder<'_> {
         let speculator = marking
             .map(|(stmt, marks)| Speculator { step: self.derived_pass(stmt, &[], Some(ORDERED)), marks });
         let Trips { stmt, size, limits, columns, results, reductions, summary, proof } = trips;
-        let suits_devices = summary.is_some() && columns.iter().all(|column| column.combined.is_none());
         let owned: Vec<Var> = columns.iter().map(|column| column.var).chain(dying.iter().copied()).collect();
-        let trips = self.derived_pass(stmt, &owned, (!suits_devices).then_some(ORDERED));
+        let trips = self.derived_pass(stmt, &owned, summary.is_none().then_some(ORDERED));
         if let StepKind::Pass(plan) = &mut self.steps[trips.0].kind {
             // Each worker has all of such a column, so nothing need find out which elements it reads.
-            plan.accesses
-                .reads
-                .retain(|read| !columns.iter().any(|own| own.var == read.column && own.combined.is_some()));
+            plan.combined = columns.iter().filter_map(|own| Some((own.var, own.combined?))).collect();
+            plan.accesses.reads.retain(|read| !plan.combined.iter().any(|&(var, _)| var == read.column));
         }
         Hybrid { trips, size, limits, columns, results, reductions, summary, proof, inspector, speculator }
     }

@@ -40,6 +40,8 @@ pub struct PassPlan {
     /// Whether the plan has made it from a loop or a `propagate`. Such a pass may change columns in place, and its C is
     /// compiled only when it is first needed.
     pub derived: bool,
+    /// For the trips of a loop, the columns that they only combine into, and by which operation. Each worker has a copy.
+    pub combined: Vec<(Var, Binary)>,
 }
 
 impl PassPlan {
@@ -82,6 +84,7 @@ impl PassPlan {
             rows_may_recur: kept.is_some(),
             rows_suit_sell: false,
             derived: false,
+            combined: Vec::new(),
             accesses,
             rows,
         }

@@ -55,7 +55,7 @@ impl<D: Driver> Walker<'_, D> {
     pub(super) fn open_chain(&mut self, repeat: &Repeat, limit: Option<i64>) {
         let is_long = repeat.is_counted() && limit.is_some_and(|limit| limit >= LEAST_TRIPS);
         // Under a limit on memory, a chain would hold too much of it.
-        if !(is_long && self.team.is_one_memory()) || self.plan.tree.is_out_of_core {
+        if !(is_long && self.team.is_one_memory()) || self.plan.tree.memory_limit.is_some() {
             return;
         }
         let vars = &self.plan.program.vars;

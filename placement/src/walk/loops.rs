@@ -23,7 +23,9 @@ const WORK_PER_TEST: u64 = 6;
 /// The most runs of a loop over which an inspection is taken to be spread.
 const MOST_REUSES: u64 = 64;
 /// The simple operations that each element of a worker's own copy takes, to make and to merge.
-const COPYING: u64 = 4;
+pub const COPYING: u64 = 4;
+/// The fewest work-items that have a copy each.
+const LEAST_ITEMS: usize = 64;
 /// What a wavefront loses by waiting and by passing rows between caches, as a fraction of its trips.
 const WAVE_FILLING: f64 = 0.2;
 /// The steepest wavefront that is tried.
@@ -100,7 +102,12 @@ impl<D: Driver> Walker<'_, D> {
         self.add_work(extent.work.saturating_sub(launch.work), extent.points());
         (launch.spread, launch.work) = (None, extent.work);
         launch.are_apart = matches!(&order, Order::Any(findings, _) if findings.points_apart);
-        if !launch.are_apart {
+        if matches!(order, Order::Copies(_))
+            && self.team.combines_on_device()
+            && launch.cut.eligible != Eligible::Only(UnitKind::Cpu)
+        {
+            launch.cut.eligible = Eligible::Only(UnitKind::OpenCl);
+        } else if !launch.are_apart {
             launch.cut.eligible = Eligible::Only(UnitKind::Cpu);
         }
         if let Order::Any(findings, _) = &order {
@@ -150,8 +157,15 @@ impl<D: Driver> Walker<'_, D> {
                 return Ok(Order::Any(findings, if proven { Branch::Proven } else { Branch::Tested }));
             }
             _ if is_small => return Err(Branch::Small),
+            Some(findings)
+                if findings.points_apart
+                    && team.combines_on_device()
+                    && self.copies_pay(copied, LEAST_ITEMS, extent) =>
+            {
+                return Ok(Order::Copies(findings));
+            }
             _ if team.workers() == 1 => return Err(Branch::OneThread),
-            Some(findings) if findings.rows_apart && self.copies_pay(copied, extent) => {
+            Some(findings) if findings.rows_apart && self.copies_pay(copied, team.workers(), extent) => {
                 return Ok(Order::Copies(findings));
             }
             Some(findings) if copied == 0 && extent.trips[1] > 1 => {
@@ -196,7 +210,9 @@ impl<D: Driver> Walker<'_, D> {
         let copied = self.elements_of(hybrid.columns.iter().map(|column| column.init));
         match self.team.threads() {
             1 => Err(Branch::OneThread),
-            _ if self.scaled(marking) <= extent.work / 2 && self.copies_pay(copied, extent) => {
+            _ if self.scaled(marking) <= extent.work / 2
+                && self.copies_pay(copied, self.team.workers(), extent) =>
+            {
                 Ok(Order::Speculative)
             }
             _ => Err(Branch::Untested),
@@ -237,9 +253,8 @@ impl<D: Driver> Walker<'_, D> {
     }
 
     /// Whether merging a copy from every worker takes well under one worker's share of the trips.
-    fn copies_pay(&self, elements: u64, extent: &Extent) -> bool {
-        let workers = self.team.workers() as u64;
-        self.scaled(COPYING.saturating_mul(elements)).saturating_mul(workers) <= extent.total() / 2
+    fn copies_pay(&self, elements: u64, workers: usize, extent: &Extent) -> bool {
+        self.scaled(COPYING.saturating_mul(elements)).saturating_mul(workers as u64) <= extent.total() / 2
     }
 
     /// An overhead, which shrinks with the grain, so that tests reach every way with small loops.

@@ -32,6 +32,7 @@ use scl_lang::tree::UnitKind;
 pub use arithmetic::{arithmetic, evaluate};
 pub use chains::{Chained, Depth};
 pub use driver::{Args, Driver, Launch, Trip, Uncertainty, Value};
+pub use loops::COPYING;
 pub use renumbering::Mesh;
 pub use requests::{Brief, Dispatch, Frame, Handover, Order, Propagation, SharedLoop, Way};
 pub use tiles::{Sweeps, Tiles};

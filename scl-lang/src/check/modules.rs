@@ -142,8 +142,10 @@ impl Loader<'_> {
             return Err(Diagnostic::error(name.span, format!("there is no library module `{}`", name.text))
                 .help(help));
         };
-        let text =
-            &text.replace("_OUT_OF_CORE = false", &format!("_OUT_OF_CORE = {}", self.request.is_out_of_core));
+        let text = &text.replace(
+            "_OUT_OF_CORE = false",
+            &format!("_OUT_OF_CORE = {}", self.request.memory_limit.is_some()),
+        );
         Ok(self.import(Origin::Library(name.text.clone()), &format!("{}.scl", name.text), None, text))
     }
 

@@ -14,8 +14,8 @@ pub struct Request {
     pub sets: Vec<(String, String)>,
     /// The names given by `--load`.
     pub loaded: Vec<String>,
-    /// Whether its data may not fit in memory, so that the library should stream them.
-    pub is_out_of_core: bool,
+    /// The bytes that a rank is to keep within. With any, the library streams its data.
+    pub memory_limit: Option<usize>,
     /// The texts that an editor holds of other files, by their canonical paths.
     pub unsaved: Vec<(PathBuf, String)>,
 }

@@ -69,7 +69,7 @@ impl<'a> Checker<'a> {
                 laws,
                 operators,
                 reproducible: false,
-                is_out_of_core: request.is_out_of_core,
+                memory_limit: request.memory_limit,
                 is_resumable: false,
             },
             self.errors,

@@ -3,6 +3,7 @@
 //! | where | how |
 //! |---|---|
 //! | on one worker, or again and again with few values | A loop over the values. |
+//! | on ranks or a device, by a built-in operation into very few cells | The same loop, whose workers each get a copy. |
 //! | on threads, into a small target | Each thread fills a private copy, and a pass merges the copies in order, if the operator may be regrouped. |
 //! | anywhere else | The values are grouped by index, and each target folds its own. |
 
@@ -18,6 +19,9 @@ use crate::types::Type;
 
 /// The fewest values per cell of a private copy that pay for clearing and merging it.
 const VALUES_PER_PRIVATE_CELL: Atom = Atom::int(4);
+
+/// The same for the copies of all work-items of a device, or of many ranks.
+const VALUES_PER_COPIED_CELL: Atom = Atom::int(512);
 
 /// With so many cells for each value, one worker is done before a team has gone over the target.
 const CELLS_PER_LONE_VALUE: Atom = Atom::int(64);
@@ -84,7 +88,21 @@ impl Lowerer<'_> {
         let scattered = self.either(
             direct,
             |this| Value::Array(this.scatter_by_blocks(&array, updates, threads)),
-            |this| Value::Array(this.scatter_by_groups(&array, updates)),
+            |this| Value::Array(this.scatter_apart(&array, updates)),
+        );
+        scattered.into_array()
+    }
+
+    fn scatter_apart(&mut self, array: &Array, updates: Updates) -> Array {
+        if !matches!(self.grouping(updates.op), Grouping::Componentwise(_)) {
+            return self.scatter_by_groups(array, updates);
+        }
+        let most = self.binary(Binary::Div, updates.indices.length(), VALUES_PER_COPIED_CELL);
+        let few = self.at_most(array.length(), most);
+        let scattered = self.either(
+            few,
+            |this| Value::Array(this.scatter_in_order(array.clone(), updates)),
+            |this| Value::Array(this.scatter_by_groups(array, updates)),
         );
         scattered.into_array()
     }

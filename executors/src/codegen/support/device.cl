@@ -9,6 +9,9 @@
 //
 // spp_groups_K is the variant in which the items of a work-group share its points. It has a partial for each group.
 //
+// Of a column that a pass only combines into, each work-item has a copy, and the origin is the length of one. spp_copies_N_K clears
+// the copies of the Nth such column or, if it is given that column, merges them into it in order.
+//
 // Work-group g belongs to turn g % turns, and a launch takes the turns from `turn` on, along its second dimension.
 //
 // In a persistent trip `registers` is not null, and the scalars come from there.

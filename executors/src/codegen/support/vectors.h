@@ -15,6 +15,12 @@ SPP_VECTORS(double) SPP_VECTORS(float) SPP_VECTORS(long) SPP_VECTORS(ulong) SPP_
 #define SPP_SPLAT(type, value) ((value) - (type){0})
 #define SPP_AS(type, vector) ((type)(vector))
 #define SPP_CONVERT(type, vector) __builtin_convertvector(vector, type)
+// GCC 12 converts eight floats in two halves, and then joins those.
+#if defined(__AVX512F__) && !defined(__clang__)
+#define SPP_WIDEN_EIGHT(vector) __builtin_ia32_cvtps2pd512_mask(vector, (double8){0}, -1, 4)
+#else
+#define SPP_WIDEN_EIGHT(vector) SPP_CONVERT(double8, vector)
+#endif
 #define SPP_LOAD(type, lanes, place) (*(type *)&place)
 #define SPP_SAVE(type, lanes, place, vector) *(type *)&place = vector
 #define SPP_LOW(type, vector) ((type *)&vector)[0]

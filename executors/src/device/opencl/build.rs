@@ -83,7 +83,10 @@ impl OpenCl {
         let words = if folded { words } else { 0 };
         let rows = signature.rows.as_ref();
         let long_rows = rows.map(|rows| entry("spp_long_rows", &[ZERO, NULL, NULL], &[], rows.partial_words));
+        let copies =
+            |k| self.entry(program, &format!("spp_copies_{k}_{number}"), &[&[ZERO, ZERO, NULL, NULL]], 0);
         Ok(Kernels {
+            copies: (0..signature.copied.len()).map(copies).collect::<Result<_, _>>()?,
             pass: entry("spp_step", &IDLE, &signature.last(), words)?,
             pace: Pace::default(),
             in_groups: in_groups.unwrap_or(Ok::<_, ClError>(None))?,

@@ -24,6 +24,8 @@ pub(super) struct Signature {
     pub(super) partial_words: usize,
     /// For each capture, whether it is a column.
     pub(super) captures: Vec<bool>,
+    /// Those of which each work-item has a copy.
+    pub(super) copied: Vec<usize>,
     /// The number of columns that it writes.
     pub(super) results: usize,
     /// If its rows may be in SELL form.
@@ -59,6 +61,8 @@ pub(super) struct Kernels {
     pub(super) fold: Option<Entry>,
     pub(super) carry: Option<Entry>,
     pub(super) long_rows: Option<Entry>,
+    /// For each of [`Signature::copied`].
+    pub(super) copies: Vec<Entry>,
 }
 
 /// The kernels of `codegen/support/sell.cl`.
@@ -97,6 +101,7 @@ impl Signature {
             traits: Traits { partial_results, stride: kernel.stride, width, loops, uneven: facts.uneven },
             partial_words: partial_words(pass),
             captures: step.captures.iter().map(is_column).collect(),
+            copied: facts.combined.iter().map(|&(var, _)| step.slot(var)).collect(),
             results: step.stmt.results.iter().filter(|var| is_column(var)).count(),
             groups: kernel.groups.as_ref().map(|&Groups { rewrite, points, local_words, .. }| {
                 GroupSignature { rewrite, points, local_words }

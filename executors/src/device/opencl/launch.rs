@@ -11,7 +11,7 @@ use super::kernels::{Entry, Kernels};
 use super::mapping::{LaunchGeometry, PartialResults};
 use super::pacing::Turns;
 use super::parameters::{Layout, column, pointer, stored_rows, word};
-use super::{OpenCl, stopwatch};
+use super::{OpenCl, copies, stopwatch};
 use crate::codegen;
 use crate::device::interface::{Launcher, Storage};
 use crate::device::{Argument, Buffer, Error, Handle, Operands, Share};
@@ -117,7 +117,7 @@ impl Launcher for OpenCl {
 }
 
 impl OpenCl {
-    fn kernels_of(&self, step: StepId) -> &Kernels {
+    pub(super) fn kernels_of(&self, step: StepId) -> &Kernels {
         self.kernels.get(&step).expect("bug in spp: a step was not built for the device that runs it")
     }
 
@@ -132,7 +132,14 @@ impl OpenCl {
         let Kernels { signature, pass, in_groups, .. } = self.kernels_of(share.step);
         let points = spread.map_or(share.points.len(), Ranges::count);
         let mut geometry = self.mapping.geometry(signature.traits, points, share.work);
-        let groups = signature.groups.filter(|groups| Some(groups.rewrite) == share.variant);
+        geometry.limit(
+            copies::most_items(signature, operands, points as f64 * share.work as f64),
+            points,
+            signature.traits.stride,
+        );
+        let groups = signature
+            .groups
+            .filter(|groups| Some(groups.rewrite) == share.variant && signature.copied.is_empty());
         let together = groups.zip(in_groups.as_ref());
         if let Some((groups, _)) = together {
             // No layout has spread them, but only a pilot, which may as well take the first.
@@ -157,7 +164,8 @@ impl OpenCl {
             .map(|count| self.allocate(ScalarType::Int, 0..count * signature.partial_words));
         let started =
             Started { share, geometry, partial_results: partial_results.transpose()?, total: None, runs };
-        self.launch_pass(Mode::Summarise, &started, total, operands).map(|()| started)
+        let launch = |operands: Operands| self.launch_pass(Mode::Summarise, &started, total, operands);
+        self.with_copies(started.share.step, geometry.items, operands, launch).map(|()| started)
     }
 
     fn launch_pass(

@@ -120,6 +120,12 @@ impl Mapping {
 }
 
 impl LaunchGeometry {
+    /// Makes do with `most` items, or with one group of `stride`.
+    pub(super) fn limit(&mut self, most: usize, points: usize, stride: usize) {
+        self.chunk = self.chunk.max(points.div_ceil((most / stride).max(1) * stride));
+        self.items = points.div_ceil(stride * self.chunk) * stride;
+    }
+
     /// Adapts it to `points`, and gives the start and end of those of each group of `stride` items.
     pub(super) fn fit_to_runs(&mut self, points: &Ranges, stride: usize) -> Vec<i64> {
         let most = self.chunk * stride;

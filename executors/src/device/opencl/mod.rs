@@ -2,6 +2,7 @@
 
 mod admission;
 mod build;
+mod copies;
 mod discovery;
 #[allow(unsafe_code)]
 mod driver;

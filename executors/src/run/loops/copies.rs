@@ -8,6 +8,8 @@ use scl_lang::scalar::{Binary, Scalar};
 use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
 use spp_placement::loops::{Branch, Findings};
+use spp_placement::ranges::Ranges;
+use spp_placement::team::Eligible;
 
 use super::{Ran, Total, Trips};
 use crate::native::Memory;
@@ -32,6 +34,14 @@ impl Executor<'_> {
         let Some(writes) = self.writes_of_parts(trips, findings) else {
             return self.in_order(trips, Branch::TestFailed);
         };
+        if trips.launch.cut.eligible == Eligible::Only(UnitKind::OpenCl) {
+            for mut array in trips.combined().map(|(position, _)| trips.changed(position).borrow_mut()) {
+                let all = array.all();
+                self.memories.bring(&mut array, 1, &all)?;
+                array.held.written([Ranges::default(), all]);
+            }
+            return Ok((Branch::Copies, self.in_parts(trips, &writes, |this| this.run_pass(&trips.launch))?));
+        }
         for (position, op) in trips.combined() {
             self.memories.replicate(trips.changed(position))?;
             let array = &mut *trips.changed(position).borrow_mut();

@@ -14,22 +14,21 @@ use crate::run::error::Stop;
 impl Memories<'_> {
     /// The schedule by which this rank gets `needed` of a column with this distribution, while the others get theirs.
     pub fn negotiate(&mut self, distribution: &Distribution, needed: &Ranges) -> Schedule {
-        let mut wanted: Vec<Ranges> = distribution.wanted(self.comm.rank(), needed).collect();
-        wanted.resize(self.comm.size(), Ranges::default());
-        let encode = |set: &Ranges| set.runs().iter().flat_map(|run| [run.start, run.end]).collect();
-        let decode = |words: Vec<i64>| Ranges::of(words.chunks(2).map(|run| run[0]..run[1]).collect());
-        let asked = self.comm.all_to_all(wanted.iter().map(encode).collect());
-        self.schedule(asked.into_iter().map(decode).collect(), wanted)
+        let wanted =
+            distribution.wanted(self.comm.rank(), needed).enumerate().filter(|(_, set)| !set.is_empty());
+        let wanted: Vec<(usize, Ranges)> = wanted.collect();
+        let encode = |set: &Ranges| {
+            set.runs().iter().flat_map(|run| [run.start, run.end]).flat_map(i64::to_ne_bytes).collect()
+        };
+        let decode = |bytes: &[u8]| {
+            let ends: Vec<i64> = bytemuck::pod_collect_to_vec(bytes);
+            Ranges::of(ends.chunks(2).map(|run| run[0]..run[1]).collect())
+        };
+        let asked = self.comm.swap_with(wanted.iter().map(|(rank, set)| (*rank, encode(set))).collect());
+        self.schedule(asked.iter().map(|(rank, bytes)| (*rank, decode(bytes))).collect(), wanted)
     }
 
-    fn schedule(&mut self, sends: Vec<Ranges>, receives: Vec<Ranges>) -> Schedule {
-        let me = self.comm.rank();
-        let [sends, receives] = [sends, receives].map(|sets| {
-            sets.into_iter()
-                .enumerate()
-                .filter(|(rank, set)| *rank != me && !set.is_empty())
-                .collect::<Vec<_>>()
-        });
+    fn schedule(&mut self, sends: Vec<(usize, Ranges)>, receives: Vec<(usize, Ranges)>) -> Schedule {
         let [sent, received] = [&sends, &receives]
             .map(|sets| Ranges::of(sets.iter().flat_map(|(_, set)| set.runs()).cloned().collect()));
         Schedule { id: self.next_serial(), sends, receives, sent, received }
@@ -116,9 +115,10 @@ impl Memories<'_> {
         if array.distribution.is_everywhere() {
             return Ok(());
         }
-        let held: Vec<Ranges> =
-            (0..self.comm.size()).map(|rank| needed.intersection(&array.distribution.of(rank))).collect();
-        let schedule = self.schedule(vec![held[self.comm.rank()].clone(); self.comm.size()], held);
+        let (me, held) = (self.comm.rank(), |rank| (rank, needed.intersection(&array.distribution.of(rank))));
+        let (others, own) = ((0..self.comm.size()).filter(|&rank| rank != me), held(me).1);
+        let sends = others.clone().filter(|_| !own.is_empty()).map(|rank| (rank, own.clone())).collect();
+        let schedule = self.schedule(sends, others.map(held).filter(|(_, set)| !set.is_empty()).collect());
         self.exchange(array, &schedule)?;
         if *needed == array.all() {
             array.distribution = self.distributions.everywhere();
@@ -138,7 +138,6 @@ impl Memories<'_> {
     pub fn deliver(&mut self, column: &Column) -> Result<(), Stop> {
         self.unpark(column)?;
         let array = &mut *column.borrow_mut();
-        array.origin.inspect(|&step| self.accounts.enter(step));
         let needed = if self.comm.rank() == 0 { array.all() } else { Ranges::default() };
         self.fetch(array, &needed)
     }

@@ -24,10 +24,10 @@ pub(super) use schedule::Schedule;
 pub(super) use stored::{Key, Sliced, Stored};
 
 use super::accounts::Accounts;
-use super::communicator::Communicator;
 use super::error::Stop;
 use crate::device::{Buffer, Device};
 use crate::native::Memory;
+use crate::ranks::Communicator;
 use buffers::MessageBuffers;
 
 pub(super) struct Memories<'a> {

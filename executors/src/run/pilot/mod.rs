@@ -96,10 +96,7 @@ impl Executor<'_> {
         let results = walker.walk(&plan.run, inputs);
         let mut course = walker.into_course();
         let ended = results.and_then(|results| {
-            results
-                .iter()
-                .filter_map(Value::column)
-                .try_for_each(|column| pilot.executor.memories.deliver(column))?;
+            pilot.executor.download(&results)?;
             pilot.collect()
         });
         let is_whole = match ended {
@@ -112,7 +109,7 @@ impl Executor<'_> {
         let spent = clock.into_total();
         let ([run], [startup, prepare]) =
             (self.comm.slowest([spent.seconds]), self.comm.slowest(self.accounts.before_run()));
-        let ledger = self.comm.joint_ledger(&spent.ledger);
+        let ledger = self.comm.joint_ledger(spent.ledger);
         Ok(Outcome { outputs: Vec::new(), startup, prepare, run, ledger, course, is_whole })
     }
 }

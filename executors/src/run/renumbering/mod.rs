@@ -14,14 +14,13 @@ use spp_placement::ledger::Activity;
 use spp_placement::plan::Contents;
 use spp_placement::ranges::Ranges;
 use spp_placement::residency::Distribution;
-use spp_placement::team::Cut;
+use spp_placement::team::block;
 use spp_placement::walk::Mesh;
 
 use super::error::Stop;
 use super::executor::Executor;
 use super::memories::Column;
 use crate::native::map_each;
-use crate::paging;
 use order::{Graph, inverse};
 
 /// The bytes for each link that all ranks together need at the most, and that the first needs.
@@ -32,6 +31,7 @@ const STRETCH: usize = 1 << 14;
 pub struct Numbering {
     /// The versions of the offsets and the links that it was made for.
     of: [u64; 2],
+    points: usize,
     /// The points of this rank, in either numbering.
     own: Range<usize>,
     /// The old number of each of them, and the new one.
@@ -39,7 +39,7 @@ pub struct Numbering {
 }
 
 /// The numbering and the offsets that a copy is for.
-pub type CopyKey = ([u64; 2], u64);
+pub type CopyKey = ([u64; 2], usize, u64);
 
 #[derive(Clone, Copy)]
 enum Way {
@@ -53,7 +53,7 @@ impl Executor<'_> {
         let (array, ranks) = (column.borrow(), self.team.ranks as u64);
         let has_room =
             (ROOM[0] / ranks).max(ROOM[1]).saturating_mul(array.len as u64) <= self.memories.memory;
-        let ints = (has_room && paging::allowance().is_none() && array.parked.is_none())
+        let ints = (has_room && array.parked.is_none())
             .then(|| array.host.as_ref().map_or(&[][..], |memory| memory.ints()))?;
         let held = |&index: &usize| !array.held.on_host.intersection(&(index..index + 1).into()).is_empty();
         let words = at.iter().map(|index| if held(index) { ints[*index] as u64 } else { 0 }).collect();
@@ -74,7 +74,11 @@ impl Executor<'_> {
         if matches!(contents, Contents::Values) {
             return self.moved_values(column, &numbering, Way::Forth).map(Some);
         }
-        let key = (numbering.of, contents.offsets().map_or(0, |offsets| offsets.borrow().version));
+        let key = (
+            numbering.of,
+            numbering.points,
+            contents.offsets().map_or(0, |offsets| offsets.borrow().version),
+        );
         if let Some((_, copy)) = column.borrow().derived.copy.as_ref().filter(|(known, _)| *known == key) {
             return Ok(copy.clone());
         }
@@ -100,14 +104,12 @@ impl Executor<'_> {
     fn numbering(&mut self, mesh: &Mesh<Column>) -> Result<Rc<Numbering>, Stop> {
         self.run_chain()?;
         self.accounts.enter(mesh.step);
-        let (of, own) =
-            ([&mesh.offsets, &mesh.links].map(|own| own.borrow().version), self.block(mesh.points));
+        let of = [&mesh.offsets, &mesh.links].map(|own| own.borrow().version);
         let known = mesh.links.borrow().derived.numbering.clone();
-        if let Some(known) = known.filter(|known| known.of == of && known.own == own) {
+        if let Some(known) = known.filter(|known| known.of == of && known.points == mesh.points) {
             return Ok(known);
         }
         [&mesh.offsets, &mesh.links].into_iter().try_for_each(|column| self.memories.deliver(column))?;
-        self.accounts.enter(mesh.step);
         let (since, mut sources) = (Instant::now(), [Vec::new(), Vec::new()]);
         if self.comm.rank() == 0 {
             let (offsets, links) = (mesh.offsets.borrow(), mesh.links.borrow());
@@ -121,13 +123,23 @@ impl Executor<'_> {
         }
         let sources = sources.map(|whole| self.dealt(whole, mesh.points));
         self.charge_work(&mesh.links, since);
-        let numbering = Rc::new(Numbering { of, own, sources });
+        let numbering = Rc::new(Numbering {
+            of,
+            points: mesh.points,
+            own: self.block(mesh.points, self.comm.rank()),
+            sources,
+        });
         mesh.links.borrow_mut().derived.numbering = Some(numbering.clone());
         Ok(numbering)
     }
 
-    fn block(&self, points: usize) -> Range<usize> {
-        Cut::of_array(points).rank(&self.team, self.comm.rank())
+    /// A pass may cut the points by their work instead, and then fetches what it lacks.
+    fn block(&self, points: usize, rank: usize) -> Range<usize> {
+        block(0..points, self.team.ranks, rank)
+    }
+
+    fn blocks(&self, points: usize) -> impl Iterator<Item = Range<usize>> {
+        (0..self.team.ranks).map(move |rank| self.block(points, rank))
     }
 
     /// This rank's block of what the first has `whole`.
@@ -135,10 +147,8 @@ impl Executor<'_> {
         if self.team.ranks == 1 {
             return whole;
         }
-        let block = |rank| {
-            cast_slice(whole.get(Cut::of_array(points).rank(&self.team, rank)).unwrap_or(&[])).to_vec()
-        };
-        cast_slice(&self.comm.all_to_all((0..self.team.ranks).map(block).collect())[0]).to_vec()
+        let blocks = self.blocks(points).map(|block| cast_slice(whole.get(block).unwrap_or(&[])).to_vec());
+        cast_slice(&self.comm.all_to_all(blocks.collect())[0]).to_vec()
     }
 
     fn charge_work(&self, column: &Column, since: Instant) {
@@ -150,7 +160,7 @@ impl Executor<'_> {
 
     fn moved_values(&mut self, column: &Column, numbering: &Numbering, way: Way) -> Result<Column, Stop> {
         let (len, width) = (column.borrow().len, column.borrow().ty.bytes());
-        let distribution = self.memories.distributions.of_cut(&self.team, &Cut::of_array(len));
+        let distribution = self.spread_over(self.blocks(len));
         self.copy_of(column, (len, distribution), numbering.own.clone(), |this, target| {
             this.permute(column, (numbering, way), |point| point..point + 1, |k| k * width, target)
         })
@@ -162,17 +172,23 @@ impl Executor<'_> {
         self.permute(column, (numbering, Way::Forth), old, new, cast_slice_mut(&mut rows))?;
         let count = rows.iter().map(|[start, end]| end - start).sum::<i64>();
         let mut next = self.comm.shares(count as usize)[self.comm.rank()].start as i64;
-        let blocks = self.comm.shares(own.len());
-        let len = blocks[blocks.len() - 1].end + 1;
         // The first rank answers for the first offset too.
-        let owned = blocks.into_iter().map(|block| block.start + usize::from(block.start > 0)..block.end + 1);
-        self.copy_of(column, (len, self.spread_over(owned)), own.start..own.end + 1, |_, target| {
-            for (offset, [start, end]) in cast_slice_mut(target).iter_mut().zip(rows.iter().chain([&[0; 2]]))
-            {
-                (*offset, next) = (next, next + end - start);
-            }
-            Ok(())
-        })
+        let owned = self
+            .blocks(numbering.points)
+            .map(|block| block.start + usize::from(block.start > 0)..block.end + 1);
+        self.copy_of(
+            column,
+            (numbering.points + 1, self.spread_over(owned)),
+            own.start..own.end + 1,
+            |_, target| {
+                for (offset, [start, end]) in
+                    cast_slice_mut(target).iter_mut().zip(rows.iter().chain([&[0; 2]]))
+                {
+                    (*offset, next) = (next, next + end - start);
+                }
+                Ok(())
+            },
+        )
     }
 
     /// `offsets` are the old ones and the new.
@@ -240,7 +256,7 @@ impl Executor<'_> {
     fn permute(
         &mut self,
         column: &Column,
-        (Numbering { own, sources, .. }, way): (&Numbering, Way),
+        (Numbering { points, own, sources, .. }, way): (&Numbering, Way),
         old: impl Fn(usize) -> Range<usize> + Sync,
         new: impl Fn(usize) -> usize + Sync,
         mut target: &mut [u8],
@@ -264,7 +280,7 @@ impl Executor<'_> {
         } else {
             let held = if own.is_empty() { 0..0 } else { old(own.start).start..old(own.end - 1).end };
             self.memories.fetch(&mut array, &held.into())?;
-            let ends: Vec<usize> = self.comm.shares(own.len()).into_iter().map(|block| block.end).collect();
+            let ends: Vec<usize> = self.blocks(*points).map(|block| block.end).collect();
             let (source, mut outgoing) = (self.memories.host_of(&mut array)?, vec![Vec::new(); ends.len()]);
             for (point, &place) in own.clone().zip(to) {
                 outgoing[ends.partition_point(|&end| end <= place)]

@@ -3,18 +3,15 @@
 use std::ops::{Deref, Range};
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use scl_lang::fault::{Fault, FaultKind};
-use scl_lang::source::{FileId, Site, Span};
-use scl_lang::tree::UnitKind;
-use spp_placement::ledger::{Activity, Entry, Ledger, Tally};
-use spp_placement::loops::Branch;
-use spp_placement::plan::StepId;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::error::Error;
-use crate::ranks::Transport;
+use super::Transport;
+
+const NOT_JSON: &str = "bug in spp: a value that ranks exchange has no JSON form";
 
 #[derive(Clone, Copy)]
-pub(super) struct Communicator<'a>(pub &'a dyn Transport);
+pub struct Communicator<'a>(pub &'a dyn Transport);
 
 impl<'a> Deref for Communicator<'a> {
     type Target = dyn Transport + 'a;
@@ -80,36 +77,28 @@ impl Communicator<'_> {
         self.gather(&[count as u64]).into_iter().scan(0, next).collect()
     }
 
-    /// The fault of rank `failed`, which that rank passes as `own`.
-    pub fn fault_of(&self, failed: usize, own: Option<Fault>) -> Fault {
-        let own = own.filter(|_| failed == self.rank());
-        let encode = |span: Span| [span.file.0, span.start, span.end].map(u64::from);
-        let spans =
-            own.as_ref().map_or([[0; 3]; 2], |fault| [fault.site.span, fault.site.user_span()].map(encode));
-        let all = self.gather(spans.as_flattened());
-        let message = self.broadcast(failed, own.as_ref().map(Fault::to_string));
-        let [span, caller] = [0, 3].map(|at| {
-            let words = &all[6 * failed + at..];
-            Span { file: FileId(words[0] as u32), start: words[1] as u32, end: words[2] as u32 }
-        });
-        let site = Site { span, caller: (caller != span).then_some(caller), library: None };
-        own.unwrap_or(Fault { site, kind: FaultKind::Kernel(message), values: Vec::new() })
+    /// The same as [`Self::all_to_all`] for bytes.
+    pub fn swap_bytes(&self, outgoing: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+        let mut incoming = vec![Vec::new(); self.size()];
+        for (from, bytes) in self.swap_with(outgoing.into_iter().enumerate().collect()) {
+            incoming[from] = bytes;
+        }
+        incoming
     }
 
-    /// The same as [`Self::all_to_all`] for bytes.
-    pub fn swap_bytes(&self, mut outgoing: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
-        let (me, ranks) = (self.rank(), self.size());
-        let own = std::mem::take(&mut outgoing[me]);
-        let mut incoming = vec![Vec::new(); ranks];
-        let lengths = outgoing.iter().enumerate().filter(|(_, bytes)| !bytes.is_empty());
-        for [_, from, length] in self.route(lengths.map(|(to, bytes)| [to, me, bytes.len()]).collect()) {
-            incoming[from] = vec![0; length];
-        }
-        let sends = outgoing.iter().map(Vec::as_slice).enumerate().filter(|(_, bytes)| !bytes.is_empty());
-        let receives =
-            incoming.iter_mut().map(Vec::as_mut_slice).enumerate().filter(|(_, bytes)| !bytes.is_empty());
-        self.exchange(&sends.collect::<Vec<_>>(), &mut receives.collect::<Vec<_>>());
-        incoming[me] = own;
+    /// Sends each message to the rank that it names, and gives those that come, with their senders in order. Empty ones are left out.
+    pub fn swap_with(&self, mut outgoing: Vec<(usize, Vec<u8>)>) -> Vec<(usize, Vec<u8>)> {
+        let me = self.rank();
+        outgoing.retain(|(_, bytes)| !bytes.is_empty());
+        let own: Vec<_> = outgoing.extract_if(.., |(to, _)| *to == me).collect();
+        let notes = self.route(outgoing.iter().map(|(to, bytes)| [*to, me, bytes.len()]).collect());
+        let mut incoming: Vec<_> =
+            notes.into_iter().map(|[_, from, length]| (from, vec![0; length])).collect();
+        let sends: Vec<_> = outgoing.iter().map(|(to, bytes)| (*to, &bytes[..])).collect();
+        let mut receives: Vec<_> = incoming.iter_mut().map(|(from, bytes)| (*from, &mut bytes[..])).collect();
+        self.exchange(&sends, &mut receives);
+        incoming.extend(own);
+        incoming.sort_by_key(|(from, _)| *from);
         incoming
     }
 
@@ -117,7 +106,7 @@ impl Communicator<'_> {
     /// So no rank handles a word for every other, unless it has something for them.
     fn route(&self, mut notes: Vec<[usize; 3]>) -> Vec<[usize; 3]> {
         let (me, ranks) = (self.rank(), self.size());
-        for span in (0..).map(|round| 1 << round).take_while(|&span| span < ranks) {
+        for span in spans(ranks) {
             let (to, from, mut count) = ((me + span) % ranks, (me + ranks - span) % ranks, [0usize]);
             let leaving: Vec<_> =
                 notes.extract_if(.., |note| ((note[0] + ranks - me) % ranks) & span != 0).collect();
@@ -143,61 +132,56 @@ impl Communicator<'_> {
         (from_last > 0).then(|| self.size() - from_last as usize)
     }
 
-    /// `own` if every rank's is `Ok`, and otherwise the error of the first rank that has one.
-    pub fn agree<T>(&self, own: Result<T, Error>) -> Result<T, Error> {
-        let Some(rank) = self.first_failed(own.is_err()) else { return own };
-        let message = self.broadcast(rank, own.as_ref().err().map(Error::to_string));
-        if rank == self.rank() { own } else { Err(Error::OtherRank { rank, message }) }
+    /// The `value` of rank `from`, which reaches the others along a binomial tree.
+    pub fn share<T: Serialize + DeserializeOwned>(&self, from: usize, mut value: T) -> T {
+        let (ranks, me) = (self.size(), (self.rank() + self.size() - from) % self.size());
+        for span in spans(ranks) {
+            if me < span && me + span < ranks {
+                self.send((from + me + span) % ranks, &value);
+            } else if (span..2 * span).contains(&me) {
+                value = self.receive((from + me - span) % ranks);
+            }
+        }
+        value
     }
 
-    fn broadcast(&self, from: usize, text: Option<String>) -> String {
-        let own = text.filter(|_| from == self.rank()).unwrap_or_default().into_bytes();
-        String::from_utf8_lossy(&self.swap_bytes(vec![own; self.size()])[from]).into_owned()
+    /// Joins the values of all ranks in their order, along such a tree. Only the first gets the result.
+    pub fn reduce<T: Serialize + DeserializeOwned>(&self, mut own: T, join: impl Fn(&mut T, T)) -> Option<T> {
+        let me = self.rank();
+        for span in spans(self.size()) {
+            if me & span != 0 {
+                self.send(me - span, &own);
+                return None;
+            } else if me + span < self.size() {
+                join(&mut own, self.receive(me + span));
+            }
+        }
+        Some(own)
+    }
+
+    fn send(&self, to: usize, value: &impl Serialize) {
+        let json = serde_json::to_vec(value).expect(NOT_JSON);
+        self.exchange(&[(to, cast_slice(&[json.len()]))], &mut []);
+        self.exchange(&[(to, &json)], &mut []);
+    }
+
+    fn receive<T: DeserializeOwned>(&self, from: usize) -> T {
+        let mut length = [0usize];
+        self.exchange(&[], &mut [(from, cast_slice_mut(&mut length))]);
+        let mut json = vec![0; length[0]];
+        self.exchange(&[], &mut [(from, &mut json)]);
+        serde_json::from_slice(&json).expect(NOT_JSON)
     }
 
     pub fn slowest<const N: usize>(&self, seconds: [f64; N]) -> [f64; N] {
         // Floats that are not negative order as their bits do.
         self.greatest(seconds.map(|own| own.max(0.0).abs().to_bits())).map(f64::from_bits)
     }
+}
 
-    /// On rank 0, the ledgers of all ranks.
-    pub fn joint_ledger(&self, own: &Ledger) -> Ledger {
-        let mut words = vec![Vec::new(); self.size()];
-        for (entry, tally) in &own.entries {
-            let Entry { step, activity, unit } = *entry;
-            let seconds = tally.seconds.to_bits();
-            let row = [
-                step.0 as u64,
-                activity as u64,
-                unit as u64,
-                tally.calls,
-                tally.bytes,
-                seconds,
-                tally.variants.into(),
-            ];
-            words[0].extend(row.map(|word| word as i64));
-        }
-        let mut joint = Ledger::default();
-        for row in self.all_to_all(words).concat().chunks(7) {
-            let unit = [UnitKind::Cpu, UnitKind::OpenCl][row[2] as usize];
-            let entry =
-                Entry { step: StepId(row[0] as usize), activity: Activity::ALL[row[1] as usize], unit };
-            let tally = Tally {
-                calls: row[3] as u64,
-                bytes: row[4] as u64,
-                seconds: f64::from_bits(row[5] as u64),
-                variants: row[6] as u32,
-            };
-            joint.add_beside(entry, tally);
-        }
-        let mut taken = vec![Vec::new(); self.size()];
-        taken[0].extend(own.branches.iter().flat_map(|&(step, branch)| [step.0 as i64, branch as i64]));
-        let taken = self.all_to_all(taken).concat();
-        joint
-            .branches
-            .extend(taken.chunks(2).map(|pair| (StepId(pair[0] as usize), Branch::ALL[pair[1] as usize].0)));
-        joint
-    }
+/// The powers of two below `ranks`.
+fn spans(ranks: usize) -> impl Iterator<Item = usize> {
+    (0..).map(|round| 1 << round).take_while(move |&span| span < ranks)
 }
 
 #[cfg(test)]
@@ -279,8 +263,11 @@ mod tests {
     fn any_number_of_ranks_join_in_their_order() {
         for size in 1..=13 {
             let own = |transport: &dyn Transport| {
-                let rank = transport.rank() as u64;
-                Communicator(transport).all_reduce(vec![rank, rank + 1], |first, left, right| {
+                let (comm, rank) = (Communicator(transport), transport.rank() as u64);
+                assert!((0..size).all(|from| comm.share(from, rank) == from as u64));
+                let all = comm.reduce(vec![rank], |left, right| left.extend(right));
+                assert_eq!(all, (rank == 0).then(|| (0..size as u64).collect()));
+                comm.all_reduce(vec![rank, rank + 1], |first, left, right| {
                     assert_eq!([left[0], left[1]], [first as u64, right[0]]);
                     left[1] = right[1];
                 })
