@@ -25,7 +25,7 @@ use scl_lang::source::Site;
 
 pub use affine::{Affine, Slope};
 pub(crate) use product::FEWEST_STEPS;
-pub use rewrites::{SELL_ROWS, SELL_WINDOW, is_per_lane, vector_function};
+pub use rewrites::{JAMMED_TRIPS, SELL_ROWS, SELL_WINDOW, is_per_lane, vector_function};
 pub use schedule::schedule;
 pub use target::Target;
 

@@ -11,10 +11,8 @@ use crate::loops::{Changed, Findings};
 use crate::plan::Repeat;
 use crate::team::GRAIN;
 
-/// A chain pays where a thread's arrays are this many times what it can keep in its caches.
-const OUTGROWN: u64 = 2;
-/// The grains of elements by which a tile advances.
-const STRIDE: u64 = 2;
+/// A chain pays where a thread's arrays outgrow the caches that it has to itself.
+const OWN_BYTES: u64 = CACHED_BYTES / 2;
 const MOST_TRIPS: usize = 8;
 const LEAST_TRIPS: i64 = 4;
 /// With more work than this on each element, memory is not what a launch waits for.
@@ -66,8 +64,7 @@ impl<D: Driver> Walker<'_, D> {
         let captures = self.plan.steps[repeat.rest.0].captures.iter().copied();
         let bytes = captures.clone().filter_map(bytes_of).fold(0, u64::saturating_add);
         // The caches shrink with the grain, so that tests reach chains with small arrays.
-        let is_uncached =
-            bytes / self.team.threads() as u64 > OUTGROWN * CACHED_BYTES * self.team.grain / GRAIN;
+        let is_uncached = bytes / self.team.threads() as u64 > OWN_BYTES * self.team.grain / GRAIN;
         self.chaining = is_uncached.then(|| Chaining {
             unchanged: captures.filter(|var| !repeat.params.contains(var)).collect(),
             bytes,
@@ -127,7 +124,7 @@ impl<D: Driver> Walker<'_, D> {
 
     /// The most trips that the caches hold.
     fn depth_of(&self, Chaining { bytes, longest, links, .. }: &Chaining) -> Option<Depth> {
-        let stride = (STRIDE * self.team.grain) as f64 / *longest as f64;
+        let stride = self.team.grain as f64 / *longest as f64;
         let depth = |trips: usize| {
             let in_flight = stride + skew(links.iter().cycle().take(trips * links.len()));
             Depth { trips, links: trips * links.len(), stride, in_flight }

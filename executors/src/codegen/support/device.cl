@@ -40,6 +40,14 @@
 #define SPP_FAIL_TO(label, fault, a, b, c) { if (!partial[0]) partial[0] = fault, partial[1] = a, partial[2] = b, partial[3] = c; goto label; }
 #define SPP_COPY(to, from, words) SPP_UNROLLED for (int w = 0; w < (words); w++) (to)[w] = (from)[w]
 
+// PoCL's own take a dozen instructions, where the processor has one.
+#if (defined(__SSE4_1__) || defined(__aarch64__)) && __clang_major__ >= 14
+#undef floor
+#undef ceil
+#define floor __builtin_elementwise_floor
+#define ceil __builtin_elementwise_ceil
+#endif
+
 #ifdef SPP_DOUBLES
 // As a cast, by the halves of `value`. On x86, LLVM lets a cast wait for whatever last used some register, so that the
 // trips of a loop do not overlap.

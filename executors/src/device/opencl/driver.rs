@@ -7,19 +7,23 @@ mod staging;
 
 use std::cell::RefCell;
 use std::ptr;
+use std::time::{Duration, Instant};
 
 use opencl3::Result;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;
 use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, ClError};
-use opencl3::event::Event;
+use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
-use opencl3::types::{CL_BLOCKING, cl_mem};
+use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_mem};
 use staging::Staging;
 
 use crate::device::Error;
+
+/// How long the host stays awake for a result. A core that sleeps takes longer to wake than a short kernel takes to run.
+const WAKEFUL: Duration = Duration::from_micros(500);
 
 pub(super) struct Queue {
     /// If transfers go through pinned memory.
@@ -91,8 +95,17 @@ impl Queue {
             return staging.borrow_mut().read(self, block, offset, bytes);
         }
         let memory = &block.memory.borrow();
-        // SAFETY: the call blocks, so `bytes` is written only while it is borrowed.
-        unsafe { self.commands.enqueue_read_buffer(memory, CL_BLOCKING, offset, bytes, &[]) }.map(drop)
+        // SAFETY: nothing returns before the wait, so `bytes` is written only while it is borrowed.
+        let event =
+            unsafe { self.commands.enqueue_read_buffer(memory, CL_NON_BLOCKING, offset, bytes, &[]) }?;
+        let (since, has_started) = (Instant::now(), self.flush().is_ok());
+        while has_started
+            && since.elapsed() < WAKEFUL
+            && event.command_execution_status().is_ok_and(|status| status.0 > CL_COMPLETE)
+        {
+            std::thread::yield_now();
+        }
+        event.wait()
     }
 
     /// Each end is a block and an offset in it. They may be the same block.

@@ -3,7 +3,7 @@
 use opencl3::kernel::Kernel;
 use scl_lang::ir::{Op, Var};
 use spp_placement::Plan;
-use spp_placement::kernel::{Groups, Rewrite, Target};
+use spp_placement::kernel::{Groups, JAMMED_TRIPS, Rewrite, Target};
 use spp_placement::partials::{FAULT_WORDS, partial_words};
 use spp_placement::plan::{Step, StepId};
 
@@ -89,7 +89,7 @@ impl Signature {
         };
         let is_column = |var: &Var| plan.program.vars.ty(*var).is_column();
         let loops = pass.body.any(&mut |stmt| matches!(stmt.op, Op::Loop(_) | Op::Pass(_)));
-        let mut width = 1;
+        let mut width = if loops && target.lanes == 1 { JAMMED_TRIPS } else { 1 };
         kernel.main.body.walk(&mut |stmt| match &stmt.op {
             Op::Loop(repeat) if repeat.body.any(&mut |inner| matches!(inner.op, Op::Loop(_))) => {
                 width = width.max(repeat.kind.least_trips() as usize)

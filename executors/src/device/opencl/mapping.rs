@@ -43,7 +43,7 @@ pub(super) struct Traits {
     pub(super) partial_results: PartialResults,
     /// The neighbouring items that take its points in turn.
     pub(super) stride: usize,
-    /// The fewest points that go through their loops together, in the lanes of vectors.
+    /// The fewest points that go through their loops together, jammed or in the lanes of vectors.
     pub(super) width: usize,
     /// Whether a point has loops, and so may take any time.
     pub(super) loops: bool,

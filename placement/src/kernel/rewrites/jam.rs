@@ -9,7 +9,7 @@ use crate::coder::{Names, TRUE, ZERO};
 use crate::kernel::nest::{Nest, WhyNot, about, require, size, trips};
 use crate::kernel::{Affine, Guard, Slope};
 
-const TRIPS: usize = 4;
+pub const TRIPS: usize = 4;
 /// A longer body would run out of registers, and take long to compile.
 const MOST_STATEMENTS: usize = 100;
 

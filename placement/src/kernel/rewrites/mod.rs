@@ -26,5 +26,6 @@ pub(super) mod unroll;
 pub(super) mod vectorise;
 pub(super) mod wrap_once;
 
+pub use jam::TRIPS as JAMMED_TRIPS;
 pub use sell_rows::{SELL_ROWS, SELL_WINDOW};
 pub use vectorise::{is_per_lane, vector_function};

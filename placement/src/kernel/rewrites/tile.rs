@@ -36,7 +36,7 @@ const SINGLE_STEPS: Atom = Atom::int(128);
 const BLOCK_ROWS: Atom = Atom::int(512);
 const BLOCK_POINTS: Atom = Atom::int(1 << 20);
 /// A device cannot allocate, so there a block has so many rows and one panel of columns, and its arrays lie on the stack.
-const DEVICE_ROWS: i64 = 96;
+const DEVICE_ROWS: i64 = 192;
 const DEVICE_ARRAYS: usize = 6;
 /// The rows, the columns and the steps of all points that pay for packing.
 const FEWEST_LINES: i64 = 4;
@@ -164,8 +164,8 @@ impl Tiler<'_> {
                 let each_column = |nest: &mut Nest, visit: &mut dyn FnMut(&mut Nest, Atom)| {
                     in_stretches(nest, columns, tile_columns, |nest, column, _| visit(nest, column));
                 };
-                each_column(nest, &mut |nest, column| {
-                    nest.each(Serial, steps, |nest, step| {
+                nest.each(Serial, steps, |nest, step| {
+                    each_column(nest, &mut |nest, column| {
                         let (first, at) = (nest.add(left, column), self.in_panel(nest, column, step.into()));
                         nest.each(LoopKind::Scalar, tile_columns, |nest, lane| {
                             let (own, at) = (nest.add(first, lane), nest.add(at, lane));

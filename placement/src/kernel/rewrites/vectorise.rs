@@ -45,8 +45,14 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
             usize::from(varies);
     });
     let calls = vector.body.any(&mut |stmt| vector_function(&stmt.op).is_some() && !affine.reads_fixed(stmt));
+    // Such a sum waits for its lines, which neighbouring points share once they are jammed.
+    let slopes = |test: fn(Slope) -> bool| {
+        vector.body.any(&mut |own| own.op.loaded().is_some_and(|(_, at)| test(affine.slope(at))))
+    };
+    let only_strides = slopes(|slope| slope == Slope::Stride)
+        && !slopes(|slope| !matches!(slope, Slope::Stride | Slope::FIXED));
     require(
-        sums_floats || calls || costs[0] >= WORTH_OF_PER_LANE * costs[1],
+        sums_floats && !only_strides || calls || costs[0] >= WORTH_OF_PER_LANE * costs[1],
         "too much of it would be done lane by lane",
     )?;
     require(
