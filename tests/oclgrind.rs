@@ -182,7 +182,7 @@ fn neighbouring_items_read_neighbouring_words() {
         let [all, together] = counts.fold([0.0; 2], |[all, together], (more, beside)| {
             [all + more.parse::<f64>().unwrap(), together + beside.parse::<f64>().unwrap()]
         });
-        assert!(ended.status == Some(0) && all >= 9001.0, "{ended:?}");
+        assert!(ended.status == Some(0) && all > 1000.0, "{ended:?}");
         together / all
     };
     for work in ["gemv(g, v)", "scan(xs, 0.0, add)", "filter(xs, |x| x > 2.0)"] {

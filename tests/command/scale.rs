@@ -69,11 +69,11 @@ fn a_graph_beyond_the_memory_of_a_node_is_priced_by_its_disk() {
     let project = Project::cg();
     let predict = |more: &str| {
         let line = format!(
-            "predict main.scl --machine workstation --place cpu --json --set A=poisson3d(1000) {more}"
+            "predict main.scl --machine workstation --place cpu --json --set A=poisson3d(1000){more}"
         );
         project.spp(&line).json().unwrap()["candidates"][0].take()
     };
-    let [whole, within] = ["", "--memory 4G"].map(predict);
+    let [whole, within] = ["", " --memory 4G"].map(predict);
     assert_eq!(within["bound"], "disk", "{whole}");
     assert!(within["predicted"]["run"].as_f64() > whole["predicted"]["run"].as_f64().map(|run| 10.0 * run));
 }

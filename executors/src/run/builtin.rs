@@ -38,11 +38,7 @@ impl Executor<'_> {
                 return Ok(results.map(Value::Column).into());
             }
             Op::Print { label, types, leaves } => {
-                let value = |&atom: &Atom| match atom {
-                    Atom::Const(value) => Value::Scalar(value),
-                    Atom::Var(var) => args.values[args.step.slot(var)].clone(),
-                };
-                let leaves = self.delivered(leaves.iter().map(value).collect(), &[])?;
+                let leaves = self.delivered(leaves.iter().map(|&atom| args.value(atom)).collect(), &[])?;
                 let emitted = leaves
                     .map_or(Ok(()), |leaves| self.common.outlet.emit(Emission::of(label, types, &leaves)));
                 emitted.map_err(|why| Fault {

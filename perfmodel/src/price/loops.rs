@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use scl_lang::ir::Var;
 use scl_lang::tree::UnitKind;
-use spp_placement::ledger::{Activity, Entry};
+use spp_placement::ledger::Activity;
 use spp_placement::loops::{Changed, Tiling};
 use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
@@ -276,9 +276,8 @@ impl<'p> Pricer<'_, 'p> {
 
     /// Adds to the time of the kernel that the current step has called.
     fn prolong(&mut self, seconds: f64) {
-        if let Some(step) = self.current.filter(|_| !self.preparing) {
-            let entry = Entry { step, activity: Activity::Kernel, unit: UnitKind::Cpu };
-            self.account.note(entry, [0.0, 0.0, seconds * self.weight]);
+        if seconds > 0.0 {
+            self.note_calls(Activity::Kernel, UnitKind::Cpu, [0.0, 0.0, seconds]);
         }
     }
 

@@ -240,6 +240,13 @@ impl<C> Args<'_, C> {
         }
     }
 
+    pub fn value(&self, atom: Atom) -> Value<C>
+    where
+        C: Clone,
+    {
+        atom.var().map_or_else(|| self.scalar(atom).into(), |var| self.values[self.step.slot(var)].clone())
+    }
+
     pub fn column(&self, var: Var) -> &C {
         self.values[self.step.slot(var)].column().expect("bug in spp: a scalar is used as a column")
     }

@@ -83,6 +83,12 @@ impl<D: Driver> Walker<'_, D> {
     }
 
     pub(super) fn hybrid_loop(&mut self, step: &Step, hybrid: &Hybrid) -> Values<D> {
+        // Run as a step, a loop without trips would still gather its columns.
+        let is_empty = self.frame.scalar(hybrid.limits[0]).is_some_and(|trips| trips.to_int() <= 0);
+        if let Some(repeat) = step.stmt.op.as_loop().filter(|_| is_empty) {
+            let args = self.args(step.id);
+            return Ok(repeat.inits.iter().map(|&init| args.value(init)).collect());
+        }
         let extent = self.extent(step, hybrid);
         let order = match self.order(hybrid, &extent) {
             Ok(order) => order,
