@@ -273,9 +273,14 @@ impl Fuser<'_> {
 
     /// Whether `trips` are the rows of `pass`, unless it is empty.
     fn has_rows(&self, pass: &Pass, trips: Atom) -> bool {
-        let least = trips.var().and_then(|var| self.least.get(&var));
-        trips == pass.axes[0].extent
-            || least.is_some_and(|sides| sides.contains(&pass.axes[0].extent) && sides.contains(&pass.size))
+        let (rows, least) = (pass.axes[0].extent, trips.var().and_then(|var| self.least.get(&var)));
+        // Its size may be spelled by the extents of another operand.
+        let cells = pass.axes.iter().try_fold(Polynomial::constant(1), |all, axis| {
+            all.times(&self.polynomial(axis.extent, DEEPEST)?)
+        });
+        let is_size =
+            |&side: &Atom| side == pass.size || cells.is_some() && self.polynomial(side, DEEPEST) == cells;
+        trips == rows || least.is_some_and(|sides| sides.contains(&rows) && sides.iter().any(is_size))
     }
 
     fn polynomial(&self, atom: Atom, depth: usize) -> Option<Polynomial> {
