@@ -67,6 +67,12 @@ def ranks(spp: str, _rounds: int) -> None:
         print(f"CG on {size:.0f} MB, {count} ranks: {max(peaks[1:]):.0f} MB private in a rank, {peaks[0]:.0f} in the reader")
 
 
+def saving(spp: str, _rounds: int) -> None:
+    command = [spp, "run", program(f"output x = tabulate({ELEMENTS}, |i| 0.5 * i);"), "--save", "x=x.npy", "--place", "8xcpu:1"]
+    peaks = watched(command, "smaps_rollup", "Anonymous")[1].values()
+    print(f"saving {8 * ELEMENTS / 1e6:.0f} MB from 8 ranks: {max(peaks):.0f} MB of anonymous memory in a process")
+
+
 def messages(spp: str, _rounds: int) -> None:
     counter = os.path.abspath("counter.so")
     subprocess.run(["mpicc", "-O2", "-shared", "-fPIC", ROOT / "benches/peers/count_messages.c", "-o", counter], check=True)
@@ -127,7 +133,7 @@ def checkpoint(spp: str, rounds: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (ranks, messages, mesh, graph, checkpoint)}
+    parts = {part.__name__: part for part in (ranks, saving, messages, mesh, graph, checkpoint)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spp", type=os.path.abspath)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
