@@ -13,6 +13,8 @@ const LEAST_TRIPS: i64 = 24;
 /// The points, in grains, from which their values outgrow the nearer caches, and from which ranks should not send all of them.
 const GRAINS_ALONE: u64 = 12;
 const GRAINS_ON_RANKS: u64 = 1;
+/// The points of all trips together, in grains, that pay on one rank. The more of a mesh the caches hold, the less a trip gains.
+const GRAINS_OF_TRIPS: f64 = 6144.0;
 /// The pairs of rows that are looked at.
 const SAMPLES: usize = 16;
 /// A link within so many points of one in the row before finds its value in the cache.
@@ -108,7 +110,10 @@ impl<D: Driver> Walker<'_, D> {
         let saved = (front - part) * trips.unwrap_or(0) as f64;
         mesh.is_partitioned = saved > GHOSTS_PER_LINK * self.driver.length(&mesh.links) as f64;
         mesh.reach = (if mesh.is_partitioned { part } else { front } / 2.0) as usize;
-        (distance > 2.0 * front).then_some(mesh)
+        // An iteration takes about two trips for each level of a search.
+        let trips = trips.map_or(2.0 * points as f64 / front, |trips| trips as f64);
+        let pays = team.ranks > 1 || trips * points as f64 > GRAINS_OF_TRIPS * team.grain as f64;
+        (pays && distance > 2.0 * front).then_some(mesh)
     }
 
     /// If links lead far, and for one rank also in no order: their mean length, and a point that has many.

@@ -156,7 +156,7 @@ impl<'a> Memories<'a> {
     }
 
     /// A number that was not given before.
-    fn next_serial(&mut self) -> u64 {
+    pub fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
     }

@@ -29,6 +29,7 @@ const ROOM: [u64; 2] = [96, 32];
 const STRETCH: usize = 1 << 14;
 
 pub struct Numbering {
+    serial: u64,
     /// The versions of the offsets and the links that it was made for.
     of: [u64; 2],
     points: usize,
@@ -38,8 +39,8 @@ pub struct Numbering {
     sources: [Vec<usize>; 2],
 }
 
-/// The numbering and the offsets that a copy is for.
-pub type CopyKey = ([u64; 2], usize, u64);
+/// The serial of a numbering, and what a copy in it holds, by the version of its offsets.
+pub type CopyKey = (u64, Contents<u64>);
 
 #[derive(Clone, Copy)]
 enum Way {
@@ -74,11 +75,7 @@ impl Executor<'_> {
         if matches!(contents, Contents::Values) {
             return self.moved_values(column, &numbering, Way::Forth).map(Some);
         }
-        let key = (
-            numbering.of,
-            numbering.points,
-            contents.offsets().map_or(0, |offsets| offsets.borrow().version),
-        );
+        let key = (numbering.serial, contents.map(|offsets| offsets.borrow().version));
         if let Some((_, copy)) = column.borrow().derived.copy.as_ref().filter(|(known, _)| *known == key) {
             return Ok(copy.clone());
         }
@@ -124,6 +121,7 @@ impl Executor<'_> {
         let sources = sources.map(|whole| self.dealt(whole, mesh.points));
         self.charge_work(&mesh.links, since);
         let numbering = Rc::new(Numbering {
+            serial: self.memories.next_serial(),
             of,
             points: mesh.points,
             own: self.block(mesh.points, self.comm.rank()),
