@@ -182,9 +182,15 @@ impl<'a> Emitter<'a> {
         self.source.faults.len()
     }
 
-    pub fn fail_if(&mut self, condition: impl Display, site: Site, kind: FaultKind, values: &[Atom]) {
-        let number = self.fault_number(site, kind, values.iter().map(|&value| self.scalar(value)).collect());
-        let mut words: Vec<String> = values.iter().map(|&value| self.bits(value)).collect();
+    pub fn fail_if(
+        &mut self,
+        condition: impl Display,
+        site: Site,
+        kind: FaultKind,
+        values: &[(ScalarType, &str)],
+    ) {
+        let number = self.fault_number(site, kind, values.iter().map(|&(ty, _)| ty).collect());
+        let mut words: Vec<String> = values.iter().map(|&(ty, text)| to_bits(ty, text)).collect();
         words.resize(Fault::MOST_VALUES, "0".into());
         let action =
             self.barrier.as_ref().map_or("SPP_FAIL(".into(), |label| format!("SPP_FAIL_TO({label}, "));

@@ -25,18 +25,7 @@ impl<'a> Emitter<'a> {
                 let value = self.expression(op, &texts);
                 self.define(stmt.results[0], value);
             }
-            Op::Check { fault, values, .. } => {
-                self.fail_if(format!("!{}", texts[0]), stmt.site, fault.clone(), values)
-            }
-            Op::Bounds { .. } => self.fail_if(
-                format!("spp_outside({})", texts.join(", ")),
-                stmt.site,
-                FaultKind::Index,
-                &stmt.op.operands(),
-            ),
-            Op::SameSize(a, b) => {
-                self.fail_if(texts.join(" != "), stmt.site, FaultKind::UnequalSizes, &[*a, *b])
-            }
+            op if op.is_check() => self.check(stmt, &texts),
             Op::Literal(items) => self.literal_column(stmt, items),
             Op::Store { .. } => {
                 self.define(stmt.results[0], &texts[0]);
@@ -78,6 +67,18 @@ impl<'a> Emitter<'a> {
             Op::Call { function, .. } => self.call(stmt, *function, &texts),
             _ => self.ask_runtime(stmt),
         }
+    }
+
+    /// `texts` are those of its operands.
+    pub(super) fn check(&mut self, stmt: &Stmt, texts: &[String]) {
+        let (fails, fault, first) = match &stmt.op {
+            Op::Check { fault, .. } => (format!("!{}", texts[0]), fault.clone(), 1),
+            Op::Bounds { .. } => (format!("spp_outside({})", texts.join(", ")), FaultKind::Index, 0),
+            _ => (texts.join(" != "), FaultKind::UnequalSizes, 0),
+        };
+        let types = stmt.op.operands().into_iter().map(|atom| self.scalar(atom));
+        let values: Vec<_> = types.zip(texts.iter().map(String::as_str)).skip(first).collect();
+        self.fail_if(fails, stmt.site, fault, &values);
     }
 
     /// Defines the totals of a scope as they are at first.
@@ -143,9 +144,7 @@ impl<'a> Emitter<'a> {
             if (this.dialect, repeat.kind) == (Dialect::C, LoopKind::Scalar) {
                 this.line("SPP_PLAIN_LOOP");
             }
-            if this.dialect == Dialect::C && repeat.limit.is_none() && this.kernel().totals.is_none() {
-                this.line("spp_heed(frame);");
-            }
+            this.heed(repeat);
             this.define_all(&repeat.params, &state);
             let values = this.block(&repeat.body);
             this.assign_all(&state, &values[1..]);
@@ -153,6 +152,13 @@ impl<'a> Emitter<'a> {
                 this.line(format!("if (!{}) break;", values[0]));
             }
         });
+    }
+
+    /// A sequential step can be interrupted in a loop without a limit.
+    pub(super) fn heed(&mut self, repeat: &Loop) {
+        if self.dialect == Dialect::C && repeat.limit.is_none() && self.kernel().totals.is_none() {
+            self.line("spp_heed(frame);");
+        }
     }
 
     fn for_own_item(&mut self, repeat: &'a Loop) {
@@ -176,8 +182,12 @@ impl<'a> Emitter<'a> {
     }
 
     pub(super) fn loop_head(&mut self, repeat: &Loop) -> String {
-        let counter = self.name(repeat.counter);
         let enter = (repeat.enter != Atom::bool(true)).then(|| self.atom(repeat.enter));
+        self.loop_head_if(repeat, enter)
+    }
+
+    pub(super) fn loop_head_if(&mut self, repeat: &Loop, enter: Option<String>) -> String {
+        let counter = self.name(repeat.counter);
         let below = repeat.limit.map(|limit| format!("{counter} < {}", self.atom(limit)));
         let condition = enter.into_iter().chain(below).collect::<Vec<_>>().join(" && ");
         if let Some(limit) =

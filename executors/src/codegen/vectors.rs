@@ -72,8 +72,12 @@ impl<'a> Lanes<'_, 'a> {
             Op::Loop(repeat) => {
                 self.declare(&stmt.results);
                 self.assign(&stmt.results, &repeat.inits);
-                let head = self.out.loop_head(repeat);
+                let [enter, again] = [repeat.enter, repeat.body.yields[0]]
+                    .map(|own| Some(own).filter(|&own| own != Atom::bool(true)));
+                let enter = enter.map(|enter| self.in_any_lane(enter));
+                let head = self.out.loop_head_if(repeat, enter);
                 self.braces(head, |this| {
+                    this.out.heed(repeat);
                     this.declare(&repeat.params);
                     this.assign(
                         &repeat.params,
@@ -81,8 +85,15 @@ impl<'a> Lanes<'_, 'a> {
                     );
                     this.block(&repeat.body);
                     this.assign(&stmt.results, &repeat.body.yields[1..]);
+                    if let Some(again) = again.map(|again| this.in_any_lane(again)) {
+                        this.out.line(format!("if (!{again}) break;"));
+                    }
                 });
             }
+            op if op.is_check() && operands.iter().all(|&atom| self.slope(atom) == Slope::FIXED) => {
+                self.out.stmt(stmt)
+            }
+            op if op.is_check() => self.check(stmt),
             Op::Put { sink, values } => {
                 for ((total, op, _), &value) in self.out.components(*sink).into_iter().zip(values) {
                     for k in 0..self.vectors {
@@ -134,6 +145,38 @@ impl<'a> Lanes<'_, 'a> {
                 })
             }),
         }
+    }
+
+    /// It tests all lanes at once, and only then looks for the first that fails.
+    fn check(&mut self, stmt: &Stmt) {
+        let operands = stmt.op.operands();
+        let fails = self.any(|this, k| match stmt.op {
+            Op::Check { holds, .. } => format!("~{}", this.vector(holds, k)),
+            Op::Bounds { index, length } => {
+                let [zero, index, length] = [Atom::int(0), index, length].map(|atom| this.vector(atom, k));
+                let sides = [(Binary::Lt, &index, &zero), (Binary::Le, &length, &index)];
+                sides.map(|(op, a, b)| this.binary(op, ScalarType::Int, a, b)).join(" | ")
+            }
+            _ => {
+                let [a, b] = [0, 1].map(|side| this.vector(operands[side], k));
+                this.binary(Binary::Ne, ScalarType::Int, &a, &b)
+            }
+        });
+        self.braces(format!("if (SPP_USUALLY({fails}, false))"), |this| {
+            for at in 0..this.lanes * this.vectors {
+                let texts: Vec<_> = operands.iter().map(|&atom| this.lane(atom, at)).collect();
+                this.out.check(stmt, &texts);
+            }
+        });
+    }
+
+    fn in_any_lane(&mut self, condition: Atom) -> String {
+        self.any(|this, k| this.vector(condition, k))
+    }
+
+    fn any(&mut self, mut mask: impl FnMut(&mut Self, usize) -> String) -> String {
+        let masks: Vec<_> = (0..self.vectors).map(|k| mask(self, k)).collect();
+        format!("SPP_ANY({}, {})", self.ty(ScalarType::Bool), masks.join(" | "))
     }
 
     /// `None` for a function that C has only for scalars. Its compilers make one instruction of those for all lanes.

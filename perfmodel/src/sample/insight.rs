@@ -101,8 +101,8 @@ impl Insight {
         let slope = |atom: Atom| {
             atom.var().and_then(|var| self.kernel.slopes.get(&var).copied()).unwrap_or(Slope::FIXED)
         };
-        op.operands().into_iter().any(|atom| slope(atom) != Slope::FIXED)
-            && is_per_lane(op, &self.kernel.vars, slope)
+        is_per_lane(op, &self.kernel.vars, slope)
+            && op.operands().into_iter().any(|atom| slope(atom) != Slope::FIXED)
     }
 
     fn note(&mut self, stmt: &Stmt) {

@@ -8,6 +8,7 @@ use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use serde::{Deserialize, Serialize};
 use spp_placement::course::{Source, Trips};
+use spp_placement::kernel::is_masked;
 use spp_placement::walk::Value;
 
 use super::insight::{Looping, is_counted};
@@ -183,6 +184,8 @@ impl<'k, 'p> Interpreter<'k, 'p> {
         params: Vec<Sampled<'p>>,
     ) -> (Option<bool>, Vec<Sampled<'p>>) {
         self.bind(&repeat.params, params);
+        let is_running = repeat.params.last().filter(|_| is_masked(repeat));
+        self.values.extend(is_running.map(|&var| (var, Value::Scalar(Scalar::Bool(true)))));
         self.values.insert(repeat.counter, Value::Scalar(Scalar::Int(counter)));
         let mut yields = self.block(&repeat.body);
         (yields.remove(0).scalar().map(Scalar::is_true), yields)

@@ -9,6 +9,7 @@ mod affine;
 mod build;
 mod groups;
 mod import;
+mod masking;
 mod nest;
 mod print;
 mod product;
@@ -24,6 +25,7 @@ use scl_lang::ir::{Atom, Function, Loop, Var, Vars};
 use scl_lang::source::Site;
 
 pub use affine::{Affine, Slope};
+pub use masking::is_masked;
 pub(crate) use product::FEWEST_STEPS;
 pub use rewrites::{JAMMED_TRIPS, SELL_ROWS, SELL_WINDOW, is_per_lane, vector_function};
 pub use schedule::schedule;

@@ -2,7 +2,7 @@
 
 use scl_lang::ir::{self, Atom, LoopKind, Op, SinkKind, Stmt, Vars};
 
-use super::{Affine, Kernel, Slope};
+use super::{Affine, Kernel, is_masked};
 
 /// Describes the first broken rule, if there is one.
 pub(super) fn verify(kernel: &Kernel, vars: &Vars) -> Result<(), String> {
@@ -30,17 +30,26 @@ fn broken_rule(stmt: &Stmt) -> Option<&'static str> {
         }
         Op::Loop(repeat) if matches!(repeat.kind, LoopKind::Vector { .. }) => {
             let affine = Affine::along(repeat);
-            let diverges = |inner: &Stmt| match &inner.op {
-                Op::If { condition, .. } => !affine.is_fixed(*condition),
-                Op::Loop(inner) => inner.trips().is_none_or(|trips| affine.slope(trips) != Slope::FIXED),
-                Op::Put { .. } => !inner.results.is_empty(),
-                op => !op.is_arithmetic() && op.loaded().is_none() && !matches!(op, Op::Poke { .. }),
-            };
             (repeat.trips().is_none()
                 || !repeat.params.is_empty()
-                || repeat.body.any(&mut |inner| diverges(inner)))
+                || repeat.body.any(&mut |inner| diverges(inner, &affine)))
             .then_some("the lanes of a vector loop cannot keep in lockstep")
         }
         _ => None,
+    }
+}
+
+/// Whether lanes that move as `affine` says could not go through `stmt` in lockstep.
+pub(super) fn diverges(stmt: &Stmt, affine: &Affine) -> bool {
+    match &stmt.op {
+        Op::If { condition, .. } => !affine.is_fixed(*condition),
+        Op::Loop(inner) => {
+            inner.limit.is_some_and(|limit| !affine.is_fixed(limit))
+                || inner.trips().is_none() && !is_masked(inner)
+        }
+        Op::Put { .. } => !stmt.results.is_empty(),
+        op => {
+            !op.is_arithmetic() && !op.is_check() && op.loaded().is_none() && !matches!(op, Op::Poke { .. })
+        }
     }
 }

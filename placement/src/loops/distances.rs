@@ -53,12 +53,21 @@ struct Reach {
     period: i128,
 }
 
+/// A guard on one counter: the trips that pass it, or else the one that does not.
+struct Limit {
+    axis: usize,
+    solutions: Span,
+    are_left_out: bool,
+}
+
 impl Summary {
     /// `extents` are the trip counts, the second 1 for a single loop. `None` if an index is not linear in the
     /// counters, or `value` does not know a scalar.
     pub fn test(&self, extents: [usize; 2], value: &dyn Fn(Var) -> Option<i64>) -> Option<Findings> {
         let sizes = Sizes { summary: self, value, all: extents.map(|extent| [0, extent as i128 - 1]) };
-        let reaches = self.accesses.iter().map(|access| sizes.reach(access)).collect::<Option<Vec<_>>>()?;
+        let limits: Vec<_> = self.guards.iter().map(|guard| sizes.limit(guard)).collect();
+        let reaches =
+            self.accesses.iter().map(|access| sizes.reach(access, &limits)).collect::<Option<Vec<_>>>()?;
         let distances =
             self.pairs().map(|(w, x)| distances(&reaches[w], &reaches[x])).collect::<Option<Vec<_>>>();
         let written = self.accesses.iter().zip(reaches).filter(|(access, _)| access.writes);
@@ -115,11 +124,11 @@ struct Sizes<'a> {
 }
 
 impl Sizes<'_> {
-    fn reach(&self, access: &Access) -> Option<Reach> {
+    fn reach(&self, access: &Access, limits: &[Option<Limit>]) -> Option<Reach> {
         let mut trips = self.all;
         // A second round lets `!=` trim an end that another guard has moved.
-        for guard in access.guards.iter().chain(&access.guards) {
-            self.narrow(&mut trips, guard);
+        for limit in access.guards.iter().chain(&access.guards).filter_map(|&guard| limits[guard].as_ref()) {
+            trips[limit.axis] = limit.narrow(trips[limit.axis]);
         }
         let index = access.index.as_ref()?;
         let steps = index
@@ -161,23 +170,26 @@ impl Sizes<'_> {
         ends.iter().all(|end| end.over(self.all).iter().all(|&value| small(value).is_some())).then_some(ends)
     }
 
-    /// Leaves out the trips that fail a guard on one counter.
-    fn narrow(&self, trips: &mut [Span; 2], Guard(op, left, right): &Guard) -> Option<()> {
+    fn limit(&self, &Guard(op, ref left, ref right): &Guard) -> Option<Limit> {
         let exact = |side| self.ends(side).filter(|[low, high]| low == high).map(|[line, _]| line);
         let Line { constant, factors } = exact(right)?.plus(exact(left)?, -1)?;
         let axis = factors.iter().position(|&factor| factor != 0).filter(|&axis| factors[1 - axis] == 0)?;
-        let (factor, [first, last]) = (factors[axis], trips[axis]);
-        trips[axis] = match op {
-            Binary::Ne => {
-                let is_left_out = |trip: i128| i128::from(constant + factor * trip == 0);
-                [first + is_left_out(first), last - is_left_out(last)]
-            }
-            _ => common(
-                trips[axis],
-                multiples(factor, [i128::from(*op == Binary::Lt) - constant, 4 * LARGEST]),
-            ),
+        let solutions = match op {
+            Binary::Ne => multiples(factors[axis], [-constant; 2]),
+            _ => multiples(factors[axis], [i128::from(op == Binary::Lt) - constant, 4 * LARGEST]),
         };
-        Some(())
+        Some(Limit { axis, solutions, are_left_out: op == Binary::Ne })
+    }
+}
+
+impl Limit {
+    fn narrow(&self, trips @ [first, last]: Span) -> Span {
+        let is_one = |trip: i128| i128::from(self.solutions == [trip; 2]);
+        if self.are_left_out {
+            [first + is_one(first), last - is_one(last)]
+        } else {
+            common(trips, self.solutions)
+        }
     }
 }
 

@@ -16,6 +16,7 @@ const MOST_GUARDS: usize = 24;
 #[derive(Debug, Default)]
 pub struct Summary {
     pub(super) accesses: Vec<Access>,
+    pub(super) guards: Vec<Guard>,
     /// By the number of their symbol.
     pub(super) bounds: Vec<Bounds>,
     /// Those of the axes, if there are two.
@@ -27,12 +28,12 @@ pub(super) struct Access {
     pub column: usize,
     pub writes: bool,
     pub index: Option<Polynomial>,
-    /// What holds whenever it happens.
-    pub guards: Vec<Guard>,
+    /// The positions of those that hold whenever it happens.
+    pub guards: Vec<usize>,
 }
 
 /// A comparison: `Lt`, `Le` or `Ne`.
-#[derive(Clone, Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Guard(pub Binary, pub Polynomial, pub Polynomial);
 
 /// From 0 to `most`.
@@ -112,7 +113,7 @@ struct Reader<'a> {
     local: FxHashSet<Var>,
     ops: FxHashMap<Var, &'a Op>,
     known: FxHashMap<Var, Polynomial>,
-    guards: Vec<Guard>,
+    guards: Vec<usize>,
     found: Summary,
 }
 
@@ -234,7 +235,11 @@ impl Reader<'_> {
     }
 
     fn compare(&mut self, op: Binary, a: Atom, b: Atom) {
-        self.guards.extend(self.value(a).zip(self.value(b)).map(|(a, b)| Guard(op, a, b)));
+        let Some(guard) = self.value(a).zip(self.value(b)).map(|(a, b)| Guard(op, a, b)) else { return };
+        let all = &mut self.found.guards;
+        let known = (all.len().saturating_sub(MOST_GUARDS)..all.len()).find(|&k| all[k] == guard);
+        self.guards.push(known.unwrap_or(all.len()));
+        all.extend(known.is_none().then_some(guard));
     }
 }
 

@@ -13,7 +13,8 @@ pub enum LoopKind {
     Forward,
     /// Vector code would be a loss, as for the few trips at an edge.
     Scalar,
-    /// `lanes * vectors` trips run in lockstep, each with totals of its own. Their number is a multiple of that.
+    /// `lanes * vectors` trips run in lockstep, each with totals of its own. Their number is a multiple of that. A loop inside it goes
+    /// on while it does in any lane.
     Vector { lanes: u8, vectors: u8 },
     /// So many neighbouring work-items take its trips in turn.
     Items(u16),

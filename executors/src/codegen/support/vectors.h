@@ -8,6 +8,7 @@
 #define SPP_SAVE(type, lanes, place, vector) vstore##lanes(vector, 0, &place)
 #define SPP_LOW(type, vector) vector.lo
 #define SPP_HIGH(type, vector) vector.hi
+#define SPP_ANY(type, mask) any(mask)
 #else
 #define SPP_VECTOR(type, lanes) typedef type type##lanes __attribute__((vector_size(lanes * sizeof(type)), aligned(4)));
 #define SPP_VECTORS(type) SPP_VECTOR(type, 2) SPP_VECTOR(type, 4) SPP_VECTOR(type, 8) SPP_VECTOR(type, 16)
@@ -25,6 +26,18 @@ SPP_VECTORS(double) SPP_VECTORS(float) SPP_VECTORS(long) SPP_VECTORS(ulong) SPP_
 #define SPP_SAVE(type, lanes, place, vector) *(type *)&place = vector
 #define SPP_LOW(type, vector) ((type *)&vector)[0]
 #define SPP_HIGH(type, vector) ((type *)&vector)[1]
+#define SPP_ANY(type, mask) ({ type each = mask; spp_any(&each, sizeof each); })
+static inline __attribute__((always_inline)) _Bool spp_any(const void *mask, int bytes) {
+#ifdef __AVX512DQ__
+  if (bytes == 64) return __builtin_ia32_cvtd2mask512(*(const int16 *)mask);
+#endif
+#ifdef __AVX__
+  if (bytes == 32) return __builtin_ia32_movmskps256(*(const float8 *)mask);
+#endif
+  long found = 0;
+  for (int k = 0; k < bytes / 8; k++) found |= ((const long *)mask)[k];
+  return found;
+}
 #endif
 
 // `bits` is the vector of ints that has the size of `type`, and the type of `mask`. GCC finds a blend, a min or a max only

@@ -1,14 +1,13 @@
-//! Runs the trips of an independent loop in the lanes of vectors. Where lanes would take different arms of a branch, both
-//! are worked out and the results selected.
+//! Runs the trips of an independent loop in the lanes of vectors.
 
-use rustc_hash::FxHashMap;
-use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Var, Vars};
+use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Vars};
 use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
 
-use crate::coder::{TRUE, ZERO};
+use crate::coder::ZERO;
 use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
-use crate::kernel::{Affine, LONGEST_RUN, Slope};
+use crate::kernel::verify::diverges;
+use crate::kernel::{Affine, LONGEST_RUN, Slope, is_masked};
 
 /// The vector operations that make up for one that is done lane by lane.
 const WORTH_OF_PER_LANE: usize = 4;
@@ -21,12 +20,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
 
 pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot> {
     // A recurrence has no other way to fill the lanes.
-    let outer = Affine::along(repeat);
-    let recurs = |inner: &Loop| {
-        inner.kind == LoopKind::Serial
-            && !inner.params.is_empty()
-            && inner.trips().is_some_and(|trips| outer.is_fixed(trips))
-    };
+    let recurs = |inner: &Loop| inner.kind == LoopKind::Serial && !inner.params.is_empty();
     let has_loops = repeat.body.any(&mut |inner| inner.op.as_loop().is_some_and(|inner| !recurs(inner)));
     about(matches!(repeat.kind, LoopKind::Independent | LoopKind::Forward))?;
     about(nest.context.kernel.target.vector_bytes > 0 && !has_loops)?;
@@ -37,13 +31,15 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
         // One vector would wait for itself.
         *vectors += u8::from(repeat.body.any(&mut |inner| matches!(inner.op, Op::Loop(_))));
     }
-    let (affine, mut costs) = (Affine::along(&vector), [0, 0]);
-    vector.body.walk(&mut |stmt| {
-        let varies = stmt.results.first().is_none_or(|&result| !matches!(affine.slope(result), Slope::By(_)));
-        let is_one_element = stmt.op.loaded().is_some_and(|(_, index)| affine.is_fixed(index));
-        costs[usize::from(is_per_lane(&stmt.op, nest.vars, |atom| affine.slope(atom)) && !is_one_element)] +=
-            usize::from(varies);
-    });
+    let affine = Affine::along(&vector);
+    let [whole, per_lane] = costs(&vector.body, &affine, nest.vars);
+    // Some lanes of a masked loop are idle.
+    let is_wasteful = |inner: &Loop| {
+        let [whole, per_lane] = costs(&inner.body, &affine, nest.vars);
+        is_masked(inner) && whole < 3 * WORTH_OF_PER_LANE * per_lane
+    };
+    about(!vector.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(is_wasteful)))?;
+    let checks = vector.body.any(&mut |stmt| stmt.op.is_check());
     let calls = vector.body.any(&mut |stmt| vector_function(&stmt.op).is_some() && !affine.reads_fixed(stmt));
     // Such a sum waits for its lines, which neighbouring points share once they are jammed.
     let slopes = |test: fn(Slope) -> bool| {
@@ -52,7 +48,7 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
     let only_strides = slopes(|slope| slope == Slope::Stride)
         && !slopes(|slope| !matches!(slope, Slope::Stride | Slope::FIXED));
     require(
-        sums_floats && !only_strides || calls || costs[0] >= WORTH_OF_PER_LANE * costs[1],
+        sums_floats && !only_strides && !checks || calls || whole >= WORTH_OF_PER_LANE * per_lane,
         "too much of it would be done lane by lane",
     )?;
     require(
@@ -62,12 +58,36 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
     Ok(vector)
 }
 
-/// `repeat` as a vector loop, whether or not that pays. Loops inside it make the same trips in every lane.
+/// The operations of `body` on whole vectors, and those that go lane by lane, as the test of a check does.
+fn costs(body: &Block, affine: &Affine, vars: &Vars) -> [usize; 2] {
+    let mut costs = [0, 0];
+    body.walk(&mut |stmt| {
+        let varies = stmt.results.first().is_none_or(|&result| !matches!(affine.slope(result), Slope::By(_)));
+        let is_one_element = matches!(stmt.op, Op::Load { index, .. } if affine.is_fixed(index));
+        let is_apart = is_per_lane(&stmt.op, vars, |atom| affine.slope(atom)) && !is_one_element;
+        costs[usize::from(is_apart || stmt.op.is_check())] += usize::from(varies);
+    });
+    costs
+}
+
+/// `repeat` as a vector loop, whether or not that pays.
 pub(super) fn in_lanes(nest: &mut Nest, mut repeat: Loop) -> Result<Loop, WhyNot> {
     nest.rewrite(&mut repeat.body, &mut Nest::without_scope);
-    let (affine, stmts) = (Affine::along(&repeat), std::mem::take(&mut repeat.body.stmts));
-    repeat.body.stmts = flattened(nest, stmts, TRUE, (&affine, &mut Held::default()))?;
+    let affine = Affine::along(&repeat);
+    // Peeling takes such a check out.
+    let checks_ends = |op: &Op| matches!(*op, Op::Bounds { index, .. } if !matches!(affine.slope(index), Slope::FIXED | Slope::Anyhow));
+    require(!repeat.body.any(&mut |stmt| checks_ends(&stmt.op)), "it checks an index on each trip")?;
+    nest.mask(&mut repeat)?;
     let (affine, mut widest) = (Affine::along(&repeat), ScalarType::F32.bytes());
+    let is_scalar_call = |stmt: &Stmt| !has_vector_form(nest, &stmt.op) && !affine.is_fixed(stmt.results[0]);
+    require(
+        !repeat.body.any(&mut |stmt| is_scalar_call(stmt)),
+        "it calls a function that has no vector form",
+    )?;
+    require(
+        !repeat.body.any(&mut |stmt| diverges(stmt, &affine)),
+        "it branches on what only some trips read",
+    )?;
     repeat.body.walk(&mut |stmt| {
         let is_data = |&atom: &Atom| stmt.op.loaded().is_none() && !affine.is_fixed(atom);
         let operands = stmt.op.stored().map_or(stmt.op.operands().into_vec(), |(.., value)| vec![value]);
@@ -78,6 +98,18 @@ pub(super) fn in_lanes(nest: &mut Nest, mut repeat: Loop) -> Result<Loop, WhyNot
     });
     let lanes = nest.context.kernel.target.vector_bytes / widest as u8;
     Ok(Loop { kind: LoopKind::Vector { lanes, vectors: 1 }, ..repeat })
+}
+
+fn has_vector_form(nest: &Nest, op: &Op) -> bool {
+    use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Sqrt};
+    match *op {
+        Op::Unary(Abs | Ceil | Convert(_) | Floor | IsFinite | Neg | Not | Sqrt, _) => true,
+        Op::Binary(Binary::Rem, a, _) => !nest.type_of(a).is_float(),
+        Op::Unary(_, a) | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Hypot, a, _) => {
+            vector_function(op).is_some() && nest.may_call_in_lanes() && nest.type_of(a).is_float()
+        }
+        _ => true,
+    }
 }
 
 /// Whether `op`, if it varies, has no vector form, and so is done for one lane after another.
@@ -121,78 +153,6 @@ impl Nest<'_> {
     pub fn may_call_in_lanes(&self) -> bool {
         self.context.kernel.target.vector_bytes > 0 && !self.context.is_reproducible
     }
-}
-
-/// What elements hold that every lane has read, by their column and index.
-type Held = FxHashMap<(Var, Atom), Atom>;
-
-/// `stmts` for the lanes in which `mask` holds.
-fn flattened(
-    nest: &mut Nest,
-    stmts: Vec<Stmt>,
-    mask: Atom,
-    (affine, held): (&Affine, &mut Held),
-) -> Result<Vec<Stmt>, WhyNot> {
-    use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Sqrt};
-    let outer = std::mem::take(&mut nest.stmts);
-    let each = stmts.into_iter().try_for_each(|mut stmt| {
-        let varies = stmt.results.iter().any(|&result| !affine.is_fixed(result));
-        match &mut stmt.op {
-            op if op.is_check() => return Err(WhyNot::Because("it checks an index or a value on each trip")),
-            Op::Unary(Abs | Ceil | Convert(_) | Floor | IsFinite | Neg | Not | Sqrt, _) => {}
-            Op::Binary(Binary::Rem, a, _) if !nest.type_of(*a).is_float() => {}
-            op if vector_function(op).is_some()
-                && nest.may_call_in_lanes()
-                && nest.type_of(stmt.results[0]).is_float() => {}
-            Op::Unary(..) | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Hypot | Binary::Rem, ..)
-                if varies =>
-            {
-                return Err(WhyNot::Because("it calls a function that has no vector form"));
-            }
-            Op::If { condition, then, otherwise } if !affine.is_fixed(*condition) => {
-                for (arm, side) in [(&mut *then, *condition), (&mut *otherwise, nest.not(*condition))] {
-                    let mask = nest.binary(Binary::And, mask, side);
-                    let arm = flattened(nest, std::mem::take(&mut arm.stmts), mask, (affine, held))?;
-                    nest.stmts.extend(arm);
-                }
-                for (k, &result) in stmt.results.iter().enumerate() {
-                    nest.push(vec![result], Op::Select(*condition, then.yields[k], otherwise.yields[k]));
-                }
-                return Ok(());
-            }
-            Op::Load { column, index } if mask != TRUE => {
-                stmt.op = Op::Intrinsic(Intrinsic::LoadIf, vec![(*column).into(), *index, mask]);
-            }
-            Op::Load { column, index } => _ = held.insert((*column, *index), stmt.results[0].into()),
-            Op::Put { sink, values } => {
-                let neutral = nest.context.operators[sink].neutral.clone();
-                values
-                    .iter_mut()
-                    .zip(neutral)
-                    .for_each(|(value, neutral)| *value = nest.select(mask, *value, neutral));
-            }
-            Op::Loop(_) if mask != TRUE => return Err(WhyNot::Because("only some trips loop")),
-            Op::Poke { column, index, value } => {
-                // The other lanes store what is there.
-                if mask != TRUE {
-                    let old = held.get(&(*column, *index)).ok_or(WhyNot::Because("only some trips store"))?;
-                    *value = nest.select(mask, *value, *old);
-                }
-                held.retain(|(other, _), _| other != column);
-                held.insert((*column, *index), *value);
-            }
-            op => {
-                for Block { stmts, .. } in op.blocks_mut() {
-                    *stmts = flattened(nest, std::mem::take(stmts), mask, (affine, &mut Held::default()))?;
-                    held.clear();
-                }
-            }
-        }
-        nest.stmts.push(stmt);
-        Ok(())
-    });
-    let own = std::mem::replace(&mut nest.stmts, outer);
-    each.map(|()| own)
 }
 
 /// Leaves a vector loop whole groups of trips, and the rest to a scalar loop.
