@@ -6,6 +6,8 @@ use scl_lang::check::{Request, check};
 use scl_lang::diagnostic::Diagnostic;
 use scl_lang::ir::{Block, Op, Program, SinkKind};
 use scl_lang::lower::lower;
+use scl_lang::source::Sources;
+use scl_lang::tree;
 use spp_placement::fusion::optimise;
 
 const INPUTS: &str = "use linalg;
@@ -16,15 +18,20 @@ const INPUTS: &str = "use linalg;
     input A: sparse = poisson3d(3);
 ";
 
-fn lowered(statements: &str) -> Result<Program, Diagnostic> {
+fn checked(statements: &str) -> (tree::Program, Sources) {
     let checked = check(&Request { text: format!("{INPUTS}{statements}"), ..Request::default() });
-    let program = checked.program.unwrap_or_else(|| panic!("{:?}", checked.diagnostics));
-    lower(&program, &checked.sources)
+    (checked.program.unwrap_or_else(|| panic!("{:?}", checked.diagnostics)), checked.sources)
+}
+
+fn lowered(statements: &str) -> Result<Program, Diagnostic> {
+    let (tree, sources) = checked(statements);
+    lower(&tree, &sources)
 }
 
 fn optimised(statements: &str) -> Program {
-    let mut program = lowered(statements).unwrap();
-    optimise(&mut program, false);
+    let (tree, sources) = checked(statements);
+    let mut program = lower(&tree, &sources).unwrap();
+    optimise(&mut program, &tree);
     program
 }
 
@@ -61,6 +68,9 @@ fn a_view_is_assigned_in_one_nest_unless_that_would_read_what_it_has_stored() {
     assert_eq!(outline_of("for j in 0..k { grid[j, ..j] -= grid[k, ..j]; }"), "L(L(S))");
     assert_eq!(outline_of("grid[k, 1..4] = 2.0 * grid[k, ..3];"), "Pw S");
     assert_eq!(outline_of("let v = flatten(grid); v[k..k + 9] -= v[..9]; grid[0, 0] = v[k];"), "Pw S S");
+    let inside = "let (h, w) = shape(grid); grid[1..h - 1, 1..] = grid[2.., 1..] + grid[..h - 2, ..w - 1];";
+    assert_eq!(outline_of(inside), "Pw");
+    assert_eq!(outline_of("grid[1..k, 1..k] = grid[..k - 1, 1..k] + grid[2..k + 1, 1..k];"), "Pw L(L(S))");
 }
 
 #[test]

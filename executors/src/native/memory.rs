@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU8};
 
 use scl_lang::data::{Cells, Column, Holder};
-use scl_lang::scalar::Scalar;
+use scl_lang::scalar::{Binary, Scalar};
 use scl_lang::types::ScalarType;
 use spp_placement::host::Host;
 
 use super::blocks::{Block, CACHE_LINE};
+use super::rearrange::map_each;
 use crate::paging::page_size;
+use crate::pool::Pool;
 
 /// A column at its full length in virtual memory. Only the pages that are touched take physical memory, so a rank
 /// can use global indices and pay for its own part alone.
@@ -146,6 +148,45 @@ impl Memory {
             Scalar::F64(value) => self.view_mut()[index] = value,
             Scalar::F32(value) => self.view_mut()[index] = value,
             Scalar::Bool(value) => self.view_mut()[index] = u8::from(value),
+        }
+    }
+
+    pub fn fill(&mut self, value: Scalar) {
+        match value {
+            Scalar::Int(value) => self.view_mut().fill(value),
+            Scalar::F64(value) => self.view_mut().fill(value),
+            Scalar::F32(value) => self.view_mut().fill(value),
+            Scalar::Bool(value) => self.view_mut().fill(u8::from(value)),
+        }
+    }
+
+    /// Combines each element with that of each of the `later` columns in turn, on so many threads.
+    pub fn combine(&mut self, op: Binary, later: &[&Memory], (pool, threads): (&Pool, usize)) {
+        fn each<T: Plain>(
+            own: &mut Memory,
+            later: &[&Memory],
+            on: (&Pool, usize),
+            op: impl Fn(T, T) -> T + Sync,
+        ) {
+            let length = own.len.div_ceil(on.1).max(1);
+            map_each(Some(on.0), on.1, own.view_mut().chunks_mut(length), |k, stretch| {
+                for other in later {
+                    stretch.iter_mut().zip(&other.view()[k * length..]).for_each(|(a, &b)| *a = op(*a, b));
+                }
+            });
+        }
+        let (on, float) = ((pool, threads), |a, b| op.apply(Scalar::F64(a), Scalar::F64(b)).to_f64());
+        match (self.ty, op) {
+            (ScalarType::Int, Binary::Add) => each(self, later, on, i64::wrapping_add),
+            (ScalarType::F64, Binary::Add) => each::<f64>(self, later, on, |a, b| a + b),
+            (ScalarType::Int, _) => {
+                each(self, later, on, |a, b| op.apply(Scalar::Int(a), Scalar::Int(b)).to_int())
+            }
+            (ScalarType::F64, _) => each(self, later, on, float),
+            (ScalarType::F32, _) => each::<f32>(self, later, on, |a, b| float(a.into(), b.into()) as f32),
+            (ScalarType::Bool, _) => each::<u8>(self, later, on, |a, b| {
+                op.apply(Scalar::Bool(a != 0), Scalar::Bool(b != 0)).is_true().into()
+            }),
         }
     }
 
@@ -332,7 +373,7 @@ impl Memory {
 }
 
 /// Numbers for which every pattern of bits is a value.
-trait Plain: Copy {}
+trait Plain: Copy + Send {}
 
 impl Plain for u8 {}
 impl Plain for i64 {}

@@ -6,7 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::fault::FaultKind;
 use scl_lang::ir::{Atom, Block, Loop, LoopKind, Op, Pass, Program, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
+use scl_lang::tree::Input;
 
+use super::interiors::as_stencil;
+use super::lengths::Lengths;
 use crate::coder::{Coder, Names, ZERO, uses};
 use crate::loops::{Polynomial, Symbol};
 
@@ -16,11 +19,13 @@ const DEEPEST: usize = 8;
 const NEAREST: usize = 64;
 
 /// Gives whether any was fused.
-pub fn fuse(program: &mut Program) -> bool {
+pub fn fuse(program: &mut Program, inputs: &[Input]) -> bool {
+    let mut lengths = Lengths::of_inputs(inputs, &program.run);
     let ((vars, bodies), mut found) = (program.bodies_mut(), false);
     for body in bodies {
         let mut fuser = Fuser {
             vars,
+            lengths: &mut lengths,
             uses: uses(body),
             sums: FxHashMap::default(),
             least: FxHashMap::default(),
@@ -37,6 +42,7 @@ pub fn fuse(program: &mut Program) -> bool {
 
 struct Fuser<'v> {
     vars: &'v mut Vars,
+    lengths: &'v mut Lengths,
     uses: FxHashMap<Var, usize>,
     /// The sums, differences and products of the function.
     sums: FxHashMap<Var, (Binary, Atom, Atom)>,
@@ -50,6 +56,7 @@ struct Fuser<'v> {
 
 impl Fuser<'_> {
     fn note(&mut self, stmt: &Stmt) {
+        self.lengths.note(stmt);
         match stmt.op {
             Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul), a, b) => {
                 _ = self.sums.insert(stmt.results[0], (op, a, b))
@@ -69,7 +76,7 @@ impl Fuser<'_> {
         }));
         for k in (0..stmts.len()).rev() {
             if let Some((consumers, nest)) = self.fused(&stmts[k], &stmts[k + 1..]) {
-                stmts.splice(k + 1 + consumers.start..k + 1 + consumers.end, [nest]);
+                stmts.splice(k + 1 + consumers.start..k + 1 + consumers.end, nest);
                 stmts.remove(k);
                 self.found = true;
             }
@@ -83,8 +90,8 @@ impl Fuser<'_> {
         self.checked.truncate(outer);
     }
 
-    /// The nest that takes the place of `producer` and of some of the `later` statements.
-    fn fused(&mut self, producer: &Stmt, later: &[Stmt]) -> Option<(std::ops::Range<usize>, Stmt)> {
+    /// What takes the place of `producer` and of some of the `later` statements.
+    fn fused(&mut self, producer: &Stmt, later: &[Stmt]) -> Option<(std::ops::Range<usize>, Vec<Stmt>)> {
         let Op::Pass(pass) = &producer.op else { return None };
         let is_simple =
             |op: &Op| op.is_arithmetic() || op.is_check() && !op.is_effect() || op.loaded().is_some();
@@ -106,9 +113,25 @@ impl Fuser<'_> {
             _ => (producer.results.len(), self.as_nest(pass, &producer.results, &later[first..])?),
         };
         let Op::Loop(outer) = &mut nest.op else { return None };
-        let targets = outer.inits.clone();
-        self.absorb(producer, pass, outer, &targets, Vec::new())?;
-        Some((first..first + count, nest))
+        let targets: Vec<Var> = outer.inits.iter().map(|init| init.var()).collect::<Option<_>>()?;
+        let around = self.absorb(producer, pass, outer, Vec::new())?;
+        let mut in_place = nest.clone();
+        let innermost = innermost(&mut in_place)?;
+        let mut pairs = targets.iter().zip(innermost.params.clone());
+        if pairs.all(|(&target, param)| self.read_in_place(innermost, target, param, &around).is_some()) {
+            return Some((first..first + count, vec![in_place]));
+        }
+        let length = self.common_length(&targets)?;
+        let sums = &self.sums;
+        let stencil = as_stencil(self.vars, (&nest, pass), &length, &|atom| polynomial(sums, atom, DEEPEST))?;
+        Some((first..first + count, stencil))
+    }
+
+    fn common_length(&self, columns: &[Var]) -> Option<Polynomial> {
+        let extents = columns.iter().map(|&column| self.lengths.of(column)).collect::<Option<Vec<_>>>()?;
+        let mut lengths = extents.concat().into_iter().map(|extents| self.product(extents.iter().copied()));
+        let first = lengths.next()??;
+        lengths.all(|other| other.as_ref() == Some(&first)).then_some(first)
     }
 
     /// The loops that do what `stmts` start with, if that is to paste each of `columns` whole.
@@ -141,20 +164,20 @@ impl Fuser<'_> {
         Some(nest)
     }
 
-    /// Puts the body of `pass` into the innermost loop of a nest. `around` are the counters and limits of the outer ones.
+    /// Puts the body of `pass` into the innermost loop of a nest. `around` are the counters and limits of the outer ones, and it
+    /// gives those of all.
     fn absorb(
         &mut self,
         producer: &Stmt,
         pass: &Pass,
         repeat: &mut Loop,
-        targets: &[Atom],
         mut around: Vec<(Var, Atom)>,
-    ) -> Option<()> {
+    ) -> Option<Vec<(Var, Atom)>> {
         around.push((repeat.counter, repeat.trips()?));
         repeat.on = pass.on;
         if let Some(Op::Loop(inner)) = repeat.body.stmts.last_mut().map(|last| &mut last.op) {
             inner.inits.iter().copied().eq(repeat.params.iter().map(|&param| param.into())).then_some(())?;
-            return self.absorb(producer, pass, inner, targets, around);
+            return self.absorb(producer, pass, inner, around);
         }
         let fits = match around[..] {
             [(_, limit)] => limit == pass.size && pass.used_axes().is_empty(),
@@ -213,11 +236,7 @@ impl Fuser<'_> {
         let is_in_order =
             places.into_iter().all(|index| self.polynomial(index, DEEPEST).as_ref() == Some(&position));
         let puts = repeat.body.any(&mut |stmt| matches!(stmt.op, Op::Put { .. }));
-        (left == 0 && is_in_order && !puts).then_some(())?;
-        targets
-            .iter()
-            .zip(repeat.params.clone())
-            .try_for_each(|(target, param)| self.read_in_place(repeat, target.var()?, param, &around))
+        (left == 0 && is_in_order && !puts).then_some(around)
     }
 
     /// Has the trips read `param` in place of `target`, if no earlier trip has changed what they read.
@@ -275,25 +294,39 @@ impl Fuser<'_> {
     fn has_rows(&self, pass: &Pass, trips: Atom) -> bool {
         let (rows, least) = (pass.axes[0].extent, trips.var().and_then(|var| self.least.get(&var)));
         // Its size may be spelled by the extents of another operand.
-        let cells = pass.axes.iter().try_fold(Polynomial::constant(1), |all, axis| {
-            all.times(&self.polynomial(axis.extent, DEEPEST)?)
-        });
+        let cells = self.product(pass.axes.iter().map(|axis| axis.extent));
         let is_size =
             |&side: &Atom| side == pass.size || cells.is_some() && self.polynomial(side, DEEPEST) == cells;
         trips == rows || least.is_some_and(|sides| sides.contains(&rows) && sides.iter().any(is_size))
     }
 
+    fn product(&self, mut factors: impl Iterator<Item = Atom>) -> Option<Polynomial> {
+        factors.try_fold(Polynomial::constant(1), |all, factor| all.times(&self.polynomial(factor, DEEPEST)?))
+    }
+
     fn polynomial(&self, atom: Atom, depth: usize) -> Option<Polynomial> {
-        let Some(var) = atom.var() else { return atom.as_int().map(Polynomial::constant) };
-        let Some(&(op, a, b)) = self.sums.get(&var).filter(|_| depth > 0) else {
-            return Some(Polynomial::symbol(Symbol::Given(var)));
-        };
-        let (a, b) = (self.polynomial(a, depth - 1)?, self.polynomial(b, depth - 1)?);
-        match op {
-            Binary::Add => a.plus(&b),
-            Binary::Sub => a.minus(&b),
-            _ => a.times(&b),
-        }
+        polynomial(&self.sums, atom, depth)
+    }
+}
+
+fn polynomial(sums: &FxHashMap<Var, (Binary, Atom, Atom)>, atom: Atom, depth: usize) -> Option<Polynomial> {
+    let Some(var) = atom.var() else { return atom.as_int().map(Polynomial::constant) };
+    let Some(&(op, a, b)) = sums.get(&var).filter(|_| depth > 0) else {
+        return Some(Polynomial::symbol(Symbol::Given(var)));
+    };
+    let (a, b) = (polynomial(sums, a, depth - 1)?, polynomial(sums, b, depth - 1)?);
+    match op {
+        Binary::Add => a.plus(&b),
+        Binary::Sub => a.minus(&b),
+        _ => a.times(&b),
+    }
+}
+
+fn innermost(nest: &mut Stmt) -> Option<&mut Loop> {
+    let Op::Loop(repeat) = &mut nest.op else { return None };
+    match repeat.body.stmts.last()?.op {
+        Op::Loop(_) => innermost(repeat.body.stmts.last_mut()?),
+        _ => Some(repeat),
     }
 }
 

@@ -7,25 +7,28 @@
 mod assignments;
 mod elements;
 mod footprint;
+mod interiors;
 mod invariants;
+mod lengths;
 mod merge;
 mod refold;
 mod schedule;
 
 use scl_lang::ir::{self, Program};
 use scl_lang::simplify::simplify;
+use scl_lang::tree;
 
 /// A round fuses one more level of a nest. Stopping early only leaves passes apart.
 const MOST_ROUNDS: usize = 12;
 
 /// Simplifies and fuses until nothing more fuses.
-pub fn optimise(program: &mut Program, is_reproducible: bool) {
+pub fn optimise(program: &mut Program, tree: &tree::Program) {
     verify_after("lowering", program);
     settle(program);
     let changes = [
-        run("fusing assignments", program, assignments::fuse),
+        run("fusing assignments", program, |program| assignments::fuse(program, &tree.inputs)),
         run("picking elements", program, elements::pick),
-        run("hoisting", program, |program| invariants::hoist(program, is_reproducible)),
+        run("hoisting", program, |program| invariants::hoist(program, tree.reproducible)),
     ];
     if changes.contains(&true) {
         settle(program);

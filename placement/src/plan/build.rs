@@ -34,7 +34,7 @@ const SMALL_CALL: &str = "a recursive call on small arguments runs on one worker
 impl Plan {
     /// Optimises `program`, the lowering of `tree`, and plans it.
     pub fn new(sources: Arc<Sources>, tree: Arc<tree::Program>, mut program: ir::Program) -> Plan {
-        fusion::optimise(&mut program, tree.reproducible);
+        fusion::optimise(&mut program, &tree);
         crate::choices::hoist(&mut program);
         let mut vars = std::mem::take(&mut program.vars);
         let wide = functions_where(&program.functions, is_wide);

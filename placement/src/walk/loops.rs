@@ -13,6 +13,9 @@ use crate::team::{Eligible, GRAIN};
 
 /// A trip with this many grains of work has inner steps that are worth a team by themselves.
 const COARSE_TRIP: u64 = 4;
+/// But threads do better to share independent trips of fewer grains than this, if there are so many for each.
+const SHORT_TRIP: u64 = 512;
+const TRIPS_PER_WORKER: u64 = 8;
 /// The work assumed of a trip that holds a `while` or a call.
 const UNEVEN_TRIP: u64 = GRAIN / 16;
 /// What an inspection costs, in multiples of its pass: to find the loop independent, and to find its levels.
@@ -63,7 +66,12 @@ impl<D: Driver> Walker<'_, D> {
         let is_better = match &step.hybrid {
             _ if whole.holds_passes => {
                 let in_all = |trips: i64| self.repeats.saturating_mul(trips.max(1) as u64);
+                let is_plenty = self.team.is_one_memory()
+                    && !self.team.is_one_worker()
+                    && work < SHORT_TRIP * GRAIN
+                    && rows >= TRIPS_PER_WORKER * self.team.workers() as u64;
                 is_fine && trips.is_none_or(|trips| in_all(trips) >= FINE_TRIAL as u64)
+                    || is_plenty && self.is_parallel(whole.step)
             }
             Some(hybrid) => {
                 let has_order = || self.order(hybrid, &self.extent(step, hybrid)).is_ok();

@@ -52,14 +52,16 @@ typedef struct {
   const void *sell;
 } spp_task;
 
-typedef struct { const spp_runtime *runtime; ulong *partial; jmp_buf leave; } spp_frame;
+// It keeps the small blocks that were released last, since the next point or trip is likely to want the same.
+enum { SPP_SPARES = 8, SPP_SPARE_BYTES = 1 << 14 };
+typedef struct { const spp_runtime *runtime; ulong *partial; long spare_count; void *spares[SPP_SPARES]; jmp_buf leave; } spp_frame;
 
 #define INT(column) ((long *)(column).data)
 #define F64(column) ((double *)(column).data)
 #define F32(column) ((float *)(column).data)
 #define BOOL(column) ((uchar *)(column).data)
-#define SPP_REFERENCES(column) INT(column)[-1]
-#define SPP_CAPACITY(column) INT(column)[-2]
+#define SPP_REFERENCES(data) ((long *)(data))[-1]
+#define SPP_CAPACITY(data) ((long *)(data))[-2]
 
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
 #error "this compiler insists on fast math, which would change results: set CC to another"
@@ -69,7 +71,12 @@ typedef struct { const spp_runtime *runtime; ulong *partial; jmp_buf leave; } sp
 #define SPP_INLINE static inline __attribute__((always_inline, unused))
 #define SPP_APART static __attribute__((noinline, unused))
 #define SPP_RARELY(condition) __builtin_expect(condition, 0)
+// At the usual odds of nine to one, GCC makes a conditional move, for which a chain then waits.
+#if __GNUC__ >= 9 || __clang_major__ >= 11
+#define SPP_USUALLY(condition, outcome) __builtin_expect_with_probability(condition, outcome, 0.99)
+#else
 #define SPP_USUALLY(condition, outcome) __builtin_expect(condition, outcome)
+#endif
 // Left to itself, a compiler may fuse the other product of a sum, and so lengthen a chain.
 #if defined(__FP_FAST_FMA) || defined(__FMA__)
 #define SPP_FMA(a, b, c) _Generic((a) * (b), float: __builtin_fmaf, default: __builtin_fma)(a, b, c)
@@ -95,6 +102,10 @@ void spp_fail(spp_frame *frame, ulong fault, ulong a, ulong b, ulong c) {
   longjmp(frame->leave, 1);
 }
 
+SPP_APART void spp_free_spares(spp_frame *frame) {
+  while (frame->spare_count > 0) frame->runtime->free(frame->spares[--frame->spare_count]);
+}
+
 // The step stays a function apart, because one that calls setjmp is hardly optimised.
 SPP_APART void spp_enter(spp_task *task, void (*step)(spp_frame *, spp_task *, ulong *)) {
   spp_frame frame;
@@ -102,7 +113,9 @@ SPP_APART void spp_enter(spp_task *task, void (*step)(spp_frame *, spp_task *, u
   frame.partial = task->partial;
   if (task->mode != SPP_COMBINE) memset(task->partial, 0, 4 * sizeof(ulong));
   if (task->partial[0]) return;
+  frame.spare_count = 0;
   if (!setjmp(frame.leave)) step(&frame, task, task->partial);
+  spp_free_spares(&frame);
 }
 
 SPP_INLINE void spp_call(spp_frame *frame, long statement, const spp_value *args, spp_value *results) {
@@ -130,21 +143,35 @@ SPP_INLINE bool spp_poll(spp_column flag) {
 }
 
 SPP_INLINE spp_column spp_share(spp_column column) {
-  if (column.owned) SPP_REFERENCES(column)++;
+  if (column.owned) SPP_REFERENCES(column.data)++;
   return column;
 }
 
-SPP_INLINE void spp_release(spp_frame *frame, spp_column column) {
-  if (column.owned && --SPP_REFERENCES(column) == 0) frame->runtime->free(column.data);
+SPP_APART void spp_free(spp_frame *frame, void *data) {
+  if (frame->spare_count == SPP_SPARES) spp_free_spares(frame);
+  if (SPP_CAPACITY(data) > SPP_SPARE_BYTES) frame->runtime->free(data);
+  else frame->spares[frame->spare_count++] = data;
 }
 
-SPP_INLINE bool spp_is_unique(spp_column column) { return column.owned && SPP_REFERENCES(column) == 1; }
+SPP_INLINE void spp_release(spp_frame *frame, spp_column column) {
+  if (column.owned && --SPP_REFERENCES(column.data) == 0) spp_free(frame, column.data);
+}
+
+SPP_INLINE bool spp_is_unique(spp_column column) { return column.owned && SPP_REFERENCES(column.data) == 1; }
 
 // Below, `size` is the bytes of an element, and `fault` is what to report if memory runs out.
 
 SPP_APART void *spp_block(spp_frame *frame, long fault, long size, long length) {
   long bytes;
-  void *data = __builtin_mul_overflow(length, size, &bytes) ? NULL : frame->runtime->allocate(bytes);
+  if (__builtin_mul_overflow(length, size, &bytes)) SPP_FAIL(fault, length, 0, 0);
+  for (long k = frame->spare_count - 1; k >= 0; k--) {
+    void *spare = frame->spares[k];
+    if (SPP_CAPACITY(spare) < bytes || SPP_CAPACITY(spare) / 2 > bytes) continue;
+    frame->spares[k] = frame->spares[--frame->spare_count];
+    SPP_REFERENCES(spare) = 1;
+    return spare;
+  }
+  void *data = frame->runtime->allocate(bytes);
   if (!data) SPP_FAIL(fault, length, 0, 0);
   return data;
 }
@@ -184,7 +211,7 @@ SPP_INLINE spp_column spp_unique(spp_frame *frame, long fault, long size, spp_co
 
 // Gives a unique column another length.
 SPP_INLINE spp_column spp_resize(spp_frame *frame, long fault, long size, spp_column column, long length) {
-  if (SPP_RARELY(length * size > SPP_CAPACITY(column)))
+  if (SPP_RARELY(length * size > SPP_CAPACITY(column.data)))
     column.data = spp_grown(frame, fault, size, column.data, length);
   column.length = length;
   return column;

@@ -9,7 +9,7 @@ use scl_lang::tree::UnitKind;
 use spp_placement::ledger::Activity;
 use spp_placement::loops::{Branch, Findings};
 use spp_placement::ranges::Ranges;
-use spp_placement::team::Eligible;
+use spp_placement::team::{Eligible, GRAIN};
 
 use super::{Ran, Total, Trips};
 use crate::native::Memory;
@@ -47,7 +47,8 @@ impl Executor<'_> {
             let array = &mut *trips.changed(position).borrow_mut();
             array.held.leave_devices();
             if self.comm.rank() > 0 {
-                clear(self.memories.host_of(array)?, op);
+                let neutral = identity(op, array.ty);
+                self.memories.host_of(array)?.fill(neutral);
             }
         }
         let results = self.in_parts(trips, &writes, |this| {
@@ -78,7 +79,7 @@ impl Executor<'_> {
             let mut copies = Vec::new();
             for &(var, ty, len, op) in shapes.iter().filter(|_| k > 0) {
                 let mut copy = Memory::new(ty, len).ok_or_else(|| too_large.clone())?;
-                clear(&mut copy, op);
+                copy.fill(identity(op, ty));
                 copies.push((var, copy));
             }
             let own = copies.iter().fold(operands.clone(), |own, (var, copy)| own.with(*var, copy));
@@ -86,17 +87,15 @@ impl Executor<'_> {
             let total = Total::of(&unsafe { own.bind(code, size) }, pass, blocks[k].clone())?;
             Ok((total, copies))
         };
-        let mut totals = Vec::new();
-        for done in self.cpu.pool.map(blocks.len(), blocks.len(), block) {
-            for ((position, op), (_, copy)) in
-                trips.combined().zip(done.iter().flat_map(|(_, copies)| copies))
-            {
-                merge(self.memories.host_of(&mut trips.changed(position).borrow_mut())?, op, |index| {
-                    copy.get(index)
-                });
-            }
-            totals.push(done.map(|(total, _)| total));
+        let done = self.cpu.pool.map(blocks.len(), blocks.len(), block);
+        for (k, (position, op)) in trips.combined().enumerate() {
+            let later: Vec<&Memory> =
+                done.iter().flatten().filter_map(|(_, copies)| Some(&copies.get(k)?.1)).collect();
+            let array = &mut *trips.changed(position).borrow_mut();
+            let threads = (array.len * later.len() / GRAIN as usize).clamp(1, self.team.threads());
+            self.memories.host_of(array)?.combine(op, &later, (&self.cpu.pool, threads));
         }
+        let totals: Vec<_> = done.into_iter().map(|done| done.map(|(total, _)| total)).collect();
         // SAFETY: it runs no trips.
         Ok(Total::joined(&unsafe { operands.bind(code, 0) }, pass, totals))
     }
@@ -104,9 +103,12 @@ impl Executor<'_> {
     fn merge_ranks(&mut self, column: &Column, op: Binary) -> Result<(), Stop> {
         let (since, array) = (Instant::now(), &mut *column.borrow_mut());
         let (ty, len, memory) = (array.ty, array.len, self.memories.host_of(array)?);
-        let all = self.comm.gather(&(0..len).map(|index| memory.get(index).to_bits()).collect::<Vec<_>>());
-        clear(memory, op);
-        all.chunks(len.max(1)).for_each(|rank| merge(memory, op, |index| Scalar::from_bits(ty, rank[index])));
+        let own = (0..len).map(|index| memory.get(index).to_bits()).collect();
+        let join = |a: u64, b: u64| op.apply(Scalar::from_bits(ty, a), Scalar::from_bits(ty, b)).to_bits();
+        let all = self.comm.all_reduce(own, |_, earlier, later| {
+            earlier.iter_mut().zip(later).for_each(|(a, &b)| *a = join(*a, b))
+        });
+        (0..).zip(all).for_each(|(index, bits)| memory.set(index, Scalar::from_bits(ty, bits)));
         self.accounts.charge(
             Activity::Collective,
             UnitKind::Cpu,
@@ -115,13 +117,4 @@ impl Executor<'_> {
         );
         Ok(())
     }
-}
-
-fn clear(memory: &mut Memory, op: Binary) {
-    let neutral = identity(op, memory.ty());
-    (0..memory.len()).for_each(|index| memory.set(index, neutral));
-}
-
-fn merge(memory: &mut Memory, op: Binary, later: impl Fn(usize) -> Scalar) {
-    (0..memory.len()).for_each(|index| memory.set(index, op.apply(memory.get(index), later(index))));
 }

@@ -10,30 +10,50 @@ use crate::coder::TRUE;
 use crate::kernel::Affine;
 use crate::kernel::nest::{Nest, WhyNot, about, atoms, require};
 
+/// More would take too many registers.
+const MOST_COLUMNS: usize = 4;
+
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     about(repeat.body.any(&mut |inner| inner.op.stored().is_some()))?;
-    let forwarded = Affine::along(repeat).forwarded(repeat);
-    let &(load, _) =
-        forwarded.iter().find(|&&(load, _)| nest.type_of(load).is_float()).ok_or(WhyNot::Unrelated)?;
-    let mut changes = Vec::new();
-    repeat.body.walk(&mut |inner| {
-        let op = &inner.op;
-        let is_harmless = op.is_arithmetic()
-            || op.is_check()
-            || matches!(op, Op::Load { .. } | Op::If { .. } | Op::Put { .. });
-        changes.extend((!is_harmless && !matches!(op, Op::Pass(_))).then_some(op));
-    });
-    let has_scopes = repeat.body.any(&mut |inner| matches!(&inner.op, Op::Pass(scope) if scope.body.any(&mut |own| own.op.stored().is_some())));
-    let [change] = changes[..] else { return Err(WhyNot::Because("its trips change memory more than once")) };
-    let stays = match *change {
-        Op::Store { column, .. } => {
-            let position = repeat.params.iter().position(|&param| param == column);
-            position.is_some_and(|k| is_version(&repeat.body, repeat.body.yields[k + 1], column))
+    let mut forwarded = Affine::along(repeat).forwarded(repeat);
+    forwarded.retain(|&(load, _)| nest.type_of(load).is_float());
+    about(!forwarded.is_empty())?;
+    let (mut stores, mut loads, mut is_plain) = (Vec::new(), Vec::new(), true);
+    repeat.body.walk(&mut |inner| match &inner.op {
+        op @ (Op::Store { column, .. } | Op::Poke { column, .. }) => stores.push((*column, op)),
+        &Op::Load { column, .. } if forwarded.iter().any(|&(load, _)| inner.results == [load]) => {
+            loads.push((inner.results[0], column))
         }
-        _ => true,
-    };
-    require(stays && !has_scopes, "the next trip may read another array")?;
+        Op::Pass(scope) => is_plain &= !scope.body.any(&mut |own| own.op.stored().is_some()),
+        op => {
+            is_plain &= op.is_arithmetic()
+                || op.is_check()
+                || matches!(op, Op::Load { .. } | Op::If { .. } | Op::Put { .. })
+        }
+    });
+    let is_stored_once =
+        |column: Var| match stores.iter().filter(|store| store.0 == column).collect::<Vec<_>>()[..] {
+            [(_, Op::Poke { .. })] => true,
+            [_] => {
+                let position = repeat.params.iter().position(|&param| param == column);
+                position.is_some_and(|k| is_version(&repeat.body, repeat.body.yields[k + 1], column))
+            }
+            _ => false,
+        };
+    loads.retain(|&(_, column)| is_plain && is_stored_once(column));
+    loads.sort_by_key(|&(_, column)| column);
+    loads.dedup_by_key(|&mut (_, column)| column);
+    require(!loads.is_empty(), "its trips do more to that array than one store")?;
+    let (mut repeat, mut results) = (repeat.clone(), stmt.results.clone());
+    for load in loads.into_iter().take(MOST_COLUMNS) {
+        results.extend(forward(nest, &mut repeat, load));
+    }
+    nest.push(results, Op::Loop(Box::new(repeat)));
+    Ok(())
+}
 
+/// Has the loop carry the index and the value of its store to `changed`, and gives its further results.
+fn forward(nest: &mut Nest, repeat: &mut Loop, (load, changed): (Var, Var)) -> Vec<Var> {
     let inits = vec![Atom::int(-1), Atom::Const(Scalar::zero(nest.type_of(load)))];
     let params = nest.twins(&inits);
     let mut visit = |nest: &mut Nest, own: Stmt, last: &mut Vec<Atom>| {
@@ -46,20 +66,19 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
                 vec![if kept { params[1].into() } else { nest.load(column, index) }]
             });
         }
-        if let Some((_, index, value)) = own.op.stored() {
+        if let Some((_, index, value)) = own.op.stored().filter(|store| store.0 == changed) {
             *last = vec![index, value];
         }
         nest.stmts.push(own);
     };
-    let body = nest.nest(|nest| {
+    repeat.body = nest.nest(|nest| {
         let mut last = atoms(&params);
         nest.thread(repeat.body.stmts.clone(), &mut last, &mut visit);
         [repeat.body.yields.clone(), last].concat()
     });
-    let results = [stmt.results.clone(), nest.twins(&inits)].concat();
-    let (params, inits) = ([repeat.params.clone(), params].concat(), [repeat.inits.clone(), inits].concat());
-    nest.push(results, Op::Loop(Box::new(Loop { params, inits, body, ..repeat.clone() })));
-    Ok(())
+    repeat.params.extend(params);
+    repeat.inits.extend(&inits);
+    nest.twins(&inits)
 }
 
 /// Whether `atom`, which `block` sees, is `column` as it was or as the one store has left it.
@@ -70,7 +89,7 @@ fn is_version(block: &Block, atom: Atom, column: Var) -> bool {
             Op::If { then, otherwise, .. } => {
                 [then, otherwise].iter().all(|arm| is_version(block, arm.yields[k], column))
             }
-            op => matches!(op, Op::Store { .. }),
+            op => matches!(*op, Op::Store { column: own, .. } if own == column),
         })
     };
     atom == column.into() || block.any(&mut |stmt| defines(stmt))
