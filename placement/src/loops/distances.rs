@@ -5,6 +5,7 @@ use std::ops::Range;
 use scl_lang::ir::Var;
 use scl_lang::scalar::Binary;
 
+use super::congruences::Congruence;
 use super::polynomial::{Polynomial, Symbol};
 use super::summary::{Access, Guard, Summary};
 use crate::access::Band;
@@ -68,8 +69,17 @@ impl Summary {
         let limits: Vec<_> = self.guards.iter().map(|guard| sizes.limit(guard)).collect();
         let reaches =
             self.accesses.iter().map(|access| sizes.reach(access, &limits)).collect::<Option<Vec<_>>>()?;
-        let distances =
-            self.pairs().map(|(w, x)| distances(&reaches[w], &reaches[x])).collect::<Option<Vec<_>>>();
+        let congruences =
+            |access: &Access| access.congruences.each_ref().map(|own| Congruence::of(own.as_ref()?, value));
+        let congruences: Vec<_> = self.accesses.iter().map(congruences).collect();
+        let between = |(w, x): (usize, usize)| {
+            let mut found = distances(&reaches[w], &reaches[x])?;
+            for (own, other) in congruences[w].iter().zip(&congruences[x]).filter_map(|(a, b)| a.zip(*b)) {
+                found.retain(|&distance| own.may_meet(&other, distance));
+            }
+            Some(found)
+        };
+        let distances = self.pairs().map(between).collect::<Option<Vec<_>>>();
         let written = self.accesses.iter().zip(reaches).filter(|(access, _)| access.writes);
         let all = distances.as_ref().map(|each| each.concat());
         let apart = |axes: usize| {

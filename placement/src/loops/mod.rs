@@ -5,6 +5,7 @@
 //! the marks of a speculative run.
 
 mod columns;
+mod congruences;
 mod distances;
 mod polynomial;
 mod proof;

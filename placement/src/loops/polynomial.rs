@@ -16,6 +16,8 @@ pub(crate) enum Symbol {
     Axis(usize),
     /// Known only to lie between bounds, which hold earlier symbols alone.
     Bounded(usize),
+    /// Any int, which may differ from trip to trip.
+    Free(Var),
 }
 
 /// The coefficient of each product, whose factors are in order. None is zero.

@@ -7,11 +7,14 @@ use scl_lang::ir::{Atom, Block, Op, Pass, Var, Vars};
 use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
 
+use super::congruences::Congruence;
 use super::polynomial::{Polynomial, Symbol};
 
 /// How deep a condition is taken apart, and how many of the innermost guards an access keeps.
 const DEEPEST_CONDITION: usize = 6;
 const MOST_GUARDS: usize = 24;
+/// The same for an index whose remainder is sought.
+const DEEPEST_SUM: usize = 6;
 
 #[derive(Debug, Default)]
 pub struct Summary {
@@ -30,6 +33,8 @@ pub(super) struct Access {
     pub index: Option<Polynomial>,
     /// The positions of those that hold whenever it happens.
     pub guards: Vec<usize>,
+    /// Its index, and what is zero whenever it happens, where their remainders tell something.
+    pub congruences: [Option<Polynomial>; 2],
 }
 
 /// A comparison: `Lt`, `Le` or `Ne`.
@@ -52,8 +57,8 @@ impl Summary {
             local.extend(stmt.results.iter().copied().chain(stmt.op.binders()));
             ops.extend(stmt.results.iter().map(|&result| (result, &stmt.op)));
         });
-        let (known, guards, found) = Default::default();
-        let mut reader = Reader { columns, vars, local, ops, known, guards, found };
+        let (known, guards, zero, found) = Default::default();
+        let mut reader = Reader { columns, vars, local, ops, known, guards, zero, found };
         let [first, second] = [0, 1].map(|axis| Polynomial::symbol(Symbol::Axis(axis)));
         let index = match &pass.axes[..] {
             [rows, across] => {
@@ -81,6 +86,7 @@ impl Summary {
     pub(super) fn stays_put(&self, column: usize) -> bool {
         let moves = |symbol| match symbol {
             Symbol::Given(_) => false,
+            Symbol::Free(_) => true,
             Symbol::Axis(axis) => axis == 0,
             Symbol::Bounded(k) => !self.bounds[k].is_counter,
         };
@@ -114,6 +120,8 @@ struct Reader<'a> {
     ops: FxHashMap<Var, &'a Op>,
     known: FxHashMap<Var, Polynomial>,
     guards: Vec<usize>,
+    /// The difference of the sides of the innermost equation of a remainder that holds here.
+    zero: Option<Polynomial>,
     found: Summary,
 }
 
@@ -127,6 +135,35 @@ impl Reader<'_> {
         }
     }
 
+    /// With a free symbol for whatever [`Reader::value`] only bounds, or does not know.
+    fn loosely(&self, atom: Atom, depth: usize) -> Option<Polynomial> {
+        let is_exact =
+            |value: &Polynomial| !value.symbols().any(|symbol| matches!(symbol, Symbol::Bounded(_)));
+        if let Some(exact) = self.value(atom).filter(is_exact) {
+            return Some(exact);
+        }
+        let free = Polynomial::symbol(Symbol::Free(
+            atom.var().filter(|&var| self.vars.ty(var).scalar() == ScalarType::Int)?,
+        ));
+        let Some(&Op::Binary(op, a, b)) = self.op(atom).filter(|_| depth > 0) else { return Some(free) };
+        let side = |atom| self.loosely(atom, depth - 1);
+        match (op, b.as_int()) {
+            (Binary::Add, _) => side(a)?.plus(&side(b)?),
+            (Binary::Sub, _) => side(a)?.minus(&side(b)?),
+            (Binary::Mul, _) => side(a)?.times(&side(b)?),
+            (Binary::Rem, Some(modulus @ 2..)) => side(a)?.plus(&free.times(&Polynomial::constant(modulus))?),
+            (Binary::And, Some(1)) => side(a)?.plus(&free.times(&Polynomial::constant(2))?),
+            _ => Some(free),
+        }
+    }
+
+    /// Whether it is near an index that has passed a check against the same `length`, and so is better bounded by its own.
+    fn is_beside_checked(&self, index: &Polynomial, length: Atom) -> bool {
+        let last = self.value(length).and_then(|length| length.minus(&Polynomial::constant(1)));
+        let is_checked = |symbol| matches!(symbol, Symbol::Bounded(k) if !self.found.bounds[k].is_counter && Some(&self.found.bounds[k].most) == last.as_ref());
+        index.symbols().next().is_some() && index.symbols().all(is_checked)
+    }
+
     fn op(&self, atom: Atom) -> Option<&Op> {
         self.ops.get(&atom.var()?).copied()
     }
@@ -137,7 +174,9 @@ impl Reader<'_> {
             match &stmt.op {
                 &Op::Load { column, index } => self.access(column, index, false),
                 &Op::Poke { column, index, .. } => self.access(column, index, true),
-                &Op::Bounds { index, length } if self.value(index).is_some() => {
+                &Op::Bounds { index, length }
+                    if self.value(index).is_some_and(|own| !self.is_beside_checked(&own, length)) =>
+                {
                     self.compare(Binary::Le, Atom::int(0), index);
                     self.compare(Binary::Lt, index, length);
                 }
@@ -147,10 +186,11 @@ impl Reader<'_> {
                 }
                 Op::If { condition, then, otherwise } => {
                     for (arm, truth) in [(then, true), (otherwise, false)] {
-                        let outer = self.guards.len();
+                        let (outer, zero) = (self.guards.len(), self.zero.clone());
                         self.assume(*condition, truth, DEEPEST_CONDITION);
                         self.block(arm);
                         self.guards.truncate(outer);
+                        self.zero = zero;
                     }
                 }
                 Op::Loop(inner) => {
@@ -211,7 +251,14 @@ impl Reader<'_> {
     fn access(&mut self, column: Var, index: Atom, writes: bool) {
         if let Some(column) = self.columns.iter().position(|changed| changed.var == column) {
             let guards = self.guards[self.guards.len().saturating_sub(MOST_GUARDS)..].to_vec();
-            self.found.accesses.push(Access { column, writes, index: self.value(index), guards });
+            let congruences = [self.loosely(index, DEEPEST_SUM).filter(Congruence::tells), self.zero.clone()];
+            self.found.accesses.push(Access {
+                column,
+                writes,
+                index: self.value(index),
+                guards,
+                congruences,
+            });
         }
     }
 
@@ -228,6 +275,9 @@ impl Reader<'_> {
             }
             (Some(&Op::Binary(op @ (Eq | Ne), a, b)), _) if (op == Ne) == truth => self.compare(Ne, a, b),
             (Some(&Op::Binary(Eq | Ne, a, b)), _) => {
+                let sides = self.loosely(a, DEEPEST_SUM).zip(self.loosely(b, DEEPEST_SUM));
+                self.zero =
+                    sides.and_then(|(a, b)| a.minus(&b)).filter(Congruence::tells).or(self.zero.take());
                 [(a, b), (b, a)].into_iter().for_each(|(a, b)| self.compare(Le, a, b))
             }
             _ => {}

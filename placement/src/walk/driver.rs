@@ -279,7 +279,8 @@ impl<C> Launch<'_, C> {
     pub fn stretches(&self, team: &Team, part: &Range<usize>) -> Ranges {
         let (width, least) = (self.cut.width.max(1), self.least_rows(team));
         let (first, rows) = (part.start / width, part.len() / width);
-        let taken = ((self.share * rows as f64) as usize).max(least);
+        let group = if width == 1 && !self.plan.uneven { team.threads() * VECTOR_POINTS } else { 1 };
+        let taken = ((self.share * rows as f64) as usize).max(least).next_multiple_of(group);
         if taken >= rows {
             return part.clone().into();
         }

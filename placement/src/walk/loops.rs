@@ -13,7 +13,8 @@ use crate::team::{Eligible, GRAIN};
 
 /// A trip with this many grains of work has inner steps that are worth a team by themselves.
 const COARSE_TRIP: u64 = 4;
-/// But threads do better to share independent trips of fewer grains than this, if there are so many for each.
+/// But threads do better to share independent trips of fewer grains than this, if there are so many for each. A nest with longer
+/// ones is not inspected as a whole, since a test of scalars may settle the loops inside it.
 const SHORT_TRIP: u64 = 512;
 const TRIPS_PER_WORKER: u64 = 8;
 /// The work assumed of a trip that holds a `while` or a call.
@@ -74,7 +75,12 @@ impl<D: Driver> Walker<'_, D> {
                     || is_plenty && self.is_parallel(whole.step)
             }
             Some(hybrid) => {
-                let has_order = || self.order(hybrid, &self.extent(step, hybrid)).is_ok();
+                let has_order = || match self.order(hybrid, &self.extent(step, hybrid)) {
+                    Ok(Order::Inspected { .. } | Order::Speculative) => {
+                        hybrid.limits.len() == 1 || work < SHORT_TRIP * GRAIN
+                    }
+                    order => order.is_ok(),
+                };
                 is_fine || rows >= self.team.workers() as u64 && has_order()
             }
             None => is_fine,

@@ -24,6 +24,7 @@ pub(super) mod tile;
 pub(super) mod tile_in_groups;
 pub(super) mod unroll;
 pub(super) mod vectorise;
+pub(super) mod vectorise_outer;
 pub(super) mod wrap_once;
 
 pub use jam::TRIPS as JAMMED_TRIPS;

@@ -26,6 +26,10 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
     about(nest.context.kernel.target.vector_bytes > 0 && !has_loops)?;
     require(repeat.body.stmts.len() <= LONGEST_RUN, "it is so long that it would be slow to compile")?;
     let sums_floats = nest.float_totals(&nest.unordered_sinks(repeat)?) > 0;
+    let affine = Affine::along(repeat);
+    // Peeling takes such a check out.
+    let checks_ends = |op: &Op| matches!(*op, Op::Bounds { index, .. } if !matches!(affine.slope(index), Slope::FIXED | Slope::Anyhow));
+    require(!repeat.body.any(&mut |stmt| checks_ends(&stmt.op)), "it checks an index on each trip")?;
     let mut vector = in_lanes(nest, repeat.clone())?;
     if let LoopKind::Vector { vectors, .. } = &mut vector.kind {
         // One vector would wait for itself.
@@ -63,20 +67,19 @@ fn costs(body: &Block, affine: &Affine, vars: &Vars) -> [usize; 2] {
     let mut costs = [0, 0];
     body.walk(&mut |stmt| {
         let varies = stmt.results.first().is_none_or(|&result| !matches!(affine.slope(result), Slope::By(_)));
-        let is_one_element = matches!(stmt.op, Op::Load { index, .. } if affine.is_fixed(index));
-        let is_apart = is_per_lane(&stmt.op, vars, |atom| affine.slope(atom)) && !is_one_element;
-        costs[usize::from(is_apart || stmt.op.is_check())] += usize::from(varies);
+        costs[usize::from(is_lane_by_lane(stmt, affine, vars) || stmt.op.is_check())] += usize::from(varies);
     });
     costs
+}
+
+pub(super) fn is_lane_by_lane(stmt: &Stmt, affine: &Affine, vars: &Vars) -> bool {
+    !stmt.op.operands().into_iter().all(|atom| affine.is_fixed(atom))
+        && is_per_lane(&stmt.op, vars, |atom| affine.slope(atom))
 }
 
 /// `repeat` as a vector loop, whether or not that pays.
 pub(super) fn in_lanes(nest: &mut Nest, mut repeat: Loop) -> Result<Loop, WhyNot> {
     nest.rewrite(&mut repeat.body, &mut Nest::without_scope);
-    let affine = Affine::along(&repeat);
-    // Peeling takes such a check out.
-    let checks_ends = |op: &Op| matches!(*op, Op::Bounds { index, .. } if !matches!(affine.slope(index), Slope::FIXED | Slope::Anyhow));
-    require(!repeat.body.any(&mut |stmt| checks_ends(&stmt.op)), "it checks an index on each trip")?;
     nest.mask(&mut repeat)?;
     let (affine, mut widest) = (Affine::along(&repeat), ScalarType::F32.bytes());
     let is_scalar_call = |stmt: &Stmt| !has_vector_form(nest, &stmt.op) && !affine.is_fixed(stmt.results[0]);

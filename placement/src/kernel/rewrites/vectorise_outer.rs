@@ -1,0 +1,71 @@
+//! Outer-loop vectorisation. Where each trip goes down a column of a grid, neighbouring trips go down theirs in the lanes of vectors,
+//! and so use whole lines of memory. Each sum keeps its order.
+
+use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt};
+use scl_lang::scalar::Binary;
+
+use super::unroll::MOST_TRIPS;
+use super::vectorise::{in_lanes, is_lane_by_lane};
+use crate::coder::{TRUE, ZERO};
+use crate::kernel::nest::{Nest, WhyNot, about, require, size, trips};
+use crate::kernel::{Affine, Guard, Slope};
+
+/// Side by side, where there are trips enough.
+const VECTORS: u8 = 4;
+const MOST_STATEMENTS: usize = 80;
+
+pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
+    let (count, kernel, affine) = (trips(repeat)?, &nest.context.kernel, Affine::along(repeat));
+    about(kernel.target.vector_bytes > 0 && kernel.variants.is_empty() && repeat.params.is_empty())?;
+    // Only the trips of a loop that assigns elements are over points and yet serial.
+    let assigns = repeat.kind == LoopKind::Serial && nest.is_over_points(repeat);
+    about(assigns || repeat.kind == LoopKind::Independent)?;
+    let is_plain = |stmt: &Stmt| match &stmt.op {
+        Op::Loop(inner) => {
+            matches!(inner.kind, LoopKind::Serial | LoopKind::Independent)
+                && !nest.is_over_points(inner)
+                && inner.trips().is_some_and(|trips| affine.is_fixed(trips))
+        }
+        Op::If { .. } | Op::Pass(_) | Op::Put { .. } | Op::Poke { .. } | Op::Load { .. } => true,
+        op => op.is_arithmetic() || op.is_check(),
+    };
+    let has_columns = |stmt: &Stmt| stmt.results.iter().any(|&result| nest.vars.ty(result).is_column());
+    about(!repeat.body.any(&mut |stmt| !is_plain(stmt) || has_columns(stmt)))?;
+    about(repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(|inner| goes_down(inner, &affine))))?;
+    about(count.as_int().is_none_or(|count| count >= MOST_TRIPS))?;
+    nest.unordered_sinks(repeat)?;
+    require(size(&repeat.body) <= MOST_STATEMENTS, "its trips are long")?;
+    let vector = in_lanes(nest, repeat.clone())?;
+    let (affine, LoopKind::Vector { lanes, .. }) = (Affine::along(&vector), vector.kind) else {
+        return Err(WhyNot::Unrelated);
+    };
+    let is_slow = |inner: &Loop| inner.body.any(&mut |stmt| is_lane_by_lane(stmt, &affine, nest.vars));
+    require(
+        !vector.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(is_slow)),
+        "its inner loops also go along rows",
+    )?;
+
+    let (applies, mut done) =
+        (if assigns { nest.guard(repeat, vec![Guard::Apart], [count; 2]) } else { TRUE }, ZERO);
+    for kind in [VECTORS, 1].map(|vectors| LoopKind::Vector { lanes, vectors }) {
+        let (left, width) = (nest.sub(count, done), Atom::int(kind.width()));
+        let groups = nest.binary(Binary::Div, left, width);
+        let groups = nest.select(applies, groups, ZERO);
+        nest.each_of(repeat, (LoopKind::Scalar, groups), |nest, group| {
+            let first = nest.offset(group, width, done);
+            nest.stretch_of(&vector, kind, [first, width]);
+        });
+        done = nest.offset(groups, width, done);
+    }
+    let rest = nest.sub(count, done);
+    nest.stretch_of(repeat, LoopKind::Scalar, [done, rest]);
+    Ok(())
+}
+
+/// Whether a long loop strides over elements that lie side by side for the trips of an `outer` one.
+fn goes_down(inner: &Loop, outer: &Affine) -> bool {
+    let along = Affine::along(inner);
+    let strides = |(_, index)| outer.slope(index) == Slope::By(1) && along.slope(index) == Slope::Stride;
+    inner.limit.and_then(Atom::as_int).is_none_or(|trips| trips > MOST_TRIPS)
+        && inner.body.any(&mut |stmt| stmt.op.loaded().is_some_and(strides))
+}
