@@ -15,6 +15,8 @@ use crate::{Error, Placement, Plan, Runner, machine};
 
 /// The load of the machine is looked at for a job that is predicted to take longer than this.
 const NOTICEABLE_SECONDS: f64 = 0.1;
+/// The seconds below which a run gains less from huge pages than it may wait for them.
+const BRIEF: f64 = 2.0;
 
 /// The first candidate is the chosen one. There is always one.
 pub struct Ranking<'a> {
@@ -80,6 +82,10 @@ impl Contender {
             repriced: None,
             lost: None,
         }
+    }
+
+    pub fn is_brief(&self) -> bool {
+        self.prediction.as_ref().is_some_and(|own| own.phases.run < BRIEF)
     }
 
     pub fn fits(&self) -> bool {

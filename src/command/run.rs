@@ -27,9 +27,6 @@ use super::saving::Destinations;
 use super::sharing::{self, Shared};
 use super::{checkpoints, profiles, rewriting, sbatch, sweeping, terminal};
 
-/// The seconds below which a run gains less from huge pages than it may wait for them.
-const BRIEF: f64 = 2.0;
-
 pub fn predict(runner: &Runner, options: &Predict, started: Instant) -> Result<(), Error> {
     let choice = &options.choice;
     match &options.sweep {
@@ -258,7 +255,10 @@ impl<'a> Problem<'a> {
             && ranking.pilots.len() < MOST_PILOTS
         {
             let (since, Contender { name, placement, .. }) = (Instant::now(), &ranking.contenders[k]);
-            let pilot = self.launch(Order { sampling: Some(sampling), ..Order::new(placement.clone(), 1) });
+            // It takes the pages that the run will, or else gets them soon.
+            let is_brief = sampling.is_exact || ranking.contenders[k].is_brief();
+            let pilot =
+                self.launch(Order { sampling: Some(sampling), is_brief, ..Order::new(placement.clone(), 1) });
             let compiling = pilot.as_ref().map_or(0.0, |pilot| pilot.phases.startup);
             allowance.seconds =
                 allowance.seconds.map(|left| left - since.elapsed().as_secs_f64() + compiling);
@@ -321,7 +321,8 @@ impl<'a> Problem<'a> {
         for (k, placement) in self.runner.share(wanted) {
             let save = (k == 0 && !self.isolated).then(|| save.to_vec());
             let prediction = ranking.contenders.get(k).and_then(|own| own.prediction.as_ref());
-            let is_brief = prediction.is_some_and(|own| own.phases.run < BRIEF) && options.repeat.get() == 1;
+            let is_brief =
+                ranking.contenders.get(k).is_some_and(Contender::is_brief) && options.repeat.get() == 1;
             let execution = self.execute(Order {
                 save,
                 watch: Watch::new(

@@ -11,6 +11,8 @@ const SPIN: Duration = Duration::from_millis(20);
 const SPINS: [usize; 2] = [3, 15];
 /// A longer gap between two readings of the clock is time that something else had.
 const GAP: Duration = Duration::from_micros(200);
+/// The times that the count of runnable tasks is read.
+const LOOKS: u32 = 4;
 /// Fewer busy cores than this fraction of all are noise.
 const LEAST: f64 = 0.15;
 
@@ -18,9 +20,14 @@ const LEAST: f64 = 0.15;
 /// when to look, by how much of its time a thread on each core really gets. A load is watched for about `seconds`.
 pub fn busy_cores(seconds: f64) -> f64 {
     let spins = ((seconds / SPIN.as_secs_f64()) as usize).clamp(SPINS[0], SPINS[1]);
-    let averages = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    // The kernel's own tasks are soon done.
+    let is_alone = (0..LOOKS).any(|look| {
+        thread::sleep(look * GAP);
+        fs::read_to_string("/proc/loadavg")
+            .is_ok_and(|averages| averages.split([' ', '/']).nth(3) == Some("1"))
+    });
     let cores = Host::this().cores;
-    let (mut shares, is_alone) = (Vec::new(), averages.split([' ', '/']).nth(3) == Some("1"));
+    let mut shares = Vec::new();
     while !is_alone && shares.len() < spins {
         let got: f64 = thread::scope(|scope| {
             let threads: Vec<_> =

@@ -146,8 +146,12 @@ impl<'k, 'p> Interpreter<'k, 'p> {
         result
     }
 
+    pub fn is_spent(&self) -> bool {
+        self.fuel < -OVERDRAFT
+    }
+
     pub fn block(&mut self, block: &'k Block) -> Vec<Sampled<'p>> {
-        if self.fuel < -OVERDRAFT {
+        if self.is_spent() {
             return vec![Value::Unknown; block.yields.len()];
         }
         self.fuel -= 1;

@@ -45,9 +45,10 @@ use producer::Producer;
 use summary::identify;
 use tallies::WHOLE;
 
-/// The statements that counting one step may interpret.
+/// The statements that finding the elements of some columns may interpret.
+const ELEMENTS_FUEL: i64 = 37_500;
+/// The same for counting all launches of a step on one target, and for a whole program. A launch may take a quarter of what is left.
 const STEP_FUEL: i64 = 600_000;
-/// The same for a whole program on one target. Each step may take a quarter of what is left.
 const PROGRAM_FUEL: i64 = 2_400_000;
 /// What a step may take even so.
 const LEAST_FUEL: i64 = 500;
@@ -58,7 +59,8 @@ const ROW_SAMPLES: usize = 16;
 
 pub struct Sampler<'p> {
     plan: &'p Plan,
-    fuel: FxHashMap<Target, i64>,
+    /// What is left for the program, and for each step.
+    fuel: FxHashMap<(Target, Option<StepId>), i64>,
     insights: FxHashMap<(StepId, Target), Rc<Insight>>,
     /// The latest counts of each pass on operands of the same lengths, and the fuel that it took.
     latest: FxHashMap<u64, (Rc<OpCounts<'p>>, i64)>,
@@ -120,7 +122,7 @@ impl<'p> Sampler<'p> {
             let few = INDEX_SAMPLES.min(at.len());
             let middle = (0..few).map(|k| at.start + at.len() / few * k);
             let indices = (at.start..at.start + few).chain(middle).chain(at.end - few..at.end);
-            let mut fuel = STEP_FUEL / 16;
+            let mut fuel = ELEMENTS_FUEL;
             let values: Vec<i64> = indices
                 .filter_map(|index| column.get(index, &mut fuel))
                 .map(|value| value.to_int())
@@ -152,9 +154,10 @@ impl<'p> Sampler<'p> {
         if let Some(op_counts) = self.counted.get(&key) {
             return op_counts.clone();
         }
-        let left = self.fuel.entry(target).or_insert(PROGRAM_FUEL);
+        let tanks = [((target, None), PROGRAM_FUEL), ((target, Some(step.id)), STEP_FUEL)];
+        let [in_all, own] = tanks.map(|(key, full)| *self.fuel.entry(key).or_insert(full));
         let (fuel, kind) =
-            ((*left / 4).clamp(LEAST_FUEL, STEP_FUEL), identify((step.id, shape, which), values, |_| false));
+            ((in_all.min(own) / 4).max(LEAST_FUEL), identify((step.id, shape, which), values, |_| false));
         // A full sample of another launch says more than a starved one of this.
         let op_counts = match self.latest.get(&kind).filter(|&&(_, took)| is_pass && took > 2 * fuel) {
             Some((op_counts, _)) => op_counts.clone(),
@@ -164,7 +167,9 @@ impl<'p> Sampler<'p> {
                 let mut op_counts = interpreter.op_counts(step, &insight.kernel, size, variant);
                 measure_rows(&mut op_counts, step, values, size);
                 let op_counts = Rc::new(op_counts);
-                *left -= fuel - interpreter.fuel;
+                tanks
+                    .iter()
+                    .for_each(|&(key, _)| *self.fuel.entry(key).or_default() -= fuel - interpreter.fuel);
                 self.latest.insert(kind, (op_counts.clone(), fuel - interpreter.fuel));
                 op_counts
             }
@@ -186,7 +191,7 @@ impl<'p> Sampler<'p> {
 
 fn measure_rows(op_counts: &mut OpCounts, step: &Step, values: &[Sampled], size: usize) {
     if let Some(rows) = step.pass().and_then(|(_, pass)| pass.rows.as_ref()) {
-        let (offsets, mut fuel) = (values[step.slot(rows.offsets)].column(), STEP_FUEL / 16);
+        let (offsets, mut fuel) = (values[step.slot(rows.offsets)].column(), ELEMENTS_FUEL);
         let first = rows
             .first
             .var()

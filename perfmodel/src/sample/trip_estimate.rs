@@ -173,7 +173,8 @@ impl<'k, 'p> Interpreter<'k, 'p> {
             let middle = (low + (high - low) / 2).min(low.saturating_mul(4));
             *(if ends(middle) { &mut high } else { &mut low }) = middle;
         }
-        Some(high)
+        // Without fuel, no trip seems to be the last.
+        if self.is_spent() { estimate.bound } else { Some(high) }
     }
 
     /// Whether the loop goes on after this trip, and its new parameters.

@@ -1,7 +1,7 @@
 //! What a rewrite works with: a coder that knows the kernel around the loop in hand.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Operator, Sink, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Operator, Sink, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
@@ -56,11 +56,21 @@ pub(super) fn trips(repeat: &Loop) -> Result<Atom, WhyNot> {
     repeat.trips().ok_or(WhyNot::Unrelated)
 }
 
-/// The loop that is all of the body of `outer`, if both are independent.
-pub(super) fn perfectly_nested(outer: &Loop) -> Result<&Loop, WhyNot> {
+/// The loop that is all of the body of `outer`, if both are of this `kind`.
+pub(super) fn perfectly_nested(outer: &Loop, kind: LoopKind) -> Result<&Loop, WhyNot> {
     let [Stmt { op: Op::Loop(inner), .. }] = &outer.body.stmts[..] else { return Err(WhyNot::Unrelated) };
     let is_rectangle = trips(inner)? != outer.counter.into();
-    about([outer.kind, inner.kind] == [LoopKind::Independent; 2] && is_rectangle).map(|()| &**inner)
+    about([outer.kind, inner.kind] == [kind; 2] && is_rectangle).map(|()| &**inner)
+}
+
+/// Whether it only computes scalars, and stores or combines them.
+pub(super) fn is_plain(stmt: &Stmt, vars: &Vars) -> bool {
+    let op = &stmt.op;
+    let is_simple = op.is_arithmetic()
+        || op.is_check()
+        || op.loaded().is_some()
+        || matches!(op, Op::Poke { .. } | Op::Put { .. });
+    (is_simple || !op.blocks().is_empty()) && stmt.results.iter().all(|&result| !vars.ty(result).is_column())
 }
 
 pub(super) fn size(block: &Block) -> usize {
@@ -72,6 +82,14 @@ pub(super) fn size(block: &Block) -> usize {
 impl Nest<'_> {
     pub fn is_over_points(&self, repeat: &Loop) -> bool {
         self.context.kernel.points.contains(&repeat.counter)
+    }
+
+    /// Whether its trips are those of a loop that assigns elements. Only a launch knows if they are [apart](Guard::Apart).
+    pub fn assigns(&self, repeat: &Loop) -> bool {
+        repeat.kind == LoopKind::Serial
+            && self.is_over_points(repeat)
+            && repeat.params.is_empty()
+            && !repeat.body.any(&mut |stmt| !is_plain(stmt, self.vars))
     }
 
     /// A loop over some of the trips of `like`.
@@ -96,13 +114,13 @@ impl Nest<'_> {
         });
     }
 
-    /// A serial loop that has none inside it, without the columns that it carries: it changes their results
+    /// A serial loop without the columns that it carries, as only an innermost one may: it changes their results
     /// instead, which this writes as unique. It also gives the other results.
-    pub fn inner_loop_in_place(&mut self, stmt: &Stmt, repeat: &Loop) -> Result<(Loop, Vec<Var>), WhyNot> {
+    pub fn in_place(&mut self, stmt: &Stmt, repeat: &Loop) -> Result<(Loop, Vec<Var>), WhyNot> {
         let kernel = &self.context.kernel;
         let has_columns = repeat.params.iter().any(|&param| self.vars.ty(param).is_column());
         about(repeat.kind == LoopKind::Serial && (kernel.target.is_cpu() || !has_columns))?;
-        about(!repeat.body.any(&mut |own| matches!(own.op, Op::Loop(_))))?;
+        about(!has_columns || !repeat.body.any(&mut |own| matches!(own.op, Op::Loop(_))))?;
         let (mut own, mut results) = (repeat.clone(), stmt.results.clone());
         for k in (0..results.len()).rev() {
             if self.vars.ty(results[k]).is_column() {

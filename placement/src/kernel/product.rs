@@ -56,8 +56,8 @@ pub(super) fn folds<'a>(nest: &mut Nest, rows: &Loop, columns: &'a Loop) -> Vec<
             before.push(stmt);
             known.follow(stmt);
             continue;
-        } else if stmt.any(&mut |inner| inner.op.is_check()) {
-            // It may protect the reads of a later fold, which must then wait for it.
+        } else if stmt.any(&mut |inner| inner.op.is_check() || inner.op.stored().is_some()) {
+            // It may protect or change the reads of a later fold, which must then wait for it.
             break;
         }
         stmt.results.iter().for_each(|&result| known.late.assume(result, Slope::Anyhow));

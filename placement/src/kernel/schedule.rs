@@ -22,6 +22,7 @@ const REWRITES: &[(&str, &str, Apply)] = &[
         "rows that recur are folded several at a time, from a copy in SELL-C-σ form",
         sell_rows::apply,
     ),
+    ("promote", "an element that every trip updates stays in a register", promote::apply),
     ("tile", "a product that is large enough runs in register tiles over packed panels", tile::apply),
     ("running_sums", "floats that an inner loop only adds to are a reduction", running_sums::apply),
     (

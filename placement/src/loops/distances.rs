@@ -218,6 +218,18 @@ impl Line {
 }
 
 impl Reach {
+    /// Without the trips of the outer loop that stay outside all that `other` reaches, unless those are all.
+    fn within(&self, other: &Reach) -> Option<Reach> {
+        let [least, most] = other.beyond([0; 2])?;
+        let rest = |end: usize| {
+            Line { factors: [0, self.ends[end].factors[1]], ..self.ends[end] }.over(self.trips)[end]
+        };
+        let below = multiples(self.ends[0].factors[0], [-8 * LARGEST, most - rest(0)]);
+        let above = multiples(self.ends[1].factors[0], [least - rest(1), 8 * LARGEST]);
+        let narrowed = Reach { trips: [common(self.trips[0], common(below, above)), self.trips[1]], ..*self };
+        narrowed.beyond([0; 2]).map(|_| narrowed)
+    }
+
     /// What is left of its indices when `factors · (i, j)` is taken off. `None` if no trip makes the access.
     fn beyond(&self, factors: [i128; 2]) -> Option<Span> {
         let rest = |end: usize| {
@@ -232,10 +244,16 @@ impl Reach {
 /// Boxes that hold every difference between a trip that makes `write` and one that touches the same element by
 /// `other`. `None` if there are too many.
 fn distances(write: &Reach, other: &Reach) -> Option<Vec<[Span; 2]>> {
-    match write.beyond([0; 2]).zip(other.beyond([0; 2])) {
-        Some((a, b)) if !is_empty(common(a, b)) => {}
-        _ => return Some(Vec::new()),
+    // A row and a column that cross have one element in common, which each round helps to find.
+    let (mut write, mut other) = (*write, *other);
+    for _ in 0..2 {
+        let Some(narrowed) = other.within(&write).and_then(|other| Some((write.within(&other)?, other)))
+        else {
+            return Some(Vec::new());
+        };
+        (write, other) = narrowed;
     }
+    let (write, other) = (&write, &other);
     let possible = [0, 1].map(|axis| difference(write.trips[axis], other.trips[axis]));
     if keeps_to_columns(write, other, possible) {
         return Some(vec![[[0; 2], possible[1]]]);

@@ -7,7 +7,7 @@ use crate::kernel::nest::{Nest, WhyNot, about, perfectly_nested, trips};
 use crate::kernel::{Affine, Slope};
 
 pub fn apply(nest: &mut Nest, _: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
-    let inner = perfectly_nested(outer)?;
+    let inner = perfectly_nested(outer, LoopKind::Independent)?;
     let [outer_jumps, inner_jumps] = [outer, inner].map(|along| {
         let (affine, mut jumps) = (Affine::along(along), 0);
         inner.body.walk(&mut |stmt| {

@@ -6,7 +6,7 @@ use scl_lang::scalar::Binary;
 
 use super::unroll::MOST_TRIPS;
 use crate::coder::{Names, TRUE, ZERO};
-use crate::kernel::nest::{Nest, WhyNot, about, require, size, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, is_plain, require, size, trips};
 use crate::kernel::{Affine, Guard, Slope};
 
 pub const TRIPS: usize = 4;
@@ -18,17 +18,10 @@ type Copies = [Names; TRIPS];
 pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let (count, kernel, affine) = (trips(repeat)?, &nest.context.kernel, Affine::along(repeat));
     about(kernel.target.lanes == 1 && kernel.variants.is_empty() && nest.is_over_points(repeat))?;
-    let is_plain = |stmt: &Stmt| match &stmt.op {
-        Op::Loop(inner) => {
-            !nest.is_over_points(inner) && inner.params.iter().all(|&param| !nest.vars.ty(param).is_column())
-        }
-        Op::If { .. } | Op::Pass(_) | Op::Put { .. } | Op::Poke { .. } => true,
-        op => op.is_arithmetic() || op.is_check() || op.loaded().is_some(),
-    };
-    // Only the trips of a loop that assigns elements are plain and yet serial.
-    let assigns = repeat.kind == LoopKind::Serial;
+    let (assigns, is_other) = (nest.assigns(repeat), |inner: &Loop| nest.is_over_points(inner));
+    about(assigns || repeat.kind == LoopKind::Independent)?;
     about(
-        (assigns || repeat.kind == LoopKind::Independent) && !repeat.body.any(&mut |stmt| !is_plain(stmt)),
+        !repeat.body.any(&mut |stmt| !is_plain(stmt, nest.vars) || stmt.op.as_loop().is_some_and(is_other)),
     )?;
     about(gains(&repeat.body, &affine, assigns))?;
     nest.unordered_sinks(repeat)?;

@@ -25,7 +25,8 @@ struct Hazard {
 
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let count = trips(repeat)?;
-    let (repeat, scalars) = &nest.inner_loop_in_place(stmt, repeat)?;
+    about(!repeat.body.any(&mut |own| matches!(own.op, Op::Loop(_))))?;
+    let (repeat, scalars) = &nest.in_place(stmt, repeat)?;
     about(scalars.is_empty() && nest.context.kernel.target.vector_bytes > 0)?;
     let hazards = hazards(nest, repeat)?;
     let forward = Loop { kind: LoopKind::Forward, ..repeat.clone() };

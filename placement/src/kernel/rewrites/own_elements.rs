@@ -1,4 +1,4 @@
-//! Finds the trips of an innermost loop independent, if each keeps to one element of every column that it changes.
+//! Finds the trips of a loop independent, if each keeps to one element of every column that it changes.
 
 use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
@@ -10,7 +10,7 @@ use crate::kernel::{Affine, Slope};
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     trips(repeat)?;
     about(!nest.is_whole_step(stmt))?;
-    let (repeat, scalars) = &nest.inner_loop_in_place(stmt, repeat)?;
+    let (repeat, scalars) = &nest.in_place(stmt, repeat)?;
     about(scalars.is_empty())?;
     let affine = Affine::along(repeat);
     let changed = changed_elements(nest, repeat, &affine)?;
@@ -42,7 +42,10 @@ pub(super) fn changed_elements(
                 && matches!(affine.slope(index), Slope::By(-1 | 1))
         }
         Op::Put { .. } => own.results.is_empty(),
-        Op::If { .. } => own.results.iter().all(|&result| !nest.vars.ty(result).is_column()),
+        Op::Loop(_) if own.any(&mut |inner| inner.op.stored().is_some()) => false,
+        Op::If { .. } | Op::Loop(_) | Op::Pass(_) => {
+            own.results.iter().all(|&result| !nest.vars.ty(result).is_column())
+        }
         ref op => op.is_arithmetic() || op.is_check(),
     };
     about(!changed.is_empty() && !repeat.body.any(&mut |own| !is_plain(own))).map(|()| changed)

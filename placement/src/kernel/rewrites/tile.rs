@@ -57,7 +57,8 @@ struct Tiler<'a> {
 }
 
 pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
-    let inner = perfectly_nested(outer)?;
+    let assigns = nest.assigns(outer);
+    let inner = perfectly_nested(outer, if assigns { Serial } else { Independent })?;
     let (folds, target) = (folds(nest, outer, inner), nest.context.kernel.target);
     about(!folds.is_empty() && target.lanes == 1)?;
     let arrays = |fold: &Fold| fold.results.len() + fold.from_row.len() + fold.from_column.len();
@@ -125,8 +126,11 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
         });
     });
     outcome?;
-    let condition =
-        nest.guard(outer, guards.map(|(sizes, least)| Guard::AtLeast(sizes, least)).into(), [height, width]);
+    let guards = guards
+        .into_iter()
+        .map(|(sizes, least)| Guard::AtLeast(sizes, least))
+        .chain(assigns.then_some(Guard::Apart));
+    let condition = nest.guard(outer, guards.collect(), [height, width]);
     let otherwise = nest.actions(|nest| nest.stmts.push(stmt.clone()));
     nest.push(Vec::new(), Op::If { condition, then: tiled, otherwise });
     Ok(())

@@ -36,7 +36,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     let some = nest.binary(Binary::Max, width, Atom::int(1));
     let [height, top] = [count, first].map(|points| nest.binary(Binary::Div, points, some));
     let (rows, position) = as_nest(nest, (repeat, &grid), top, height);
-    let columns = perfectly_nested(&rows)?;
+    let columns = perfectly_nested(&rows, LoopKind::Independent)?;
     let folds = folds(nest, &rows, columns);
     about(!folds.is_empty())?;
     nest.unordered_sinks(repeat)?;

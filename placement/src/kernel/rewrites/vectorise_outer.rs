@@ -1,13 +1,13 @@
 //! Outer-loop vectorisation. Where each trip goes down a column of a grid, neighbouring trips go down theirs in the lanes of vectors,
 //! and so use whole lines of memory. Each sum keeps its order.
 
-use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt};
+use scl_lang::ir::{Atom, Loop, LoopKind, Stmt};
 use scl_lang::scalar::Binary;
 
 use super::unroll::MOST_TRIPS;
 use super::vectorise::{in_lanes, is_lane_by_lane};
 use crate::coder::{TRUE, ZERO};
-use crate::kernel::nest::{Nest, WhyNot, about, require, size, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, is_plain, require, size, trips};
 use crate::kernel::{Affine, Guard, Slope};
 
 /// Side by side, where there are trips enough.
@@ -17,20 +17,16 @@ const MOST_STATEMENTS: usize = 80;
 pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let (count, kernel, affine) = (trips(repeat)?, &nest.context.kernel, Affine::along(repeat));
     about(kernel.target.vector_bytes > 0 && kernel.variants.is_empty() && repeat.params.is_empty())?;
-    // Only the trips of a loop that assigns elements are over points and yet serial.
-    let assigns = repeat.kind == LoopKind::Serial && nest.is_over_points(repeat);
+    let assigns = nest.assigns(repeat);
     about(assigns || repeat.kind == LoopKind::Independent)?;
-    let is_plain = |stmt: &Stmt| match &stmt.op {
-        Op::Loop(inner) => {
-            matches!(inner.kind, LoopKind::Serial | LoopKind::Independent)
-                && !nest.is_over_points(inner)
-                && inner.trips().is_some_and(|trips| affine.is_fixed(trips))
-        }
-        Op::If { .. } | Op::Pass(_) | Op::Put { .. } | Op::Poke { .. } | Op::Load { .. } => true,
-        op => op.is_arithmetic() || op.is_check(),
+    let is_alike = |inner: &Loop| {
+        matches!(inner.kind, LoopKind::Serial | LoopKind::Independent)
+            && !nest.is_over_points(inner)
+            && inner.trips().is_some_and(|trips| affine.is_fixed(trips))
     };
-    let has_columns = |stmt: &Stmt| stmt.results.iter().any(|&result| nest.vars.ty(result).is_column());
-    about(!repeat.body.any(&mut |stmt| !is_plain(stmt) || has_columns(stmt)))?;
+    about(
+        !repeat.body.any(&mut |stmt| !is_plain(stmt, nest.vars) || !stmt.op.as_loop().is_none_or(is_alike)),
+    )?;
     about(repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(|inner| goes_down(inner, &affine))))?;
     about(count.as_int().is_none_or(|count| count >= MOST_TRIPS))?;
     nest.unordered_sinks(repeat)?;
