@@ -87,6 +87,7 @@ impl Writer {
             "range(m - 3, 1, -1)",
             "2..min(i, m - 2)",
             "range(2, m - 2, 2)",
+            "range(2 + i % 2, m - 2, 2)",
         ]);
         let [first, second] = [(); 2].map(|()| {
             let (down, across) =
@@ -95,7 +96,15 @@ impl Writer {
         });
         let target =
             self.pick(&["g[i, j]", "g[i, j]", "g[i, j]", "g[i + 1, j - 1]", "g[i, often[j] % m]", "a[i]"]);
-        let guard = self.pick(&["true", "true", "j > 3", "i != j"]);
+        let guard = self.pick(&[
+            "true",
+            "true",
+            "j > 3",
+            "i != j",
+            "(i + j) % 2 == 0",
+            "(j - i) & 1 != 0",
+            "j % 4 == 1",
+        ]);
         let reductions = self.reductions("g[i, j]", "i * m + j");
         format!(
             "for i in {rows} {{ for j in {columns} {{\n    if {guard} {{ {target} = ({first} + 2 * {second} + j) % 1009; }}\n{reductions}}} }}\n"

@@ -58,6 +58,12 @@ const SHAPES: &[&str] = &[
     "for t in 0..30 { for i in t..n { X[i] = abs(X[i] - X[i - t]) + X[t] * 0.0; } for i in 0..n - K { X[i] = max(X[i + K], 1.0) - 1.0; } }",
     "for t in 0..30 { for i in 0..n - t { X[n - 1 - t - i] = abs(X[n - 1 - i] - X[20 + K]); } }",
     "for i in 0..n { for j in 0..m { if A[i, j] > B[i, j] { A[i, j] = B[i, j] - 1.0; } else if j % 3 == K { A[i, j] = 2.0; } } }",
+    "A[1..n - 1, K..m - 1] = (A[2.., K..m - 1] + B[..n - 2, K + 1..] - A[1..n - 1, ..m - 1 - K]) % 9.0;",
+    "for i in 0..n { for j in 0..m { if K > 1 { A[i, j] = 1.0; } for k in K..30 { A[i, j] += (B[i, k] - C[k, j]) % 3.0; } } }",
+    "for i in 0..n { for j in 0..m { let v = abs(B[i, j]) % 50.0; while v > K { v = floor(v / 2.0); A[i, j] -= v; } } }",
+    "A = imap(A, |i, j, v| { let t = 0; while t < j % 8 && v < 40.0 { v = 2.0 * abs(v) + K; t += 1; } v + X[to_int(abs(v)) % 32] });",
+    "for t in 0..2 { for i in 1..n - 1 { for j in range(1 + (i + t) % 2, m - 2, 2) { A[i, j] = (A[i - 1, j + K % 3] - A[i, j - 1]) % 7.0; } } }",
+    "for j in 0..m { let s = 0.0; for i in K..n { s += B[i, j] % 3.0; } for i in 0..n { A[i, j] -= s; } }",
 ];
 const FUNCTIONS: [&str; 14] = [
     "exp", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "erf", "sqrt", "log1p",

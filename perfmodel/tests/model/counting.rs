@@ -114,8 +114,8 @@ fn a_long_row_counts_although_the_sample_misses_it() {
 fn inner_loops_are_followed_or_extrapolated() {
     let run = |trips: &str| {
         let text = format!(
-            "kernel climb(n: int) -> f64 {{ let x = 0.5; let k = 0; while k < n {{ x = x * x + 0.1; k += 1; }} x }}
-             input n: int = 100_000; output s = sum(tabulate(n, |i| climb({trips})));"
+            "kernel climb(x: f64, n: int) -> f64 {{ let k = 0; while k < n {{ x = x * x + 0.1; k += 1; }} log10(x) }}
+             input n: int = 100_000; output s = sum(tabulate(n, |i| climb(1e-6 * i, {trips})));"
         );
         on_one_thread(&text).phases.run
     };

@@ -17,10 +17,10 @@ fn sweeps(side: usize, attributes: &str) -> String {
     )
 }
 
-/// A thousand chains of about a thousand steps. They differ in length, and so do not run in lockstep.
+/// A thousand chains of about a thousand steps. They differ in length, and `log10` has no vector form, so they do not run in lockstep.
 fn chains(step: &str) -> String {
     format!(
-        "kernel f(x: f64, steps: int) -> f64 {{ let y = x; for k in 0..steps {{ y = {step}; }} y }}
+        "kernel f(x: f64, steps: int) -> f64 {{ let y = x; for k in 0..steps {{ y = {step}; }} log10(y) }}
          input n: int = 1000; output s = sum(tabulate(n, |i| f(1e-4 * i, 1000 + i / 500)));"
     )
 }
@@ -47,11 +47,11 @@ fn calls_in_a_chain_wait_for_each_other() {
 }
 
 #[test]
-fn chains_of_one_length_share_their_waits() {
-    let (uneven, profile) = (chains("y * y + x"), Profile::example());
-    assert!(
-        on_one_thread(&uneven.replace(" + i / 500", ""), &profile) < on_one_thread(&uneven, &profile) / 3.0
-    );
+fn chains_in_lockstep_share_their_waits() {
+    let (apart, profile) = (chains("y * y + x"), Profile::example());
+    for together in [apart.replace(" + i / 500", ""), apart.replace("log10(y)", "y")] {
+        assert!(on_one_thread(&together, &profile) < on_one_thread(&apart, &profile) / 3.0, "{together}");
+    }
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn ints_wait_less_for_a_power_of_two_and_not_for_each_other() {
     let ns_each_step = |step: &str| {
         let text = format!(
             "kernel f(x: int) -> int {{ let y = x; for k in 0..1000 + x / 500 {{ y = {step}; }} y }}
-             input n: int = 1000; output s = sum(tabulate(n, |i| f(i)));"
+             input n: int = 1000; output s = sum(tabulate(n, |i| log10(f(i))));"
         );
         1e3 * on_one_thread(&text, &profile)
     };
