@@ -143,7 +143,7 @@ impl<'k, 'p> Interpreter<'k, 'p> {
             let enough = if estimate.uncertain || is_long { trial } else { FOLLOWED };
             if estimate.followed >= enough || self.fuel <= 0 && estimate.followed >= TRIAL {
                 if !is_counted(repeat) {
-                    estimate.bound = self.weighted(0.0, |this| this.last_trip(repeat, &estimate));
+                    self.weighted(0.0, |this| this.seek_last_trip(repeat, &mut estimate));
                 }
                 return estimate;
             }
@@ -160,21 +160,22 @@ impl<'k, 'p> Interpreter<'k, 'p> {
         TripEstimate { bound: Some(estimate.followed), ..estimate }
     }
 
-    /// The trips after which the extrapolated parameters, or the limit, end the loop.
-    fn last_trip(&mut self, repeat: &'k Loop, estimate: &TripEstimate<'p>) -> Option<i64> {
-        let mut ends =
-            |trips: i64| self.trip(repeat, trips - 1, estimate.params_at(trips - 1)).0 == Some(false);
+    /// Lowers the bound to the trips after which the extrapolated parameters end the loop.
+    fn seek_last_trip(&mut self, repeat: &'k Loop, estimate: &mut TripEstimate<'p>) {
+        let mut goes_on = |trips: i64| self.trip(repeat, trips - 1, estimate.params_at(trips - 1)).0;
         let (mut low, mut high) = (estimate.followed, estimate.bound.unwrap_or(FARTHEST));
-        if !ends(high) {
-            return estimate.bound;
-        }
-        while high - low > 1 {
+        let at_last = goes_on(high);
+        while at_last == Some(false) && high - low > 1 {
             // Most loops are short, so the search starts from below.
             let middle = (low + (high - low) / 2).min(low.saturating_mul(4));
-            *(if ends(middle) { &mut high } else { &mut low }) = middle;
+            *(if goes_on(middle) == Some(false) { &mut high } else { &mut low }) = middle;
         }
         // Without fuel, no trip seems to be the last.
-        if self.is_spent() { estimate.bound } else { Some(high) }
+        match at_last.filter(|_| !self.is_spent()) {
+            Some(false) => estimate.bound = Some(high),
+            Some(true) => {}
+            None => estimate.uncertain = true,
+        }
     }
 
     /// Whether the loop goes on after this trip, and its new parameters.

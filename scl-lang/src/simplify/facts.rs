@@ -205,6 +205,19 @@ impl Facts {
         &all[all.len().saturating_sub(PROOF_WIDTH)..]
     }
 
+    /// What `x + y` stays below, if neither is negative and one is below `end` less the other, as in a `for`
+    /// over `start..end`. The sum then cannot wrap.
+    fn end_of(&self, x: Atom, y: Atom) -> Option<Atom> {
+        let end = |start: Atom, counter: Atom| {
+            self.latest_uppers(counter).iter().find_map(|&(count, slack)| {
+                let (end, from) = self.operands(Binary::Sub, count.into())?;
+                let exact = self.range(end).minus(self.range(from)).is_some();
+                (from == start && slack < 0 && exact).then_some(end)
+            })
+        };
+        end(x, y).or_else(|| end(y, x)).filter(|_| self.range(x).low >= 0 && self.range(y).low >= 0)
+    }
+
     /// Restates `a <= b + slack` with the constants moved into `slack`, where adding them cannot wrap.
     fn without_constants(&self, a: Atom, b: Atom, slack: i128) -> (Atom, Atom, i128) {
         let [(a, a_offset), (b, b_offset)] = [a, b].map(|atom| {
@@ -231,6 +244,7 @@ impl Facts {
         let by_left = || match self.formula(a) {
             Some(Formula::Binary(Binary::Min, x, y)) => below(x, 0) || below(y, 0),
             Some(Formula::Binary(Binary::Max, x, y) | Formula::Select(_, x, y)) => below(x, 0) && below(y, 0),
+            Some(Formula::Binary(Binary::Add, x, y)) => self.end_of(x, y).is_some_and(|end| below(end, -1)),
             Some(Formula::Binary(Binary::Rem, _, y)) => at_least(y, 1) && below(y, -1),
             Some(Formula::Binary(Binary::Div, x, y)) => at_least(x, 0) && at_least(y, 1) && below(x, 0),
             Some(Formula::Binary(Binary::Sub, x, y)) => {
@@ -239,6 +253,7 @@ impl Facts {
             _ => false,
         };
         let by_right = || match self.formula(b) {
+            Some(Formula::Binary(Binary::Add, x, y)) => self.end_of(x, y).is_some() && (above(x) || above(y)),
             Some(Formula::Binary(Binary::Max, x, y)) => above(x) || above(y),
             Some(Formula::Binary(Binary::Min, x, y) | Formula::Select(_, x, y)) => above(x) && above(y),
             Some(Formula::Binary(Binary::Sub, x, y)) => {

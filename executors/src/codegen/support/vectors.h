@@ -4,8 +4,14 @@
 #define SPP_SPLAT(type, value) ((type)(value))
 #define SPP_AS(type, vector) as_##type(vector)
 #define SPP_CONVERT(type, vector) convert_##type(vector)
+// PoCL's own move 16 bytes at a time.
+#if (defined(__SSE4_1__) || defined(__aarch64__)) && __clang_major__ >= 14
+#define SPP_LOAD(type, lanes, place) ({ type spp_all; __builtin_memcpy(&spp_all, &place, sizeof spp_all); spp_all; })
+#define SPP_SAVE(type, lanes, place, vector) { type spp_all = vector; __builtin_memcpy(&place, &spp_all, sizeof spp_all); }
+#else
 #define SPP_LOAD(type, lanes, place) vload##lanes(0, &place)
 #define SPP_SAVE(type, lanes, place, vector) vstore##lanes(vector, 0, &place)
+#endif
 #define SPP_LOW(type, vector) vector.lo
 #define SPP_HIGH(type, vector) vector.hi
 #define SPP_ANY(type, mask) any(mask)
