@@ -55,6 +55,8 @@ def test_ctrl_c_ends_the_work_and_not_only_the_call(work):
     program = spp.compile("input trips: int; " + work)
     program(trips=1)
     threads = len(os.listdir("/proc/self/task"))
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt):
