@@ -22,7 +22,7 @@ impl Lengths {
             if let Type::Array { rank, element } = ty
                 && !element.holds_offsets().contains(&true)
             {
-                let (extents, columns) = own.split_at(usize::from(*rank));
+                let (extents, columns) = own.split_at(*rank);
                 let extents: Vec<Atom> = extents.iter().map(|&extent| extent.into()).collect();
                 lengths.given.extend(columns.iter().map(|&column| (column, extents.clone())));
             }
