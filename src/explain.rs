@@ -148,7 +148,7 @@ impl Writer<'_> {
         pass.layout.iter().for_each(|layout| self.spread(pass, &layout.rule));
         self.reads(&plan.accesses.reads, several_parts);
         for (sink, results) in pass.sinks_with(&step.stmt.results) {
-            let in_place = plan.in_place.iter().any(|(result, _)| results.contains(result));
+            let in_place = plan.in_place.iter().any(|own| results.contains(&own.result));
             let joined = if several_parts { "; a collective joins the parts in order" } else { "" };
             self.detail(match sink.kind {
                 SinkKind::Write => {

@@ -81,6 +81,9 @@ impl Writer<'_> {
             }
             (Proof::Lacking, None) => Vec::new(),
         };
+        if hybrid.summary.is_some() && hybrid.proof == Proof::Lacking {
+            tests.push("around a pivot, if that test finds all its dependences on one trip".into());
+        }
         if hybrid.summary.is_some() && hybrid.limits.len() > 1 {
             tests.push(
                 "a wavefront of tiles, if that test finds its dependences at constant distances".into(),

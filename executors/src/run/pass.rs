@@ -113,8 +113,8 @@ impl Executor<'_> {
                     SinkKind::Reduce(_) | SinkKind::Append(_) => continue,
                 };
                 let shift = usize::from(neutral.is_some());
-                let dying = launch.plan.in_place.iter().find(|(result, _)| *result == var);
-                let dying = dying.map(|&(_, input)| launch.args.column(input));
+                let dying = launch.plan.reused(var, |atom| launch.args.scalar(atom));
+                let dying = dying.map(|input| launch.args.column(input));
                 let dying = dying.filter(|column| is_unique(column) && column.borrow().len == size);
                 let ty = self.common.plan.program.vars.ty(var).scalar();
                 let column = match dying.cloned().or_else(|| self.chain.spare(ty, size + shift)) {

@@ -64,7 +64,7 @@ impl<'p> Pricer<'_, 'p> {
             | Order::Wavefront { findings, across_ranks: true, .. } => {
                 (Writes::of(findings, (&cut, &team, self.watched()), lengths), None)
             }
-            Order::Wavefront { .. } => (None, None),
+            Order::Wavefront { .. } | Order::Pivot(_) => (None, None),
             Order::Inspected { .. } => (None, Some(INSPECTION)),
             Order::Speculative => (None, Some(SPECULATION)),
         };

@@ -250,7 +250,7 @@ fn view(launch: &Launch<Column>, rows: &Rows, unit: usize) -> (usize, i64) {
 
 /// The dying column whose memory `result` takes.
 fn reusable<'a, 'p>(launch: &'a Launch<Column<'p>>, result: Var) -> Option<&'a Column<'p>> {
-    let &(_, dying) = launch.plan.in_place.iter().find(|&&(written, _)| written == result)?;
+    let dying = launch.plan.reused(result, |atom| launch.args.scalar(atom))?;
     let column = launch.args.column(dying);
     (Rc::strong_count(column) == 1 && column.borrow().summary.length == launch.cut.size()).then_some(column)
 }

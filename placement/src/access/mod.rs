@@ -145,6 +145,29 @@ impl Accesses {
         self.reads.iter().find(|read| read.column == column)
     }
 
+    /// The extents that axes must have for a point to read only its own element.
+    pub fn extents_for_own(&self, read: &Read, axes: usize) -> Option<Vec<(usize, Atom)>> {
+        let sides = |id: ReachId, wanted: Binary| match self.formulas[id] {
+            Reach::Arithmetic(op, a, b) if op == wanted => vec![(a, b), (b, a)],
+            _ => Vec::new(),
+        };
+        let mut extents = Vec::new();
+        for &index in read.indices.iter().filter(|&&index| self.formulas[index] != Reach::Index) {
+            let first = (1..axes).try_rfold(index, |position, axis| {
+                let (rows, _) = sides(position, Binary::Add)
+                    .into_iter()
+                    .find(|side| self.formulas[side.1] == Reach::Axis(axis))?;
+                sides(rows, Binary::Mul).into_iter().find_map(|(row, extent)| {
+                    let Reach::Uniform(extent) = self.formulas[extent] else { return None };
+                    extents.push((axis, extent));
+                    Some(row)
+                })
+            })?;
+            (self.formulas[first] == Reach::Axis(0)).then_some(())?;
+        }
+        Some(extents)
+    }
+
     fn classify(&mut self, read: usize) {
         let (mut pattern, mut depends_on) = (Pattern::Own, Vec::new());
         let mut open: Vec<(ReachId, bool)> = self.reads[read].indices.iter().map(|&id| (id, false)).collect();

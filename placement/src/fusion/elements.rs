@@ -115,6 +115,10 @@ impl Known {
     fn element(&self, coder: &mut Coder, column: Var, index: Atom) -> Atom {
         let ((pass, sink), mut names) = (&self.formulas[&column], Names::default());
         names.bind(&[pass.index], [index]);
+        pass.used_axes().iter().rfold(index, |rest, axis| {
+            names.bind(&[axis.index], [coder.binary(Binary::Rem, rest, axis.extent)]);
+            coder.binary(Binary::Div, rest, axis.extent)
+        });
         let own = pass.body.stmts.iter().filter(|own| !matches!(own.op, Op::Put { .. }));
         let mut formula = coder.actions(|coder| coder.splice(own, &mut names));
         coder.rewrite(&mut formula, &mut |coder, mut stmt| {
@@ -171,7 +175,7 @@ fn is_formula(pass: &Pass) -> bool {
         Op::Put { sink, .. } => is_own(sink),
         op => op.is_arithmetic() || matches!(op, Op::Load { .. } | Op::If { .. }),
     };
-    pass.used_axes().is_empty()
+    pass.used_axes().iter().all(|axis| axis.extent.as_int().is_some_and(|extent| extent > 0))
         && pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Write))
         && !pass.body.any(&mut |stmt| !is_total(stmt))
 }

@@ -11,6 +11,8 @@ mod interiors;
 mod invariants;
 mod lengths;
 mod merge;
+mod networks;
+mod rectangles;
 mod refold;
 mod schedule;
 
@@ -25,8 +27,15 @@ const MOST_ROUNDS: usize = 12;
 pub fn optimise(program: &mut Program, tree: &tree::Program) {
     verify_after("lowering", program);
     settle(program);
+    for _ in 0..MOST_ROUNDS {
+        if !run("finding rectangles", program, rectangles::find) {
+            break;
+        }
+        settle(program);
+    }
     let changes = [
         run("fusing assignments", program, |program| assignments::fuse(program, &tree.inputs)),
+        run("writing out sorts", program, networks::write_out),
         run("picking elements", program, elements::pick),
         run("hoisting", program, |program| invariants::hoist(program, tree.reproducible)),
     ];

@@ -24,6 +24,8 @@ pub struct Findings {
     pub rows_apart: bool,
     /// If every dependence has a bounded distance.
     pub wave: Option<Wave>,
+    /// The one trip of the outer loop, if there is one, without which the others are apart.
+    pub pivot: Option<usize>,
     writes: Vec<(usize, Reach)>,
 }
 
@@ -79,7 +81,17 @@ impl Summary {
             }
             Some(found)
         };
-        let distances = self.pairs().map(between).collect::<Option<Vec<_>>>();
+        let distances: Vec<_> = self.pairs().map(between).collect();
+        let crosses = |found: &Option<Vec<[Span; 2]>>| {
+            found.as_ref().is_none_or(|found| found.iter().any(|distance| distance[0] != [0; 2]))
+        };
+        let mut pivots =
+            self.pairs().zip(&distances).filter(|(_, found)| crosses(found)).map(|((w, x), _)| {
+                let [first, last] = meeting(&reaches[w], &reaches[x])?.0.trips[0];
+                (first == last).then_some(first as usize)
+            });
+        let pivot = pivots.next().flatten().filter(|&first| pivots.all(|other| other == Some(first)));
+        let distances = distances.into_iter().collect::<Option<Vec<_>>>();
         let written = self.accesses.iter().zip(reaches).filter(|(access, _)| access.writes);
         let all = distances.as_ref().map(|each| each.concat());
         let apart = |axes: usize| {
@@ -89,6 +101,7 @@ impl Summary {
             points_apart: apart(2),
             rows_apart: apart(1),
             wave: all.as_deref().map(wave),
+            pivot,
             writes: written.map(|(access, reach)| (access.column, reach)).collect(),
         })
     }
@@ -241,19 +254,19 @@ impl Reach {
     }
 }
 
+/// The two without the trips that cannot meet the other's, unless those are all.
+fn meeting(write: &Reach, other: &Reach) -> Option<(Reach, Reach)> {
+    // A row and a column that cross have one element in common, which each round helps to find.
+    (0..2).try_fold((*write, *other), |(write, other), _| {
+        let other = other.within(&write)?;
+        Some((write.within(&other)?, other))
+    })
+}
+
 /// Boxes that hold every difference between a trip that makes `write` and one that touches the same element by
 /// `other`. `None` if there are too many.
 fn distances(write: &Reach, other: &Reach) -> Option<Vec<[Span; 2]>> {
-    // A row and a column that cross have one element in common, which each round helps to find.
-    let (mut write, mut other) = (*write, *other);
-    for _ in 0..2 {
-        let Some(narrowed) = other.within(&write).and_then(|other| Some((write.within(&other)?, other)))
-        else {
-            return Some(Vec::new());
-        };
-        (write, other) = narrowed;
-    }
-    let (write, other) = (&write, &other);
+    let Some((write, other)) = &meeting(write, other) else { return Some(Vec::new()) };
     let possible = [0, 1].map(|axis| difference(write.trips[axis], other.trips[axis]));
     if keeps_to_columns(write, other, possible) {
         return Some(vec![[[0; 2], possible[1]]]);
@@ -275,7 +288,15 @@ fn distances(write: &Reach, other: &Reach) -> Option<Vec<[Span; 2]>> {
         Some(found)
     };
     let rows_crossed = |found: &Vec<[Span; 2]>| found.iter().map(|[[a, b], _]| a.abs().max(b.abs())).max();
-    write.ends.into_iter().filter_map(along).min_by_key(rows_crossed)
+    let in_rows = keeps_to_rows(write, other).then(|| vec![[[0; 2], possible[1]]]);
+    write.ends.into_iter().filter_map(along).chain(in_rows).min_by_key(rows_crossed)
+}
+
+/// Whether only trips of one row can meet, since all that those reach lies before what the next row does.
+fn keeps_to_rows(write: &Reach, other: &Reach) -> bool {
+    let pitch = write.ends[0].factors[0];
+    let spans = write.beyond([pitch, 0]).zip(other.beyond([pitch, 0]));
+    spans.is_some_and(|(own, others)| difference(own, others).iter().all(|gap| gap.abs() < pitch.abs()))
 }
 
 /// Whether only trips of one row can meet, since each keeps to its own remainder of a period, as to a column of a grid.

@@ -76,6 +76,7 @@ pub enum Branch {
     Tested,
     Copies,
     Wavefront,
+    Pivot,
     Inspected,
     Levels,
     Speculated,
@@ -90,11 +91,12 @@ pub enum Branch {
 }
 
 impl Branch {
-    pub const ALL: [(Branch, &str); 15] = [
+    pub const ALL: [(Branch, &str); 16] = [
         (Branch::Proven, "in parallel: proven independent"),
         (Branch::Tested, "in parallel: a scalar test found it independent"),
         (Branch::Copies, "in parallel: each worker combined into a copy"),
         (Branch::Wavefront, "in parallel: a wavefront of tiles"),
+        (Branch::Pivot, "in parallel: before and after the one trip that the others depend on"),
         (Branch::Inspected, "in parallel: an inspection found it independent"),
         (Branch::Levels, "in parallel: in the levels that an inspection found"),
         (Branch::Speculated, "in parallel: speculation succeeded"),

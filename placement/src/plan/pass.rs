@@ -5,7 +5,7 @@ use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::{Binary, Scalar, Unary};
 use scl_lang::types::ScalarType;
 
-use crate::access::{Accesses, Pattern, Rows};
+use crate::access::{Accesses, Read, Rows};
 
 /// The most elements of a column that lives in a worker's private memory.
 const MOST_PRIVATE: i64 = 64;
@@ -28,8 +28,7 @@ pub struct PassPlan {
     /// Whether its points may differ in cost, so that threads take small batches as they come free.
     pub uneven: bool,
     pub has_loops: bool,
-    /// Each written result with the dying column whose memory it may take.
-    pub in_place: Vec<(Var, Var)>,
+    pub in_place: Vec<InPlace>,
     pub rows: Option<Rows>,
     /// Whether a loop around it reads the same rows on every trip.
     pub rows_recur: bool,
@@ -44,7 +43,21 @@ pub struct PassPlan {
     pub combined: Vec<(Var, Binary)>,
 }
 
+/// A written result, and the dying column whose memory it may take if each pair of `extents` is equal.
+#[derive(Debug)]
+pub struct InPlace {
+    pub result: Var,
+    input: Var,
+    extents: Vec<[Atom; 2]>,
+}
+
 impl PassPlan {
+    /// The column whose memory `result` may take. Equal extents have the same `value`.
+    pub fn reused<T: PartialEq>(&self, result: Var, value: impl Fn(Atom) -> Option<T>) -> Option<Var> {
+        let InPlace { input, extents, .. } = self.in_place.iter().find(|own| own.result == result)?;
+        extents.iter().all(|&[a, b]| value(a).is_some_and(|a| value(b) == Some(a))).then_some(*input)
+    }
+
     pub fn needs_doubles(&self) -> bool {
         self.uses_doubles && !self.only_sums_doubles
     }
@@ -174,15 +187,19 @@ fn obstacle(stmt: &Stmt, private: &FxHashSet<Var>, vars: &Vars) -> Option<&'stat
     }
 }
 
-fn in_place(stmt: &Stmt, pass: &Pass, accesses: &Accesses, dying: &[Var], vars: &Vars) -> Vec<(Var, Var)> {
-    let own =
-        accesses.reads.iter().filter(|read| read.pattern == Pattern::Own && dying.contains(&read.column));
-    let mut free: Vec<Var> = own.map(|read| read.column).collect();
+fn in_place(stmt: &Stmt, pass: &Pass, accesses: &Accesses, dying: &[Var], vars: &Vars) -> Vec<InPlace> {
+    let own = |read: &Read| {
+        let extents = accesses.extents_for_own(read, pass.axes.len())?.into_iter();
+        Some((read.column, extents.map(|(axis, extent)| [pass.axes[axis].extent, extent]).collect()))
+    };
+    let mut free: Vec<_> =
+        accesses.reads.iter().filter(|read| dying.contains(&read.column)).filter_map(own).collect();
     let written = pass.sinks_with(&stmt.results).filter(|(sink, _)| matches!(sink.kind, SinkKind::Write));
     let pair = |(_, results): (_, &[Var])| {
-        let alike = |column: &Var| vars.ty(*column) == vars.ty(results[0]);
-        let namesake = free.iter().position(|c| alike(c) && vars.name(*c) == vars.name(results[0]));
-        Some((results[0], free.remove(namesake.or_else(|| free.iter().position(alike))?)))
+        let alike = |(column, _): &(Var, _)| vars.ty(*column) == vars.ty(results[0]);
+        let namesake = free.iter().position(|own| alike(own) && vars.name(own.0) == vars.name(results[0]));
+        let (input, extents) = free.remove(namesake.or_else(|| free.iter().position(alike))?);
+        Some(InPlace { result: results[0], input, extents })
     };
     written.filter_map(pair).collect()
 }

@@ -2,7 +2,7 @@
 //! can be and otherwise take turns, so after a few trips the pattern repeats and nothing more is allocated.
 
 use rustc_hash::FxHashMap;
-use scl_lang::ir::{SinkKind, Var};
+use scl_lang::ir::{Atom, SinkKind, Var};
 use scl_lang::types::ScalarType;
 
 use super::{Item, PersistentLoop, Plan, Repeat, Step};
@@ -106,14 +106,14 @@ impl Planner<'_> {
         self.release(&repeat.body.unread);
         for (item, node) in persistent.items.iter().zip(&repeat.body.nodes) {
             if let Item::Pass(id) = item {
-                passes.push(self.pass(&self.plan.steps[id.0], sizes[passes.len()]));
+                passes.push(self.pass(repeat, &self.plan.steps[id.0], sizes[passes.len()]));
             }
             self.release(&node.dropped);
         }
         passes
     }
 
-    fn pass(&mut self, step: &Step, len: usize) -> Columns {
+    fn pass(&mut self, repeat: &Repeat, step: &Step, len: usize) -> Columns {
         let (pass, facts) = step.pass().expect("bug in spp: a persistent step is no pass");
         let captures = step.captures.iter().map(|var| self.held.get(var).copied()).collect();
         let mut written = Vec::new();
@@ -125,8 +125,8 @@ impl Planner<'_> {
                 self.slots[at] == wanted
                     && self.held.values().filter(|&&other| other == at).count() == holders
             };
-            let dying = facts.in_place.iter().find(|(result, _)| *result == results[0]);
-            let dying = dying.map(|(_, input)| self.held[input]).filter(|&at| fits(at, 1));
+            let dying = facts.reused(results[0], |atom| Some(settled(repeat, atom)));
+            let dying = dying.map(|input| self.held[&input]).filter(|&at| fits(at, 1));
             let at = dying.or_else(|| (0..self.slots.len()).find(|&at| fits(at, 0))).unwrap_or_else(|| {
                 self.slots.push(wanted);
                 self.slots.len() - 1
@@ -142,4 +142,10 @@ impl Planner<'_> {
     fn release<'v>(&mut self, vars: impl IntoIterator<Item = &'v Var>) {
         vars.into_iter().for_each(|var| _ = self.held.remove(var));
     }
+}
+
+/// What `atom` is after the first trip, as far as the extent of a pass can tell: no extent differs between trips.
+fn settled(repeat: &Repeat, atom: Atom) -> Atom {
+    let position = repeat.params.iter().position(|&param| atom == param.into());
+    position.map_or(atom, |k| repeat.body.yields[k + 1].atom)
 }

@@ -92,7 +92,10 @@ impl<D: Driver> Walker<'_, D> {
     pub(super) fn is_parallel(&self, whole: StepId) -> bool {
         let step = &self.plan.steps[whole.0];
         step.hybrid.as_ref().is_some_and(|hybrid| {
-            matches!(self.order(hybrid, &self.extent(step, hybrid)), Ok(Order::Any(..) | Order::Copies(_)))
+            matches!(
+                self.order(hybrid, &self.extent(step, hybrid)),
+                Ok(Order::Any(..) | Order::Copies(_) | Order::Pivot(_))
+            )
         })
     }
 
@@ -187,6 +190,9 @@ impl<D: Driver> Walker<'_, D> {
             _ if team.workers() == 1 => return Err(Branch::OneThread),
             Some(findings) if findings.rows_apart && self.copies_pay(copied, team.workers(), extent) => {
                 return Ok(Order::Copies(findings));
+            }
+            Some(Findings { pivot: Some(row), .. }) if copied == 0 && team.threads() > 1 => {
+                return Ok(Order::Pivot(row));
             }
             Some(findings) if copied == 0 && extent.trips[1] > 1 => {
                 if let Some(wave) = findings.wave.filter(|wave| wave.skew <= MOST_SKEW) {

@@ -91,6 +91,8 @@ pub enum Order {
         tiling: Tiling,
         across_ranks: bool,
     },
+    /// Threads share the rows before this one, and then those after it.
+    Pivot(usize),
     /// As an inspection allows. `levels`: whether it is worth looking for any. `reused`: whether that is only so
     /// because later runs of the loop will have the same indices.
     Inspected {

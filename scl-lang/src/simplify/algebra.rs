@@ -122,7 +122,15 @@ impl Rewriter<'_> {
         if a_base == b_base {
             return Some(Atom::int(a_offset.wrapping_sub(b_offset)));
         }
-        self.other_operand(Binary::Add, a, b)
+        self.other_operand(Binary::Add, a, b).or_else(|| self.row_between(a, b))
+    }
+
+    /// The width, if `end` and `start` are neighbouring multiples of it.
+    fn row_between(&self, end: Atom, start: Atom) -> Option<Atom> {
+        let (next, width) = self.facts.operands(Binary::Mul, end)?;
+        let row = self.other_operand(Binary::Mul, start, width)?;
+        let [(next, after), (row, before)] = [next, row].map(|own| self.facts.split_constant(own));
+        (next == row && after.wrapping_sub(before) == 1).then_some(width)
     }
 
     /// The pass's own index, if `rows + last` is the row-major position of its axes.

@@ -18,6 +18,7 @@ use scl_lang::tree::UnitKind;
 use spp_placement::kernel::Rewrite;
 use spp_placement::ledger::{Activity, Tally};
 use spp_placement::loops::{Branch, Hybrid};
+use spp_placement::team::Cut;
 use spp_placement::walk::{Launch, Order, SharedLoop, Value};
 
 pub(super) use history::History;
@@ -101,6 +102,7 @@ impl Executor<'_> {
             Order::Wavefront { findings, tiling, across_ranks } => {
                 self.wavefront(&trips, &findings, tiling, across_ranks)?
             }
+            Order::Pivot(row) => self.around_pivot(&trips, row)?,
             Order::Inspected { levels, reused } => self.inspected(&trips, levels, reused)?,
             Order::Speculative => self.speculate(&trips)?,
         };
@@ -151,6 +153,20 @@ impl Executor<'_> {
         let is_idle = self.team.threads() == 1 && !self.team.is_one_worker();
         let branch = if is_idle { Branch::OneThread } else { branch };
         Ok((branch, self.on_each_rank(trips, |this| this.in_blocks(trips, &trips.all()))?))
+    }
+
+    /// Runs the rows before `row`, that one, and the rest, on every rank alike.
+    fn around_pivot(&mut self, trips: &Trips, row: usize) -> Ran {
+        let Cut { rows, width, .. } = trips.launch.cut;
+        let run = |this: &Self| {
+            let operands = trips.operands();
+            // SAFETY: it only joins totals.
+            let bound = unsafe { operands.bind(&this.cpu.code, trips.count()) };
+            let edges = [0, row, row + 1, rows].map(|row| row.min(rows) * width);
+            let stages = edges.windows(2).map(|pair| pair[0]..pair[1]).filter(|points| !points.is_empty());
+            Total::joined(&bound, trips.launch.pass, stages.map(|points| this.in_blocks(trips, &points)))
+        };
+        Ok((Branch::Pivot, self.on_each_rank(trips, run)?))
     }
 
     /// Shares independent rows of trips among the threads.
