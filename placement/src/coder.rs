@@ -102,6 +102,24 @@ impl<C> Coder<'_, C> {
         names.all(&block.yields)
     }
 
+    /// Writes the first `count` trips of a loop, and gives what they leave.
+    pub fn unrolled(&mut self, repeat: &Loop, count: i64) -> Vec<Atom> {
+        (0..count).fold(repeat.inits.clone(), |state, trip| {
+            let given = repeat.params.iter().copied().zip(state).chain([(repeat.counter, Atom::int(trip))]);
+            self.inline(&repeat.body, Names::of(given)).split_off(1)
+        })
+    }
+
+    /// The names for a copy of the body of `pass` at one point.
+    pub fn at_point(&mut self, pass: &Pass, index: Atom) -> Names {
+        let mut names = Names::of([(pass.index, index)]);
+        pass.used_axes().iter().rfold(index, |rest, axis| {
+            names.bind(&[axis.index], [self.binary(Binary::Rem, rest, axis.extent)]);
+            self.binary(Binary::Div, rest, axis.extent)
+        });
+        names
+    }
+
     pub fn intrinsic(&mut self, kind: Intrinsic, args: impl Into<Vec<Atom>>, results: impl Into<Vec<Var>>) {
         self.push(results.into(), Op::Intrinsic(kind, args.into()));
     }

@@ -84,6 +84,26 @@ fn a_pass_that_is_the_same_on_every_trip_runs_once() {
     assert_eq!(outline_of("let s = 0.0; for t in 0..k { s += sum(zs * s); } output s;"), "L(Pr)");
 }
 
+#[test]
+fn short_arrays_become_scalars_and_short_rows_columns() {
+    let orbit = "let s = [x, 1.0]; for t in 0..n { s += [s[1], -s[0]] / sum(s * s); } s[0]";
+    assert_outline(&format!("output ends = map(xs, |x| {{ {orbit} }});"), "Pw(L)");
+    assert_outline(&format!("let x = xs[0]; output end = {{ {orbit} }};"), "L");
+    let rows = "let v = map(xs, |x| [x, 1.0, -x]); for t in 0..n { v = map(v, |w| w / sum(w)); }";
+    assert_outline(&format!("{rows} output first = map(v, |w| w[0]);"), "Pwww L(Pwww) Pw");
+    assert_outline(
+        "let s = [0.0, 1.0]; for t in 0..n { s = map(s, |y| sum(xs * y)); } output s;",
+        "L(Pw(Pr))",
+    );
+}
+
+#[test]
+fn rows_of_one_length_are_made_as_a_grid() {
+    let rows = |width| format!("output rows = tabulate(n, |i| tabulate({width}, |j| 1.0 * i * j));");
+    assert_outline(&rows("n"), "Ps Pw");
+    assert_outline(&rows("i"), "Psa(P)");
+}
+
 fn initial(sink: &SinkKind) -> &'static str {
     match sink {
         SinkKind::Write => "w",

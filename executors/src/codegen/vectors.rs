@@ -9,7 +9,7 @@ use scl_lang::types::ScalarType;
 use spp_placement::kernel::{Slope, is_per_lane};
 
 use super::emitter::{Dialect, Emitter};
-use super::scalars::{literal, scalar_type};
+use super::scalars::{element_type, literal, scalar_type};
 
 struct Lanes<'e, 'a> {
     out: &'e mut Emitter<'a>,
@@ -112,9 +112,19 @@ impl<'a> Lanes<'_, 'a> {
                 }
             }
             &Op::Poke { column, index, value } => {
+                let ty = self.out.scalar(column);
                 for k in 0..self.vectors {
-                    let (place, value) = (self.place(column, index, k), self.vector(value, k));
-                    self.out.line(format!("SPP_SAVE({place}, {value});"));
+                    let mut vector = match self.slope(index) {
+                        Slope::By(1) => self.vector(value, k),
+                        _ => {
+                            self.of_lanes(ty, |this, lane| this.lane(value, (k + 1) * this.lanes - 1 - lane))
+                        }
+                    };
+                    if ty == ScalarType::Bool {
+                        vector = format!("SPP_CONVERT(uchar{}, -({vector}))", self.lanes);
+                    }
+                    let place = self.place(column, index, k);
+                    self.out.line(format!("SPP_SAVE({place}, {vector});"));
                 }
             }
             _ if !self.is_vector(stmt.results[0]) => self.out.stmt(stmt),
@@ -136,15 +146,19 @@ impl<'a> Lanes<'_, 'a> {
             }
             op => self.define(stmt.results[0], |this, k| {
                 let whole = (!is_per_lane).then(|| this.expression(op, k)).flatten();
-                whole.unwrap_or_else(|| {
-                    this.of_lanes(vars.ty(stmt.results[0]).scalar(), |this, lane| {
-                        let texts: Vec<_> =
-                            operands.iter().map(|&atom| this.lane(atom, k * this.lanes + lane)).collect();
-                        this.out.expression(op, &texts)
-                    })
-                })
+                whole.unwrap_or_else(|| this.by_lanes(op, k))
             }),
         }
+    }
+
+    fn by_lanes(&mut self, op: &Op, k: usize) -> String {
+        let ty =
+            op.scalar_result(self.out.vars).expect("bug in spp: lanes compute something else than a scalar");
+        self.of_lanes(ty, |this, lane| {
+            let texts: Vec<_> =
+                op.operands().iter().map(|&atom| this.lane(atom, k * this.lanes + lane)).collect();
+            this.out.expression(op, &texts)
+        })
     }
 
     /// It tests all lanes at once, and only then looks for the first that fails.
@@ -182,7 +196,12 @@ impl<'a> Lanes<'_, 'a> {
     /// `None` for a function that C has only for scalars. Its compilers make one instruction of those for all lanes.
     fn expression(&mut self, op: &Op, k: usize) -> Option<String> {
         if let &Op::Load { column, index } = op {
-            return Some(format!("SPP_LOAD({})", self.place(column, index, k)));
+            return Some(self.load(column, index, k));
+        }
+        if let Some((column, index)) = op.loaded() {
+            let (mask, first) = (self.vector(op.operands()[2], k), self.lane(index, k * self.lanes));
+            let (own, place) = (self.ty(self.out.scalar(column)), self.out.element(column, &first));
+            return Some(format!("SPP_LOAD_IF({own}, {mask}, {place}, {})", self.by_lanes(op, k)));
         }
         let (operands, is_device) = (op.operands(), self.out.dialect == Dialect::OpenCl);
         let (ty, texts) = (
@@ -229,6 +248,24 @@ impl<'a> Lanes<'_, 'a> {
             }
             _ => self.out.expression(op, &texts),
         })
+    }
+
+    fn load(&mut self, column: Var, index: Atom, k: usize) -> String {
+        let ty = self.out.scalar(column);
+        if ty == ScalarType::Bool {
+            // GCC widens these in one instruction, but not a vector of them.
+            let own = self.ty(ty);
+            let bytes = self.listed(&own, |this, lane| {
+                let index = this.lane(index, k * this.lanes + lane);
+                this.out.element(column, &index)
+            });
+            return format!("SPP_AS({own}, {bytes} != 0)");
+        }
+        let vector = format!("SPP_LOAD({})", self.place(column, index, k));
+        if self.slope(index) == Slope::By(1) {
+            return vector;
+        }
+        self.of_lanes(ty, |this, lane| this.component(&vector, ty, this.lanes - 1 - lane))
     }
 
     fn binary(&self, op: Binary, ty: ScalarType, a: &str, b: &str) -> String {
@@ -337,22 +374,27 @@ impl<'a> Lanes<'_, 'a> {
 
     fn of_lanes(&mut self, ty: ScalarType, mut scalar: impl FnMut(&mut Self, usize) -> String) -> String {
         let element = self.element(ty);
-        let each = (0..self.lanes).map(|lane| match scalar(self, lane) {
+        self.listed(&self.ty(ty), |this, lane| match scalar(this, lane) {
             truth if ty == ScalarType::Bool => format!("-({element})(bool)({truth})"),
             number => number,
-        });
-        let list = each.collect::<Vec<_>>().join(", ");
+        })
+    }
+
+    fn listed(&mut self, ty: &str, mut each: impl FnMut(&mut Self, usize) -> String) -> String {
+        let list = (0..self.lanes).map(|lane| each(self, lane)).collect::<Vec<_>>().join(", ");
         if self.out.dialect == Dialect::C {
-            format!("(({}){{{list}}})", self.ty(ty))
+            format!("(({ty}){{{list}}})")
         } else {
-            format!("(({})({list}))", self.ty(ty))
+            format!("(({ty})({list}))")
         }
     }
 
     /// What `SPP_LOAD` and `SPP_SAVE` take for vector number `k` of consecutive elements.
     fn place(&mut self, column: Var, index: Atom, k: usize) -> String {
-        let first = if k == 0 { self.out.atom(index) } else { self.lane(index, k * self.lanes) };
-        format!("{}, {}, {}", self.ty(self.out.scalar(column)), self.lanes, self.out.element(column, &first))
+        let lowest = k * self.lanes + if self.slope(index) == Slope::By(1) { 0 } else { self.lanes - 1 };
+        let first = if lowest == 0 { self.out.atom(index) } else { self.lane(index, lowest) };
+        let (ty, lanes) = (element_type(self.out.scalar(column)), self.lanes);
+        format!("{ty}{lanes}, {lanes}, {}", self.out.element(column, &first))
     }
 
     fn name(&mut self, var: Var, k: usize) -> String {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Block, Op, Pass, Program, SinkKind, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar};
 
-use crate::coder::{Coder, Names, TRUE, uses};
+use crate::coder::{Coder, TRUE, uses};
 
 /// Each costs a comparison in every read.
 const MOST_STORES: usize = 16;
@@ -113,12 +113,8 @@ impl Picker {
 
 impl Known {
     fn element(&self, coder: &mut Coder, column: Var, index: Atom) -> Atom {
-        let ((pass, sink), mut names) = (&self.formulas[&column], Names::default());
-        names.bind(&[pass.index], [index]);
-        pass.used_axes().iter().rfold(index, |rest, axis| {
-            names.bind(&[axis.index], [coder.binary(Binary::Rem, rest, axis.extent)]);
-            coder.binary(Binary::Div, rest, axis.extent)
-        });
+        let (pass, sink) = &self.formulas[&column];
+        let mut names = coder.at_point(pass, index);
         let own = pass.body.stmts.iter().filter(|own| !matches!(own.op, Op::Put { .. }));
         let mut formula = coder.actions(|coder| coder.splice(own, &mut names));
         coder.rewrite(&mut formula, &mut |coder, mut stmt| {

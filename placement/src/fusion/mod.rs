@@ -5,6 +5,7 @@
 //! another may come first.
 
 mod assignments;
+mod components;
 mod elements;
 mod footprint;
 mod interiors;
@@ -12,9 +13,11 @@ mod invariants;
 mod lengths;
 mod merge;
 mod networks;
+mod origins;
 mod rectangles;
 mod refold;
 mod schedule;
+mod short_loops;
 
 use scl_lang::ir::{self, Program};
 use scl_lang::simplify::simplify;
@@ -28,9 +31,17 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
     verify_after("lowering", program);
     settle(program);
     for _ in 0..MOST_ROUNDS {
-        if !run("finding rectangles", program, rectangles::find) {
+        let changes = [
+            run("writing out short loops", program, short_loops::write_out),
+            run("carrying scalars", program, components::carry_scalars),
+            run("finding rectangles", program, rectangles::find),
+        ];
+        if !changes.contains(&true) {
             break;
         }
+        settle(program);
+    }
+    if run("splitting rows", program, components::split_rows) {
         settle(program);
     }
     let changes = [

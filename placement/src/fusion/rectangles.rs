@@ -1,13 +1,15 @@
 //! Where all rows of a nested array of floats have one length, makes it as a grid is made, and finds its rows without their offsets.
 //! So `[[f64]]` is tiled, vectorised and shared out as `grid2<f64>` is. Rows that hold ints are left for the SELL form.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use scl_lang::fault::FaultKind;
-use scl_lang::ir::{Atom, Axis, Block, Op, Operator, Pass, Program, Sink, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Axis, Block, Op, Pass, Program, Sink, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
-use crate::coder::{Coder, Names, ZERO, plain_pass};
+use super::origins::Origins;
+use super::short_loops::LONGEST;
+use crate::coder::{Coder, Names, ONE, ZERO, plain_pass};
 
 /// Gives whether it changed anything. The simplifier may then find more rows to be of one length.
 pub fn find(program: &mut Program) -> bool {
@@ -16,10 +18,9 @@ pub fn find(program: &mut Program) -> bool {
         let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
         let (mut coder, mut rectangles) = (Coder::new(vars, site), Rectangles::default());
         rectangles.block(&mut coder, body);
-        if !rectangles.widths.is_empty() {
-            found = true;
-            rectangles.compute_offsets(&mut coder, body);
-        }
+        found |= !rectangles.widths.is_empty();
+        body.walk(&mut |stmt| rectangles.widths.extend(short_rows(stmt, coder.vars)));
+        found |= !rectangles.widths.is_empty() && rectangles.compute_offsets(&mut coder, body);
     }
     found
 }
@@ -71,17 +72,15 @@ impl Rectangles {
 
         let (mut sinks, mut results, mut counts, mut writes) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let (mut kept_sinks, mut kept_results, mut widths) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut kept_sinks, mut kept_results) = (Vec::new(), Vec::new());
+        let widths: Vec<_> = offsets(stmt, pass).filter(|&(_, width)| width == row.size).collect();
         for (sink, own) in pass.sinks_with(&stmt.results) {
-            match (&sink.kind, puts(&row.body, sink.name)) {
-                (kind, 0) => {
-                    let is_sum = matches!(kind, SinkKind::Scan(operator) if is_plain_sum(operator));
-                    let is_width = is_sum && pass.written(sink.name) == Some(row.size);
-                    widths.extend(is_width.then_some((own[0], row.size)));
+            match (&sink.kind, row.body.puts(sink.name)) {
+                (_, 0) => {
                     kept_sinks.push(sink.clone());
                     kept_results.extend(own);
                 }
-                (_, count) if count < puts(&pass.body, sink.name) => return None,
+                (_, count) if count < pass.body.puts(sink.name) => return None,
                 (SinkKind::Append(_), 1)
                     if own[1..].iter().all(|&column| coder.type_of(column).is_float()) =>
                 {
@@ -111,7 +110,7 @@ impl Rectangles {
             coder.splice(pass.body.stmts[..at].iter().filter(|own| is_simple(&own.op)), &mut names);
             for own in &row.body.stmts {
                 let Some((values, sinks)) =
-                    writes.iter().find_map(|(name, sinks)| Some((put_to(own, *name)?, sinks)))
+                    writes.iter().find_map(|(name, sinks)| Some((own.op.put_to(*name)?, sinks)))
                 else {
                     coder.splice([own], &mut names);
                     continue;
@@ -138,58 +137,65 @@ impl Rectangles {
         Some(grid)
     }
 
-    fn compute_offsets(&self, coder: &mut Coder, body: &mut Block) {
-        let mut sources: FxHashMap<Var, [Atom; 2]> = FxHashMap::default();
-        body.walk(&mut |stmt| {
-            let (vars, [first, second]) = match &stmt.op {
-                Op::If { then, otherwise, .. } => {
-                    (stmt.results.clone(), [&then.yields[..], &otherwise.yields])
-                }
-                Op::Loop(repeat) => (
-                    [&stmt.results[..], &repeat.params].concat(),
-                    [&repeat.inits[..], &repeat.body.yields[1..]],
-                ),
-                _ => return,
-            };
-            sources.extend(vars.into_iter().zip(first.iter().zip(second).map(|(&a, &b)| [a, b]).cycle()));
-        });
+    /// Gives whether any was read.
+    fn compute_offsets(&self, coder: &mut Coder, body: &mut Block) -> bool {
+        let (origins, mut found) = (Origins::new(body, copied_offsets), false);
         coder.rewrite(body, &mut |coder, mut stmt| {
             if let Op::Load { column, index } = stmt.op
-                && let Some(width) = self.width(column, &sources)
+                && let Some(width) = origins.common(column, &self.widths)
             {
-                stmt.op = Op::Binary(Binary::Mul, index, width);
+                (stmt.op, found) = (Op::Binary(Binary::Mul, index, width), true);
             }
             coder.stmts.push(stmt);
         });
-    }
-
-    /// The one that all columns have which `offsets` may be.
-    fn width(&self, offsets: Var, sources: &FxHashMap<Var, [Atom; 2]>) -> Option<Atom> {
-        let (mut open, mut seen, mut found) = (vec![offsets], FxHashSet::default(), None);
-        while let Some(var) = open.pop() {
-            match self.widths.get(&var) {
-                _ if !seen.insert(var) => {}
-                Some(&width) => (*found.get_or_insert(width) == width).then_some(())?,
-                None => open.extend(sources.get(&var)?.iter().filter_map(|atom| atom.var())),
-            }
-        }
         found
     }
 }
 
-fn is_plain_sum(operator: &Operator) -> bool {
-    operator.neutral == [ZERO] && operator.components().is_some_and(|ops| ops[..] == [Binary::Add])
+/// Whether `stmt` is a pass that appends floats and nothing else.
+pub(super) fn appends_floats(stmt: &Stmt, vars: &Vars) -> bool {
+    let Op::Pass(pass) = &stmt.op else { return false };
+    let appends = pass.sinks_with(&stmt.results).filter(|(sink, _)| matches!(sink.kind, SinkKind::Append(_)));
+    let mut values = appends.flat_map(|(_, results)| &results[1..]).peekable();
+    values.peek().is_some() && values.all(|&column| vars.ty(column).scalar().is_float())
 }
 
-fn put_to(stmt: &Stmt, name: Var) -> Option<&[Atom]> {
+/// The columns of offsets that `stmt` makes for rows of floats, if their length is a small constant, with that.
+pub(super) fn short_rows(stmt: &Stmt, vars: &Vars) -> Vec<(Var, Atom)> {
+    let is_short = |width: &Atom| width.as_int().is_some_and(|width| width <= LONGEST as i64);
     match &stmt.op {
-        Op::Put { sink, values } if *sink == name => Some(values),
-        _ => None,
+        Op::Pass(pass) if appends_floats(stmt, vars) => {
+            offsets(stmt, pass).filter(|own| is_short(&own.1)).collect()
+        }
+        _ => Vec::new(),
     }
 }
 
-fn puts(block: &Block, name: Var) -> usize {
-    let mut count = 0;
-    block.walk(&mut |stmt| count += usize::from(put_to(stmt, name).is_some()));
-    count
+/// Each result that may hold offsets, with the length that a point gives.
+fn offsets<'s>(stmt: &'s Stmt, pass: &'s Pass) -> impl Iterator<Item = (Var, Atom)> {
+    pass.sinks_with(&stmt.results).filter_map(|(sink, results)| {
+        let SinkKind::Scan(operator) = &sink.kind else { return None };
+        let is_sum = operator.neutral == [ZERO] && operator.components()? == [Binary::Add];
+        is_sum.then_some((results[0], pass.written(sink.name)?))
+    })
+}
+
+/// Those that `stmt` makes from the lengths of other rows, with the offsets of these.
+fn copied_offsets(stmt: &Stmt) -> Vec<(Var, Var)> {
+    let Op::Pass(pass) = &stmt.op else { return Vec::new() };
+    let formula = |atom: Atom| {
+        pass.body
+            .stmts
+            .iter()
+            .find(|own| own.results.first().copied() == atom.var() && !own.results.is_empty())
+            .map(|own| &own.op)
+    };
+    let source = |(result, length)| {
+        let &Op::Binary(Binary::Sub, end, start) = formula(length)? else { return None };
+        let ((column, next), (same, row)) = (formula(end)?.loaded()?, formula(start)?.loaded()?);
+        let follows =
+            matches!(*formula(next)?, Op::Binary(Binary::Add, own, step) if (own, step) == (row, ONE));
+        (column == same && follows).then_some((result, column))
+    };
+    offsets(stmt, pass).filter_map(source).collect()
 }

@@ -1,6 +1,6 @@
 //! What an operation gives and does, as far as moving or removing it is concerned.
 
-use super::{Atom, Axis, Intrinsic, Loop, Op, Operator, Pass, Program, SinkKind, Var, Vars};
+use super::{Atom, Axis, Block, Intrinsic, Loop, Op, Operator, Pass, Program, SinkKind, Var, Vars};
 use crate::fault::FaultKind;
 use crate::scalar::{Binary, Scalar};
 use crate::types::ScalarType;
@@ -40,10 +40,16 @@ impl Pass {
 
     /// What each point gives to a `Write` sink.
     pub fn written(&self, name: Var) -> Option<Atom> {
-        self.body.stmts.iter().find_map(|stmt| match &stmt.op {
-            Op::Put { sink, values } if *sink == name => values.first().copied(),
-            _ => None,
-        })
+        self.body.stmts.iter().find_map(|stmt| stmt.op.put_to(name)?.first().copied())
+    }
+}
+
+impl Block {
+    /// How many statements in it, at any depth, give values to a sink.
+    pub fn puts(&self, name: Var) -> usize {
+        let mut count = 0;
+        self.walk(&mut |stmt| count += usize::from(stmt.op.put_to(name).is_some()));
+        count
     }
 }
 
@@ -112,6 +118,14 @@ impl Op {
             Op::Store { column, index, value } | Op::Poke { column, index, value } => {
                 Some((column, index, value))
             }
+            _ => None,
+        }
+    }
+
+    /// The values, if it gives some to that sink.
+    pub fn put_to(&self, name: Var) -> Option<&[Atom]> {
+        match self {
+            Op::Put { sink, values } if *sink == name => Some(values),
             _ => None,
         }
     }

@@ -16,9 +16,9 @@
 #define SPP_HIGH(type, vector) vector.hi
 #define SPP_ANY(type, mask) any(mask)
 #else
-#define SPP_VECTOR(type, lanes) typedef type type##lanes __attribute__((vector_size(lanes * sizeof(type)), aligned(4)));
+#define SPP_VECTOR(type, lanes) typedef type type##lanes __attribute__((vector_size(lanes * sizeof(type)), aligned(sizeof(type) < 4 ? 1 : 4)));
 #define SPP_VECTORS(type) SPP_VECTOR(type, 2) SPP_VECTOR(type, 4) SPP_VECTOR(type, 8) SPP_VECTOR(type, 16)
-SPP_VECTORS(double) SPP_VECTORS(float) SPP_VECTORS(long) SPP_VECTORS(ulong) SPP_VECTORS(int)
+SPP_VECTORS(double) SPP_VECTORS(float) SPP_VECTORS(long) SPP_VECTORS(ulong) SPP_VECTORS(int) SPP_VECTORS(uchar)
 #define SPP_SPLAT(type, value) ((value) - (type){0})
 #define SPP_AS(type, vector) ((type)(vector))
 #define SPP_CONVERT(type, vector) __builtin_convertvector(vector, type)
@@ -46,8 +46,8 @@ static inline __attribute__((always_inline)) _Bool spp_any(const void *mask, int
 }
 #endif
 
-// `bits` is the vector of ints that has the size of `type`, and the type of `mask`. GCC finds a blend, a min or a max only
-// in loops over the lanes.
+// `bits` is the vector of ints that has the size of `type`, and the type of `mask`. GCC finds a blend, a min, a max or a masked
+// load only in loops over the lanes.
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__OPENCL_VERSION__)
 #define SPP_LANES_OF(type, each) ({ \
   type all; \
@@ -55,8 +55,10 @@ static inline __attribute__((always_inline)) _Bool spp_any(const void *mask, int
   all; })
 #define SPP_SELECT(type, bits, mask, a, b) \
   ({ bits chosen = mask; type first = a, second = b; SPP_LANES_OF(type, chosen[lane] ? first[lane] : second[lane]); })
+#define SPP_LOAD_IF(type, mask, place, by_lanes) SPP_LANES_OF(type, (mask)[lane] ? (&place)[lane] : 0)
 #define SPP_ABS(type, bits, a, no_sign) ({ type own = a; SPP_LANES_OF(type, __builtin_fabs(own[lane])); })
 #else
 #define SPP_SELECT(type, bits, mask, a, b) SPP_AS(type, (SPP_AS(bits, a) & (mask)) | (SPP_AS(bits, b) & ~(mask)))
+#define SPP_LOAD_IF(type, mask, place, by_lanes) by_lanes
 #define SPP_ABS(type, bits, a, no_sign) SPP_AS(type, SPP_AS(bits, a) & no_sign)
 #endif

@@ -1,8 +1,7 @@
 //! Writes out the trips of a loop that the source makes short, so that the loop around it can be vectorised.
 
-use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt};
+use scl_lang::ir::{Loop, LoopKind, Op, Stmt};
 
-use crate::coder::Names;
 use crate::kernel::nest::{Nest, WhyNot, about, require, size, trips};
 
 pub(super) const MOST_TRIPS: i64 = 16;
@@ -17,10 +16,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
         !has_loops && count.max(0) as usize * size(&repeat.body) <= MOST_STATEMENTS,
         "its trips are long",
     )?;
-    let last = (0..count).fold(repeat.inits.clone(), |state, trip| {
-        let given = repeat.params.iter().copied().zip(state).chain([(repeat.counter, Atom::int(trip))]);
-        nest.inline(&repeat.body, Names::of(given)).split_off(1)
-    });
+    let last = nest.unrolled(repeat, count);
     nest.copy_to(&stmt.results, &last);
     Ok(())
 }

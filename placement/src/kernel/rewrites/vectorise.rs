@@ -119,15 +119,16 @@ fn has_vector_form(nest: &Nest, op: &Op) -> bool {
 pub fn is_per_lane(op: &Op, vars: &Vars, slope: impl Fn(Atom) -> Slope) -> bool {
     let ty = |atom: Atom| vars.type_of(atom).scalar();
     match *op {
-        Op::Load { column, index } | Op::Poke { column, index, .. } => {
-            slope(index) != Slope::By(1) || ty(column.into()) == ScalarType::Bool
-        }
+        Op::Load { index, .. } | Op::Poke { index, .. } => !matches!(slope(index), Slope::By(-1 | 1)),
         Op::Binary(Binary::Div | Binary::Rem, a, b) if ty(a) == ScalarType::Int => {
             b.as_int().is_none_or(|by| by < 1 || by.count_ones() != 1)
         }
         Op::Binary(Binary::Lt | Binary::Le | Binary::Min | Binary::Max, a, _) => ty(a) == ScalarType::Bool,
         Op::Unary(Unary::Convert(_) | Unary::IsFinite, a) => ty(a) == ScalarType::Bool,
-        _ => matches!(op, Op::Intrinsic(Intrinsic::LoadIf, _)),
+        Op::Intrinsic(Intrinsic::LoadIf, ref args) => {
+            slope(args[1]) != Slope::By(1) || ty(args[0]) == ScalarType::Bool
+        }
+        _ => false,
     }
 }
 

@@ -1,0 +1,152 @@
+//! Writes out the short passes and loops that make or read a short array, such as a vector in space. All its indices are then
+//! constants, and the simplifier keeps its elements in scalars.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use scl_lang::ir::{Atom, Block, Op, Pass, Program, SinkKind, Stmt, Var};
+
+use super::components::width;
+use super::origins::Origins;
+use super::rectangles::{appends_floats, short_rows};
+use crate::coder::{Coder, Names, TRUE};
+
+pub(super) const LONGEST: usize = 16;
+const MOST_STATEMENTS: usize = 1024;
+
+struct Writer {
+    origins: Origins,
+    /// The short arrays, and the values and sinks of short rows.
+    short: FxHashSet<Var>,
+    found: bool,
+}
+
+/// Gives whether it found any.
+pub fn write_out(program: &mut Program) -> bool {
+    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
+    for body in bodies {
+        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
+        let mut short = FxHashSet::default();
+        body.walk(&mut |stmt| match &stmt.op {
+            Op::Literal(items) if items.len() <= LONGEST => short.extend(&stmt.results),
+            Op::Pass(pass) => {
+                for (sink, results) in pass.sinks_with(&stmt.results) {
+                    match sink.kind {
+                        SinkKind::Write if trips(&stmt.op).is_some() => short.extend(results),
+                        SinkKind::Append(_)
+                            if appends_floats(stmt, vars) && width(pass, sink).is_some()
+                                || !short_rows(stmt, vars).is_empty() =>
+                        {
+                            short.extend(results[1..].iter().chain([&sink.name]))
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        });
+        if !short.is_empty() {
+            let stores = |stmt: &Stmt| Vec::from_iter(stmt.op.stored().map(|own| (stmt.results[0], own.0)));
+            let mut writer = Writer { origins: Origins::new(body, stores), short, found: false };
+            writer.block(&mut Coder::new(vars, site), body, false);
+            found |= writer.found;
+        }
+    }
+    found
+}
+
+impl Writer {
+    /// `is_alone` says that one worker runs all of `block`, and many times.
+    fn block(&mut self, coder: &mut Coder, block: &mut Block, is_alone: bool) {
+        let stmts = std::mem::take(&mut block.stmts);
+        let write = |coder: &mut Coder| {
+            for mut stmt in stmts {
+                let inside = is_alone || matches!(stmt.op, Op::Pass(_)) || is_sequential(&stmt);
+                stmt.op.blocks_mut().into_iter().for_each(|inner| self.block(coder, inner, inside));
+                coder.site = stmt.site;
+                match (trips(&stmt.op).filter(|&count| is_alone && self.pays(coder, &stmt, count)), &stmt.op)
+                {
+                    (Some(count), Op::Pass(pass)) => points(coder, pass, count, &stmt.results),
+                    (Some(count), Op::Loop(repeat)) => {
+                        let last = coder.unrolled(repeat, count as i64);
+                        coder.branch(TRUE, &stmt.results, |_, _| last.clone());
+                    }
+                    _ => {
+                        coder.stmts.push(stmt);
+                        continue;
+                    }
+                }
+                self.found = true;
+            }
+        };
+        block.stmts = coder.actions(write).stmts;
+    }
+
+    fn pays(&self, coder: &Coder, stmt: &Stmt, count: usize) -> bool {
+        let mut size = 0;
+        stmt.walk(&mut |_| size += count);
+        let is_short = |var: Var| self.origins.of(var).any(|origin| self.short.contains(&origin));
+        size <= MOST_STATEMENTS
+            && stmt.any(&mut |own| match own.op {
+                Op::Load { column, .. } => is_short(column),
+                Op::Put { sink, .. } => self.short.contains(&sink),
+                _ => own.results.iter().any(|&result| coder.vars.ty(result).is_column() && is_short(result)),
+            })
+    }
+}
+
+/// Those of a pass or loop that is short, and can be written out.
+fn trips(op: &Op) -> Option<usize> {
+    let count = match op {
+        Op::Loop(repeat) => repeat.trips()?,
+        Op::Pass(pass) => {
+            let is_own = |stmt: &Stmt| pass.sinks.iter().any(|sink| stmt.op.put_to(sink.name).is_some());
+            let puts_always = pass.body.stmts.iter().all(|own| is_own(own) || !own.any(&mut |it| is_own(it)));
+            let has_extents = pass.used_axes().iter().all(|axis| axis.extent.as_int() > Some(0));
+            (puts_always && has_extents && pass.on.is_none() && pass.layout.is_none()).then_some(pass.size)?
+        }
+        _ => return None,
+    };
+    usize::try_from(count.as_int()?).ok().filter(|count| (1..=LONGEST).contains(count))
+}
+
+/// Whether it is a loop in which no pass has work for two.
+fn is_sequential(stmt: &Stmt) -> bool {
+    let is_light = |own: &Stmt| {
+        let is_plain = matches!(own.op, Op::If { .. } | Op::Put { .. } | Op::Literal(_) | Op::Load { .. });
+        is_plain || own.op.is_arithmetic() || own.op.is_check() || trips(&own.op).is_some()
+    };
+    matches!(stmt.op, Op::Loop(_))
+        && !stmt.any(&mut |own| matches!(own.op, Op::Pass(_)) && own.any(&mut |inner| !is_light(inner)))
+}
+
+fn points(coder: &mut Coder, pass: &Pass, count: usize, results: &[Var]) {
+    let mut puts: FxHashMap<Var, Vec<Vec<Atom>>> =
+        pass.sinks.iter().map(|sink| (sink.name, Vec::new())).collect();
+    for point in 0..count as i64 {
+        let mut names = coder.at_point(pass, Atom::int(point));
+        for own in &pass.body.stmts {
+            match puts.iter_mut().find_map(|(&sink, list)| Some((list, own.op.put_to(sink)?))) {
+                Some((list, values)) => list.push(names.all(values)),
+                None => coder.splice([own], &mut names),
+            }
+        }
+    }
+    for (sink, mut results) in pass.sinks_with(results) {
+        let mut rows = puts.remove(&sink.name).unwrap_or_default();
+        if let Some(operator) = sink.kind.operator() {
+            rows.insert(0, operator.neutral.clone());
+            for k in 1..rows.len() {
+                let sides = operator.left.iter().chain(&operator.right).copied();
+                rows[k] = coder.inline(&operator.body, Names::of(sides.zip(rows[k - 1..=k].concat())));
+            }
+        }
+        let scalars = match sink.kind {
+            SinkKind::Reduce(_) => rows[rows.len() - 1].clone(),
+            SinkKind::Append(_) => vec![Atom::int(rows.len() as i64)],
+            SinkKind::Write | SinkKind::Scan(_) => Vec::new(),
+        };
+        coder.branch(TRUE, results.split_off(..scalars.len()).unwrap_or_default(), |_, _| scalars.clone());
+        for (k, &column) in results.iter().enumerate() {
+            coder.push(vec![column], Op::Literal(rows.iter().map(|row| row[k]).collect()));
+        }
+    }
+}
