@@ -10,7 +10,7 @@ use scl_lang::types::ScalarType;
 
 use super::origins::Origins;
 use super::rectangles::appends_floats;
-use super::short_loops::LONGEST;
+use super::short_loops::{LONGEST, trips};
 use crate::coder::{Coder, TRUE, ZERO, plain_pass};
 
 /// The sums within sums that an index is followed through.
@@ -24,6 +24,12 @@ pub fn carry_scalars(program: &mut Program) -> bool {
         body.walk(&mut |stmt| match &stmt.op {
             Op::Literal(items) if (1..=LONGEST).contains(&items.len()) => {
                 lengths.insert(stmt.results[0], items.len());
+            }
+            // A `fill`.
+            Op::Pass(pass) if pass.body.stmts.len() == pass.sinks.len() => {
+                let count = trips(&stmt.op)
+                    .filter(|_| pass.sinks.iter().all(|own| matches!(own.kind, SinkKind::Write)));
+                lengths.extend(stmt.results.iter().filter_map(|&result| Some((result, count?))));
             }
             _ => {}
         });

@@ -30,6 +30,9 @@ const MOST_ROUNDS: usize = 12;
 pub fn optimise(program: &mut Program, tree: &tree::Program) {
     verify_after("lowering", program);
     settle(program);
+    if run("fusing assignments", program, |program| assignments::fuse(program, &tree.inputs)) {
+        settle(program);
+    }
     for _ in 0..MOST_ROUNDS {
         let changes = [
             run("writing out short loops", program, short_loops::write_out),
@@ -45,7 +48,6 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
         settle(program);
     }
     let changes = [
-        run("fusing assignments", program, |program| assignments::fuse(program, &tree.inputs)),
         run("writing out sorts", program, networks::write_out),
         run("picking elements", program, elements::pick),
         run("hoisting", program, |program| invariants::hoist(program, tree.reproducible)),

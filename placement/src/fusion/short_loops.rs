@@ -2,7 +2,7 @@
 //! constants, and the simplifier keeps its elements in scalars.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Block, Op, Pass, Program, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Op, Pass, Paste, Program, SinkKind, Stmt, Var};
 
 use super::components::width;
 use super::origins::Origins;
@@ -10,6 +10,8 @@ use super::rectangles::{appends_floats, short_rows};
 use crate::coder::{Coder, Names, TRUE};
 
 pub(super) const LONGEST: usize = 16;
+/// A longer one that stays where it is made needs no heap either, and may fill vectors by itself.
+const LONGEST_LOCAL: usize = 4;
 const MOST_STATEMENTS: usize = 1024;
 
 struct Writer {
@@ -24,13 +26,21 @@ pub fn write_out(program: &mut Program) -> bool {
     let ((vars, bodies), mut found) = (program.bodies_mut(), false);
     for body in bodies {
         let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
-        let mut short = FxHashSet::default();
+        let (mut short, mut handed_on) = (FxHashSet::default(), FxHashSet::<Atom>::default());
+        body.walk(&mut |stmt| {
+            handed_on.extend(stmt.op.blocks().into_iter().flat_map(|block| &block.yields));
+            handed_on.extend(stmt.op.as_loop().into_iter().flat_map(|repeat| &repeat.inits));
+        });
         body.walk(&mut |stmt| match &stmt.op {
             Op::Literal(items) if items.len() <= LONGEST => short.extend(&stmt.results),
             Op::Pass(pass) => {
                 for (sink, results) in pass.sinks_with(&stmt.results) {
                     match sink.kind {
-                        SinkKind::Write if trips(&stmt.op).is_some() => short.extend(results),
+                        SinkKind::Write => {
+                            let is_worth =
+                                |count| count <= LONGEST_LOCAL || handed_on.contains(&results[0].into());
+                            short.extend(trips(&stmt.op).is_some_and(is_worth).then_some(results[0]));
+                        }
                         SinkKind::Append(_)
                             if appends_floats(stmt, vars) && width(pass, sink).is_some()
                                 || !short_rows(stmt, vars).is_empty() =>
@@ -44,8 +54,8 @@ pub fn write_out(program: &mut Program) -> bool {
             _ => {}
         });
         if !short.is_empty() {
-            let stores = |stmt: &Stmt| Vec::from_iter(stmt.op.stored().map(|own| (stmt.results[0], own.0)));
-            let mut writer = Writer { origins: Origins::new(body, stores), short, found: false };
+            let stored = |stmt: &Stmt| Vec::from_iter(stmt.op.stored().map(|own| (stmt.results[0], own.0)));
+            let mut writer = Writer { origins: Origins::new(body, stored), short, found: false };
             writer.block(&mut Coder::new(vars, site), body, false);
             found |= writer.found;
         }
@@ -69,6 +79,7 @@ impl Writer {
                         let last = coder.unrolled(repeat, count as i64);
                         coder.branch(TRUE, &stmt.results, |_, _| last.clone());
                     }
+                    (Some(count), Op::Paste(paste)) => stores(coder, paste, count, &stmt.results),
                     _ => {
                         coder.stmts.push(stmt);
                         continue;
@@ -86,17 +97,18 @@ impl Writer {
         let is_short = |var: Var| self.origins.of(var).any(|origin| self.short.contains(&origin));
         size <= MOST_STATEMENTS
             && stmt.any(&mut |own| match own.op {
-                Op::Load { column, .. } => is_short(column),
+                Op::Load { column, .. } | Op::Paste(Paste { source: column, .. }) => is_short(column),
                 Op::Put { sink, .. } => self.short.contains(&sink),
                 _ => own.results.iter().any(|&result| coder.vars.ty(result).is_column() && is_short(result)),
             })
     }
 }
 
-/// Those of a pass or loop that is short, and can be written out.
-fn trips(op: &Op) -> Option<usize> {
+/// Those of a pass, loop or paste that is short, and can be written out.
+pub(super) fn trips(op: &Op) -> Option<usize> {
     let count = match op {
         Op::Loop(repeat) => repeat.trips()?,
+        Op::Paste(paste) if !paste.truncate => paste.count,
         Op::Pass(pass) => {
             let is_own = |stmt: &Stmt| pass.sinks.iter().any(|sink| stmt.op.put_to(sink.name).is_some());
             let puts_always = pass.body.stmts.iter().all(|own| is_own(own) || !own.any(&mut |it| is_own(it)));
@@ -116,6 +128,20 @@ fn is_sequential(stmt: &Stmt) -> bool {
     };
     matches!(stmt.op, Op::Loop(_))
         && !stmt.any(&mut |own| matches!(own.op, Op::Pass(_)) && own.any(&mut |inner| !is_light(inner)))
+}
+
+fn stores(coder: &mut Coder, paste: &Paste, count: usize, results: &[Var]) {
+    let load = |k| {
+        let [from, at] = [paste.from, paste.at].map(|first| coder.add(first, Atom::int(k)));
+        (at, coder.load(paste.source, from))
+    };
+    let elements: Vec<_> = (0..count as i64).map(load).collect();
+    let last = elements.into_iter().fold(paste.column, |column, (index, value)| {
+        let next = coder.twin(column);
+        coder.push(vec![next], Op::Store { column, index, value });
+        next
+    });
+    coder.branch(TRUE, results, |_, _| vec![last.into()]);
 }
 
 fn points(coder: &mut Coder, pass: &Pass, count: usize, results: &[Var]) {
