@@ -139,6 +139,7 @@ impl Emitter<'_> {
             Unary::Log2 => "log2",
             Unary::Log1p => "log1p",
             Unary::Expm1 => "expm1",
+            Unary::Round if self.dialect == Dialect::C => "spp_round",
             Unary::Round => "round",
             Unary::Erf => "erf",
             Unary::Floor => "floor",

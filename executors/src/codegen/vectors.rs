@@ -220,7 +220,9 @@ impl<'a> Lanes<'_, 'a> {
         let zero = format!("SPP_SPLAT({own}, 0L)");
         Some(match *op {
             Op::Unary(Unary::Sqrt, _) | Op::Binary(Binary::Div, ..) if self.out.widens(ty) => return None,
-            Op::Unary(Unary::Sqrt | Unary::Floor | Unary::Ceil, _) if !is_device => return None,
+            Op::Unary(Unary::Sqrt | Unary::Floor | Unary::Ceil | Unary::Round, _) if !is_device => {
+                return None;
+            }
             Op::Unary(Unary::IsFinite, _) if !ty.is_float() => return None,
             Op::Unary(Unary::IsFinite, _) => self.binary(
                 Binary::Lt,

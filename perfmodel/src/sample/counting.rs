@@ -139,9 +139,9 @@ impl Interpreter<'_, '_> {
         let is_float = |atom: Atom| self.vars.type_of(atom).scalar().is_float();
         let root = if simple.is_wide() { Class::Root } else { Class::ScalarRoot };
         let class = match *op {
-            Op::Unary(Neg | Not | Abs | Floor | Ceil | IsFinite | Convert(_), _) => simple,
+            Op::Unary(Neg | Not | Abs | Floor | Ceil | Unary::Round | IsFinite | Convert(_), _) => simple,
             Op::Unary(Sqrt, _) => root,
-            Op::Unary(Exp | Ln | Unary::Log2 | Unary::Round, _) => Class::Function,
+            Op::Unary(Exp | Ln | Unary::Log2, _) => Class::Function,
             Op::Unary(Sin | Cos, _) => Class::Trigonometric,
             Op::Binary(Binary::Div, a, Atom::Const(b))
                 if is_float(a) && b.to_f64().abs().log2().fract() == 0.0 =>

@@ -57,12 +57,7 @@ impl Nest<'_> {
                     stmt.op = Op::Intrinsic(Intrinsic::LoadIf, vec![(*column).into(), *index, mask]);
                 }
                 Op::Load { column, index } => _ = held.insert((*column, *index), stmt.results[0].into()),
-                Op::Put { sink, values } => {
-                    let neutral = self.context.operators[sink].neutral.clone();
-                    for (value, neutral) in values.iter_mut().zip(neutral) {
-                        *value = self.select(mask, *value, neutral);
-                    }
-                }
+                Op::Put { sink, values } => self.neutral_unless(mask, *sink, values),
                 Op::Loop(repeat)
                     if mask != TRUE || !repeat.trips().is_some_and(|trips| affine.is_fixed(trips)) =>
                 {
@@ -90,6 +85,13 @@ impl Nest<'_> {
             self.stmts.push(stmt);
         }
         Ok(())
+    }
+
+    /// Makes `values` add nothing to the totals of `sink` in the lanes where `mask` fails.
+    pub(super) fn neutral_unless(&mut self, mask: Atom, sink: Var, values: &mut [Atom]) {
+        for (value, neutral) in values.iter_mut().zip(self.context.operators[&sink].neutral.clone()) {
+            *value = self.select(mask, *value, neutral);
+        }
     }
 
     fn masked_check(&mut self, check: &Op, mask: Atom) -> Op {

@@ -77,34 +77,30 @@ pub(super) fn combining(body: &Block, column: Var) -> Option<Binary> {
         stmt.op.operands().into_iter().chain(yields).for_each(|atom| *uses.entry(atom).or_default() += 1);
     });
     let mut ops = Vec::new();
-    updates(body, column, &|atom| uses.get(&atom) == Some(&1), &mut ops)?;
+    updates(body, column, &|atom| uses.get(&atom).copied().unwrap_or(0), &mut ops)?;
     ops.first().copied().filter(|&first| ops.iter().all(|&op| op == first))
 }
 
-fn updates(
-    block: &Block,
-    column: Var,
-    is_used_once: &impl Fn(Atom) -> bool,
-    ops: &mut Vec<Binary>,
-) -> Option<()> {
+fn updates(block: &Block, column: Var, uses: &impl Fn(Atom) -> usize, ops: &mut Vec<Binary>) -> Option<()> {
     // Of the update that is under way: its index, its value so far, and whether that has been combined.
     let mut open: Option<(Atom, Atom, bool)> = None;
     for stmt in &block.stmts {
         match (&stmt.op, open) {
             (&Op::Load { column: read, index }, None) if read == column => {
+                (uses(stmt.results[0].into()) == 1).then_some(())?;
                 open = Some((index, stmt.results[0].into(), false));
             }
             (&Op::Binary(op, a, b), Some((index, old, false))) if a == old || b == old => {
-                ops.push(folding(op, a == old).filter(|_| is_used_once(old))?);
+                ops.push(folding(op, a == old)?);
                 open = Some((index, stmt.results[0].into(), true));
             }
             (&Op::Poke { column: written, index, value }, _) if written == column => {
-                (open.take() == Some((index, value, true)) && is_used_once(value)).then_some(())?;
+                (open == Some((index, value, true)) && uses(value) <= 2).then_some(())?;
+                // The next update of the same element starts from what this one has stored.
+                open = (uses(value) == 2).then_some((index, value, false));
             }
             (_, Some(_)) if stmt.free_vars().contains(&column) => return None,
-            (op, _) => {
-                op.blocks().into_iter().try_for_each(|inner| updates(inner, column, is_used_once, ops))?
-            }
+            (op, _) => op.blocks().into_iter().try_for_each(|inner| updates(inner, column, uses, ops))?,
         }
     }
     open.is_none().then_some(())

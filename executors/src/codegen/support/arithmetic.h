@@ -24,6 +24,12 @@ SPP_INLINE long spp_pow(long base, long exponent) {
   return power;
 }
 
+#ifndef __OPENCL_VERSION__
+// C's own is a call. The float below one half carries a half up, and nothing less.
+SPP_INLINE double spp_round(double a) { return __builtin_trunc(a + __builtin_copysign(0x1.fffffffffffffp-2, a)); }
+SPP_INLINE float spp_roundf(float a) { return __builtin_truncf(a + __builtin_copysignf(0x1.fffffep-2f, a)); }
+#endif
+
 SPP_EXTREME(spp_min_float, float, <)
 SPP_EXTREME(spp_max_float, float, >)
 SPP_INLINE ulong spp_bits_of_f32(float value) { union { float f; uint u; } x; x.f = value; return x.u; }

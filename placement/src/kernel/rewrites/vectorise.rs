@@ -4,7 +4,7 @@ use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Vars};
 use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
 
-use crate::coder::ZERO;
+use crate::coder::{Names, ONE, ZERO};
 use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
 use crate::kernel::verify::diverges;
 use crate::kernel::{Affine, LONGEST_RUN, Slope, is_masked};
@@ -104,9 +104,9 @@ pub(super) fn in_lanes(nest: &mut Nest, mut repeat: Loop) -> Result<Loop, WhyNot
 }
 
 fn has_vector_form(nest: &Nest, op: &Op) -> bool {
-    use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Sqrt};
+    use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Round, Sqrt};
     match *op {
-        Op::Unary(Abs | Ceil | Convert(_) | Floor | IsFinite | Neg | Not | Sqrt, _) => true,
+        Op::Unary(Abs | Ceil | Convert(_) | Floor | IsFinite | Neg | Not | Round | Sqrt, _) => true,
         Op::Binary(Binary::Rem, a, _) => !nest.type_of(a).is_float(),
         Op::Unary(_, a) | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Hypot, a, _) => {
             vector_function(op).is_some() && nest.may_call_in_lanes() && nest.type_of(a).is_float()
@@ -132,11 +132,14 @@ pub fn is_per_lane(op: &Op, vars: &Vars, slope: impl Fn(Atom) -> Slope) -> bool 
     }
 }
 
-/// The name in C of a function on floats that has a vector form. That of `log10` misses powers of ten.
+/// The name in C of a function on floats that has a vector form. Those of `log10`, `log2` and `hypot` need not be exact
+/// where the result is whole.
 pub fn vector_function(op: &Op) -> Option<&'static str> {
     Some(match op {
         Op::Unary(Unary::Exp, _) => "exp",
         Op::Unary(Unary::Ln, _) => "log",
+        Op::Unary(Unary::Expm1, _) => "expm1",
+        Op::Unary(Unary::Log1p, _) => "log1p",
         Op::Unary(Unary::Sin, _) => "sin",
         Op::Unary(Unary::Cos, _) => "cos",
         Op::Unary(Unary::Tan, _) => "tan",
@@ -159,7 +162,7 @@ impl Nest<'_> {
     }
 }
 
-/// Leaves a vector loop whole groups of trips, and the rest to a scalar loop.
+/// Leaves a vector loop whole groups of trips, and the rest to a scalar loop or, if it calls functions, to padded vectors.
 pub fn split_remainder(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let (count, width) = (trips(repeat)?, repeat.kind.width());
     about(matches!(repeat.kind, LoopKind::Vector { .. }))?;
@@ -169,6 +172,30 @@ pub fn split_remainder(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<()
     nest.when(pays, |nest| nest.keep(stmt, Loop { limit: Some(whole), ..repeat.clone() }));
     let done = nest.select(pays, whole, ZERO);
     let rest = nest.sub(count, done);
-    nest.stretch_of(repeat, LoopKind::Scalar, [done, rest]);
+    let affine = Affine::along(repeat);
+    let calls = repeat.body.any(&mut |own| vector_function(&own.op).is_some() && !affine.reads_fixed(own));
+    match repeat.kind {
+        LoopKind::Vector { lanes, .. } if calls => padded(nest, repeat, lanes, [done, rest]),
+        _ => nest.stretch_of(repeat, LoopKind::Scalar, [done, rest]),
+    }
     Ok(())
+}
+
+/// `count` trips from `first`, in whole vectors. The spare lanes make the last trip again, but add nothing to any total.
+fn padded(nest: &mut Nest, repeat: &Loop, lanes: u8, [first, count]: [Atom; 2]) {
+    let (last, raised) = (nest.sub(count, ONE), nest.add(count, Atom::int(i64::from(lanes) - 1)));
+    let whole = nest.binary(Binary::And, raised, Atom::int(-i64::from(lanes)));
+    nest.each_of(repeat, (LoopKind::Vector { lanes, vectors: 1 }, whole), |nest, counter| {
+        let (within, is_real) =
+            (nest.binary(Binary::Min, counter, last), nest.binary(Binary::Le, counter, last));
+        let names = Names::of([(repeat.counter, nest.add(first, within))]);
+        let mut trip = nest.actions(|nest| _ = nest.inline(&repeat.body, names));
+        nest.rewrite(&mut trip, &mut |nest, mut own| {
+            if let Op::Put { sink, values } = &mut own.op {
+                nest.neutral_unless(is_real, *sink, values);
+            }
+            nest.stmts.push(own);
+        });
+        nest.stmts.extend(trip.stmts);
+    });
 }
