@@ -159,7 +159,7 @@ impl Writer<'_> {
                 SinkKind::Append(_) => format!("appends to {}{joined}", self.names(&results[1..])),
             });
         }
-        if plan.uneven {
+        if plan.uneven || plan.is_triangular {
             self.detail("its points may differ in cost, so threads take them as they come free".into());
         }
         self.rewrites(step);

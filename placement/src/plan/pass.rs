@@ -27,6 +27,8 @@ pub struct PassPlan {
     pub can_fail: bool,
     /// Whether its points may differ in cost, so that threads take small batches as they come free.
     pub uneven: bool,
+    /// Whether some loop grows or shrinks from its first points to its last.
+    pub is_triangular: bool,
     pub has_loops: bool,
     pub in_place: Vec<InPlace>,
     pub rows: Option<Rows>,
@@ -91,6 +93,7 @@ impl PassPlan {
             uses_singles: uses(ScalarType::F32),
             can_fail: cpu_only.is_some() || inside(&mut |s| s.op.is_check()),
             uneven: pass.uneven || open_ended,
+            is_triangular: is_triangular(pass),
             has_loops: inside(&mut |s| matches!(s.op, Op::Loop(_) | Op::Pass(_))),
             in_place: in_place(stmt, pass, &accesses, dying, vars),
             rows_recur: kept.is_some_and(|rows| rows.first.var().is_none_or(stays)),
@@ -153,6 +156,28 @@ pub(crate) fn private_columns(blocks: Vec<&Block>, vars: &Vars) -> FxHashSet<Var
         });
     }
     small.into_iter().filter(|var: &Var| vars.ty(*var).is_column() && !escaping.contains(var)).collect()
+}
+
+fn is_triangular(pass: &Pass) -> bool {
+    let mut moving =
+        FxHashSet::from_iter([Atom::from(pass.axes.first().map_or(pass.index, |axis| axis.index))]);
+    pass.body.any(&mut |stmt| match &stmt.op {
+        &Op::Binary(
+            op @ (Binary::Add | Binary::Sub | Binary::Mul | Binary::Div | Binary::Min | Binary::Max),
+            a,
+            b,
+        ) => {
+            // The ends of a window move together.
+            let [left, right] = [a, b].map(|side| moving.contains(&side));
+            if left != right || left && op != Binary::Sub {
+                moving.insert(stmt.results[0].into());
+            }
+            false
+        }
+        Op::Loop(repeat) => repeat.limit.is_some_and(|limit| moving.contains(&limit)),
+        Op::Pass(inner) => moving.contains(&inner.size),
+        _ => false,
+    })
 }
 
 /// Whether it does more to an `f64` than to move it, add it, or convert it to or from an `f32`.

@@ -59,6 +59,8 @@ pub struct Launch<'a, C> {
     pub extents: Vec<usize>,
     /// Roughly, the simple operations of one point.
     pub work: u64,
+    /// Whether its points form a triangle that is large enough to deal out.
+    pub is_triangular: bool,
     /// Whether storing [`PassPlan::rows`] in SELL form will pay. Slices that exist already are used either way.
     pub sliced: bool,
     /// The most trips that the loops around it make together, or the greatest number if one of them has no limit.
@@ -325,9 +327,10 @@ impl<C> Launch<'_, C> {
         self.plan.can_fail || partial_words(self.pass) > FAULT_WORDS
     }
 
-    /// Whether its points read rows, or append, and so differ in cost.
+    /// Whether its points read rows, append or form a triangle, and so differ in cost.
     pub fn is_ragged(&self) -> bool {
-        self.plan.accesses.reads.iter().any(|read| read.pattern == Pattern::Row)
+        self.is_triangular
+            || self.plan.accesses.reads.iter().any(|read| read.pattern == Pattern::Row)
             || self.pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Append(_)))
     }
 

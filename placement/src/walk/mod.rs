@@ -305,7 +305,10 @@ impl<'a, D: Driver> Walker<'a, D> {
         self.add_work(compiling::weighed(work, plan), cut.size() as u64);
         let pays = self.team.choices.tuning.slices.unwrap_or(self.repeats >= LAUNCHES_FOR_SELL);
         let sliced = plan.rows_may_recur && pays;
+        // `work` does not count the trips that differ, of which a point has about as many as there are rows.
+        let in_triangle = work.saturating_mul(cut.size() as u64).saturating_mul(cut.rows as u64);
         let mut launch = Launch {
+            is_triangular: plan.is_triangular && in_triangle >= (2 * self.team.grain).saturating_pow(2),
             args,
             pass,
             plan,

@@ -13,7 +13,6 @@ use spp_placement::team::{Eligible, GRAIN};
 
 use super::{Ran, Total, Trips};
 use crate::native::Memory;
-use crate::run::cpu::cuts;
 use crate::run::error::Stop;
 use crate::run::executor::Executor;
 use crate::run::memories::Column;
@@ -62,11 +61,12 @@ impl Executor<'_> {
         Ok((Branch::Copies, results))
     }
 
-    /// The first thread works on the columns themselves.
+    /// The first thread works on the columns themselves. Blocks are dealt in turn, so that sums are the same on every run.
     fn on_threads_with_copies(&mut self, trips: &Trips) -> Result<Result<Total, Fault>, Stop> {
         let launch = &trips.launch;
         let points = launch.cut.rank(&self.team, self.comm.rank());
-        let blocks = cuts(&points, launch.cut.width, launch.threads(&self.team, &points), None);
+        let blocks = trips.blocks(&points, launch.threads(&self.team, &points));
+        let threads = launch.threads(&self.team, &points).min(blocks.len());
         let shape = |(position, op): (usize, Binary)| {
             let array = trips.changed(position).borrow();
             (trips.hybrid.columns[position].var, array.ty, array.len, op)
@@ -75,7 +75,7 @@ impl Executor<'_> {
         let (operands, code, pass, size) = (trips.operands(), &*self.cpu.code, launch.pass, trips.count());
         let too_large =
             self.accounts.fault(FaultKind::OutOfMemory, &[shapes.iter().map(|shape| shape.2 as i64).sum()]);
-        let block = |k: usize| {
+        let share = |k: usize| {
             let mut copies = Vec::new();
             for &(var, ty, len, op) in shapes.iter().filter(|_| k > 0) {
                 let mut copy = Memory::new(ty, len).ok_or_else(|| too_large.clone())?;
@@ -84,18 +84,23 @@ impl Executor<'_> {
             }
             let own = copies.iter().fold(operands.clone(), |own, (var, copy)| own.with(*var, copy));
             // SAFETY: each thread combines into columns of its own, and the trips are independent in the others.
-            let total = Total::of(&unsafe { own.bind(code, size) }, pass, blocks[k].clone())?;
-            Ok((total, copies))
+            let bound = unsafe { own.bind(code, size) };
+            let totals =
+                blocks[k..].iter().step_by(threads).map(|block| Total::of(&bound, pass, block.clone()));
+            Ok((totals.collect::<Vec<_>>().into_iter(), copies))
         };
-        let done = self.cpu.pool.map(blocks.len(), blocks.len(), block);
+        let done: Result<Vec<_>, Fault> = self.cpu.pool.map(threads, threads, share).into_iter().collect();
+        let mut done = match done {
+            Ok(done) => done,
+            Err(fault) => return Ok(Err(fault)),
+        };
         for (k, (position, op)) in trips.combined().enumerate() {
-            let later: Vec<&Memory> =
-                done.iter().flatten().filter_map(|(_, copies)| Some(&copies.get(k)?.1)).collect();
+            let later: Vec<&Memory> = done.iter().filter_map(|(_, copies)| Some(&copies.get(k)?.1)).collect();
             let array = &mut *trips.changed(position).borrow_mut();
             let threads = (array.len * later.len() / GRAIN as usize).clamp(1, self.team.threads());
             self.memories.host_of(array)?.combine(op, &later, (&self.cpu.pool, threads));
         }
-        let totals: Vec<_> = done.into_iter().map(|done| done.map(|(total, _)| total)).collect();
+        let totals = (0..blocks.len()).filter_map(|k| done[k % threads].0.next());
         // SAFETY: it runs no trips.
         Ok(Total::joined(&unsafe { operands.bind(code, 0) }, pass, totals))
     }

@@ -46,6 +46,11 @@ struct Trips<'a> {
 type Ran = Result<(Branch, Vec<Value<Column>>), Stop>;
 
 impl Trips<'_> {
+    fn blocks(&self, points: &Range<usize>, threads: usize) -> Vec<Range<usize>> {
+        let differ = threads > 1 && (self.launch.plan.uneven || self.launch.is_triangular);
+        cuts(points, self.launch.cut.width, threads * if differ { BLOCKS } else { 1 }, None)
+    }
+
     fn changed(&self, position: usize) -> &Column {
         self.launch.args.column(self.hybrid.columns[position].var)
     }
@@ -175,8 +180,7 @@ impl Executor<'_> {
         // SAFETY: the rows are independent, and each is in one block.
         let (bound, threads) =
             (unsafe { operands.bind(&self.cpu.code, trips.count()) }, launch.threads(&self.team, points));
-        let blocks =
-            cuts(points, launch.cut.width, threads * if launch.plan.uneven { BLOCKS } else { 1 }, None);
+        let blocks = trips.blocks(points, threads);
         let (recorder, step, pass) = (self.common.recorder, launch.args.step.id, launch.pass);
         let block = |k: usize| {
             let _span = recorder.span(step, "batch").item(blocks[k].start);
