@@ -104,6 +104,13 @@ fn rows_of_one_length_are_made_as_a_grid() {
     assert_outline(&rows("i"), "Psa(P)");
 }
 
+#[test]
+fn a_loop_that_fills_a_new_array_is_a_map() {
+    let filled = |trip| format!("let zs = fill(n, 0.0); for i in 0..n {{ {trip} }} output total = sum(zs);");
+    assert_outline(&filled("for j in 0..n { if j != i { zs[i] += g[i, j]; } }"), "Pr(L)");
+    assert_outline(&filled("zs[i] = zs[n - 1 - i] + 1.0;"), "Pw L(S) Pr");
+}
+
 fn initial(sink: &SinkKind) -> &'static str {
     match sink {
         SinkKind::Write => "w",

@@ -11,6 +11,7 @@ mod footprint;
 mod interiors;
 mod invariants;
 mod lengths;
+mod maps;
 mod merge;
 mod networks;
 mod origins;
@@ -30,7 +31,11 @@ const MOST_ROUNDS: usize = 12;
 pub fn optimise(program: &mut Program, tree: &tree::Program) {
     verify_after("lowering", program);
     settle(program);
-    if run("fusing assignments", program, |program| assignments::fuse(program, &tree.inputs)) {
+    let changes = [
+        run("fusing assignments", program, |program| assignments::fuse(program, &tree.inputs)),
+        run("finding maps", program, maps::find),
+    ];
+    if changes.contains(&true) {
         settle(program);
     }
     for _ in 0..MOST_ROUNDS {

@@ -26,6 +26,13 @@ impl Origins {
         Origins(sources)
     }
 
+    /// A column with an element changed counts as that column.
+    pub fn through_stores(body: &Block) -> Origins {
+        Origins::new(body, |stmt| {
+            Vec::from_iter(stmt.op.stored().map(|(column, ..)| (stmt.results[0], column)))
+        })
+    }
+
     pub fn of(&self, var: Var) -> impl Iterator<Item = Var> {
         let (mut open, mut seen) = (vec![var], FxHashSet::from_iter([var]));
         std::iter::from_fn(move || {

@@ -54,8 +54,7 @@ pub fn write_out(program: &mut Program) -> bool {
             _ => {}
         });
         if !short.is_empty() {
-            let stored = |stmt: &Stmt| Vec::from_iter(stmt.op.stored().map(|own| (stmt.results[0], own.0)));
-            let mut writer = Writer { origins: Origins::new(body, stored), short, found: false };
+            let mut writer = Writer { origins: Origins::through_stores(body), short, found: false };
             writer.block(&mut Coder::new(vars, site), body, false);
             found |= writer.found;
         }
