@@ -119,7 +119,7 @@ fn require_same_script(runner: &Runner, script: &Script) -> Result<(), Error> {
     let odd = || {
         Error::Machine(format!("rank {} has {what}; give every node the same files", runner.rank()).into())
     };
-    runner.together(if runner.share(digest.clone()) == digest { Ok(()) } else { Err(odd()) })
+    runner.together(if runner.share(digest) == digest { Ok(()) } else { Err(odd()) })
 }
 
 impl Order {
