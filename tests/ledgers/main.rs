@@ -1,5 +1,5 @@
 //! The plan that is priced is the plan that runs: a prediction has the steps, variants and calls that a run then counts,
-//! and for the examples also the bytes. `known.txt` lists where that does not hold, and may only shrink.
+//! and for the examples also the bytes. `known.txt` lists where that does not hold, and grows only with a new program.
 //!
 //! `SPP_LEDGER_PROGRAMS` names one more folder of programs.
 
