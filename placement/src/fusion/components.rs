@@ -38,12 +38,14 @@ pub fn carry_scalars(program: &mut Program) -> bool {
             let stored = stmt.op.stored().filter(|(_, index, _)| index.as_int().is_some());
             Vec::from_iter(stored.map(|(column, ..)| (stmt.results[0], column)))
         });
+        let lengths = origins.common(&lengths);
         Coder::new(vars, site).rewrite(body, &mut |coder, stmt| {
-            let length = |var: Var| origins.common(var, &lengths);
             found |= hand_on(
                 coder,
                 stmt,
-                |coder, var| Some((0..length(var)?).map(|_| coder.scalar(coder.type_of(var))).collect()),
+                |coder, var| {
+                    Some((0..*lengths.get(&var)?).map(|_| coder.scalar(coder.type_of(var))).collect())
+                },
                 |coder, column, count| (0..count as i64).map(|k| coder.load(column, Atom::int(k))).collect(),
                 |coder, whole, parts| coder.push(vec![whole], Op::Literal(atoms(parts))),
             );
@@ -89,10 +91,11 @@ pub fn split_rows(program: &mut Program) -> bool {
         let Some(site) = body.stmts.first().map(|first| first.site).filter(|_| !widths.is_empty()) else {
             continue;
         };
-        let (origins, mut coder) = (Origins::new(body, |_| Vec::new()), Coder::new(vars, site));
+        let (widths, mut coder) =
+            (Origins::new(body, |_| Vec::new()).common(&widths), Coder::new(vars, site));
         // The number of rows, and then a column for each place.
         let mut parts: FxHashMap<Var, Vec<Var>> = FxHashMap::default();
-        for (var, width) in columns.into_iter().filter_map(|var| Some((var, origins.common(var, &widths)?))) {
+        for (var, width) in columns.into_iter().filter_map(|var| Some((var, *widths.get(&var)?))) {
             parts.insert(var, [vec![coder.scalar(ScalarType::Int)], coder.twins(&vec![var; width])].concat());
         }
         coder.rewrite(body, &mut |coder, mut stmt| {

@@ -49,21 +49,13 @@ fn in_block(coder: &mut Coder, block: &mut Block) -> bool {
 /// Each version of a column that `repeat` carries becomes a scalar, which holds the element of the trip.
 fn as_pass(coder: &mut Coder, repeat: &Loop) -> Option<Pass> {
     let origins = Origins::through_stores(&repeat.body);
-    let own: FxHashMap<Var, Var> = repeat.params.iter().map(|&param| (param, param)).collect();
-    let is_version =
-        |atom: Atom| atom.var().is_some_and(|var| origins.of(var).any(|it| own.contains_key(&it)));
-    let mut versions = repeat.params.clone();
+    let versions = origins.reached(repeat.params.iter().copied().collect());
+    let columns = origins.common(&repeat.params.iter().map(|&param| (param, param)).collect());
+    let is_version = |column: Var| versions.contains(&column);
     let is_spoilt = repeat.body.any(&mut |stmt| {
-        versions.extend(
-            stmt.results
-                .iter()
-                .copied()
-                .chain(stmt.op.binders())
-                .filter(|&var| coder.vars.ty(var).is_column() && is_version(var.into())),
-        );
         match stmt.op {
             Op::Load { column, index } | Op::Store { column, index, .. } => {
-                is_version(column.into()) && index != repeat.counter.into()
+                is_version(column) && index != repeat.counter.into()
             }
             // Anything else may be long enough to share among the workers by itself.
             ref op => {
@@ -73,18 +65,16 @@ fn as_pass(coder: &mut Coder, repeat: &Loop) -> Option<Pass> {
             }
         }
     });
-    let ends = repeat.body.yields[1..].iter().map(|next| origins.common(next.var()?, &own));
-    let is_whole = versions.iter().all(|&var| origins.common(var, &own).is_some());
+    let ends = repeat.body.yields[1..].iter().map(|next| columns.get(&next.var()?).copied());
+    let is_whole = versions.iter().all(|var| columns.contains_key(var));
     (!is_spoilt && is_whole && ends.eq(repeat.params.iter().map(|&param| Some(param)))).then_some(())?;
 
-    let names = Names::of(versions.into_iter().map(|var| (var, coder.scalar(coder.type_of(var)).into())));
+    let names = Names::of(versions.iter().map(|&var| (var, coder.scalar(coder.type_of(var)).into())));
     let (mut trip, mut sinks) = (repeat.body.clone(), Vec::new());
     coder.rewrite(&mut trip, &mut |coder, stmt| {
         let op = match stmt.op {
-            Op::Load { column, .. } if is_version(column.into()) => {
-                Op::Select(TRUE, column.into(), column.into())
-            }
-            Op::Store { column, value, .. } if is_version(column.into()) => Op::Select(TRUE, value, value),
+            Op::Load { column, .. } if is_version(column) => Op::Select(TRUE, column.into(), column.into()),
+            Op::Store { column, value, .. } if is_version(column) => Op::Select(TRUE, value, value),
             op => op,
         };
         coder.stmts.push(Stmt { op, ..stmt });

@@ -3,12 +3,17 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Op, Stmt, Var};
 
-pub(super) struct Origins(FxHashMap<Var, [Atom; 2]>);
+pub(super) struct Origins {
+    /// For each variable, those that may take its value.
+    heirs: FxHashMap<Var, Vec<Var>>,
+    /// Those among them that take none from another.
+    roots: Vec<Var>,
+}
 
 impl Origins {
     /// `alike` gives the results of a statement that count as some other variable.
     pub fn new(body: &Block, alike: impl Fn(&Stmt) -> Vec<(Var, Var)>) -> Origins {
-        let mut sources = FxHashMap::default();
+        let mut sources: FxHashMap<Var, [Atom; 2]> = FxHashMap::default();
         body.walk(&mut |stmt| {
             sources.extend(alike(stmt).into_iter().map(|(var, source)| (var, [source.into(); 2])));
             let (vars, [first, second]) = match &stmt.op {
@@ -23,7 +28,11 @@ impl Origins {
             };
             sources.extend(vars.into_iter().zip(first.iter().zip(second).map(|(&a, &b)| [a, b]).cycle()));
         });
-        Origins(sources)
+        let mut heirs: FxHashMap<Var, Vec<Var>> = FxHashMap::default();
+        for (&heir, own) in &sources {
+            own.iter().filter_map(|atom| atom.var()).for_each(|var| heirs.entry(var).or_default().push(heir));
+        }
+        Origins { roots: heirs.keys().copied().filter(|var| !sources.contains_key(var)).collect(), heirs }
     }
 
     /// A column with an element changed counts as that column.
@@ -33,21 +42,27 @@ impl Origins {
         })
     }
 
-    pub fn of(&self, var: Var) -> impl Iterator<Item = Var> {
-        let (mut open, mut seen) = (vec![var], FxHashSet::from_iter([var]));
-        std::iter::from_fn(move || {
-            loop {
-                let var = open.pop()?;
-                let Some(sources) = self.0.get(&var) else { return Some(var) };
-                open.extend(sources.iter().filter_map(|atom| atom.var()).filter(|&own| seen.insert(own)));
-            }
-        })
+    /// `vars`, and all that may come from one of them.
+    pub fn reached(&self, mut vars: FxHashSet<Var>) -> FxHashSet<Var> {
+        let mut open: Vec<Var> = vars.iter().copied().collect();
+        while let Some(var) = open.pop() {
+            open.extend(self.heirs.get(&var).into_iter().flatten().filter(|&&heir| vars.insert(heir)));
+        }
+        vars
     }
 
-    /// What `facts` says alike of all origins of `var`.
-    pub fn common<T: Copy + PartialEq>(&self, var: Var, facts: &FxHashMap<Var, T>) -> Option<T> {
-        let mut each = self.of(var).map(|origin| facts.get(&origin).copied());
-        let first = each.next()??;
-        each.all(|other| other == Some(first)).then_some(first)
+    /// `facts`, also for each variable of whose origins they say the same.
+    pub fn common<T: Copy + PartialEq>(&self, facts: &FxHashMap<Var, T>) -> FxHashMap<Var, T> {
+        let given = self.roots.iter().chain(facts.keys());
+        let mut known: FxHashMap<Var, Option<T>> =
+            given.map(|&var| (var, facts.get(&var).copied())).collect();
+        let mut open = self.roots.clone();
+        while let Some(var) = open.pop() {
+            for &heir in self.heirs.get(&var).into_iter().flatten() {
+                let met = known[&var].filter(|&fact| known.get(&heir).is_none_or(|&old| old == Some(fact)));
+                open.extend((known.insert(heir, met) != Some(met)).then_some(heir));
+            }
+        }
+        known.into_iter().filter_map(|(var, fact)| Some((var, fact?))).collect()
     }
 }

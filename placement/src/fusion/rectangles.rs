@@ -139,10 +139,10 @@ impl Rectangles {
 
     /// Gives whether any was read.
     fn compute_offsets(&self, coder: &mut Coder, body: &mut Block) -> bool {
-        let (origins, mut found) = (Origins::new(body, copied_offsets), false);
+        let (widths, mut found) = (Origins::new(body, copied_offsets).common(&self.widths), false);
         coder.rewrite(body, &mut |coder, mut stmt| {
             if let Op::Load { column, index } = stmt.op
-                && let Some(width) = origins.common(column, &self.widths)
+                && let Some(&width) = widths.get(&column)
             {
                 (stmt.op, found) = (Op::Binary(Binary::Mul, index, width), true);
             }

@@ -15,7 +15,6 @@ const LONGEST_LOCAL: usize = 4;
 const MOST_STATEMENTS: usize = 1024;
 
 struct Writer {
-    origins: Origins,
     /// The short arrays, and the values and sinks of short rows.
     short: FxHashSet<Var>,
     found: bool,
@@ -54,7 +53,7 @@ pub fn write_out(program: &mut Program) -> bool {
             _ => {}
         });
         if !short.is_empty() {
-            let mut writer = Writer { origins: Origins::through_stores(body), short, found: false };
+            let mut writer = Writer { short: Origins::through_stores(body).reached(short), found: false };
             writer.block(&mut Coder::new(vars, site), body, false);
             found |= writer.found;
         }
@@ -93,7 +92,7 @@ impl Writer {
     fn pays(&self, coder: &Coder, stmt: &Stmt, count: usize) -> bool {
         let mut size = 0;
         stmt.walk(&mut |_| size += count);
-        let is_short = |var: Var| self.origins.of(var).any(|origin| self.short.contains(&origin));
+        let is_short = |var: Var| self.short.contains(&var);
         size <= MOST_STATEMENTS
             && stmt.any(&mut |own| match own.op {
                 Op::Load { column, .. } | Op::Paste(Paste { source: column, .. }) => is_short(column),
