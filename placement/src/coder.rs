@@ -312,6 +312,10 @@ impl<C> Coder<'_, C> {
     }
 }
 
+pub(crate) fn atoms(vars: &[Var]) -> Vec<Atom> {
+    vars.iter().map(|&var| var.into()).collect()
+}
+
 /// A pass over an array, with no attributes.
 pub(crate) fn plain_pass(size: impl Into<Atom>, index: Var, sinks: Vec<Sink>, body: Block) -> Pass {
     let (axes, fused) = Default::default();

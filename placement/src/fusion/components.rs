@@ -11,7 +11,7 @@ use scl_lang::types::ScalarType;
 use super::origins::Origins;
 use super::rectangles::appends_floats;
 use super::short_loops::{LONGEST, trips};
-use crate::coder::{Coder, TRUE, ZERO, plain_pass};
+use crate::coder::{Coder, TRUE, ZERO, atoms, plain_pass};
 
 /// The sums within sums that an index is followed through.
 const DEEPEST: usize = 8;
@@ -33,7 +33,9 @@ pub fn carry_scalars(program: &mut Program) -> bool {
             }
             _ => {}
         });
-        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
+        let Some(site) = body.stmts.first().map(|first| first.site).filter(|_| !lengths.is_empty()) else {
+            continue;
+        };
         let origins = Origins::new(body, |stmt| {
             let stored = stmt.op.stored().filter(|(_, index, _)| index.as_int().is_some());
             Vec::from_iter(stored.map(|(column, ..)| (stmt.results[0], column)))
@@ -78,6 +80,9 @@ pub fn split_rows(program: &mut Program) -> bool {
                 _ => {}
             }
         });
+        let Some(site) = body.stmts.first().map(|first| first.site).filter(|_| !widths.is_empty()) else {
+            continue;
+        };
         // What the program itself compares may have wrapped around, and then its terms say nothing of where it lies.
         body.walk(&mut |stmt| {
             if stmt.op.is_check() || matches!(stmt.op, Op::Binary(op, ..) if !is_linear(op)) {
@@ -88,9 +93,6 @@ pub fn split_rows(program: &mut Program) -> bool {
                     .for_each(|var| _ = formulas.remove(&var));
             }
         });
-        let Some(site) = body.stmts.first().map(|first| first.site).filter(|_| !widths.is_empty()) else {
-            continue;
-        };
         let (widths, mut coder) =
             (Origins::new(body, |_| Vec::new()).common(&widths), Coder::new(vars, site));
         // The number of rows, and then a column for each place.
@@ -107,7 +109,9 @@ pub fn split_rows(program: &mut Program) -> bool {
                 stmt.op = Op::Load { column: own[1 + place as usize], index };
             }
             match stmt.op {
-                Op::Pass(_) => write_places(coder, stmt, &parts),
+                Op::Pass(_) if stmt.results.iter().any(|result| parts.contains_key(result)) => {
+                    write_places(coder, stmt, &parts)
+                }
                 _ => {
                     _ = hand_on(
                         coder,
@@ -126,10 +130,6 @@ pub fn split_rows(program: &mut Program) -> bool {
 
 fn is_linear(op: Binary) -> bool {
     matches!(op, Binary::Add | Binary::Sub | Binary::Mul)
-}
-
-fn atoms(vars: &[Var]) -> Vec<Atom> {
-    vars.iter().map(|&var| var.into()).collect()
 }
 
 /// Writes `stmt`, and gives whether it is a loop or a branch that now hands on the parts of some column. `parts` gives variables

@@ -70,8 +70,7 @@ impl Writer {
                 let inside = is_alone || matches!(stmt.op, Op::Pass(_)) || is_sequential(&stmt);
                 stmt.op.blocks_mut().into_iter().for_each(|inner| self.block(coder, inner, inside));
                 coder.site = stmt.site;
-                match (trips(&stmt.op).filter(|&count| is_alone && self.pays(coder, &stmt, count)), &stmt.op)
-                {
+                match (trips(&stmt.op).filter(|&count| is_alone && self.pays(&stmt, count)), &stmt.op) {
                     (Some(count), Op::Pass(pass)) => points(coder, pass, count, &stmt.results),
                     (Some(count), Op::Loop(repeat)) => {
                         let last = coder.unrolled(repeat, count as i64);
@@ -89,15 +88,15 @@ impl Writer {
         block.stmts = coder.actions(write).stmts;
     }
 
-    fn pays(&self, coder: &Coder, stmt: &Stmt, count: usize) -> bool {
+    fn pays(&self, stmt: &Stmt, count: usize) -> bool {
         let mut size = 0;
         stmt.walk(&mut |_| size += count);
         let is_short = |var: Var| self.short.contains(&var);
         size <= MOST_STATEMENTS
             && stmt.any(&mut |own| match own.op {
                 Op::Load { column, .. } | Op::Paste(Paste { source: column, .. }) => is_short(column),
-                Op::Put { sink, .. } => self.short.contains(&sink),
-                _ => own.results.iter().any(|&result| coder.vars.ty(result).is_column() && is_short(result)),
+                Op::Put { sink, .. } => is_short(sink),
+                _ => own.results.iter().copied().any(is_short),
             })
     }
 }

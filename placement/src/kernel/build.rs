@@ -8,8 +8,8 @@ use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
 use super::Totals;
-use super::nest::{GridPoint, Nest, atoms};
-use crate::coder::{Names, ONE, ZERO};
+use super::nest::{GridPoint, Nest};
+use crate::coder::{Names, ONE, ZERO, atoms};
 use crate::plan::private_columns;
 
 /// The elements that an appended column has room for at first.

@@ -5,10 +5,10 @@ use rustc_hash::FxHashSet;
 use scl_lang::ir::{Atom, Intrinsic, Loop, LoopKind, Op, Sink, Stmt, Var};
 use scl_lang::scalar::Binary;
 
-use super::nest::{Nest, WhyNot, about, atoms, require, trips};
+use super::nest::{Nest, WhyNot, about, require, trips};
 use super::product::only_reads;
 use super::{GROUP, Groups, Guard};
-use crate::coder::{Names, ONE, plain_pass};
+use crate::coder::{Names, ONE, atoms, plain_pass};
 
 /// The local memory that a variant may take: three quarters of the least that OpenCL promises.
 pub(super) const LOCAL_WORDS: i64 = 3072;

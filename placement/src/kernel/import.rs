@@ -2,9 +2,9 @@
 
 use scl_lang::ir::{Block, Function, Op, Program, Stmt, Var, Vars};
 
-use super::nest::{Context, atoms};
+use super::nest::Context;
 use super::{Kernel, Target};
-use crate::coder::Names;
+use crate::coder::{Names, atoms};
 use crate::plan::{Plan, Step};
 
 pub(super) struct Importer<'a> {

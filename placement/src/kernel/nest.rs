@@ -7,7 +7,7 @@ use scl_lang::types::ScalarType;
 
 use super::{Guard, Kernel, Rewrite, Size, Variant};
 use crate::access::Rows;
-use crate::coder::{Coder, Names, ONE, TRUE, plain_pass};
+use crate::coder::{Coder, Names, ONE, TRUE, atoms, plain_pass};
 use crate::loops::change_in_place;
 
 pub(super) type Nest<'k> = Coder<'k, Context>;
@@ -267,8 +267,4 @@ impl Nest<'_> {
             self.binary(Binary::And, all, holds)
         })
     }
-}
-
-pub(super) fn atoms(vars: &[Var]) -> Vec<Atom> {
-    vars.iter().map(|&var| var.into()).collect()
 }

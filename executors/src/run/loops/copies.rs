@@ -65,8 +65,9 @@ impl Executor<'_> {
     fn on_threads_with_copies(&mut self, trips: &Trips) -> Result<Result<Total, Fault>, Stop> {
         let launch = &trips.launch;
         let points = launch.cut.rank(&self.team, self.comm.rank());
-        let blocks = trips.blocks(&points, launch.threads(&self.team, &points));
-        let threads = launch.threads(&self.team, &points).min(blocks.len());
+        let threads = launch.threads(&self.team, &points);
+        let blocks = trips.blocks(&points, threads);
+        let threads = threads.min(blocks.len());
         let shape = |(position, op): (usize, Binary)| {
             let array = trips.changed(position).borrow();
             (trips.hybrid.columns[position].var, array.ty, array.len, op)

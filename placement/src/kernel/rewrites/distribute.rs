@@ -6,9 +6,9 @@ use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Unary};
 
 use super::vectorise::{vector_function, vectorised};
-use crate::coder::Names;
+use crate::coder::{Names, atoms};
 use crate::kernel::Affine;
-use crate::kernel::nest::{Nest, WhyNot, about, atoms, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, trips};
 
 const STRIP: i64 = 64;
 

@@ -6,9 +6,9 @@
 use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar};
 
-use crate::coder::TRUE;
+use crate::coder::{TRUE, atoms};
 use crate::kernel::Affine;
-use crate::kernel::nest::{Nest, WhyNot, about, atoms, require};
+use crate::kernel::nest::{Nest, WhyNot, about, require};
 
 /// More would take too many registers.
 const MOST_COLUMNS: usize = 4;

@@ -3,8 +3,8 @@
 use scl_lang::ir::{Block, Loop, Op, Stmt};
 use scl_lang::scalar::Binary;
 
-use crate::coder::{TRUE, ZERO};
-use crate::kernel::nest::{Nest, WhyNot, about, atoms, trips};
+use crate::coder::{TRUE, ZERO, atoms};
+use crate::kernel::nest::{Nest, WhyNot, about, trips};
 use crate::kernel::{Affine, Slope};
 
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {

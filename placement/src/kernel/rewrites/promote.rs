@@ -5,9 +5,9 @@ use rustc_hash::FxHashSet;
 use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar};
 
-use crate::coder::{Names, TRUE, ZERO, uses};
+use crate::coder::{Names, TRUE, ZERO, atoms, uses};
 use crate::kernel::Affine;
-use crate::kernel::nest::{Nest, WhyNot, about, atoms, require, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
 use crate::kernel::product::only_reads;
 
 const MOST_ELEMENTS: usize = 8;

@@ -6,10 +6,10 @@
 
 use scl_lang::ir::{Atom, Loop, LoopKind, Op, Sink, SinkKind, Stmt, Var};
 
-use crate::coder::{Names, ZERO};
+use crate::coder::{Names, ZERO, atoms};
 use crate::kernel::GROUP;
 use crate::kernel::groups::{LOCAL_WORDS, tainted};
-use crate::kernel::nest::{Nest, WhyNot, about, atoms, require};
+use crate::kernel::nest::{Nest, WhyNot, about, require};
 
 /// The entries that an item of the two upper levels scans.
 const RADIX: i64 = 16;

@@ -10,8 +10,8 @@ use scl_lang::ir::{Atom, Function, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::Binary;
 
 use crate::access::Rows;
-use crate::coder::{Names, ONE, ZERO};
-use crate::kernel::nest::{Nest, WhyNot, atoms, require, trips};
+use crate::coder::{Names, ONE, ZERO, atoms};
+use crate::kernel::nest::{Nest, WhyNot, require, trips};
 use crate::kernel::{Affine, Guard, Sell, Slope};
 
 /// The most rows of a window, and the rows that a CPU folds at once.

@@ -4,9 +4,9 @@
 use scl_lang::ir::{Atom, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::Binary;
 
-use crate::coder::Names;
+use crate::coder::{Names, atoms};
 use crate::kernel::groups::{LOCAL_WORDS, Split, tainted};
-use crate::kernel::nest::{Nest, WhyNot, about, atoms, require, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
 use crate::kernel::product::only_reads;
 use crate::kernel::{Affine, GROUP, Guard, Size};
 

@@ -15,8 +15,8 @@ use scl_lang::scalar::{Binary, Scalar, Unary};
 use scl_lang::types::ScalarType;
 
 use super::vectorise::in_lanes;
-use crate::coder::{Names, ZERO};
-use crate::kernel::nest::{Nest, WhyNot, about, atoms, perfectly_nested, require, trips};
+use crate::coder::{Names, ZERO, atoms};
+use crate::kernel::nest::{Nest, WhyNot, about, perfectly_nested, require, trips};
 use crate::kernel::product::{FEWEST_STEPS, Fold, folds};
 use crate::kernel::{Guard, Size};
 

@@ -5,9 +5,9 @@ use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar, Unary};
 use scl_lang::types::ScalarType;
 
-use crate::coder::{Names, ZERO};
+use crate::coder::{Names, ZERO, atoms};
 use crate::kernel::groups::{LOCAL_WORDS, tainted};
-use crate::kernel::nest::{GridPoint, Nest, WhyNot, about, atoms, perfectly_nested, require, size};
+use crate::kernel::nest::{GridPoint, Nest, WhyNot, about, perfectly_nested, require, size};
 use crate::kernel::product::{FEWEST_STEPS, Fold, folds};
 use crate::kernel::{Affine, Guard, Size, Slope};
 

@@ -44,7 +44,7 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
     };
     about(!vector.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(is_wasteful)))?;
     let checks = vector.body.any(&mut |stmt| stmt.op.is_check());
-    let calls = vector.body.any(&mut |stmt| vector_function(&stmt.op).is_some() && !affine.reads_fixed(stmt));
+    let calls = calls_in_lanes(&vector, &affine);
     // Such a sum waits for its lines, which neighbouring points share once they are jammed.
     let slopes = |test: fn(Slope) -> bool| {
         vector.body.any(&mut |own| own.op.loaded().is_some_and(|(_, at)| test(affine.slope(at))))
@@ -60,6 +60,10 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
         "it has too few trips",
     )?;
     Ok(vector)
+}
+
+fn calls_in_lanes(repeat: &Loop, affine: &Affine) -> bool {
+    repeat.body.any(&mut |stmt| vector_function(&stmt.op).is_some() && !affine.reads_fixed(stmt))
 }
 
 /// The operations of `body` on whole vectors, and those that go lane by lane, as the test of a check does.
@@ -172,10 +176,10 @@ pub fn split_remainder(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<()
     nest.when(pays, |nest| nest.keep(stmt, Loop { limit: Some(whole), ..repeat.clone() }));
     let done = nest.select(pays, whole, ZERO);
     let rest = nest.sub(count, done);
-    let affine = Affine::along(repeat);
-    let calls = repeat.body.any(&mut |own| vector_function(&own.op).is_some() && !affine.reads_fixed(own));
     match repeat.kind {
-        LoopKind::Vector { lanes, .. } if calls => padded(nest, repeat, lanes, [done, rest]),
+        LoopKind::Vector { lanes, .. } if calls_in_lanes(repeat, &Affine::along(repeat)) => {
+            padded(nest, repeat, lanes, [done, rest])
+        }
         _ => nest.stretch_of(repeat, LoopKind::Scalar, [done, rest]),
     }
     Ok(())
