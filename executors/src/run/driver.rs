@@ -36,7 +36,7 @@ impl Executor<'_> {
             (launch.work, launch.batches) = (0, None);
         }
         match launch.batches {
-            Some(count) => self.run_farm(launch, count),
+            Some(batches) => self.run_farm(launch, batches),
             None => self.run_pass(launch),
         }
     }

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use spp_placement::team::block;
+use spp_placement::tasks::Batches;
 use spp_placement::walk::Launch;
 
 use super::pricer::{Pricer, Values, sampled};
@@ -18,7 +18,7 @@ const BATCH_LAUNCHES: f64 = 0.2;
 const TICKS: f64 = 1e6;
 
 impl<'p> Pricer<'_, 'p> {
-    pub fn price_farm(&mut self, launch: Launch<Column<'p>>, batches: usize) -> Values<'p> {
+    pub fn price_farm(&mut self, launch: Launch<Column<'p>>, batches: Batches) -> Values<'p> {
         let (step, cut, team) = (launch.args.step.id, launch.cut, self.units.team.clone());
         self.current = Some(step);
         launch.plan.accesses.reads.iter().for_each(|read| self.replicate(launch.args.column(read.column)));
@@ -26,7 +26,8 @@ impl<'p> Pricer<'_, 'p> {
         let tasks = self.sampler.tasks(&self.plan.steps[step.0], &values, &launch.shape());
         let costs: Vec<f64> =
             tasks.iter().map(|task| 1.0 + task.dot(&self.units.profile.cpu.rates.operation_ns)).collect();
-        let rows = makespan(&costs, cut.rows, batches, team.workers());
+        let rows = makespan(&costs, batches, team.workers());
+        let batches = batches.count;
         let imbalance = rows * team.workers() as f64 / cut.rows as f64 - 1.0;
         self.teamwork.farms.entry(step).or_insert(FarmBalance { tasks: cut.size(), batches, imbalance });
 
@@ -41,9 +42,10 @@ impl<'p> Pricer<'_, 'p> {
 }
 
 /// When the last worker finishes, in rows of the mean cost. `costs` are those of rows spread evenly over all.
-fn makespan(costs: &[f64], rows: usize, batches: usize, workers: usize) -> f64 {
+fn makespan(costs: &[f64], dealt: Batches, workers: usize) -> f64 {
+    let Batches { rows, count: batches, .. } = dealt;
     let cost_of = |batch: usize| {
-        let own = block(0..rows, batches, batch);
+        let own = dealt.rows_of(batch);
         own.len() as f64
             * costs[((own.start + own.len() / 2) as f64 / rows as f64 * costs.len() as f64) as usize]
     };
@@ -63,7 +65,8 @@ mod tests {
 
     #[test]
     fn a_heavy_task_delays_the_end_only_if_it_comes_late() {
-        let span = |costs: &[f64]| (makespan(costs, 5, 5, 2) * 1.6 * 100.0).round() / 100.0;
+        let span =
+            |costs: &[f64]| (makespan(costs, Batches::new(5, 1, 2, 3), 2) * 1.6 * 100.0).round() / 100.0;
         assert_eq!(span(&[4.0, 1.0, 1.0, 1.0, 1.0]), 4.0);
         assert_eq!(span(&[1.0, 1.0, 1.0, 1.0, 4.0]), 6.0);
     }

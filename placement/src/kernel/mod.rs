@@ -21,7 +21,7 @@ mod unique;
 mod verify;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Function, Loop, Var, Vars};
+use scl_lang::ir::{Atom, Function, Var, Vars};
 use scl_lang::source::Site;
 
 pub use affine::{Affine, Slope};
@@ -197,14 +197,19 @@ impl Kernel {
         self.variants.iter().find(|variant| variant.guards.iter().all(holds)).map(|variant| variant.rewrite)
     }
 
-    /// Whether neighbouring points go through their inner loops together, and so cost alike.
-    pub fn groups_points(&self) -> bool {
-        let has_loops = |repeat: &Loop| repeat.body.any(&mut |inner| inner.op.as_loop().is_some());
-        let is_grouped = |repeat: &Loop| {
-            repeat.kind.width() > 1 && self.points.contains(&repeat.counter) && has_loops(repeat)
-        };
-        self.main.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(is_grouped))
-            || self.notes.iter().any(|note| note.rewrite.name() == "jam" && note.refusal.is_none())
+    /// How many neighbouring points it takes for them to go through their inner loops together.
+    pub fn group(&self) -> usize {
+        let is_jam = |note: &Note| note.rewrite.name() == "jam" && note.refusal.is_none();
+        let mut group = if self.notes.iter().any(is_jam) { rewrites::jam::TRIPS } else { 1 };
+        self.main.body.walk(&mut |stmt| {
+            if let Some(repeat) = stmt.op.as_loop()
+                && self.points.contains(&repeat.counter)
+                && repeat.body.any(&mut |inner| inner.op.as_loop().is_some())
+            {
+                group = group.max(repeat.kind.least_trips() as usize);
+            }
+        });
+        group
     }
 
     pub fn parts(&self) -> impl Iterator<Item = &Function> {

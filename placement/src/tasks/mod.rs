@@ -1,10 +1,12 @@
 //! Who does which task. Everything here is arithmetic on a team and on loads, so every rank, and the pricer, finds
 //! the same assignment.
 
+mod batches;
 mod load;
 mod pipeline;
 mod schedule;
 
+pub use batches::Batches;
 pub use load::Load;
 pub use pipeline::{Pipeline, Segment};
 pub use schedule::{Level, Schedule, Subteam};

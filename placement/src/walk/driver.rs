@@ -16,6 +16,7 @@ use crate::partials::{FAULT_WORDS, partial_words};
 use crate::plan::{Body, Contents, PassPlan, Repeat, Step, StepId};
 use crate::ranges::Ranges;
 use crate::spread::Spread;
+use crate::tasks::Batches;
 use crate::team::{Cut, Team};
 
 /// The work of a rank that pays for running its part in two launches.
@@ -77,7 +78,7 @@ pub struct Launch<'a, C> {
     /// If this, and not `cut`, says which rank takes which points.
     pub spread: Option<Arc<Spread>>,
     /// For a farm, the batches of rows that the CPU workers of all ranks take as they come free, in place of `cut`.
-    pub batches: Option<usize>,
+    pub batches: Option<Batches>,
     /// The fraction of each part that runs. Only a pilot makes it less than 1.
     pub share: f64,
     /// Where those lie, from 0 to 1.

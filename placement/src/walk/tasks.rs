@@ -12,11 +12,9 @@ use super::{Driver, Launch, SMALL_CALL, Uncertainty, Value, Values, Walker};
 use crate::course::Course;
 use crate::kernel::Target;
 use crate::plan::{Operand, TasksPlan};
-use crate::tasks::{Assignment, Load, Pipeline, Schedule};
+use crate::tasks::{Assignment, Batches, Load, Pipeline, Schedule};
 use crate::team::{Eligible, GRAIN, Team};
 
-/// The fewest points of a batch that run in groups, so that few are left over.
-const LOCKSTEP_BATCH: usize = 256;
 /// The results of a walk, with the trips of its loops.
 type Walked<C> = (Vec<Value<C>>, Course);
 
@@ -94,9 +92,9 @@ impl<D: Driver> Walker<'_, D> {
         self.driver.tasks(Dispatch { values, brief, assignment })
     }
 
-    /// Into how many batches a farm is cut for all CPU workers to take as they come free, if it is. `work` is
+    /// The batches into which a farm is cut for all CPU workers to take as they come free, if it is. `work` is
     /// that of a task, as far as it can be counted.
-    pub(super) fn batches(&self, launch: &Launch<D::Column>, work: u64) -> Option<usize> {
+    pub(super) fn batches(&self, launch: &Launch<D::Column>, work: u64) -> Option<Batches> {
         let Launch { args, pass, plan, cut, .. } = launch;
         let on_cpus = !self.team.has_device() || cut.eligible == Eligible::Only(UnitKind::Cpu);
         let (workers, total) = (self.team.workers() as u64, work.saturating_mul(cut.size() as u64));
@@ -112,9 +110,8 @@ impl<D: Driver> Walker<'_, D> {
         let suspected = if self.repeats >= FREQUENT.0 { FREQUENT.1 } else { BATCHES.end };
         let least = if has_loops { suspected } else { BATCHES.start };
         let each = (total / (workers * BATCH_GRAINS * GRAIN)).clamp(least, BATCHES.end);
-        let is_grouped = self.plan.kernel(args.step.id, Target::cpu()).groups_points();
-        let most = if is_grouped { (cut.size() / LOCKSTEP_BATCH).max(workers as usize) } else { cut.rows };
-        Some(cut.rows.min(most).min((workers * each) as usize))
+        let group = self.plan.kernel(args.step.id, Target::cpu()).group().div_ceil(cut.width.max(1));
+        Some(Batches::new(cut.rows, group, workers as usize, each as usize))
     }
 
     /// `None` for the plain reading.

@@ -14,7 +14,7 @@ use spp_placement::ledger::Activity;
 use spp_placement::partials::partial_words;
 use spp_placement::ranges::Ranges;
 use spp_placement::residency::Distribution;
-use spp_placement::team::block;
+use spp_placement::tasks::Batches;
 use spp_placement::walk::Launch;
 
 use crate::native::{self, BoundPass, Memory};
@@ -46,15 +46,15 @@ impl Tally {
 }
 
 impl Executor<'_> {
-    pub(in crate::run) fn run_farm(&mut self, launch: &Launch<Column>, count: usize) -> Values {
+    pub(in crate::run) fn run_farm(&mut self, launch: &Launch<Column>, batches: Batches) -> Values {
         for column in launch.plan.accesses.reads.iter().map(|read| launch.args.column(read.column)) {
             self.memories.unpark(column)?;
             self.memories.replicate(column)?;
         }
-        let (cut, everything) = (launch.cut, 0..launch.cut.size());
+        let (cut, count, everything) = (launch.cut, batches.count, 0..launch.cut.size());
         let outputs = self.outputs(launch, &[everything])?;
         let points = |k: usize| {
-            let rows = block(0..cut.rows, count, k);
+            let rows = batches.rows_of(k);
             rows.start * cut.width..rows.end * cut.width
         };
         let (since, code, on_host) = (Instant::now(), self.cpu.code.clone(), OnHost::of(launch, &outputs));

@@ -166,7 +166,7 @@ impl Nest<'_> {
     }
 }
 
-/// Leaves a vector loop whole groups of trips, and the rest to a scalar loop or, if it calls functions, to padded vectors.
+/// Leaves a vector loop whole groups of trips, and the rest to a scalar loop or, if its trips are dear, to padded vectors.
 pub fn split_remainder(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let (count, width) = (trips(repeat)?, repeat.kind.width());
     about(matches!(repeat.kind, LoopKind::Vector { .. }))?;
@@ -177,12 +177,22 @@ pub fn split_remainder(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<()
     let done = nest.select(pays, whole, ZERO);
     let rest = nest.sub(count, done);
     match repeat.kind {
-        LoopKind::Vector { lanes, .. } if calls_in_lanes(repeat, &Affine::along(repeat)) => {
-            padded(nest, repeat, lanes, [done, rest])
-        }
+        LoopKind::Vector { lanes, .. } if has_dear_trips(repeat) => padded(nest, repeat, lanes, [done, rest]),
         _ => nest.stretch_of(repeat, LoopKind::Scalar, [done, rest]),
     }
     Ok(())
+}
+
+/// Whether a trip calls functions, or has loops that only compute. Padded lanes would read and write one by one.
+fn has_dear_trips(repeat: &Loop) -> bool {
+    let affine = Affine::along(repeat);
+    let moves = |stmt: &Stmt| {
+        stmt.op.stored().is_some() || stmt.op.loaded().is_some_and(|(_, index)| !affine.is_fixed(index))
+    };
+    let has_loop =
+        |test: &dyn Fn(&Loop) -> bool| repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(test));
+    calls_in_lanes(repeat, &affine)
+        || has_loop(&is_masked) && !has_loop(&|inner| inner.body.any(&mut |stmt| moves(stmt)))
 }
 
 /// `count` trips from `first`, in whole vectors. The spare lanes make the last trip again, but add nothing to any total.
