@@ -10,7 +10,7 @@ const STRETCHES: i64 = 4;
 pub struct Pace {
     /// The fraction of the work to do.
     share: f64,
-    /// Where each stretch lies among the trips that it stands for, from 0 to 1.
+    /// Where each stretch lies among the trips that it stands for, from 0 to 1. Every other counts from the end, which evens out a trend.
     offset: f64,
     /// The depth from which loops need not ask. Generated code reads it.
     pub(super) depths: Cell<i64>,
@@ -77,7 +77,8 @@ impl Pace {
         let next = loops.last_mut().filter(|own| own.taken < own.stretches).map(|own| {
             own.taken += 1;
             let (start, room) = (limit / own.stretches * (own.taken - 1), limit / own.stretches - own.length);
-            let first = start + (self.offset * room as f64) as i64;
+            let offset = if own.taken % 2 == 0 { 1.0 - self.offset } else { self.offset };
+            let first = start + (offset * room as f64) as i64;
             Stretch { first, last: first + own.length }
         });
         if next.is_none() {

@@ -15,6 +15,7 @@ use spp_placement::walk::{Launch, Value};
 use super::accounts::Accounts;
 use super::error::Stop;
 use super::memories::Column;
+use super::pilot::Stopwatch;
 use crate::native::{BoundPass, Code, Memory};
 use crate::paging;
 use crate::pool::Pool;
@@ -34,12 +35,13 @@ pub(super) struct Batch {
 pub(super) struct CpuUnit<'a> {
     pub code: Arc<Code>,
     pub pool: Pool,
+    pub stopwatch: Stopwatch,
     accounts: Rc<Accounts<'a>>,
 }
 
 impl<'a> CpuUnit<'a> {
     pub fn new(code: Arc<Code>, pool: Pool, accounts: Rc<Accounts<'a>>) -> CpuUnit<'a> {
-        CpuUnit { code, pool, accounts }
+        CpuUnit { code, pool, stopwatch: Stopwatch::default(), accounts }
     }
 
     /// Compiles those of `steps` that were not built at the start, which counts as start-up.
@@ -71,7 +73,11 @@ impl<'a> CpuUnit<'a> {
         let threads = launch.threads(team, &(0..count)).min(count / width);
         let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());
         let longest = if launch.args.step.has_partial() { LONGEST_TOTAL } else { count };
-        let each = threads * if dealt { BATCHES } else { count.div_ceil(longest.saturating_mul(threads)) };
+        let each = match () {
+            () if launch.share < 1.0 => launch.batches_of_stretch(team, count, runs.clone().count()),
+            () if dealt => threads * BATCHES,
+            () => threads * count.div_ceil(longest.saturating_mul(threads)),
+        };
         let within_limit = paging::allowance().map_or(0, |allowance| {
             let columns = launch.args.values.iter().filter_map(Value::column);
             let elements = count + columns.map(|column| column.borrow().len).sum::<usize>();
@@ -81,15 +87,14 @@ impl<'a> CpuUnit<'a> {
         let long_rows = slices.map(|slices| slices.fold_long_rows(bound, &self.pool)).transpose()?;
         let words = partial_words(launch.pass);
         let (recorder, step) = (self.accounts.recorder, launch.args.step.id);
+        let (stopwatch, share) = (&self.stopwatch, launch.share);
         let batch = |k: usize| {
             let _span = (threads > 1).then(|| recorder.span(step, "batch").item(cuts[k].start));
             let (points, mut partial) = (cuts[k].clone(), vec![0; words]);
             paging::make_room();
-            let appended = bound.run(
-                points.clone(),
-                slices.map(SellRows::raw).zip(long_rows.as_deref()),
-                &mut partial,
-            )?;
+            let rows = slices.map(SellRows::raw).zip(long_rows.as_deref());
+            let appended =
+                stopwatch.time(share, &points, || bound.run(points.clone(), rows, &mut partial))?;
             Ok(Batch { points, partial, appended })
         };
         self.pool.map(threads.min(cuts.len()), cuts.len(), batch).into_iter().collect()

@@ -287,15 +287,23 @@ impl<C> Launch<'_, C> {
         if taken >= rows {
             return part.clone().into();
         }
-        let long = taken / least.max(team.threads() * VECTOR_POINTS.div_ceil(width));
-        let count = if long >= STRETCHES / 2 { long } else { taken / least };
-        let count = if self.plan.uneven || self.is_ragged() { count.min(STRETCHES) } else { 1 };
+        let count = (taken / VECTOR_POINTS.div_ceil(width)).clamp(STRETCHES / 2, STRETCHES) & !1;
+        let count = if self.plan.uneven || self.is_ragged() { count.min(taken) } else { 1 };
         let stretch = |k: usize| {
-            let start =
-                first + rows / count * k + (self.offset * (rows / count - taken / count) as f64) as usize;
+            // Turns from either end even out a trend.
+            let offset = if k % 2 == 1 { 1.0 - self.offset } else { self.offset };
+            let start = first + rows / count * k + (offset * (rows / count - taken / count) as f64) as usize;
             (start * width) as i64..((start + taken / count) * width) as i64
         };
         Ranges::of((0..count).map(stretch).collect())
+    }
+
+    /// Into how many batches each of so many `stretches` is cut, which have so many `points` together. Outside loops, a thread gets
+    /// several if they are long, so that a stall shows.
+    pub fn batches_of_stretch(&self, team: &Team, points: usize, stretches: usize) -> usize {
+        let long = points / (4 * VECTOR_POINTS.max(LEAST_ROWS * self.cut.width) * team.threads());
+        let each = if self.repeats == 1 { long.clamp(1, STRETCHES / 2) } else { 1 };
+        (each * team.threads()).div_ceil(stretches.max(1))
     }
 
     /// Its size, and then the extents of its axes.

@@ -13,6 +13,7 @@ use spp_placement::team::{Eligible, GRAIN};
 
 use super::{Ran, Total, Trips};
 use crate::native::Memory;
+use crate::run::cpu::cuts;
 use crate::run::error::Stop;
 use crate::run::executor::Executor;
 use crate::run::memories::Column;
@@ -66,7 +67,15 @@ impl Executor<'_> {
         let launch = &trips.launch;
         let points = launch.cut.rank(&self.team, self.comm.rank());
         let threads = launch.threads(&self.team, &points);
-        let blocks = trips.blocks(&points, threads);
+        let blocks = match launch.share < 1.0 {
+            true => {
+                let runs = launch.stretches(&self.team, &points);
+                let each = launch.batches_of_stretch(&self.team, runs.count(), runs.runs().len());
+                runs.indices().flat_map(|run| cuts(&run, launch.cut.width, each, None)).collect()
+            }
+            false => trips.blocks(&points, threads),
+        };
+        let (stopwatch, thinned) = (&self.cpu.stopwatch, launch.share);
         let threads = threads.min(blocks.len());
         let shape = |(position, op): (usize, Binary)| {
             let array = trips.changed(position).borrow();
@@ -86,8 +95,10 @@ impl Executor<'_> {
             let own = copies.iter().fold(operands.clone(), |own, (var, copy)| own.with(*var, copy));
             // SAFETY: each thread combines into columns of its own, and the trips are independent in the others.
             let bound = unsafe { own.bind(code, size) };
-            let totals =
-                blocks[k..].iter().step_by(threads).map(|block| Total::of(&bound, pass, block.clone()));
+            let totals = blocks[k..]
+                .iter()
+                .step_by(threads)
+                .map(|block| stopwatch.time(thinned, block, || Total::of(&bound, pass, block.clone())));
             Ok((totals.collect::<Vec<_>>().into_iter(), copies))
         };
         let done: Result<Vec<_>, Fault> = self.cpu.pool.map(threads, threads, share).into_iter().collect();

@@ -8,6 +8,7 @@ mod gaps;
 mod laps;
 mod spent;
 mod steps;
+mod stopwatch;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -29,6 +30,7 @@ use crate::Progress;
 use gaps::Gaps;
 use laps::Lap;
 use spent::Clock;
+pub(super) use stopwatch::Stopwatch;
 
 /// A step that cannot be thinned out may take this many times the budget. The pilot ends before a longer one.
 const OVERDRAFT: f64 = 2.0;

@@ -8,6 +8,7 @@ use spp_placement::course::Course;
 use spp_placement::ledger::{Activity, Entry, Ledger, Tally};
 use spp_placement::plan::StepId;
 
+use super::stopwatch::steadied;
 use crate::run::error::Stop;
 use crate::run::executor::Executor;
 
@@ -28,15 +29,17 @@ pub struct Clock {
 }
 
 impl Spent {
-    /// Makes its kernels `factor` times as long.
-    pub fn with_kernels(mut self, factor: f64) -> Spent {
+    /// Makes its kernels `factor` times as long as they were or, on the CPU, as they would `steadily` have been.
+    pub fn with_kernels(mut self, factor: f64, steadily: Option<f64>) -> Spent {
         let kernels = self.ledger.entries.iter_mut().filter(|(entry, _)| entry.activity == Activity::Kernel);
-        let mut longest = 0.0f64;
-        for (_, tally) in kernels {
+        let (mut longest, mut scaled) = (0.0f64, 0.0f64);
+        for (entry, tally) in kernels {
             longest = longest.max(tally.seconds);
-            tally.seconds *= factor;
+            let own = steadily.filter(|_| entry.unit == UnitKind::Cpu).unwrap_or(tally.seconds);
+            tally.seconds = factor * own.min(tally.seconds);
+            scaled = scaled.max(tally.seconds);
         }
-        Spent { seconds: self.seconds + longest * (factor - 1.0), ..self }
+        Spent { seconds: self.seconds + scaled - longest, ..self }
     }
 }
 
@@ -109,8 +112,7 @@ impl Clock {
     }
 }
 
-/// A stall of the machine in one part would count for all that the part stands for. So a call takes the median of its times in
-/// three neighbouring parts, which keeps any trend.
+/// Steadies the time of a call from part to part.
 fn smooth(parts: &mut [Spent]) {
     let entries: BTreeSet<Entry> =
         parts.iter().flat_map(|part| part.ledger.entries.keys().copied()).collect();
@@ -121,10 +123,8 @@ fn smooth(parts: &mut [Spent]) {
         let timed = parts
             .iter_mut()
             .filter_map(|part| Some((&mut part.seconds, part.ledger.entries.get_mut(&entry)?)));
-        for (k, (whole, tally)) in timed.enumerate().filter(|_| times.len() >= 3) {
-            let near = &times[k.saturating_sub(1).min(times.len() - 3)..];
-            let median = near[2].clamp(near[0].min(near[1]), near[0].max(near[1]));
-            let change = (median - times[k]) * tally.calls.max(1) as f64;
+        for (k, (whole, tally)) in timed.enumerate() {
+            let change = (steadied(&times, k) - times[k]) * tally.calls.max(1) as f64;
             (*whole, tally.seconds) = ((*whole + change).max(0.0), tally.seconds + change);
         }
     }

@@ -74,17 +74,16 @@ impl Pilot<'_, '_> {
         let (launch, team) = (&mut shared.launch, &self.executor.team);
         let (id, share) = (launch.args.step.id, self.share_of(launch.args.step.id));
         let lengths = shared.hybrid.columns.iter().map(|own| launch.args.column(own.var).borrow().len);
-        let is_pass = matches!(&shared.order, Order::Any(findings, _)
-            if Writes::of(findings, (&launch.cut, team, 0..team.ranks), lengths).is_some());
-        // Ranks would take other rows than those that they hold.
-        let may_shorten = team.ranks == 1 || matches!(shared.order, Order::Copies(_));
+        let is_pass = matches!(&shared.order, Order::Any(findings, _) | Order::Copies(findings)
+            if Writes::of(findings, (&launch.cut, team, 0..team.ranks), lengths.clone()).is_some());
         let factor = match &shared.order {
             _ if is_pass => {
                 (launch.share, launch.offset) = (share, self.offset());
                 scale(&self.stretches(launch))
             }
             Order::Inspected { reused: true, .. } => 1.0,
-            _ if may_shorten => {
+            // Ranks would take other rows than those that they hold.
+            _ if team.ranks == 1 => {
                 let rows = launch.cut.rows;
                 launch.cut.rows = launch.least_rows(team).max((share * rows as f64) as usize).min(rows);
                 rows as f64 / launch.cut.rows.max(1) as f64
@@ -123,7 +122,7 @@ impl Pilot<'_, '_> {
         let spent = self.clock.read(self.executor)?;
         let kernels = spent.ledger.entries.iter().filter(|(entry, _)| entry.activity == Activity::Kernel);
         let ran: f64 = kernels.map(|(_, tally)| tally.seconds).sum();
-        self.clock.add(&spent.with_kernels(1.0 + pace.left_out() / ran.max(f64::MIN_POSITIVE)), 1.0);
+        self.clock.add(&spent.with_kernels(1.0 + pace.left_out() / ran.max(f64::MIN_POSITIVE), None), 1.0);
         Ok(results)
     }
 
@@ -169,7 +168,8 @@ impl Pilot<'_, '_> {
         self.collect()?;
         let results = work(self)?;
         let spent = self.clock.read(self.executor)?;
-        self.clock.add(&spent.with_kernels(factor), 1.0);
+        let steadily = self.executor.cpu.stopwatch.read(self.executor.team.threads());
+        self.clock.add(&spent.with_kernels(factor, steadily), 1.0);
         Ok(results)
     }
 }
