@@ -11,7 +11,7 @@ use crate::Plan;
 
 /// A pilot runs this share of the work by default, if that takes between these seconds.
 const SHARE: f64 = 0.04;
-const BUDGET: [f64; 2] = [0.008, 2.0];
+const BUDGET: [f64; 2] = [0.003, 2.0];
 /// It is ended after this many times its greatest budget.
 const OVERRUN: f64 = 2.5;
 /// Starting it, loading its files and preparing its inputs may take this share of the run.
@@ -21,9 +21,9 @@ pub const PATIENCE: f64 = 0.5;
 /// A placement might win if it is predicted to take less than this many times as long as the best.
 const CLOSE: f64 = 1.3;
 /// Work that was guessed is worth a pilot if this many times as much would be.
-const GUESSED: f64 = 15.0;
+const GUESSED: f64 = 6.0;
 /// The same for times that were carried from another size, which may have fitted a nearer cache.
-const SCALED: f64 = 4.0;
+const SCALED: f64 = 1.5;
 /// A share of the time that is worth finding out about.
 const NOTABLE: f64 = 0.1;
 

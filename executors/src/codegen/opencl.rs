@@ -178,9 +178,7 @@ impl<'a> Emitter<'a> {
             this.open_kernel(frame, words);
             this.line(format!("long start = spp_first_point(first, chunk, item, {stride});"));
             this.line(format!("long end = spp_min(last, start + chunk * {stride});"));
-            if pass.layout.is_some() {
-                this.line(format!("if (runs) spp_take_run(runs, item, items, {stride}, &start, &end);"));
-            }
+            this.line(format!("if (runs) spp_take_run(runs, item, items, {stride}, &start, &end);"));
             for (column, _) in this.combined(step) {
                 let name = this.name(column);
                 this.line(format!("{name} += item * {name}_origin, {name}_origin = 0;"));

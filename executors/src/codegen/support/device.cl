@@ -65,7 +65,7 @@ SPP_INLINE long spp_first_point(long first, long chunk, long item, long lanes) {
   return first + item / lanes * lanes * chunk + item % lanes;
 }
 
-// Where a layout has spread the points, `runs` holds the start and the end of those of each group of lanes.
+// Where a layout or a pilot has spread the points, `runs` holds the start and the end of those of each group of lanes.
 SPP_INLINE void spp_take_run(global const long *runs, long item, long items, long lanes, long *start, long *end) {
   *start = item < items ? runs[item / lanes * 2] + item % lanes : 0;
   *end = item < items ? runs[item / lanes * 2 + 1] : 0;

@@ -142,8 +142,9 @@ impl OpenCl {
             .filter(|groups| Some(groups.rewrite) == share.variant && signature.copied.is_empty());
         let together = groups.zip(in_groups.as_ref());
         if let Some((groups, _)) = together {
-            // No layout has spread them, but only a pilot, which may as well take the first.
-            (share.points.end, spread) = (share.points.start + points, None);
+            // No layout has spread them, but only a pilot, which may as well go on from its first stretch.
+            let first = spread.take().map_or(share.points.start, |runs| runs.hull().start as usize);
+            share.points = first..first + points;
             geometry = self.mapping.of_groups(signature.traits, points.div_ceil(groups.points));
         } else if groups.is_some() {
             share.variant = None;
