@@ -9,6 +9,7 @@ use scl_lang::fault::Fault;
 use spp_placement::partials::{LONGEST_TOTAL, partial_words};
 use spp_placement::plan::StepId;
 use spp_placement::ranges::Ranges;
+use spp_placement::tasks::Batches;
 use spp_placement::team::{Team, block};
 use spp_placement::walk::{Launch, Value};
 
@@ -71,33 +72,49 @@ impl<'a> CpuUnit<'a> {
             return self.run_spread((launch, team), bound, points);
         }
         let threads = launch.threads(team, &(0..count)).min(count / width);
-        let dealt = threads > 1 && slices.is_none() && (launch.plan.uneven || launch.is_ragged());
+        let dealt = threads > 1 && slices.is_none() && launch.is_dealt();
         let longest = if launch.args.step.has_partial() { LONGEST_TOTAL } else { count };
-        let each = match () {
-            () if launch.share < 1.0 => launch.batches_of_stretch(team, count, runs.clone().count()),
-            () if dealt => threads * BATCHES,
-            () => threads * count.div_ceil(longest.saturating_mul(threads)),
-        };
+        let each = threads * count.div_ceil(longest.saturating_mul(threads));
         let within_limit = paging::allowance().map_or(0, |allowance| {
             let columns = launch.args.values.iter().filter_map(Value::column);
             let elements = count + columns.map(|column| column.borrow().len).sum::<usize>();
             threads * (size_of::<f64>() * elements).div_ceil(allowance)
         });
-        let cuts: Vec<_> = runs.flat_map(|run| cuts(run, width, each.max(within_limit), slices)).collect();
+        let cut = |run: &Range<usize>| match () {
+            () if launch.thinned.is_some() => vec![run.clone()],
+            () if dealt => self.dealt(launch, run, threads, each.max(within_limit) / threads),
+            () => cuts(run, width, each.max(within_limit), slices),
+        };
+        let cuts: Vec<_> = runs.flat_map(cut).collect();
         let long_rows = slices.map(|slices| slices.fold_long_rows(bound, &self.pool)).transpose()?;
         let words = partial_words(launch.pass);
         let (recorder, step) = (self.accounts.recorder, launch.args.step.id);
-        let (stopwatch, share) = (&self.stopwatch, launch.share);
+        let (stopwatch, is_thinned) = (&self.stopwatch, launch.thinned.is_some());
         let batch = |k: usize| {
             let _span = (threads > 1).then(|| recorder.span(step, "batch").item(cuts[k].start));
             let (points, mut partial) = (cuts[k].clone(), vec![0; words]);
             paging::make_room();
             let rows = slices.map(SellRows::raw).zip(long_rows.as_deref());
             let appended =
-                stopwatch.time(share, &points, || bound.run(points.clone(), rows, &mut partial))?;
+                stopwatch.time(is_thinned, &points, || bound.run(points.clone(), rows, &mut partial))?;
             Ok(Batch { points, partial, appended })
         };
         self.pool.map(threads.min(cuts.len()), cuts.len(), batch).into_iter().collect()
+    }
+
+    /// Batches for `threads` to take as they come free, of which each should get at `least` so many.
+    pub fn dealt(
+        &self,
+        launch: &Launch<Column>,
+        run: &Range<usize>,
+        threads: usize,
+        least: usize,
+    ) -> Vec<Range<usize>> {
+        let width = launch.cut.width.max(1);
+        let group = self.code.kernel(launch.args.step.id).group.div_ceil(width);
+        let batches = Batches::new(run.len() / width, group, threads, least.max(BATCHES));
+        let points = |rows: Range<usize>| run.start + rows.start * width..run.start + rows.end * width;
+        (0..batches.count).map(|k| points(batches.rows_of(k))).collect()
     }
 
     /// Each thread takes an equal count of `points`, run by run, and combines their partial results.

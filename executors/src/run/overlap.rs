@@ -58,8 +58,8 @@ impl Executor<'_> {
             let bound = unsafe { on_host.bind(&cpu.code, variant) };
             cpu.run((launch, team), &bound, (runs, spread.as_ref().map(|points| &points[0])), slices)
         };
-        if launch.share < 1.0 {
-            return Ok((run(&launch.stretches(team, part).indices().collect::<Vec<_>>()), Duration::ZERO));
+        if let Some(thinned) = &launch.thinned {
+            return Ok((run(&thinned[0]), Duration::ZERO));
         }
         if ghosts.exchanges.is_empty() {
             return Ok((run(slice::from_ref(part)), Duration::ZERO));

@@ -48,9 +48,9 @@ impl Executor<'_> {
             outputs.iter().try_for_each(|output| self.mark_written(output, &parts, &distribution))?;
             return Ok(outputs.into_iter().map(|output| Value::Column(output.column)).collect());
         }
-        if launch.share < 1.0 {
+        if let Some(stretches) = launch.stretches(0) {
             // The first touch of whole huge pages, and the waking of threads, would count many times over inside a kernel.
-            for run in launch.stretches(&self.team, &parts[0]).indices() {
+            for run in stretches.indices() {
                 for output in &outputs {
                     self.memories.host_of(&mut output.column.borrow_mut())?.touch(run.clone());
                 }
@@ -211,7 +211,7 @@ impl Executor<'_> {
         let stored = outputs.iter().map(|output| &output.column);
         let started = with_buffers(&launch.args.values, stored, device, |captures, columns| {
             let columns: &[&Buffer] = &columns.iter().copied().chain(&unplaced).collect::<Vec<_>>();
-            let stretches = (launch.share < 1.0).then(|| launch.stretches(&self.team, part));
+            let stretches = launch.stretches(device + 1);
             let spread = spread.as_ref().map(|points| &points[device + 1]).or(stretches.as_ref());
             unit.start(share, spread, Operands { captures, columns, rows: slices, registers: None })
         });

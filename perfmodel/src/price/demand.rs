@@ -178,8 +178,7 @@ impl<'p> Pricer<'_, 'p> {
     /// How much more work than the mean the slowest worker of this part has, on the slowest rank.
     fn imbalance(&self, pass: &Priced, part: &Part) -> f64 {
         let (plan, density, size) = (pass.launch.plan, &pass.op_counts.density, pass.launch.cut.size());
-        let is_dealt = plan.uneven || pass.launch.is_ragged();
-        let pieces = if is_dealt { 1 } else { part.threads };
+        let pieces = if pass.launch.is_dealt() { 1 } else { part.threads };
         match self.units.team.ranks {
             // A farm's batches go to whoever is free, and rows are cut by their entries.
             _ if pass.launch.batches.is_some() || plan.rows.is_some() => 1.0,

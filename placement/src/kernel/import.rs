@@ -65,6 +65,7 @@ pub(super) fn import(plan: &Plan, step: &Step, target: Target) -> (Vars, Context
         target,
         vars,
         captures,
+        group: 1,
         outputs,
         main,
         totals,

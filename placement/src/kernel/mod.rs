@@ -65,6 +65,8 @@ pub struct Kernel {
     pub private: FxHashSet<Var>,
     /// Whether each [`vector_function`] comes from the library for vectors, in its scalar code too.
     pub has_vector_functions: bool,
+    /// How many neighbouring points it takes for them to go through their inner loops together.
+    pub group: usize,
     pub notes: Vec<Note>,
 }
 
@@ -197,8 +199,7 @@ impl Kernel {
         self.variants.iter().find(|variant| variant.guards.iter().all(holds)).map(|variant| variant.rewrite)
     }
 
-    /// How many neighbouring points it takes for them to go through their inner loops together.
-    pub fn group(&self) -> usize {
+    fn count_group(&self) -> usize {
         let is_jam = |note: &Note| note.rewrite.name() == "jam" && note.refusal.is_none();
         let mut group = if self.notes.iter().any(is_jam) { rewrites::jam::TRIPS } else { 1 };
         self.main.body.walk(&mut |stmt| {

@@ -128,7 +128,7 @@ pub fn schedule(plan: &Plan, step: StepId, target: Target) -> Kernel {
     references::count(&mut nest, step.pass().is_none());
     nest.verify("counting references");
     let kernel = nest.context.kernel;
-    Kernel { vars, ..kernel }
+    Kernel { vars, group: kernel.count_group(), ..kernel }
 }
 
 impl Nest<'_> {

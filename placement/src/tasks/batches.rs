@@ -1,4 +1,4 @@
-//! The batches of a farm.
+//! The batches that workers take as they come free.
 
 use std::ops::Range;
 
@@ -15,7 +15,7 @@ pub struct Batches {
 impl Batches {
     /// At most `each` for each of the `workers`. The rows of a `group` run together, and are parted only to give every worker some.
     pub fn new(rows: usize, group: usize, workers: usize, each: usize) -> Batches {
-        let group = group.min(rows.div_ceil(workers));
+        let group = group.min(rows.div_ceil(workers)).max(1);
         Batches { count: rows.div_ceil(group).min(workers * each), rows, group }
     }
 

@@ -102,7 +102,7 @@ impl<D: Driver> Walker<'_, D> {
         let elements = writes.iter().map(|(band, _)| band.low.abs_diff(band.high) + 1).max().unwrap_or(0);
         let is_plain = launch.pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Write))
             && launch.plan.cpu_only.is_none()
-            && !(launch.plan.uneven || launch.is_ragged() || launch.batches.is_some())
+            && !(launch.is_dealt() || launch.batches.is_some())
             && launch.work.saturating_mul(width as u64) <= MOST_WORK.saturating_mul(elements);
         let Some(link) = Link::of(cut.rows, &writes, &reads.concat()).filter(|_| is_plain) else { return };
         match chaining.depth {

@@ -23,14 +23,6 @@ use crate::team::{Cut, Team};
 const GRAINS_TO_OVERLAP: u64 = 16;
 /// The work that one thread does while others wake up, as they must for a pass outside loops.
 const GRAINS_TO_WAKE: u64 = 24;
-/// The stretches that stand for a part whose points differ in cost.
-const STRETCHES: usize = 8;
-/// The rows of a stretch for each thread, below which they take longer than they do among all.
-const LEAST_ROWS: usize = 16;
-/// The points of a stretch from which a thread runs them in vectors. Half as many stretches are worth that.
-const VECTOR_POINTS: usize = 32;
-/// The points that keep a device busy.
-const DEVICE_POINTS: usize = 1 << 11;
 
 #[derive(Clone, Debug)]
 pub enum Value<C> {
@@ -79,10 +71,8 @@ pub struct Launch<'a, C> {
     pub spread: Option<Arc<Spread>>,
     /// For a farm, the batches of rows that the CPU workers of all ranks take as they come free, in place of `cut`.
     pub batches: Option<Batches>,
-    /// The fraction of each part that runs. Only a pilot makes it less than 1.
-    pub share: f64,
-    /// Where those lie, from 0 to 1.
-    pub offset: f64,
+    /// If a pilot runs only some batches of each unit's part.
+    pub thinned: Option<Vec<Vec<Range<usize>>>>,
     /// For the trips of a loop, whether a test has shown that none touches what another changes.
     pub are_apart: bool,
 }
@@ -272,38 +262,14 @@ impl<C> Launch<'_, C> {
         team.threads_for(points.len(), work.saturating_sub(waking))
     }
 
-    /// The fewest rows whose time can stand for that of more.
-    pub fn least_rows(&self, team: &Team) -> usize {
-        let on_device = if team.has_device() { DEVICE_POINTS.div_ceil(self.cut.width.max(1)) } else { 0 };
-        on_device.max(team.threads() * if self.plan.uneven { 1 } else { LEAST_ROWS })
+    /// The points of a `unit` that run, if it is thinned.
+    pub fn stretches(&self, unit: usize) -> Option<Ranges> {
+        Some(Ranges::union_of(self.thinned.as_ref()?[unit].iter().cloned().map(Ranges::from)))
     }
 
-    /// The [share](Self::share) of `part` that runs, as whole rows that are spread evenly over it.
-    pub fn stretches(&self, team: &Team, part: &Range<usize>) -> Ranges {
-        let (width, least) = (self.cut.width.max(1), self.least_rows(team));
-        let (first, rows) = (part.start / width, part.len() / width);
-        let group = if width == 1 && !self.plan.uneven { team.threads() * VECTOR_POINTS } else { 1 };
-        let taken = ((self.share * rows as f64) as usize).max(least).next_multiple_of(group);
-        if taken >= rows {
-            return part.clone().into();
-        }
-        let count = (taken / VECTOR_POINTS.div_ceil(width)).clamp(STRETCHES / 2, STRETCHES) & !1;
-        let count = if self.plan.uneven || self.is_ragged() { count.min(taken) } else { 1 };
-        let stretch = |k: usize| {
-            // Turns from either end even out a trend.
-            let offset = if k % 2 == 1 { 1.0 - self.offset } else { self.offset };
-            let start = first + rows / count * k + (offset * (rows / count - taken / count) as f64) as usize;
-            (start * width) as i64..((start + taken / count) * width) as i64
-        };
-        Ranges::of((0..count).map(stretch).collect())
-    }
-
-    /// Into how many batches each of so many `stretches` is cut, which have so many `points` together. Outside loops, a thread gets
-    /// several if they are long, so that a stall shows.
-    pub fn batches_of_stretch(&self, team: &Team, points: usize, stretches: usize) -> usize {
-        let long = points / (4 * VECTOR_POINTS.max(LEAST_ROWS * self.cut.width) * team.threads());
-        let each = if self.repeats == 1 { long.clamp(1, STRETCHES / 2) } else { 1 };
-        (each * team.threads()).div_ceil(stretches.max(1))
+    /// Whether its points may differ in cost, so that threads take batches as they come free.
+    pub fn is_dealt(&self) -> bool {
+        self.plan.uneven || self.is_ragged()
     }
 
     /// Its size, and then the extents of its axes.
@@ -326,7 +292,7 @@ impl<C> Launch<'_, C> {
         work >= GRAINS_TO_OVERLAP * team.grain
             && !team.has_device()
             && self.spread.is_none()
-            && self.share >= 1.0
+            && self.thinned.is_none()
             && !self.plan.derived
             && matches!(read.pattern, Pattern::Computed | Pattern::Indirect)
     }

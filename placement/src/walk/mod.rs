@@ -323,8 +323,7 @@ impl<'a, D: Driver> Walker<'a, D> {
             tiles: None,
             chained: None,
             is_recorded: false,
-            share: 1.0,
-            offset: 0.0,
+            thinned: None,
             are_apart: false,
         };
         launch.spread = self.spread(&launch);

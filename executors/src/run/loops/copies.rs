@@ -13,7 +13,6 @@ use spp_placement::team::{Eligible, GRAIN};
 
 use super::{Ran, Total, Trips};
 use crate::native::Memory;
-use crate::run::cpu::cuts;
 use crate::run::error::Stop;
 use crate::run::executor::Executor;
 use crate::run::memories::Column;
@@ -67,15 +66,11 @@ impl Executor<'_> {
         let launch = &trips.launch;
         let points = launch.cut.rank(&self.team, self.comm.rank());
         let threads = launch.threads(&self.team, &points);
-        let blocks = match launch.share < 1.0 {
-            true => {
-                let runs = launch.stretches(&self.team, &points);
-                let each = launch.batches_of_stretch(&self.team, runs.count(), runs.runs().len());
-                runs.indices().flat_map(|run| cuts(&run, launch.cut.width, each, None)).collect()
-            }
-            false => trips.blocks(&points, threads),
-        };
-        let (stopwatch, thinned) = (&self.cpu.stopwatch, launch.share);
+        let blocks = launch
+            .thinned
+            .as_ref()
+            .map_or_else(|| self.blocks_of(trips, &points, threads), |own| own[0].clone());
+        let (stopwatch, is_thinned) = (&self.cpu.stopwatch, launch.thinned.is_some());
         let threads = threads.min(blocks.len());
         let shape = |(position, op): (usize, Binary)| {
             let array = trips.changed(position).borrow();
@@ -98,7 +93,7 @@ impl Executor<'_> {
             let totals = blocks[k..]
                 .iter()
                 .step_by(threads)
-                .map(|block| stopwatch.time(thinned, block, || Total::of(&bound, pass, block.clone())));
+                .map(|block| stopwatch.time(is_thinned, block, || Total::of(&bound, pass, block.clone())));
             Ok((totals.collect::<Vec<_>>().into_iter(), copies))
         };
         let done: Result<Vec<_>, Fault> = self.cpu.pool.map(threads, threads, share).into_iter().collect();

@@ -31,9 +31,6 @@ use super::operands::Operands;
 use super::partials::Partials;
 use total::Total;
 
-/// Blocks of trips for each thread, if they differ in cost.
-const BLOCKS: usize = 32;
-
 /// A loop that is about to run. Its changed columns are its own.
 struct Trips<'a> {
     hybrid: &'a Hybrid,
@@ -46,11 +43,6 @@ struct Trips<'a> {
 type Ran = Result<(Branch, Vec<Value<Column>>), Stop>;
 
 impl Trips<'_> {
-    fn blocks(&self, points: &Range<usize>, threads: usize) -> Vec<Range<usize>> {
-        let differ = threads > 1 && (self.launch.plan.uneven || self.launch.is_triangular);
-        cuts(points, self.launch.cut.width, threads * if differ { BLOCKS } else { 1 }, None)
-    }
-
     fn changed(&self, position: usize) -> &Column {
         self.launch.args.column(self.hybrid.columns[position].var)
     }
@@ -174,13 +166,25 @@ impl Executor<'_> {
         Ok((Branch::Pivot, self.on_each_rank(trips, run)?))
     }
 
+    fn blocks_of(
+        &self,
+        Trips { launch, .. }: &Trips,
+        points: &Range<usize>,
+        threads: usize,
+    ) -> Vec<Range<usize>> {
+        match threads > 1 && (launch.plan.uneven || launch.is_triangular) {
+            true => self.cpu.dealt(launch, points, threads, 1),
+            false => cuts(points, launch.cut.width, threads, None),
+        }
+    }
+
     /// Shares independent rows of trips among the threads.
     fn in_blocks(&self, trips: &Trips, points: &Range<usize>) -> Result<Total, Fault> {
         let (launch, operands) = (&trips.launch, trips.operands());
         // SAFETY: the rows are independent, and each is in one block.
         let (bound, threads) =
             (unsafe { operands.bind(&self.cpu.code, trips.count()) }, launch.threads(&self.team, points));
-        let blocks = trips.blocks(points, threads);
+        let blocks = self.blocks_of(trips, points, threads);
         let (recorder, step, pass) = (self.common.recorder, launch.args.step.id, launch.pass);
         let block = |k: usize| {
             let _span = recorder.span(step, "batch").item(blocks[k].start);

@@ -9,6 +9,7 @@ mod laps;
 mod spent;
 mod steps;
 mod stopwatch;
+mod thinning;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -32,19 +32,19 @@ impl Pilot<'_, '_> {
             && launch.chained.is_none()
             && launch.args.step.sell_rows().is_none()
             && (!is_last || !fits && self.laps.is_empty() && self.executor.team.is_one_memory());
-        launch.share = if can_thin { self.share_of(id) } else { 1.0 };
-        launch.offset = self.offset();
-        self.afford(id, launch.share)?;
+        let share = if can_thin { self.share_of(id) } else { 1.0 };
+        self.afford(id, share)?;
         self.executor.balance(&launch)?;
+        let factor = (share < 1.0).then(|| self.thin(&mut launch, share));
         let stretches = self.stretches(&launch);
         self.fill_reads(&launch, &stretches)?;
-        if launch.share >= 1.0 {
+        let Some(factor) = factor else {
             let results = self.executor.pass(launch)?;
             self.gaps.forget(&results);
             return Ok(results);
-        }
+        };
         launch.batches = None;
-        let results = self.scaled(scale(&stretches), |this| this.executor.run_launch(&mut launch))?;
+        let results = self.scaled(factor, |this| this.executor.run_launch(&mut launch))?;
         self.fresh.remove(&id).inspect(|&seconds| self.clock.add_once(id, seconds));
         if is_last {
             return self.end();
@@ -77,15 +77,13 @@ impl Pilot<'_, '_> {
         let is_pass = matches!(&shared.order, Order::Any(findings, _) | Order::Copies(findings)
             if Writes::of(findings, (&launch.cut, team, 0..team.ranks), lengths.clone()).is_some());
         let factor = match &shared.order {
-            _ if is_pass => {
-                (launch.share, launch.offset) = (share, self.offset());
-                scale(&self.stretches(launch))
-            }
+            _ if share >= 1.0 => 1.0,
+            _ if is_pass => self.thin(launch, share),
             Order::Inspected { reused: true, .. } => 1.0,
             // Ranks would take other rows than those that they hold.
             _ if team.ranks == 1 => {
                 let rows = launch.cut.rows;
-                launch.cut.rows = launch.least_rows(team).max((share * rows as f64) as usize).min(rows);
+                launch.cut.rows = self.least_rows(launch).max((share * rows as f64) as usize).min(rows);
                 rows as f64 / launch.cut.rows.max(1) as f64
             }
             _ => 1.0,
@@ -126,12 +124,6 @@ impl Pilot<'_, '_> {
         Ok(results)
     }
 
-    /// Trips take turns between two places, so that they find less in the caches. More places would have later trips touch
-    /// new memory.
-    fn offset(&self) -> f64 {
-        if self.trips.is_multiple_of(2) { 0.25 } else { 0.75 }
-    }
-
     fn share_of(&self, step: StepId) -> f64 {
         let least = (LEAST_OF_BUDGET * self.sampling.budget / self.repeats()).max(LEAST_SECONDS);
         let share = self.sampling.calls.get(&step).map_or(0.0, |seconds| least / seconds).max(self.share);
@@ -139,13 +131,9 @@ impl Pilot<'_, '_> {
     }
 
     /// By unit, this rank's part of a pass, and the points of it that run.
-    pub(super) fn stretches(&self, launch: &Launch<Column>) -> Vec<[Ranges; 2]> {
-        let (team, rank) = (&self.executor.team, self.executor.comm.rank());
-        let of_unit = |unit| {
-            let part = launch.cut.part(team, rank, unit);
-            [part.clone().into(), launch.stretches(team, &part)]
-        };
-        (0..team.units.len()).map(of_unit).collect()
+    fn stretches(&self, launch: &Launch<Column>) -> Vec<[Ranges; 2]> {
+        let parts = self.parts(launch).into_iter().map(Ranges::from).enumerate();
+        parts.map(|(unit, part)| [part.clone(), launch.stretches(unit).unwrap_or(part)]).collect()
     }
 
     fn fill_reads(&mut self, launch: &Launch<Column>, stretches: &[[Ranges; 2]]) -> Result<(), Stop> {
@@ -172,10 +160,4 @@ impl Pilot<'_, '_> {
         self.clock.add(&spent.with_kernels(factor, steadily), 1.0);
         Ok(results)
     }
-}
-
-/// For how many points each that runs stands.
-fn scale(stretches: &[[Ranges; 2]]) -> f64 {
-    let [all, run] = [0, 1].map(|k| stretches.iter().map(|own| own[k].count()).sum::<usize>());
-    all.max(1) as f64 / run.max(1) as f64
 }

@@ -10,9 +10,8 @@ use crate::pool::lock;
 pub struct Stopwatch(Mutex<Vec<(Range<usize>, f64)>>);
 
 impl Stopwatch {
-    /// Only a `share` below 1 is timed.
-    pub fn time<T>(&self, share: f64, points: &Range<usize>, batch: impl FnOnce() -> T) -> T {
-        let since = (share < 1.0).then(Instant::now);
+    pub fn time<T>(&self, is_thinned: bool, points: &Range<usize>, batch: impl FnOnce() -> T) -> T {
+        let since = is_thinned.then(Instant::now);
         let result = batch();
         since.inspect(|since| lock(&self.0).push((points.clone(), since.elapsed().as_secs_f64())));
         result
