@@ -77,12 +77,15 @@ impl Demand {
         }
         // A stride leaves most of each line for later points.
         let each_point = traffic.strided * LINE + (traffic.accesses - traffic.strided) * width;
-        if traffic.strided * LINE > FETCHED_AHEAD {
-            // Nothing fetches ahead along it either.
-            self.scattered.push((strided, (traffic.strided * LINE).min(reached)));
+        let between = traffic.stride_lines * LINE + (traffic.accesses - traffic.strided) * width;
+        if traffic.stride_lines * LINE > FETCHED_AHEAD
+            && traffic.length * width > 2.0 * traffic.stride_lines * LINE
+        {
+            // Nothing fetches ahead along it either, if it skips lines.
+            self.scattered.push((strided, (traffic.stride_lines * LINE).min(reached)));
         }
-        if all * width > 2.0 * reached && each_point > NEAR_BYTES && jumps < all / 4.0 {
-            self.reread = (self.reread.0 + each_point * points, self.reread.1 + each_point.min(reached));
+        if all * width > 2.0 * reached && between > NEAR_BYTES && jumps < all / 4.0 {
+            self.reread = (self.reread.0 + each_point * points, self.reread.1 + between.min(reached));
         }
         reached.min(in_order + jumps * LINE)
     }

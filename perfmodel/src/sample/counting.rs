@@ -104,6 +104,9 @@ impl Interpreter<'_, '_> {
                 .into_iter()
                 .for_each(|own| own.chased += self.weight * trips * waiting);
         }
+        for column in &looping.revisited {
+            self.localities.get_mut(column).into_iter().for_each(|own| own.sweeps += self.weight * trips);
+        }
         // The outcomes 0 and 1 are those of a branch.
         if !looping.is_over_points {
             self.outcome(repeat.counter, Some((count / pace.width as usize).saturating_add(2)));

@@ -48,6 +48,8 @@ pub struct Looping {
     /// Whether its trips may do different things, and whether they may read anywhere.
     pub has_control: bool,
     pub has_gathers: bool,
+    /// The columns through which an inner loop strides, over the same lines on each of its trips.
+    pub revisited: FxHashSet<Var>,
 }
 
 /// How the simple operations of a loop run.
@@ -155,6 +157,11 @@ impl Insight {
             self.apart.extend(
                 stmt.results.first().filter(|_| jumps && looping.is_over_points && looping.is_innermost),
             );
+            let is_strided = stmt.results.iter().any(|result| self.strided.contains(result));
+            let creeps = |&(_, index): &(Var, Atom)| matches!(affine.slope(index), Slope::By(-7..=7));
+            let revisited =
+                stmt.op.loaded().filter(|load| is_strided && !looping.is_over_points && creeps(load));
+            looping.revisited.extend(revisited.map(|(column, _)| column));
             let runs_on = matches!(stmt.op, Op::Put { .. }) && !stmt.results.is_empty();
             looping.has_control |=
                 runs_on || !stmt.op.blocks().is_empty() || matches!(stmt.op, Op::Call { .. });

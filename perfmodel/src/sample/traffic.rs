@@ -19,6 +19,8 @@ pub struct Traffic {
     /// The accesses that jump by a stride, and those whose place comes from an earlier one.
     pub strided: f64,
     pub chased: f64,
+    /// The lines that those strides cross before they come back to the first.
+    pub stride_lines: f64,
 }
 
 /// Follows the accesses to one column, over runs of consecutive points.
@@ -27,6 +29,8 @@ pub struct Locality {
     pub(super) length: usize,
     pub(super) accesses: f64,
     pub strided: f64,
+    /// The times that those go over the same lines.
+    pub sweeps: f64,
     pub chased: f64,
     /// Of the accesses that had something before them to be near: all, the scattered and the banded.
     pub(super) judged: (f64, f64, f64),
@@ -81,6 +85,7 @@ impl Locality {
             span: self.spans.0 / self.spans.1.max(1.0),
             strided: self.strided / points,
             chased: self.chased / points,
+            stride_lines: self.strided / self.sweeps.max(points),
         }
     }
 }
