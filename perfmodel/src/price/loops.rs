@@ -58,7 +58,9 @@ impl<'p> Pricer<'_, 'p> {
         };
         let changed: Vec<_> = hybrid.columns.iter().map(own_copy).collect();
         let lengths = changed.iter().map(|column| column.borrow().summary.length);
+        let is_repeated = launch.is_better_repeated(&team, |own| own.borrow().distribution.is_everywhere());
         let (writes, assumption) = match &order {
+            Order::Any(..) if is_repeated => (None, None),
             Order::Any(findings, _)
             | Order::Copies(findings)
             | Order::Wavefront { findings, across_ranks: true, .. } => {

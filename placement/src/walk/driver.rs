@@ -272,6 +272,16 @@ impl<C> Launch<'_, C> {
         self.plan.uneven || self.is_ragged()
     }
 
+    /// Whether every rank had better run all of it, since it is small and each has all its columns. Those that it changes then
+    /// stay whole.
+    pub fn is_better_repeated(&self, team: &Team, is_everywhere: impl Fn(&C) -> bool) -> bool {
+        team.ranks > 1
+            && !team.has_device()
+            && !self.plan.uneven
+            && self.work.saturating_mul(self.cut.size() as u64) < team.grain
+            && self.args.values.iter().filter_map(Value::column).all(is_everywhere)
+    }
+
     /// Its size, and then the extents of its axes.
     pub fn shape(&self) -> Vec<usize> {
         [self.cut.size()].into_iter().chain(self.extents.iter().copied()).collect()

@@ -84,10 +84,15 @@ impl Executor<'_> {
         }
         self.balance(&launch)?;
         let variant = self.share_of(&launch, (0, &(0..launch.cut.size())), false).variant;
+        let is_repeated =
+            launch.is_better_repeated(&self.team, |own| own.borrow().distribution.is_everywhere());
         let trips = Trips { hybrid, launch, variant };
         let (branch, totals) = match order {
             Order::Any(_, branch) if trips.launch.chained.is_some() => {
                 (branch, self.run_pass(&trips.launch)?)
+            }
+            Order::Any(_, branch) if is_repeated => {
+                (branch, self.on_each_rank(&trips, |this| this.in_blocks(&trips, &trips.all()))?)
             }
             Order::Any(findings, branch) => match self.writes_of_parts(&trips, &findings) {
                 Some(writes) => {
