@@ -166,8 +166,10 @@ impl Emitter<'_> {
             Binary::Div if self.widens(ty) => format!("(float)(SPP_EXACT({a}) / {b})"),
             Binary::Div if ty.is_float() => infix("/"),
             Binary::Div => call("spp_div"),
-            Binary::Rem if (self.dialect, ty) == (Dialect::C, ScalarType::F64) => call("spp_fmod"),
-            Binary::Rem if ty.is_float() => call(&self.math("fmod", ty)),
+            Binary::Rem if ty.is_float() && self.dialect == Dialect::C => {
+                format!("({})spp_fmod({a}, {b})", scalar_type(ty))
+            }
+            Binary::Rem if ty.is_float() => call("fmod"),
             Binary::Rem => call("spp_rem"),
             Binary::Pow if ty.is_float() => call(&self.math("pow", ty)),
             Binary::Pow => call("spp_pow"),

@@ -11,9 +11,10 @@ use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use spp_placement::host::Host;
+use spp_placement::team::block;
 
 use crate::paging::{self, page_size};
-use crate::pool::lock;
+use crate::pool::{Pool, lock};
 
 const LARGE: usize = 64 << 10;
 const HUGE_PAGE: usize = 2 << 20;
@@ -55,6 +56,8 @@ struct Header {
     mapped: bool,
     /// Whether it is small and initialised, and joins the spares when it is dropped.
     recycled: bool,
+    /// Whether it is a new mapping that takes small pages.
+    faults_often: bool,
     capacity: usize,
     references: i64,
 }
@@ -158,6 +161,22 @@ impl Block {
         }
     }
 
+    /// If it is new and takes small pages, has each thread of `pool` get those of its share of `bytes` in one call, which spares a
+    /// third of their time. Linux before 5.14 refuses, and leaves them to their first touch.
+    pub fn populate(&mut self, bytes: Range<usize>, pool: &Pool) {
+        if std::mem::take(&mut self.header_mut().faults_often) && paging::allowance().is_none() {
+            let [start, end] = [bytes.start, bytes.end]
+                .map(|at| (self.0.addr().get() + at.min(self.capacity())) / page_size());
+            let threads = pool.side_by_side();
+            pool.map(threads, threads, |k| {
+                let pages = block(start..end, threads, k);
+                let first = ptr::without_provenance_mut(pages.start * page_size());
+                // SAFETY: the pages lie within the mapping, and this advice changes no contents.
+                unsafe { libc::madvise(first, pages.len() * page_size(), libc::MADV_POPULATE_WRITE) };
+            });
+        }
+    }
+
     fn small(bytes: usize) -> Option<Block> {
         let alignment = if bytes < ALIGNED { align_of::<Header>() } else { CACHE_LINE };
         // SAFETY: `malloc` has no preconditions.
@@ -168,19 +187,28 @@ impl Block {
         Some(unsafe {
             Block::at(
                 start,
-                Header { offset, mapped: false, recycled: false, capacity: bytes, references: 1 },
+                Header {
+                    offset,
+                    mapped: false,
+                    recycled: false,
+                    faults_often: false,
+                    capacity: bytes,
+                    references: 1,
+                },
             )
         })
     }
 
     fn large(bytes: usize) -> Option<Block> {
         let mut mappings = lock(&MAPPINGS);
-        let mapping = match mappings.best_spare(bytes) {
-            Some(position) => mappings.spares.remove(position),
+        let (mapping, faults_often) = match mappings.best_spare(bytes) {
+            Some(position) => (mappings.spares.remove(position), false),
             None => mappings.make(bytes)?,
         };
         mappings.add_live(mapping.capacity);
-        Some(mapping.into_block())
+        let mut block = mapping.into_block();
+        block.header_mut().faults_often = faults_often;
+        Some(block)
     }
 
     fn remap(&mut self, bytes: usize) -> Option<()> {
@@ -328,7 +356,19 @@ impl Mapping {
     fn into_block(self) -> Block {
         let Mapping { start, offset, capacity } = self;
         // SAFETY: the header describes this mapping, which is given up.
-        unsafe { Block::at(start, Header { offset, mapped: true, recycled: false, capacity, references: 1 }) }
+        unsafe {
+            Block::at(
+                start,
+                Header {
+                    offset,
+                    mapped: true,
+                    recycled: false,
+                    faults_often: false,
+                    capacity,
+                    references: 1,
+                },
+            )
+        }
     }
 
     fn unmap(self) {
@@ -358,19 +398,22 @@ impl Mappings {
         Mappings { spares: Vec::new(), live: 0, peak: 0, made: 0, small_pages: None }
     }
 
-    fn make(&mut self, bytes: usize) -> Option<Mapping> {
+    /// A new mapping, and whether it takes small pages although it is large.
+    fn make(&mut self, bytes: usize) -> Option<(Mapping, bool)> {
         self.made += 1;
         let mapping = Mapping::new(CACHE_LINE + self.made % STAGGERS * STAGGER, bytes)?;
-        if let Some(left) = self.small_pages.as_mut().filter(|_| bytes >= HUGE_PAGE) {
-            if *left == 0 && mapping.first_touch() > SLOW_FAULT {
-                *left = BETWEEN_TRIALS;
-            }
-            if *left > 0 {
-                mapping.take_small_pages();
-            }
-            *left = left.saturating_sub(bytes);
+        let Some(left) = self.small_pages.as_mut().filter(|_| bytes >= HUGE_PAGE) else {
+            return Some((mapping, false));
+        };
+        if *left == 0 && mapping.first_touch() > SLOW_FAULT {
+            *left = BETWEEN_TRIALS;
         }
-        Some(mapping)
+        let is_small = *left > 0;
+        if is_small {
+            mapping.take_small_pages();
+        }
+        *left = left.saturating_sub(bytes);
+        Some((mapping, is_small))
     }
 
     /// Of those that hold `bytes` without wasting much, the latest: a cache is most likely to have it.

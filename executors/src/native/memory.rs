@@ -282,6 +282,14 @@ impl Memory {
         }
     }
 
+    /// Says that the threads of `pool` are about to write all these elements.
+    pub fn populate(&mut self, elements: Range<usize>, pool: &Pool) {
+        let bytes = self.byte_range(elements);
+        if let Storage::Own(block) = &mut self.storage {
+            block.populate(bytes, pool);
+        }
+    }
+
     /// Gives these elements physical memory.
     pub fn touch(&mut self, elements: Range<usize>) {
         let pages = self.bytes_mut(elements).iter_mut().step_by(page_size());

@@ -43,6 +43,10 @@ impl Executor<'_> {
         }
         self.chain.lend(launch);
         let outputs = self.outputs(launch, &parts)?;
+        for output in outputs.iter().filter(|_| launch.thinned.is_none() && spread.is_none()) {
+            let host = &mut output.column.borrow_mut().host;
+            host.iter_mut().for_each(|memory| memory.populate(parts[0].clone(), &self.cpu.pool));
+        }
         if let Some(chained) = launch.chained {
             self.add_link(launch, chained, &outputs)?;
             outputs.iter().try_for_each(|output| self.mark_written(output, &parts, &distribution))?;

@@ -10,7 +10,8 @@ use scl_lang::tree::Input;
 
 use super::interiors::as_stencil;
 use super::lengths::Lengths;
-use crate::coder::{Coder, Names, ZERO, uses};
+use super::lines;
+use crate::coder::{Coder, Names, ONE, ZERO, uses};
 use crate::loops::{Polynomial, Symbol};
 
 /// The definitions within definitions that an index is followed through.
@@ -75,9 +76,17 @@ impl Fuser<'_> {
             _ => None,
         }));
         for k in (0..stmts.len()).rev() {
-            if let Some((consumers, nest)) = self.fused(&stmts[k], &stmts[k + 1..]) {
+            let (producer, later) = (&stmts[k], &stmts[k + 1..]);
+            let fused = self.fused(producer, later).map(|fused| (Vec::new(), fused)).or_else(|| {
+                let store =
+                    later.iter().find(|stmt| !is_simple(&stmt.op)).filter(|_| self.is_map(producer))?;
+                let mut copies = lines::copy_out(self.vars, producer, &store.op.operands())?;
+                let fused = self.fused(&copies.pop()?, later)?;
+                Some((copies, fused))
+            });
+            if let Some((copies, (consumers, nest))) = fused {
                 stmts.splice(k + 1 + consumers.start..k + 1 + consumers.end, nest);
-                stmts.remove(k);
+                stmts.splice(k..=k, copies);
                 self.found = true;
             }
         }
@@ -90,23 +99,21 @@ impl Fuser<'_> {
         self.checked.truncate(outer);
     }
 
+    /// Whether it is a pass that only works out elements, for one reader.
+    fn is_map(&self, producer: &Stmt) -> bool {
+        let Op::Pass(pass) = &producer.op else { return false };
+        !pass.body.any(&mut |stmt| !is_simple(&stmt.op) && !matches!(stmt.op, Op::If { .. } | Op::Put { .. }))
+            && pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Write))
+            && producer.results.iter().all(|result| self.uses.get(result) == Some(&1))
+            && !pass.sinks.is_empty()
+            && !pass.uneven
+            && pass.layout.is_none()
+    }
+
     /// What takes the place of `producer` and of some of the `later` statements.
     fn fused(&mut self, producer: &Stmt, later: &[Stmt]) -> Option<(std::ops::Range<usize>, Vec<Stmt>)> {
         let Op::Pass(pass) = &producer.op else { return None };
-        let is_simple =
-            |op: &Op| op.is_arithmetic() || op.is_check() && !op.is_effect() || op.loaded().is_some();
-        let is_pointwise = !pass
-            .body
-            .any(&mut |stmt| !is_simple(&stmt.op) && !matches!(stmt.op, Op::If { .. } | Op::Put { .. }));
-        let writes = pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Write));
-        let is_used_once = producer.results.iter().all(|result| self.uses.get(result) == Some(&1));
-        (is_pointwise
-            && writes
-            && is_used_once
-            && !pass.sinks.is_empty()
-            && !pass.uneven
-            && pass.layout.is_none())
-        .then_some(())?;
+        self.is_map(producer).then_some(())?;
         let first = later.iter().position(|stmt| !is_simple(&stmt.op))?;
         let (count, mut nest) = match &later[first].op {
             Op::Loop(repeat) if repeat.kind == LoopKind::Independent => (1, later[first].clone()),
@@ -115,11 +122,18 @@ impl Fuser<'_> {
         let Op::Loop(outer) = &mut nest.op else { return None };
         let targets: Vec<Var> = outer.inits.iter().map(|init| init.var()).collect::<Option<_>>()?;
         let around = self.absorb(producer, pass, outer, Vec::new())?;
-        let mut in_place = nest.clone();
-        let innermost = innermost(&mut in_place)?;
-        let mut pairs = targets.iter().zip(innermost.params.clone());
-        if pairs.all(|(&target, param)| self.read_in_place(innermost, target, param, &around).is_some()) {
-            return Some((first..first + count, vec![in_place]));
+        for direction in [1, -1] {
+            let mut in_place = nest.clone();
+            let innermost = innermost(&mut in_place)?;
+            let mut pairs = targets.iter().zip(innermost.params.clone());
+            if pairs.all(|(&target, param)| {
+                self.read_in_place(innermost, [target, param], &around, direction).is_some()
+            }) {
+                if direction < 0 {
+                    reverse(self.vars, &mut in_place);
+                }
+                return Some((first..first + count, vec![in_place]));
+            }
         }
         let length = self.common_length(&targets)?;
         let sums = &self.sums;
@@ -239,13 +253,13 @@ impl Fuser<'_> {
         (left == 0 && is_in_order && !puts).then_some(around)
     }
 
-    /// Has the trips read `param` in place of `target`, if no earlier trip has changed what they read.
+    /// Has the trips read `param` in place of `target`, if no earlier trip in this `direction` has changed what they read.
     fn read_in_place(
         &self,
         repeat: &mut Loop,
-        target: Var,
-        param: Var,
+        [target, param]: [Var; 2],
         around: &[(Var, Atom)],
+        direction: i64,
     ) -> Option<()> {
         let stored =
             repeat.body.stmts.iter().find_map(|stmt| stmt.op.stored().filter(|store| store.0 == param))?;
@@ -256,10 +270,14 @@ impl Fuser<'_> {
             }
             _ => None,
         };
+        // It is right for any view that ascends. But in a row such reads would chain the trips, and here they meet other columns.
+        let goes_down_columns = self.goes_down_columns(target, &stored, around);
         let is_unchanged = |index| {
             let distance = self.polynomial(index, DEEPEST).and_then(|own| own.minus(&stored));
             distance.is_some_and(|distance| {
-                distance.as_constant() == Some(0)
+                distance
+                    .as_constant()
+                    .is_some_and(|by| by == 0 || by.signum() == direction && goes_down_columns)
                     || length.as_ref().is_some_and(|length| self.are_whole_rows(&distance, length))
             })
         };
@@ -269,6 +287,18 @@ impl Fuser<'_> {
         });
         (!is_spoilt)
             .then(|| repeat.body.substitute(&|atom| if atom == target.into() { param.into() } else { atom }))
+    }
+
+    /// Whether each loop steps `index` along one axis of `grid`, in their order, and none along the last.
+    fn goes_down_columns(&self, grid: Var, index: &Polynomial, around: &[(Var, Atom)]) -> bool {
+        let steps = |extents: &[Atom]| {
+            let mut strides = (1..extents.len()).map(|axis| self.product(extents[axis..].iter().copied()));
+            around.iter().all(|&(counter, _)| {
+                let step = index.split(Symbol::Given(counter)).0;
+                strides.any(|stride| stride.as_ref() == Some(&step))
+            })
+        };
+        self.lengths.of(grid).is_some_and(|versions| versions.into_iter().any(steps))
     }
 
     /// Whether `distance` is a multiple of something no less than `length`. Two stretches that lie so far apart are the same one, or
@@ -309,6 +339,10 @@ impl Fuser<'_> {
     }
 }
 
+fn is_simple(op: &Op) -> bool {
+    op.is_arithmetic() || op.is_check() && !op.is_effect() || op.loaded().is_some()
+}
+
 fn polynomial(sums: &FxHashMap<Var, (Binary, Atom, Atom)>, atom: Atom, depth: usize) -> Option<Polynomial> {
     let Some(var) = atom.var() else { return atom.as_int().map(Polynomial::constant) };
     let Some(&(op, a, b)) = sums.get(&var).filter(|_| depth > 0) else {
@@ -328,6 +362,17 @@ fn innermost(nest: &mut Stmt) -> Option<&mut Loop> {
         Op::Loop(_) => innermost(repeat.body.stmts.last_mut()?),
         _ => Some(repeat),
     }
+}
+
+/// Has each loop of a nest make its trips from the last to the first.
+fn reverse(vars: &mut Vars, nest: &mut Stmt) {
+    let Op::Loop(repeat) = &mut nest.op else { return };
+    let (mut coder, old) = (Coder::new(vars, nest.site), repeat.counter);
+    repeat.counter = coder.twin(old);
+    let last = coder.sub(repeat.limit.expect("bug in spp: a view has no extent"), ONE);
+    coder.push(vec![old], Op::Binary(Binary::Sub, last, repeat.counter.into()));
+    repeat.body.stmts.splice(0..0, coder.stmts);
+    repeat.body.stmts.last_mut().into_iter().for_each(|inner| reverse(vars, inner));
 }
 
 /// A loop for each of `extents`, which carry `state`. `trip` gets the position of a point, with `outer` rows before these.

@@ -40,7 +40,9 @@ impl Lengths {
             Op::Pass(pass) => {
                 let written =
                     pass.sinks_with(&stmt.results).filter(|(sink, _)| matches!(sink.kind, SinkKind::Write));
-                self.given.extend(written.map(|(_, own)| (own[0], vec![pass.size])));
+                let mut extents: Vec<Atom> = pass.axes.iter().map(|axis| axis.extent).collect();
+                extents.extend(extents.is_empty().then_some(pass.size));
+                self.given.extend(written.map(|(_, own)| (own[0], extents.clone())));
             }
             &Op::Store { column, .. } => link(&stmt.results, &[&[column.into()]]),
             Op::Paste(paste) if !paste.truncate => link(&stmt.results, &[&[paste.column.into()]]),

@@ -11,6 +11,7 @@ mod footprint;
 mod interiors;
 mod invariants;
 mod lengths;
+mod lines;
 mod maps;
 mod merge;
 mod networks;

@@ -46,5 +46,13 @@ typedef float spp_wide_float;
 
 // A coordinate that wraps around is mostly within one period of its range, where the remainder is exact without a division.
 SPP_INLINE double spp_fmod(double a, double b) {
-  return a >= 0 && a < b ? a : a >= b && a < 2 * b ? a - b : fmod(a, b);
+  if (a >= 0 && a < 2 * b) return a < b ? a : a - b;
+#if defined(__FP_FAST_FMA) || defined(__FMA__)
+  // C's own takes a step for each bit of the quotient. A rounded quotient is at most one too large, and both sums are exact.
+  double size = fabs(a), period = fabs(b), turns = __builtin_trunc(size / period), rest = __builtin_fma(-turns, period, size);
+  if (turns < 0x1p52 && period < INFINITY) return copysign(rest < 0 ? rest + period : rest, a);
+#endif
+  // GCC would otherwise make the call in any case, so as to do the rest in vectors.
+  __asm__ volatile("");
+  return fmod(a, b);
 }

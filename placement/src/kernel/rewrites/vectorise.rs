@@ -96,7 +96,8 @@ pub(super) fn in_lanes(nest: &mut Nest, mut repeat: Loop) -> Result<Loop, WhyNot
         "it branches on what only some trips read",
     )?;
     repeat.body.walk(&mut |stmt| {
-        let is_data = |&atom: &Atom| stmt.op.loaded().is_none() && !affine.is_fixed(atom);
+        let is_data =
+            |&atom: &Atom| stmt.op.stored().is_some() || stmt.op.loaded().is_none() && !affine.is_fixed(atom);
         let operands = stmt.op.stored().map_or(stmt.op.operands().into_vec(), |(.., value)| vec![value]);
         if stmt.results.iter().all(|&result| !matches!(affine.slope(result), Slope::By(_))) {
             let data = operands.into_iter().filter(is_data).chain(stmt.results.iter().map(|&var| var.into()));
@@ -111,7 +112,6 @@ fn has_vector_form(nest: &Nest, op: &Op) -> bool {
     use Unary::{Abs, Ceil, Convert, Floor, IsFinite, Neg, Not, Round, Sqrt};
     match *op {
         Op::Unary(Abs | Ceil | Convert(_) | Floor | IsFinite | Neg | Not | Round | Sqrt, _) => true,
-        Op::Binary(Binary::Rem, a, _) => !nest.type_of(a).is_float(),
         Op::Unary(_, a) | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Hypot, a, _) => {
             vector_function(op).is_some() && nest.may_call_in_lanes() && nest.type_of(a).is_float()
         }
@@ -127,6 +127,7 @@ pub fn is_per_lane(op: &Op, vars: &Vars, slope: impl Fn(Atom) -> Slope) -> bool 
         Op::Binary(Binary::Div | Binary::Rem, a, b) if ty(a) == ScalarType::Int => {
             b.as_int().is_none_or(|by| by < 1 || by.count_ones() != 1)
         }
+        Op::Binary(Binary::Rem, ..) => true,
         Op::Binary(Binary::Lt | Binary::Le | Binary::Min | Binary::Max, a, _) => ty(a) == ScalarType::Bool,
         Op::Unary(Unary::Convert(_) | Unary::IsFinite, a) => ty(a) == ScalarType::Bool,
         Op::Intrinsic(Intrinsic::LoadIf, ref args) => {
