@@ -161,20 +161,23 @@ impl Block {
         }
     }
 
-    /// If it is new and takes small pages, has each thread of `pool` get those of its share of `bytes` in one call, which spares a
-    /// third of their time. Linux before 5.14 refuses, and leaves them to their first touch.
-    pub fn populate(&mut self, bytes: Range<usize>, pool: &Pool) {
-        if std::mem::take(&mut self.header_mut().faults_often) && paging::allowance().is_none() {
-            let [start, end] = [bytes.start, bytes.end]
-                .map(|at| (self.0.addr().get() + at.min(self.capacity())) / page_size());
-            let threads = pool.side_by_side();
-            pool.map(threads, threads, |k| {
-                let pages = block(start..end, threads, k);
-                let first = ptr::without_provenance_mut(pages.start * page_size());
-                // SAFETY: the pages lie within the mapping, and this advice changes no contents.
-                unsafe { libc::madvise(first, pages.len() * page_size(), libc::MADV_POPULATE_WRITE) };
-            });
-        }
+    /// Whether it is new and takes small pages. It says so once.
+    pub fn take_faults(&mut self) -> bool {
+        std::mem::take(&mut self.header_mut().faults_often) && paging::allowance().is_none()
+    }
+
+    /// Has each thread of `pool` get the pages of its share of `bytes` in one call, which spares a third of their time. Linux before
+    /// 5.14 refuses, and leaves them to their first touch.
+    pub fn populate(&self, bytes: Range<usize>, pool: &Pool) {
+        let [start, end] =
+            [bytes.start, bytes.end].map(|at| (self.0.addr().get() + at.min(self.capacity())) / page_size());
+        let threads = pool.side_by_side();
+        pool.map(threads, threads, |k| {
+            let pages = block(start..end, threads, k);
+            let first = ptr::without_provenance_mut(pages.start * page_size());
+            // SAFETY: the pages are mapped, and this advice changes no contents.
+            unsafe { libc::madvise(first, pages.len() * page_size(), libc::MADV_POPULATE_WRITE) };
+        });
     }
 
     fn small(bytes: usize) -> Option<Block> {

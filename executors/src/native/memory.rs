@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU8};
+use std::time::Instant;
 
 use scl_lang::data::{Cells, Column, Holder};
 use scl_lang::scalar::{Binary, Scalar};
@@ -282,12 +283,11 @@ impl Memory {
         }
     }
 
-    /// Says that the threads of `pool` are about to write all these elements.
-    pub fn populate(&mut self, elements: Range<usize>, pool: &Pool) {
+    /// Says that the threads of `pool` are about to write all these elements. If that takes time, it gives since when.
+    pub fn populate(&mut self, elements: Range<usize>, pool: &Pool) -> Option<Instant> {
         let bytes = self.byte_range(elements);
-        if let Storage::Own(block) = &mut self.storage {
-            block.populate(bytes, pool);
-        }
+        let Storage::Own(block) = &mut self.storage else { return None };
+        block.take_faults().then(Instant::now).inspect(|_| block.populate(bytes, pool))
     }
 
     /// Gives these elements physical memory.

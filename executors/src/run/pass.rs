@@ -43,9 +43,12 @@ impl Executor<'_> {
         }
         self.chain.lend(launch);
         let outputs = self.outputs(launch, &parts)?;
-        for output in outputs.iter().filter(|_| launch.thinned.is_none() && spread.is_none()) {
+        for output in
+            outputs.iter().filter(|_| launch.thinned.is_none() && spread.is_none() && !parts[0].is_empty())
+        {
             let host = &mut output.column.borrow_mut().host;
-            host.iter_mut().for_each(|memory| memory.populate(parts[0].clone(), &self.cpu.pool));
+            let since = host.as_mut().and_then(|memory| memory.populate(parts[0].clone(), &self.cpu.pool));
+            since.inspect(|&since| self.accounts.prolong_kernel(UnitKind::Cpu, since));
         }
         if let Some(chained) = launch.chained {
             self.add_link(launch, chained, &outputs)?;
