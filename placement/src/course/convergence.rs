@@ -93,8 +93,9 @@ impl Convergence {
     }
 
     fn estimate_after(&self, trips: u64) -> Option<f64> {
-        let of_test =
-            |all: &Vec<Reading>| closing(&gaps(&all[..all.partition_point(|one| one.trips <= trips)])?);
+        let of_test = |all: &Vec<Reading>| {
+            closing(&narrowest(gaps(&all[..all.partition_point(|one| one.trips <= trips)])?))
+        };
         let soonest = self.readings.iter().filter_map(of_test).reduce(f64::min)?;
         Some(soonest.max(trips as f64 + 1.0).min(self.limit.map_or(f64::INFINITY, |limit| limit as f64)))
     }
@@ -113,6 +114,13 @@ fn gaps(readings: &[Reading]) -> Option<Vec<[f64; 2]>> {
         gap.is_finite().then_some([*trips as f64, gap])
     };
     readings.iter().map(gap).collect()
+}
+
+/// From the widest on, each gap becomes the least so far. A loop ends at the first that closes, so spikes say nothing.
+fn narrowest(mut gaps: Vec<[f64; 2]>) -> Vec<[f64; 2]> {
+    let widest = (0..gaps.len()).max_by(|&a, &b| gaps[a][1].total_cmp(&gaps[b][1])).unwrap_or(0);
+    (widest + 1..gaps.len()).for_each(|k| gaps[k][1] = gaps[k][1].min(gaps[k - 1][1]));
+    gaps
 }
 
 /// The trips at which the gap closes. Many methods close it fast at first, then slowly, and then fast again. So the
@@ -155,6 +163,13 @@ mod tests {
         assert_eq!(falling.estimate().map(f64::round), Some(40_000.0));
         assert!(falling.has_settled() && falling.readings[0].len() < MOST_READINGS);
         assert_eq!(after(8, |trip| [0.25 * trip, 50.0]).estimate().map(f64::round), Some(200.0));
+    }
+
+    #[test]
+    fn a_spike_does_not_put_off_the_end() {
+        let spiked =
+            after(100, |trip| [10f64.powf(-trip / 50.0) * if trip > 97.0 { 30.0 } else { 1.0 }, 1e-8]);
+        assert!(spiked.estimate().is_some_and(|trips| (400.0..420.0).contains(&trips)));
     }
 
     #[test]
