@@ -74,6 +74,26 @@ fn a_guess_gives_way_to_a_pilot_and_that_to_a_run() {
 }
 
 #[test]
+fn a_loop_that_a_pilot_cuts_short_adds_no_trips_to_those_around_it() {
+    let nest = |expectation: &str, inner: &str| {
+        let fresh = Fresh::new(&format!(
+            "input xs: [f64] = fill(100_000, 1.0); let (size, rounds) = (1.0, 0);
+            {expectation} while size > 1e-20 {{
+                let k = 0;
+                while size > 1e-20 && {inner} {{ for _ in 0..8 {{ xs = map(xs, |x| 0.99 * x + 0.0 * sin(x)); }} (size, k) = (maximum(xs), k + 1); }}
+                rounds += 1;
+            }}
+            output rounds;"
+        ));
+        let [piloted, ran] = ["predict main.scl", "run main.scl --sample 0"].map(|line| fresh.json(line));
+        main_step(&piloted).1 as f64 / main_step(&ran).1 as f64
+    };
+    for ratio in [nest("@expect(1)", "true"), nest("", "k < 40")] {
+        assert!((0.9..1.1).contains(&ratio), "{ratio}");
+    }
+}
+
+#[test]
 fn another_program_finds_a_kernel_again_unless_the_store_is_damaged() {
     let fresh = Fresh::new(HALVING);
     fresh.json("run main.scl --sample 0");

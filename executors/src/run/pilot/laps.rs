@@ -21,6 +21,8 @@ const SHORT_LOOP: i64 = 32;
 const TELLING_TRIPS: u64 = 48;
 /// A convergence that has not settled is followed for this fraction of the trips that it seems to take.
 const UNSETTLED: f64 = 0.3;
+/// An inner loop of at most this many trips makes them all, since the convergence of the one around it depends on that.
+const WHOLE_INNER: f64 = 128.0;
 /// It is judged whenever the trips have grown by this factor.
 const GROWTH: f64 = 1.25;
 /// Sweeps in tiles run whole, and may take this many times the share.
@@ -44,6 +46,8 @@ pub struct Lap {
     /// Whether it ends as its data says, and whether its later trips are spread over all.
     converges: bool,
     jumps: bool,
+    /// Whether `@expect` gave its trips.
+    is_expected: bool,
     /// The trips that run together, in tiles.
     tile: i64,
     share_outside: f64,
@@ -52,6 +56,11 @@ pub struct Lap {
 }
 
 impl Lap {
+    /// Whether its trips are to come from its convergence, which needs their true results.
+    fn is_followed(&self) -> bool {
+        self.converges && !self.is_expected
+    }
+
     /// The trips that it may make whole.
     fn affordable(&self) -> i64 {
         (TILE_OVERDRAFT * self.share_outside * self.trips as f64) as i64
@@ -177,6 +186,7 @@ impl Pilot<'_, '_> {
         let (trips, is_open) = counted.map_or((expected, is_open), |trips| (trips.max(0), false));
         let (converges, share) = (is_open && self.sampling.is_exact, self.share);
         let least = match counted {
+            _ if !is_open && self.laps.iter().any(Lap::is_followed) => trips,
             None if trips <= SHORT_LOOP && !is_open => trips,
             _ => FIRST_TRIPS + LATER_TRIPS[self.laps.len().min(1)],
         };
@@ -200,6 +210,7 @@ impl Pilot<'_, '_> {
             first: None,
             converges,
             jumps: is_thinned && counted.is_some() && !self.sampling.is_exact,
+            is_expected: repeat.expect.is_some(),
             tile: 1,
             share_outside: share,
             trips_before: self.trips,
@@ -247,9 +258,11 @@ impl Pilot<'_, '_> {
         let seen =
             self.executor.progress.with(|position| position.loops.last().map(|(_, seen)| seen.clone()));
         let seen: Convergence = seen.flatten().unwrap_or_default();
+        let is_inner = self.laps.iter().rev().skip(1).any(Lap::is_followed);
         let (all_trips, lap) = (self.trips, self.lap());
         let (made, share) = (lap.made as f64, lap.share_outside);
         let is_enough = match seen.estimate() {
+            Some(trips) if is_inner && trips <= WHOLE_INNER => false,
             Some(trips) => made >= trips * if seen.has_settled() { share } else { share.max(UNSETTLED) },
             None => !seen.has_goal() && made >= share * lap.trips as f64,
         };
@@ -263,6 +276,11 @@ impl Pilot<'_, '_> {
         };
         // The walker asks again after a handover.
         (lap.quota, lap.converges) = (lap.made, false);
+        // The loops around it would find its work unfinished, and go on for that.
+        for outer in self.laps.iter_mut().filter(|outer| outer.converges && outer.is_expected) {
+            outer.trips = outer.trips.max(outer.made + 1);
+            (outer.quota, outer.converges) = (outer.trips.min(outer.quota), false);
+        }
         true
     }
 }
