@@ -446,8 +446,11 @@ fn mapped(result: *mut c_void) -> Option<NonNull<c_void>> {
     NonNull::new(result).filter(|_| result != libc::MAP_FAILED)
 }
 
+/// A last huge page that would be nearly full is taken whole.
 fn whole_pages(offset: usize, bytes: usize) -> Option<usize> {
-    offset.checked_add(bytes)?.checked_next_multiple_of(page_size())
+    let length = offset.checked_add(bytes)?;
+    let nearly_fills = length > HUGE_PAGE && length % HUGE_PAGE > HUGE_PAGE * 3 / 4;
+    length.checked_next_multiple_of(if nearly_fills { HUGE_PAGE } else { page_size() })
 }
 
 #[cfg(test)]
