@@ -80,7 +80,10 @@ fn a_loop_that_a_pilot_cuts_short_adds_no_trips_to_those_around_it() {
             "input xs: [f64] = fill(100_000, 1.0); let (size, rounds) = (1.0, 0);
             {expectation} while size > 1e-20 {{
                 let k = 0;
-                while size > 1e-20 && {inner} {{ for _ in 0..8 {{ xs = map(xs, |x| 0.99 * x + 0.0 * sin(x)); }} (size, k) = (maximum(xs), k + 1); }}
+                while size > 1e-20 && {inner} {{
+                    for _ in 0..8 {{ xs = map(xs, |x| 0.99 * x + 0.0 * sin(x)); size = maximum(xs); }}
+                    k += 1;
+                }}
                 rounds += 1;
             }}
             output rounds;"

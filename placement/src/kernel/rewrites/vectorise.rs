@@ -193,7 +193,7 @@ fn has_dear_trips(repeat: &Loop) -> bool {
     let has_loop =
         |test: &dyn Fn(&Loop) -> bool| repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(test));
     calls_in_lanes(repeat, &affine)
-        || has_loop(&is_masked) && !has_loop(&|inner| inner.body.any(&mut |stmt| moves(stmt)))
+        || has_loop(&|_| true) && !has_loop(&|inner| inner.body.any(&mut |stmt| moves(stmt)))
 }
 
 /// `count` trips from `first`, in whole vectors. The spare lanes make the last trip again, but add nothing to any total.
