@@ -111,7 +111,7 @@ impl<'a> CpuUnit<'a> {
         least: usize,
     ) -> Vec<Range<usize>> {
         let width = launch.cut.width.max(1);
-        let group = self.code.kernel(launch.args.step.id).group.div_ceil(width);
+        let group = self.code.kernel(launch.args.step.id).rows_together(width);
         let batches = Batches::new(run.len() / width, group, threads, least.max(BATCHES));
         let points = |rows: Range<usize>| run.start + rows.start * width..run.start + rows.end * width;
         (0..batches.count).map(|k| points(batches.rows_of(k))).collect()

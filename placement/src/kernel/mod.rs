@@ -66,7 +66,7 @@ pub struct Kernel {
     /// Whether each [`vector_function`] comes from the library for vectors, in its scalar code too.
     pub has_vector_functions: bool,
     /// How many neighbouring points it takes for them to go through their inner loops together.
-    pub group: usize,
+    group: usize,
     pub notes: Vec<Note>,
 }
 
@@ -197,6 +197,11 @@ impl Kernel {
             Guard::Group => true,
         };
         self.variants.iter().find(|variant| variant.guards.iter().all(holds)).map(|variant| variant.rewrite)
+    }
+
+    /// The rows of `width` points that hold a whole group.
+    pub fn rows_together(&self, width: usize) -> usize {
+        self.group.div_ceil(width.max(1))
     }
 
     fn count_group(&self) -> usize {

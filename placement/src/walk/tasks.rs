@@ -110,7 +110,7 @@ impl<D: Driver> Walker<'_, D> {
         let suspected = if self.repeats >= FREQUENT.0 { FREQUENT.1 } else { BATCHES.end };
         let least = if has_loops { suspected } else { BATCHES.start };
         let each = (total / (workers * BATCH_GRAINS * GRAIN)).clamp(least, BATCHES.end);
-        let group = self.plan.kernel(args.step.id, Target::cpu()).group.div_ceil(cut.width.max(1));
+        let group = self.plan.kernel(args.step.id, Target::cpu()).rows_together(cut.width);
         Some(Batches::new(cut.rows, group, workers as usize, each as usize))
     }
 

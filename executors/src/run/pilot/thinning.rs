@@ -67,7 +67,7 @@ impl Pilot<'_, '_> {
         let (first, rows, differ) = (part.start / width, part.len() / width, launch.is_dealt());
         let taken = ((share * rows as f64) as usize).max(self.least_rows(launch)).min(rows);
         let together = if unit == 0 && rows > 0 {
-            self.executor.common.plan.kernel(launch.args.step.id, Target::cpu()).group.div_ceil(width)
+            self.executor.common.plan.kernel(launch.args.step.id, Target::cpu()).rows_together(width)
         } else {
             1
         };

@@ -190,10 +190,10 @@ fn has_dear_trips(repeat: &Loop) -> bool {
     let moves = |stmt: &Stmt| {
         stmt.op.stored().is_some() || stmt.op.loaded().is_some_and(|(_, index)| !affine.is_fixed(index))
     };
-    let has_loop =
-        |test: &dyn Fn(&Loop) -> bool| repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(test));
-    calls_in_lanes(repeat, &affine)
-        || has_loop(&|_| true) && !has_loop(&|inner| inner.body.any(&mut |stmt| moves(stmt)))
+    let loops = repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some());
+    let loops_move =
+        repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some() && stmt.any(&mut |own| moves(own)));
+    calls_in_lanes(repeat, &affine) || loops && !loops_move
 }
 
 /// `count` trips from `first`, in whole vectors. The spare lanes make the last trip again, but add nothing to any total.
