@@ -200,6 +200,15 @@ impl<'a> Lanes<'_, 'a> {
         }
         if let Some((column, index)) = op.loaded() {
             let (mask, first) = (self.vector(op.operands()[2], k), self.lane(index, k * self.lanes));
+            if self.out.scalar(column) == ScalarType::Bool {
+                // No instruction loads bytes under such a mask. Within the column, it does no harm to read them all.
+                let is_whole = self.out.dialect == Dialect::C && !self.out.kernel().private.contains(&column);
+                return is_whole.then(|| {
+                    let (name, lanes) = (self.out.name(column), self.lanes);
+                    let (all, some) = (self.load(column, index, k), self.by_lanes(op, k));
+                    format!("{first} >= 0 && {first} <= {name}.length - {lanes} ? {all} & {mask} : {some}")
+                });
+            }
             let (own, place) = (self.ty(self.out.scalar(column)), self.out.element(column, &first));
             return Some(format!("SPP_LOAD_IF({own}, {mask}, {place}, {})", self.by_lanes(op, k)));
         }

@@ -76,6 +76,11 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ("append_always", "a value is stored in any case, and counted if it is kept", append_always::apply),
     ("wrap_once", "the remainder of a sum takes a subtraction, unless it wraps twice", wrap_once::apply),
     ("contract", "a product and the sum that it enters are one instruction", contract::apply),
+    (
+        "align_stores",
+        "a long loop starts its vectors where no store spans two cache lines",
+        align_stores::apply,
+    ),
 ];
 
 impl Rewrite {

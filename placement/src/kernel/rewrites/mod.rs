@@ -2,6 +2,7 @@
 //! which of several errors comes first.
 
 pub(super) mod accumulators;
+pub(super) mod align_stores;
 pub(super) mod append_always;
 pub(super) mod contract;
 pub(super) mod distribute;

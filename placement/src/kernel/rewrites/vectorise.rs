@@ -130,9 +130,7 @@ pub fn is_per_lane(op: &Op, vars: &Vars, slope: impl Fn(Atom) -> Slope) -> bool 
         Op::Binary(Binary::Rem, ..) => true,
         Op::Binary(Binary::Lt | Binary::Le | Binary::Min | Binary::Max, a, _) => ty(a) == ScalarType::Bool,
         Op::Unary(Unary::Convert(_) | Unary::IsFinite, a) => ty(a) == ScalarType::Bool,
-        Op::Intrinsic(Intrinsic::LoadIf, ref args) => {
-            slope(args[1]) != Slope::By(1) || ty(args[0]) == ScalarType::Bool
-        }
+        Op::Intrinsic(Intrinsic::LoadIf, ref args) => slope(args[1]) != Slope::By(1),
         _ => false,
     }
 }
