@@ -4,7 +4,7 @@
 use scl_lang::data::LeafType;
 use scl_lang::ir::{Atom, Var};
 use spp_placement::Plan;
-use spp_placement::kernel::{SELL_ROWS, Target, Totals};
+use spp_placement::kernel::{DIA_ROWS, SELL_ROWS, Target, Totals};
 use spp_placement::partials::FAULT_WORDS;
 use spp_placement::plan::Step;
 
@@ -26,7 +26,7 @@ const SUPPORT: [&str; 5] = [
 /// A self-contained unit in which `steps[k]` is `spp_step_k`.
 pub fn c_source(plan: &Plan, steps: &[&Step]) -> Source {
     let mut source = Source {
-        text: format!("#define SPP_SLICE {SELL_ROWS}\n{}", SUPPORT.join("\n")),
+        text: format!("#define SPP_SLICE {SELL_ROWS}\n#define SPP_BAND {DIA_ROWS}\n{}", SUPPORT.join("\n")),
         ..Source::default()
     };
     let kernels: Vec<_> = steps.iter().map(|step| plan.kernel(step.id, Target::cpu())).collect();

@@ -52,6 +52,7 @@ const NEAR_SLICES: Shape = Shape {
 const FULL_BANDS: Shape = Shape {
     table: "dia_blocks",
     element: "spp_band",
+    lanes: "SPP_BAND",
     gathers: None,
     row: "group->row + lane",
     index: "window_first + row + diagonal[step].delta",
@@ -160,44 +161,40 @@ impl<'a> Emitter<'a> {
         self.each_group(&FULL_BANDS, |this| {
             this.line("const long before = entry;");
             this.line(NEXT_START);
-            // Two steps of such a stream share a line. Blocks that share their values have them in the cache.
-            let narrow: Vec<Var> = fold.sell.streams.iter().copied().filter(|&own| this.is_narrow(own)).collect();
-            for place in this.suffixed(&narrow, "_sell + entry + SPP_SLICE * step") {
-                this.line(format!("if (entry == before) for (long step = 0; step < group->width; step += 2) SPP_STREAM({place}, is_uncached);"));
-            }
+            // Blocks that share their values have them in the cache.
+            this.line("const bool is_streamed = entry == before;");
             this.line("const spp_diagonal *diagonal = diagonals + group->diagonal;");
-            this.fetch_ahead(fold.sell, &fold.sell.gathered);
+            this.fetch_ahead(fold.sell, &FULL_BANDS, &fold.sell.gathered);
             this.braces("if (group->masked)", |this| this.fold_group(fold, &MASKED_BANDS));
             this.braces("else", |this| this.fold_group(fold, &FULL_BANDS));
         });
     }
 
-    fn is_narrow(&self, stream: Var) -> bool {
-        self.scalar(stream).bytes() < size_of::<f64>()
-    }
-
     fn fold_groups(&mut self, fold: Fold<'a>, shape: &Shape) {
         self.each_group(shape, |this| {
             if shape.starts.is_none() {
-                this.fetch_ahead(fold.sell, &[]);
+                this.fetch_ahead(fold.sell, shape, &[]);
             }
             this.fold_group(fold, shape);
         });
     }
 
     /// For as many rows of the next window as a group has. Memory would otherwise stand idle during the folds.
-    fn fetch_ahead(&mut self, sell: &Sell, along_diagonals: &[Var]) {
-        self.braces("if (is_uncached)", |this| {
-            for &column in &sell.later {
-                let element = this.element(column, "ahead");
-                this.line(format!("__builtin_prefetch(&{element});"));
-            }
-            this.line("ahead += SPP_SLICE;");
-            for &column in along_diagonals {
-                let leading = this.element(column, "ahead + diagonal[group->width - 1].delta");
-                this.line(format!("if (group->width) __builtin_prefetch(&{leading});"));
-            }
-        });
+    fn fetch_ahead(&mut self, sell: &Sell, shape: &Shape, along_diagonals: &[Var]) {
+        self.braces(
+            format!("if (is_uncached) for (long k = 0; k < {}; k += SPP_SLICE)", shape.lanes),
+            |this| {
+                for &column in &sell.later {
+                    let element = this.element(column, "ahead");
+                    this.line(format!("__builtin_prefetch(&{element});"));
+                }
+                this.line("ahead += SPP_SLICE;");
+                for &column in along_diagonals {
+                    let leading = this.element(column, "ahead + diagonal[group->width - 1].delta");
+                    this.line(format!("if (group->width) __builtin_prefetch(&{leading});"));
+                }
+            },
+        );
     }
 
     fn each_group(&mut self, Shape { table, element, .. }: &Shape, inside: impl FnOnce(&mut Self)) {
@@ -231,17 +228,27 @@ impl<'a> Emitter<'a> {
                 (&fold.entries.body.stmts[..], this.widened(fold).filter(|_| shape.starts.is_none()));
             // A compiler gives all vectors of a loop one size, so terms of `f32` get a loop apart from their total.
             if let Some((narrow, _)) = widened {
-                this.line("float8 terms;");
+                this.line(format!(
+                    "union {{ float lanes[{0}]; float8 vectors[{0} / 8]; }} terms;",
+                    shape.lanes
+                ));
                 this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
                     entry(this, &stmts[..stmts.len() - 2]);
                     let term = this.atom(narrow);
-                    this.line(format!("terms[lane] = {term};"));
+                    this.line(format!("terms.lanes[lane] = {term};"));
                 });
-                this.line("const double8 wide = SPP_WIDEN_EIGHT(terms);");
+                this.line(format!(
+                    "union {{ double lanes[{0}]; double8 vectors[{0} / 8]; }} wide;",
+                    shape.lanes
+                ));
+                this.line(format!(
+                    "for (int k = 0; k < {} / 8; k++) wide.vectors[k] = SPP_WIDEN_EIGHT(terms.vectors[k]);",
+                    shape.lanes
+                ));
                 stmts = &stmts[stmts.len() - 1..];
             }
             this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
-                widened.into_iter().for_each(|(_, wide)| this.define(wide, "wide[lane]"));
+                widened.into_iter().for_each(|(_, wide)| this.define(wide, "wide.lanes[lane]"));
                 entry(this, stmts);
                 this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
             });
@@ -269,12 +276,14 @@ impl<'a> Emitter<'a> {
         for cursor in index.into_iter().chain(["entry"]) {
             self.line(format!("{cursor} += {};", shape.lanes));
         }
-        let is_due = |&stream: &Var| shape.cursor.is_some() || !self.is_narrow(stream);
-        let streams: Vec<Var> = fold.sell.streams.iter().copied().filter(is_due).collect();
-        let streams = self.suffixed(&streams, "_sell + entry");
-        let far = index.filter(|_| shape.cursor == FAR_SLICES.cursor).map(String::from);
-        for place in streams.into_iter().chain(far).filter(|_| shape.starts.is_none()) {
-            self.line(format!("SPP_STREAM({place}, is_uncached);"));
+        if shape.starts.is_some() {
+            return;
+        }
+        let mut places = self.suffixed(&fold.sell.streams, "_sell + entry");
+        places.extend(index.filter(|_| shape.cursor == FAR_SLICES.cursor).map(String::from));
+        let condition = if shape.cursor.is_some() { "" } else { "if (is_streamed) " };
+        for place in places {
+            self.line(format!("{condition}SPP_STREAM({place}, {}, is_uncached);", shape.lanes));
         }
     }
 

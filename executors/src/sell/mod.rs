@@ -1,6 +1,6 @@
-//! A copy of the rows of a nested array, laid out so that a kernel can fold eight rows at once.
+//! A copy of the rows of a nested array, laid out so that a kernel can fold several rows at once.
 //!
-//! Neighbouring rows form a *window*. In it, eight neighbours whose indices mostly keep the same distances from
+//! Neighbouring rows form a *window*. In it, sixteen neighbours whose indices mostly keep the same distances from
 //! their rows form a *DIA block*, which stores no index per entry and reads its operand contiguously. The other rows
 //! are sorted by length into *slices* of eight, stored column-wise as far as the shortest reaches, and what is left
 //! of a row is its *tail*. Every row keeps the order of its entries, so any operator can fold it.
@@ -25,12 +25,13 @@ use std::sync::Arc;
 
 use scl_lang::fault::Fault;
 use spp_placement::host::Host;
+use spp_placement::kernel::DIA_ROWS;
 
 use crate::native::{BoundPass, Memory};
 use crate::pool::Pool;
 use piece::{Piece, RawPiece};
 use streams::Streams;
-use window::{LANES, Rows, Window, address, hull};
+use window::{Rows, Window, address, hull};
 
 /// A row is long if it has more than this fraction of one thread's entries.
 const LONG_FRACTION: usize = 4;
@@ -225,8 +226,8 @@ fn windows_in_shares(
     rows: Range<usize>,
     threads: usize,
 ) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
-    let edge = |group: usize| rows.end.min(rows.start + group * LANES);
-    let groups = (0..rows.len().div_ceil(LANES)).map(|group| source.work(edge(group)..edge(group + 1)));
+    let edge = |group: usize| rows.end.min(rows.start + group * DIA_ROWS);
+    let groups = (0..rows.len().div_ceil(DIA_ROWS)).map(|group| source.work(edge(group)..edge(group + 1)));
     let (mut windows, mut runs) = (Vec::new(), Vec::new());
     for share in shares(&running_totals(groups), threads) {
         let first = windows.len();

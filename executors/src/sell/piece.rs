@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use spp_placement::kernel::DIA_ROWS;
+
 use super::address;
 use super::streams::Streams;
 use super::window::{Arranger, LANES, Rows, Tables, Window};
@@ -56,14 +58,14 @@ impl Piece {
         let mut place = 0;
         for dia_block in &dia_blocks[window.dia_blocks[0]..window.dia_blocks[1]] {
             let own = &diagonals[dia_block.diagonal as usize..][..dia_block.width.into()];
-            for (lane, row) in (0..LANES).zip(usize::from(dia_block.row)..) {
+            for (lane, row) in (0..DIA_ROWS).zip(usize::from(dia_block.row)..) {
                 let present = own.iter().enumerate().filter(|(_, diagonal)| diagonal.mask >> lane & 1 == 1);
                 for (entry, (step, diagonal)) in (0..).zip(present) {
                     let index = (window.first + row) as i64 + i64::from(diagonal.delta);
-                    visit(Placed { place: place + step * LANES + lane, row, entry, index });
+                    visit(Placed { place: place + step * DIA_ROWS + lane, row, entry, index });
                 }
             }
-            place += own.len() * LANES;
+            place += own.len() * DIA_ROWS;
         }
         let (mut near, mut far) = (near[window.near..].iter(), far[window.far..].iter());
         let mut stored = |row: usize, entry: i64, is_near: bool| {

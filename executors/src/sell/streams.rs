@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHasher};
+use spp_placement::kernel::DIA_ROWS;
 
 use super::address;
 use super::piece::{Piece, Placed};
@@ -51,7 +52,7 @@ impl Streams {
                 }
             }
             for dia_block in &piece.tables.dia_blocks[window.dia_blocks[0]..window.dia_blocks[1]] {
-                let places = fresh.start..fresh.start + LANES * usize::from(dia_block.width);
+                let places = fresh.start..fresh.start + DIA_ROWS * usize::from(dia_block.width);
                 fresh.start = places.end;
                 own.keep_band(places, &mut seen);
             }

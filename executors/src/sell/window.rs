@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use spp_placement::balance::ROW_WORK;
+use spp_placement::kernel::DIA_ROWS;
 
 /// `SPP_SLICE`: the rows that are folded side by side.
 pub(super) const LANES: usize = spp_placement::kernel::SELL_ROWS;
@@ -13,11 +14,11 @@ pub(super) const MOST_ROWS: usize = spp_placement::kernel::SELL_WINDOW;
 /// Long rows make shorter windows, down to this, so that few of them can still be shared out evenly.
 const FEWEST_ROWS: usize = 64;
 const ENOUGH_ENTRIES: usize = 8192;
-/// The places that a DIA block may take for every two entries. Beyond this a slice reads fewer bytes.
-const PLACES_PER_TWO_ENTRIES: usize = 3;
+/// The places that a DIA block may take for every four entries. Beyond this its gaps cost more than the gathers of a slice.
+const PLACES_PER_FOUR_ENTRIES: usize = 7;
 /// After so many groups of rows in turn have made no DIA block, a window looks for no more.
-const MOST_MISSES: usize = 6;
-const BAND_STEP_WORK: usize = 6;
+const MOST_MISSES: usize = 3;
+const BAND_STEP_WORK: usize = 10;
 const TAIL_ENTRY_WORK: usize = 2;
 
 /// The rows as the program holds them.
@@ -144,7 +145,7 @@ impl Rows<'_> {
         while first < rows.end {
             let most = rows.end.min(first + MOST_ROWS);
             let full = |&last: &usize| self.entries(first..last).len() >= ENOUGH_ENTRIES;
-            let last = (first + FEWEST_ROWS..most).step_by(LANES).find(full).unwrap_or(most);
+            let last = (first + FEWEST_ROWS..most).step_by(DIA_ROWS).find(full).unwrap_or(most);
             windows.push(first..last);
             first = last;
         }
@@ -165,12 +166,12 @@ impl<'a> Arranger<'a> {
         let (dia_blocks, slices, tails, near, far) =
             (dia_blocks.len(), slices.len(), tails.len(), near.len(), far.len());
         let (mut loose, mut misses) = (Vec::new(), 0);
-        for start in rows.clone().step_by(LANES) {
-            if start + LANES <= rows.end && misses < MOST_MISSES && self.add_band(rows.start, start) {
+        for start in rows.clone().step_by(DIA_ROWS) {
+            if start + DIA_ROWS <= rows.end && misses < MOST_MISSES && self.add_band(rows.start, start) {
                 misses = 0;
             } else {
                 misses += 1;
-                loose.extend(start..rows.end.min(start + LANES));
+                loose.extend(start..rows.end.min(start + DIA_ROWS));
             }
         }
         let is_dia = self.order.len();
@@ -190,10 +191,10 @@ impl<'a> Arranger<'a> {
 
     fn add_band(&mut self, first: usize, start: usize) -> bool {
         let places = self.order.len();
-        if self.latest.take().is_some_and(|latest| latest + LANES == start && self.repeats(start))
+        if self.latest.take().is_some_and(|latest| latest + DIA_ROWS == start && self.repeats(start))
             && let Some(&before) = self.tables.dia_blocks.last()
         {
-            self.order.resize(places + LANES * self.pattern.len(), 0);
+            self.order.resize(places + DIA_ROWS * self.pattern.len(), 0);
             self.tables.dia_blocks.push(Band { row: (start - first) as u8, ..before });
             self.latest = Some(start);
             return true;
@@ -208,7 +209,7 @@ impl<'a> Arranger<'a> {
             self.patterns.insert(self.pattern.clone(), at);
             at
         });
-        let masked = self.pattern.iter().any(|diagonal| diagonal.mask.count_ones() < LANES as u32);
+        let masked = self.pattern.iter().any(|diagonal| diagonal.mask.count_ones() < DIA_ROWS as u32);
         self.tables.dia_blocks.push(Band { diagonal, width, row: (start - first) as u8, masked });
         self.latest = (!masked).then_some(start);
         true
@@ -216,15 +217,17 @@ impl<'a> Arranger<'a> {
 
     /// Whether the rows from `start` are those before them, moved down the diagonal.
     fn repeats(&self, start: usize) -> bool {
-        let (width, [before, own]) =
-            (self.pattern.len(), [start - LANES, start].map(|row| self.source.entries(row..row + LANES)));
-        (start..start + LANES).all(|row| self.source.row(row).len() == width)
-            && (before.len(), own.len()) == (LANES * width, LANES * width)
+        let (width, [before, own]) = (
+            self.pattern.len(),
+            [start - DIA_ROWS, start].map(|row| self.source.entries(row..row + DIA_ROWS)),
+        );
+        (start..start + DIA_ROWS).all(|row| self.source.row(row).len() == width)
+            && (before.len(), own.len()) == (DIA_ROWS * width, DIA_ROWS * width)
             && self.source.index.is_none_or(|index| {
                 index[before]
                     .iter()
                     .zip(&index[own])
-                    .fold(true, |all, (before, own)| all & (own - before == LANES as i64))
+                    .fold(true, |all, (before, own)| all & (own - before == DIA_ROWS as i64))
             })
     }
 
@@ -233,12 +236,12 @@ impl<'a> Arranger<'a> {
     fn merge(&mut self, start: usize) -> Option<u16> {
         const ENDED: i64 = i64::MAX;
         let Rows { index, index_range, .. } = self.source;
-        let entries = self.source.stored(start..start + LANES);
-        let most = entries * PLACES_PER_TWO_ENTRIES / (2 * LANES);
-        let mut left: [Range<usize>; LANES] = std::array::from_fn(|lane| self.source.row(start + lane));
+        let entries = self.source.stored(start..start + DIA_ROWS);
+        let most = entries * PLACES_PER_FOUR_ENTRIES / (4 * DIA_ROWS);
+        let mut left: [Range<usize>; DIA_ROWS] = std::array::from_fn(|lane| self.source.row(start + lane));
         self.pattern.clear();
         loop {
-            let deltas: [i64; LANES] = std::array::from_fn(|lane| match index {
+            let deltas: [i64; DIA_ROWS] = std::array::from_fn(|lane| match index {
                 _ if left[lane].is_empty() => ENDED,
                 Some(index) => index[left[lane].start] - (start + lane) as i64,
                 None => 0,
@@ -248,14 +251,14 @@ impl<'a> Arranger<'a> {
                 u32::try_from(self.tables.diagonals.len()).ok()?;
                 return self.pattern.len().try_into().ok();
             }
-            let reach = [0, LANES - 1].map(|lane| (start + lane) as i64 + delta);
+            let reach = [0, DIA_ROWS - 1].map(|lane| (start + lane) as i64 + delta);
             if self.pattern.len() == most
                 || index.is_some() && !reach.iter().all(|at| index_range.contains(at))
             {
                 return None;
             }
             let mut mask = 0;
-            self.order.extend([0; LANES]);
+            self.order.extend([0; DIA_ROWS]);
             for (lane, left) in left.iter_mut().enumerate() {
                 let present = deltas[lane] == delta;
                 left.start += usize::from(present);

@@ -1,11 +1,13 @@
-// The rows of a nested array in SELL-C-σ form, as the Rust module `sell` stores them. SPP_SLICE is C, and is given.
+// The rows of a nested array in SELL-C-σ form, as the Rust module `sell` stores them. SPP_SLICE is C, and SPP_BAND the rows of a DIA block.
+// Both are given.
 // In the streams each DIA block has a start of its own, and a window's slices and tails follow each other from the next.
 
 // The entries by which a stream is fetched ahead. A processor alone keeps too few reads of one stream in flight.
 #define SPP_AHEAD 256
 // What the caches cannot keep until it is next read leaves them to the other columns.
-#define SPP_STREAM(place, is_uncached) \
-  ((is_uncached) ? __builtin_prefetch((place) + SPP_AHEAD, 0, 0) : __builtin_prefetch((place) + SPP_AHEAD))
+#define SPP_STREAM(place, count, is_uncached) \
+  for (long k = SPP_AHEAD; k < SPP_AHEAD + (count); k += 64 / sizeof *(place)) \
+    (is_uncached) ? __builtin_prefetch((place) + k, 0, 0) : __builtin_prefetch((place) + k)
 
 typedef struct { uint diagonal; unsigned short width; uchar row, masked; } spp_band;
 // A vector unit tests `both` straight from memory.
@@ -45,11 +47,11 @@ SPP_INLINE long spp_window_at(const spp_sell *sell, long row) {
 }
 
 // A table, because a vector unit compares faster than it shifts.
-static const spp_diagonal spp_lanes[SPP_SLICE] = {
-  {.mask = 1}, {.mask = 2}, {.mask = 4}, {.mask = 8}, {.mask = 16}, {.mask = 32}, {.mask = 64}, {.mask = 128}};
+#define SPP_BITS(k) {.mask = 1 << k}, {.mask = 2 << k}, {.mask = 4 << k}, {.mask = 8 << k}
+static const spp_diagonal spp_lanes[] = {SPP_BITS(0), SPP_BITS(4), SPP_BITS(8), SPP_BITS(12)};
 #define SPP_PRESENT(diagonal, lane) (((diagonal).both & spp_lanes[lane].both) != 0)
 
-#define SPP_UNROLLED _Pragma("GCC unroll 8")
+#define SPP_UNROLLED _Pragma("GCC unroll 16")
 #define SPP_IN_PAIRS _Pragma("GCC unroll 2")
 
 // A step with slices takes all lanes in one register, on processors that keep their clock with such wide ones.

@@ -20,12 +20,19 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let (count, least) = (trips(repeat)?, LEAST_GROUPS * repeat.kind.width());
     about(count.as_int().is_none_or(|count| count >= least))?;
     let (affine, stmts) = (Affine::along(repeat), &repeat.body.stmts);
-    let is_dear = |stmt: &Stmt| {
+    let windows = &nest.context.kernel.sell;
+    let is_in_window = |stmt: &Stmt| {
+        stmt.op.loaded().is_some_and(|(column, _)| windows.iter().any(|own| own.arrays.contains(&column)))
+    };
+    let is_unsuited = |stmt: &Stmt| {
         let is_per_lane =
             !affine.reads_fixed(stmt) && is_per_lane(&stmt.op, nest.vars, |own| affine.slope(own));
-        is_per_lane || matches!(stmt.op, Op::Loop(_)) || vector_function(&stmt.op).is_some()
+        is_per_lane
+            || is_in_window(stmt)
+            || matches!(stmt.op, Op::Loop(_))
+            || vector_function(&stmt.op).is_some()
     };
-    about(!repeat.body.any(&mut |stmt| is_dear(stmt)))?;
+    about(!repeat.body.any(&mut |stmt| is_unsuited(stmt)))?;
     let (mut accesses, mut operations) = (0, 0);
     repeat.body.walk(&mut |stmt| match stmt.op.loaded().is_some() || stmt.op.stored().is_some() {
         true => accesses += 1,

@@ -30,5 +30,5 @@ pub(super) mod vectorise_outer;
 pub(super) mod wrap_once;
 
 pub use jam::TRIPS as JAMMED_TRIPS;
-pub use sell_rows::{SELL_ROWS, SELL_WINDOW};
+pub use sell_rows::{DIA_ROWS, SELL_ROWS, SELL_WINDOW};
 pub use vectorise::{is_per_lane, vector_function};

@@ -17,6 +17,8 @@ use crate::kernel::{Affine, Guard, Sell, Slope};
 /// The most rows of a window, and the rows that a CPU folds at once.
 pub const SELL_WINDOW: usize = 256;
 pub const SELL_ROWS: usize = 8;
+/// The rows of a DIA block. Their totals take two vectors, so that neither waits for itself.
+pub const DIA_ROWS: usize = 16;
 
 /// The loop over the points, taken apart at its fold.
 struct Points<'a> {
