@@ -177,7 +177,7 @@ impl Insight {
                 (Some((column, Slope::By(-1 | 1))), _) if !streams.insert(column) => {
                     self.neighbours.extend(&stmt.results)
                 }
-                (Some((_, Slope::Stride | Slope::By(..-1 | 2..))), _) => self.strided.extend(&stmt.results),
+                (Some((_, slope)), _) if slope.strides() => self.strided.extend(&stmt.results),
                 (_, Op::Put { sink, .. }) => {
                     let waits = Recurrence::of_operator(operators[sink], &kernel.vars);
                     if waits.cycle > looping.recurrence.cycle {

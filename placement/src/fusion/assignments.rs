@@ -93,10 +93,46 @@ impl Fuser<'_> {
         for stmt in stmts {
             if let Op::Loop(repeat) = &mut stmt.op {
                 repeat.kind = LoopKind::Serial;
+                self.store_by_element(repeat);
             }
             stmt.op.blocks_mut().into_iter().for_each(|inner| self.block(inner));
         }
         self.checked.truncate(outer);
+    }
+
+    /// A loop that only pastes rows, such as sorted ones, gets loops that store them. Its trips may then be found independent.
+    fn store_by_element(&mut self, repeat: &mut Loop) {
+        let pasted = |stmt: &Stmt| match &stmt.op {
+            Op::Paste(paste)
+                if !paste.truncate
+                    && repeat.params.contains(&paste.column)
+                    && !repeat.params.contains(&paste.source) =>
+            {
+                Some(paste.clone())
+            }
+            _ => None,
+        };
+        if repeat.trips().is_none()
+            || repeat.body.stmts.iter().filter_map(pasted).count() != repeat.params.len()
+        {
+            return;
+        }
+        for stmt in &mut repeat.body.stmts {
+            let Some(paste) = pasted(stmt) else { continue };
+            let mut coder = Coder::new(self.vars, stmt.site);
+            coder.fold(
+                (LoopKind::Serial, paste.count),
+                vec![paste.column.into()],
+                |coder, counter, params| {
+                    let [from, index] = [paste.from, paste.at].map(|first| coder.add(first, counter));
+                    let (value, next) = (coder.load(paste.source, from), coder.twin(paste.column));
+                    coder.push(vec![next], Op::Store { column: params[0], index, value });
+                    vec![next.into()]
+                },
+            );
+            stmt.op = coder.stmts.remove(0).op;
+            self.found = true;
+        }
     }
 
     /// Whether it is a pass that only works out elements, for one reader.

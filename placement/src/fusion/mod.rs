@@ -8,6 +8,7 @@ mod assignments;
 mod components;
 mod elements;
 mod footprint;
+mod indices;
 mod interiors;
 mod invariants;
 mod lengths;
@@ -20,6 +21,8 @@ mod rectangles;
 mod refold;
 mod schedule;
 mod short_loops;
+mod tall_grids;
+mod traversals;
 
 use scl_lang::ir::{self, Program};
 use scl_lang::simplify::simplify;
@@ -35,6 +38,7 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
     let changes = [
         run("fusing assignments", program, |program| assignments::fuse(program, &tree.inputs)),
         run("finding maps", program, maps::find),
+        run("fusing traversals", program, traversals::fuse),
     ];
     if changes.contains(&true) {
         settle(program);
@@ -60,6 +64,9 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
     ];
     if changes.contains(&true) {
         settle(program);
+    }
+    if !tree.reproducible && run("splitting tall grids", program, tall_grids::split) {
+        run("simplification", program, simplify);
     }
     run("refolding", program, refold::refold);
 }

@@ -87,9 +87,22 @@ pub(super) fn import(plan: &Plan, step: &Step, target: Target) -> (Vars, Context
         (rows.map(|rows| rows.renamed(&importer.names)).collect(), plan.tree.reproducible);
     let (range, variant, grid, rewrite, operators) = Default::default();
     let has_layout = step.pass().is_some_and(|(pass, _)| pass.layout.is_some());
+    let in_place = step.pass().into_iter().flat_map(|(_, plan)| &plan.in_place);
+    let overwritten = in_place.map(|own| importer.names.var(own.input)).collect();
     (
         importer.vars,
-        Context { kernel, is_reproducible, has_layout, rows, range, variant, grid, rewrite, operators },
+        Context {
+            kernel,
+            is_reproducible,
+            has_layout,
+            overwritten,
+            rows,
+            range,
+            variant,
+            grid,
+            rewrite,
+            operators,
+        },
     )
 }
 

@@ -17,6 +17,8 @@ pub(super) struct Context {
     pub kernel: Kernel,
     pub is_reproducible: bool,
     pub has_layout: bool,
+    /// The columns whose memory a result of the step's pass may take.
+    pub overwritten: Vec<Var>,
     /// Of the passes that may find theirs stored in SELL form.
     pub rows: Vec<Rows>,
     /// Parameters of its main function: the first point of a pass and that after the last, and the variant.

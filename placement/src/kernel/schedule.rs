@@ -124,7 +124,7 @@ pub fn schedule(plan: &Plan, step: StepId, target: Target) -> Kernel {
         nest.verify(rewrite.name());
     }
     nest.context.rewrite = None;
-    nest.on_all_loops(vectorise::split_remainder);
+    nest.on_all_loops(remainder::split);
     nest.on_all_parts(|_, body| prune(body, &mut FxHashSet::default()));
     if step.pass().is_none() {
         pace(&mut nest.context.kernel.main.body, 0);

@@ -49,7 +49,7 @@ pub struct PassPlan {
 #[derive(Debug)]
 pub struct InPlace {
     pub result: Var,
-    input: Var,
+    pub input: Var,
     extents: Vec<[Atom; 2]>,
 }
 

@@ -21,10 +21,13 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
         length += own.results.iter().filter(|&&var| affine.slope(var) == Slope::Anyhow).count()
     });
     let most = (MOST_LANES / usize::from(lanes)).min(REGISTERS / totals).min(LONG_TRIP / length);
-    let whole =
-        repeat.trips().and_then(Atom::as_int).map_or(usize::MAX, |count| count as usize / usize::from(lanes));
-    about(whole > 1)?;
-    let most = most.min(whole);
+    // Such a loop is entered only for two groups of trips.
+    let fitting = repeat
+        .trips()
+        .and_then(Atom::as_int)
+        .map_or(usize::MAX, |count| count as usize / usize::from(2 * lanes));
+    about(fitting > 1)?;
+    let most = most.min(fitting);
     require(most > 1, "a trip has enough to do while it waits")?;
     nest.keep(stmt, Loop { kind: LoopKind::Vector { lanes, vectors: 1 << most.ilog2() }, ..repeat.clone() });
     Ok(())

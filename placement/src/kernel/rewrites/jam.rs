@@ -58,7 +58,7 @@ fn gains(block: &Block, outer: &Affine, assigns: bool) -> bool {
         let along = Affine::along(inner);
         let shares =
             |stmt: &Stmt| match stmt.op.loaded().map(|(_, index)| (outer.slope(index), along.slope(index))) {
-                Some((Slope::By(-1 | 1), Slope::Stride)) => true,
+                Some((Slope::By(-1 | 1), along)) => along.strides(),
                 Some((Slope::FIXED, Slope::By(-1 | 1))) => assigns,
                 _ => false,
             };

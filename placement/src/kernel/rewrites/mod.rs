@@ -16,6 +16,7 @@ pub(super) mod map_to_items;
 pub(super) mod own_elements;
 pub(super) mod peel_edges;
 pub(super) mod promote;
+pub(super) mod remainder;
 pub(super) mod running_sums;
 pub(super) mod scan_in_groups;
 pub(super) mod sell_rows;

@@ -37,6 +37,8 @@ struct Limit {
 struct Peeler<'n, 'k> {
     nest: &'n mut Nest<'k>,
     affine: Affine,
+    /// The longest that recurs too often to be an edge.
+    short_period: i64,
     /// What stands for a variable in the main loop.
     names: Names,
     /// The variables of the loop that have no value at the middle, since they rest on a load or an inner loop.
@@ -58,6 +60,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let mut peeler = Peeler {
         nest,
         affine: Affine::entering(repeat),
+        short_period: count.as_int().map_or(SHORT_PERIOD, |count| SHORT_PERIOD.min(count - 1)),
         names,
         unknown,
         likely,
@@ -245,7 +248,7 @@ impl Peeler<'_, '_> {
                 }
                 return Some(Atom::bool(holds));
             }
-            Binary::Rem if line == a && b.as_int().is_none_or(|period| period > SHORT_PERIOD) => {
+            Binary::Rem if line == a && b.as_int().is_none_or(|period| period > self.short_period) => {
                 let (rest, result) = (self.probe(stmt.op.clone()), stmt.results[0].into());
                 let shift = self.probe(Op::Binary(Binary::Sub, a, rest));
                 self.shifts.extend(shift.var());

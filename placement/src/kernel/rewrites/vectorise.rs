@@ -4,7 +4,6 @@ use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Vars};
 use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
 
-use crate::coder::{Names, ONE, ZERO};
 use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
 use crate::kernel::verify::diverges;
 use crate::kernel::{Affine, LONGEST_RUN, Slope, is_masked};
@@ -62,7 +61,7 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
     Ok(vector)
 }
 
-fn calls_in_lanes(repeat: &Loop, affine: &Affine) -> bool {
+pub(super) fn calls_in_lanes(repeat: &Loop, affine: &Affine) -> bool {
     repeat.body.any(&mut |stmt| vector_function(&stmt.op).is_some() && !affine.reads_fixed(stmt))
 }
 
@@ -163,52 +162,4 @@ impl Nest<'_> {
     pub fn may_call_in_lanes(&self) -> bool {
         self.context.kernel.target.vector_bytes > 0 && !self.context.is_reproducible
     }
-}
-
-/// Leaves a vector loop whole groups of trips, and the rest to a scalar loop or, if its trips are dear, to padded vectors.
-pub fn split_remainder(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
-    let (count, width) = (trips(repeat)?, repeat.kind.width());
-    about(matches!(repeat.kind, LoopKind::Vector { .. }))?;
-    about(count.as_int().is_none_or(|count| count % width != 0))?;
-    let whole = nest.binary(Binary::And, count, Atom::int(-width));
-    let pays = nest.binary(Binary::Le, Atom::int(repeat.kind.least_trips()), count);
-    nest.when(pays, |nest| nest.keep(stmt, Loop { limit: Some(whole), ..repeat.clone() }));
-    let done = nest.select(pays, whole, ZERO);
-    let rest = nest.sub(count, done);
-    match repeat.kind {
-        LoopKind::Vector { lanes, .. } if has_dear_trips(repeat) => padded(nest, repeat, lanes, [done, rest]),
-        _ => nest.stretch_of(repeat, LoopKind::Scalar, [done, rest]),
-    }
-    Ok(())
-}
-
-/// Whether a trip calls functions, or has loops that only compute. Padded lanes would read and write one by one.
-fn has_dear_trips(repeat: &Loop) -> bool {
-    let affine = Affine::along(repeat);
-    let moves = |stmt: &Stmt| {
-        stmt.op.stored().is_some() || stmt.op.loaded().is_some_and(|(_, index)| !affine.is_fixed(index))
-    };
-    let loops = repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some());
-    let loops_move =
-        repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some() && stmt.any(&mut |own| moves(own)));
-    calls_in_lanes(repeat, &affine) || loops && !loops_move
-}
-
-/// `count` trips from `first`, in whole vectors. The spare lanes make the last trip again, but add nothing to any total.
-fn padded(nest: &mut Nest, repeat: &Loop, lanes: u8, [first, count]: [Atom; 2]) {
-    let (last, raised) = (nest.sub(count, ONE), nest.add(count, Atom::int(i64::from(lanes) - 1)));
-    let whole = nest.binary(Binary::And, raised, Atom::int(-i64::from(lanes)));
-    nest.each_of(repeat, (LoopKind::Vector { lanes, vectors: 1 }, whole), |nest, counter| {
-        let (within, is_real) =
-            (nest.binary(Binary::Min, counter, last), nest.binary(Binary::Le, counter, last));
-        let names = Names::of([(repeat.counter, nest.add(first, within))]);
-        let mut trip = nest.actions(|nest| _ = nest.inline(&repeat.body, names));
-        nest.rewrite(&mut trip, &mut |nest, mut own| {
-            if let Op::Put { sink, values } = &mut own.op {
-                nest.neutral_unless(is_real, *sink, values);
-            }
-            nest.stmts.push(own);
-        });
-        nest.stmts.extend(trip.stmts);
-    });
 }

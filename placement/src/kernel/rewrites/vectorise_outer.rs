@@ -4,6 +4,7 @@
 use scl_lang::ir::{Atom, Loop, LoopKind, Stmt};
 use scl_lang::scalar::Binary;
 
+use super::remainder::may_repeat_trips;
 use super::unroll::MOST_TRIPS;
 use super::vectorise::{in_lanes, is_lane_by_lane};
 use crate::coder::{TRUE, ZERO};
@@ -45,13 +46,22 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
         (if assigns { nest.guard(repeat, vec![Guard::Apart], [count; 2]) } else { TRUE }, ZERO);
     for kind in [VECTORS, 1].map(|vectors| LoopKind::Vector { lanes, vectors }) {
         let (left, width) = (nest.sub(count, done), Atom::int(kind.width()));
-        let groups = nest.binary(Binary::Div, left, width);
+        let overlaps = kind.width() == i64::from(lanes) && may_repeat_trips(nest, &vector);
+        let (groups, last) = (nest.binary(Binary::Div, left, width), nest.sub(count, width));
+        let groups = if overlaps {
+            let (fits, covering) = (nest.binary(Binary::Le, ZERO, last), nest.div_ceil(left, width));
+            nest.select(fits, covering, ZERO)
+        } else {
+            groups
+        };
         let groups = nest.select(applies, groups, ZERO);
         nest.each_of(repeat, (LoopKind::Scalar, groups), |nest, group| {
             let first = nest.offset(group, width, done);
+            let first = if overlaps { nest.binary(Binary::Min, first, last) } else { first };
             nest.stretch_of(&vector, kind, [first, width]);
         });
         done = nest.offset(groups, width, done);
+        done = if overlaps { nest.binary(Binary::Min, done, count) } else { done };
     }
     let rest = nest.sub(count, done);
     nest.stretch_of(repeat, LoopKind::Scalar, [done, rest]);
@@ -61,7 +71,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
 /// Whether a long loop strides over elements that lie side by side for the trips of an `outer` one.
 fn goes_down(inner: &Loop, outer: &Affine) -> bool {
     let along = Affine::along(inner);
-    let strides = |(_, index)| outer.slope(index) == Slope::By(1) && along.slope(index) == Slope::Stride;
+    let strides = |(_, index)| outer.slope(index) == Slope::By(1) && along.slope(index).strides();
     inner.limit.and_then(Atom::as_int).is_none_or(|trips| trips > MOST_TRIPS)
         && inner.body.any(&mut |stmt| stmt.op.loaded().is_some_and(strides))
 }
