@@ -64,6 +64,14 @@ const SHAPES: &[&str] = &[
     "A = imap(A, |i, j, v| { let t = 0; while t < j % 8 && v < 40.0 { v = 2.0 * abs(v) + K; t += 1; } v + X[to_int(abs(v)) % 32] });",
     "for t in 0..2 { for i in 1..n - 1 { for j in range(1 + (i + t) % 2, m - 2, 2) { A[i, j] = (A[i - 1, j + K % 3] - A[i, j - 1]) % 7.0; } } }",
     "for j in 0..m { let s = 0.0; for i in K..n { s += B[i, j] % 3.0; } for i in 0..n { A[i, j] -= s; } }",
+    "X = sum_along(A * B + K, 1) % 7.0; A -= spread(sum_along(abs(B) % 3.0 * spread(X, 1, m), 0) % 5.0, 0, n);",
+    "X[..20] = sum_along(A[.., K..K + 20] - B[.., ..20], 0) % 9.0;",
+    "X = tabulate(n, |i| floor(3.0 * F(sum(abs(A[i, ..])) % 4.0 / 5.0 + 0.1) + 0.123) + X[i]);",
+    "for i in K..n { A[i, ..] = scan(B[i - K, ..], 0.0, add) % 7.0; let r = C[i, ..] % 3.0; X[i] = sum(r); }",
+    "for i in 0..n { A[i, ..] = scan(A[i, ..] % 3.0, 0.0, add); }",
+    "let s = 0.0; for i in 0..n { let r = A[i, ..] % 5.0; s += sum(r * maximum(r)); } X[K] = s % 11.0;",
+    "X = tabulate(n, |i| { let y = tabulate(40, |k| A[i, k % 33] % 3.0); sum(tabulate(40, |k| y[(k + 39 - K) % 40] * y[k])) % 7.0 });",
+    "let on = B > 2.0; A = imap(A, |i, j, v| if v > 3.0 && j + K < m && on[i, j + K] { v - 2.0 } else { v });",
 ];
 const FUNCTIONS: [&str; 14] = [
     "exp", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "erf", "sqrt", "log1p",

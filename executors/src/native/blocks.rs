@@ -32,6 +32,7 @@ const MOST_SMALL_SPARES: usize = 32;
 /// A huge page that takes longer than this is dearer than its small ones. The system has had to compact its memory, or a
 /// virtual machine to ask its host for some.
 const SLOW_FAULT: Duration = Duration::from_micros(1200);
+const TRIAL_PAGES: usize = 4;
 const BETWEEN_TRIALS: usize = 128 << 20;
 const POISON: u8 = 0xA5;
 
@@ -294,8 +295,18 @@ pub fn release_spares() {
 }
 
 /// A brief run would not make up for huge pages that are slow to get, so from now on it takes small ones while they are.
+/// The first few are timed on a thread of its own, while the run starts up.
 pub fn expect_brief_run(is_brief: bool) {
-    lock(&MAPPINGS).small_pages = is_brief.then_some(0);
+    lock(&MAPPINGS).small_pages = is_brief.then_some(BETWEEN_TRIALS);
+    let trial = || {
+        let pages: Vec<_> = (0..TRIAL_PAGES).filter_map(|_| Mapping::new(0, HUGE_PAGE)).collect();
+        let is_quick = pages.iter().all(|page| page.first_touch() <= SLOW_FAULT);
+        pages.into_iter().for_each(Mapping::unmap);
+        lock(&MAPPINGS).small_pages.iter_mut().filter(|_| is_quick).for_each(|left| *left = 0);
+    };
+    if is_brief {
+        drop(std::thread::Builder::new().spawn(trial));
+    }
 }
 
 /// Asks for huge pages under the room that `items` has reserved, so that filling it takes few page faults.

@@ -73,7 +73,9 @@ fn column_folds(pass: &Pass, indices: &Indices) -> Option<(usize, Atom)> {
     let is_fixed = |atom: Atom| atom.var().is_none_or(|var| !varying.contains(&var));
     let is_total = |sink: &Sink| {
         let SinkKind::Reduce(op) = &sink.kind else { return false };
-        op.components().is_some() && op.neutral.iter().all(|own| own.var().is_none())
+        // A part of a product could leave the range of floats.
+        op.components().is_some_and(|ops| !ops.contains(&Binary::Mul))
+            && op.neutral.iter().all(|own| own.var().is_none())
     };
     let goes_down = |own: &Stmt| {
         let index = own.op.loaded().and_then(|(_, index)| indices.get(index));

@@ -1,10 +1,10 @@
 //! Where the loops inside a pass read each cell of a new grid once, as in `sum_along(a * b, 0)`, computes the cells there.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Axis, Block, Op, Pass, Program, SinkKind, Stmt, Var};
 
 use super::indices::{Indices, axes_of};
-use crate::coder::{Coder, Names, TRUE, atoms, uses};
+use crate::coder::{Coder, Names, TRUE, ZERO, atoms, uses};
 
 /// How many statements may lie between the two passes.
 const WINDOW: usize = 200;
@@ -12,7 +12,8 @@ const WINDOW: usize = 200;
 struct Fuser {
     indices: Indices,
     uses: FxHashMap<Var, usize>,
-    found: bool,
+    /// The grids whose cells are now computed where they are read.
+    moved: FxHashSet<Var>,
 }
 
 /// Gives whether it found any. The simplifier then removes the grids.
@@ -20,9 +21,9 @@ pub fn fuse(program: &mut Program) -> bool {
     let ((vars, bodies), mut found) = (program.bodies_mut(), false);
     for body in bodies {
         let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
-        let mut fuser = Fuser { indices: Indices::of(body), uses: uses(body), found: false };
+        let mut fuser = Fuser { indices: Indices::of(body), uses: uses(body), moved: FxHashSet::default() };
         fuser.block(&mut Coder::new(vars, site), body);
-        found |= fuser.found;
+        found |= !fuser.moved.is_empty();
     }
     found
 }
@@ -48,61 +49,69 @@ impl Fuser {
     fn join(&mut self, coder: &mut Coder, stmt: &mut Stmt, consumer: &mut Pass) {
         let Op::Pass(producer) = &mut stmt.op else { return };
         if producer.axes.is_empty()
-            || producer.on != consumer.on
-            || producer.layout != consumer.layout
+            || (producer.on, &producer.layout) != (consumer.on, &consumer.layout)
             || !is_light(producer)
         {
             return;
         }
         let written =
             producer.sinks_with(&stmt.results).filter(|(sink, _)| matches!(sink.kind, SinkKind::Write));
-        let cells: Vec<(Var, Atom)> =
+        let cells: FxHashMap<Var, Atom> =
             written.filter_map(|(sink, own)| Some((own[0], producer.written(sink.name)?))).collect();
-        let outer = axes_of(consumer);
+        let (outer, before) = (axes_of(consumer), self.moved.len());
+        coder.site = stmt.site;
         for inner in &mut consumer.body.stmts {
             let Op::Pass(inner) = &mut inner.op else { continue };
-            let axes = [outer.clone(), axes_of(inner)].concat();
-            let traversal = |(at, own): (usize, &Stmt)| {
-                let Op::Load { column, index } = own.op else { return None };
-                let &(_, value) =
-                    cells.iter().find(|cell| cell.0 == column && self.uses.get(&column) == Some(&1))?;
-                Some((at, column, index, value, self.order(&producer.axes, &axes, index)?))
-            };
-            let found: Vec<_> = inner.body.stmts.iter().enumerate().filter_map(traversal).collect();
-            let Some((first, _, index, _, order)) = found.first() else { continue };
-            let moved: Vec<_> = found.iter().filter(|own| own.2 == *index).collect();
-            let moves_all = moved.len() == producer.sinks.len();
-            let mut names =
-                Names::of(producer.axes.iter().zip(order).map(|(own, axis)| (own.index, axis.index.into())));
-            names.bind(&[producer.index], [*index]);
-            coder.site = stmt.site;
-            let formula = coder.actions(|coder| {
-                let staying = || cells.iter().filter(|cell| moved.iter().all(|load| load.1 != cell.0));
-                for own in &producer.body.stmts {
-                    let stored = staying().find(|cell| atoms(&own.results) == [cell.1]);
-                    match stored.filter(|_| own.op.loaded().is_none()) {
-                        // What is stored in any case is not computed twice.
-                        Some(&(column, _)) => names.bind(&own.results, [coder.load(column, *index)]),
-                        None if matches!(own.op, Op::Put { .. }) || own.op.is_check() && !moves_all => {}
-                        None => coder.splice([own], &mut names),
+            let (axes, stmts) =
+                ([outer.clone(), axes_of(inner)].concat(), std::mem::take(&mut inner.body.stmts));
+            let write = |coder: &mut Coder| {
+                for mut own in stmts {
+                    if let Op::Load { column, index } = own.op
+                        && let Some(&cell) = cells.get(&column).filter(|_| self.uses.get(&column) == Some(&1))
+                        && let Some(order) = self.order(&producer.axes, &axes, index)
+                    {
+                        self.moved.insert(column);
+                        let value = self.compute(coder, (producer, &cells), index, &order).get(cell);
+                        own.op = Op::Select(TRUE, value, value);
                     }
+                    coder.stmts.push(own);
                 }
-            });
-            for &&(at, _, _, value, _) in &moved {
-                inner.body.stmts[at].op = Op::Select(TRUE, names.get(value), names.get(value));
-            }
-            formula
-                .walk(&mut |own| self.uses.extend(own.op.loaded().map(|(column, _)| (column, usize::MAX))));
-            inner.body.stmts.splice(*first..*first, formula.stmts);
-            if moves_all {
-                producer.size = Atom::int(0);
-                producer.axes.iter_mut().for_each(|axis| axis.extent = Atom::int(0));
-                consumer.fused.push(stmt.site);
-                consumer.fused.append(&mut producer.fused);
-            }
-            self.found = true;
-            return;
+            };
+            inner.body.stmts = coder.actions(write).stmts;
         }
+        if self.moved.len() > before && stmt.results.iter().all(|result| self.moved.contains(result)) {
+            // Its checks have moved too.
+            producer.size = ZERO;
+            producer.axes.iter_mut().for_each(|axis| axis.extent = ZERO);
+            consumer.fused.push(stmt.site);
+            consumer.fused.append(&mut producer.fused);
+        }
+    }
+
+    /// Writes the point of `producer` at `index`. A cell that has other readers is stored in any case, and so is not computed again.
+    fn compute(
+        &mut self,
+        coder: &mut Coder,
+        (producer, cells): (&Pass, &FxHashMap<Var, Atom>),
+        index: Atom,
+        axes: &[Axis],
+    ) -> Names {
+        let mut names =
+            Names::of(producer.axes.iter().zip(axes).map(|(own, axis)| (own.index, axis.index.into())));
+        names.bind(&[producer.index], [index]);
+        for own in producer.body.stmts.iter().filter(|own| !matches!(own.op, Op::Put { .. })) {
+            let holds = |&(column, &cell): &(&Var, &Atom)| {
+                atoms(&own.results) == [cell] && self.uses.get(column) > Some(&1)
+            };
+            match cells.iter().filter(holds).map(|(&column, _)| column).min() {
+                Some(column) => names.bind(&own.results, [coder.load(column, index)]),
+                None => coder.splice([own], &mut names),
+            }
+            own.walk(&mut |inner| {
+                self.uses.extend(inner.op.loaded().map(|(column, _)| (column, usize::MAX)))
+            });
+        }
+        names
     }
 
     /// The `axes` of a nest in the order of those of a `grid`, if `index` then goes over all its cells.

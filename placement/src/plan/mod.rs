@@ -13,6 +13,7 @@ mod renumbering;
 mod rotation;
 mod rows;
 mod tasks;
+mod work;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -26,11 +27,12 @@ pub(crate) use build::NARROW;
 pub use forms::{Frontier, Names, StagePlan, TasksPlan};
 pub use ids::{LoopId, StepId};
 pub use pass::PassPlan;
-pub(crate) use pass::{private_columns, work};
+pub(crate) use pass::private_columns;
 pub use persistent::{Item, PersistentLoop};
 pub use renumbering::{Contents, Renumbering};
 pub use rotation::{Columns, Rotation, Slot, Turn};
 pub use rows::InnerRows;
+pub(crate) use work::work;
 
 use crate::access::Rows;
 use crate::kernel::{Kernel, Target};

@@ -9,10 +9,6 @@ use crate::access::{Accesses, Read, Rows};
 
 /// The most elements of a column that lives in a worker's private memory.
 const MOST_PRIVATE: i64 = 64;
-/// The trips assumed of an inner loop whose count differs from point to point.
-const USUAL_TRIPS: u64 = 16;
-/// The work assumed of code that cannot be counted: enough for one call to deserve a thread.
-const UNCOUNTED: u64 = crate::team::GRAIN;
 
 #[derive(Debug)]
 pub struct PassPlan {
@@ -105,32 +101,6 @@ impl PassPlan {
             rows,
         }
     }
-}
-
-/// A rough count of the simple operations in `block`, for choosing a number of threads. `value` gives the
-/// scalars that are known at launch, and `row_length` is the mean of the rows that the pass reads, if any.
-pub(crate) fn work(block: &Block, value: &impl Fn(Atom) -> Option<i64>, row_length: Option<u64>) -> u64 {
-    let repeated = |count: Option<Atom>, body: &Block| {
-        let trips =
-            count.and_then(value).map_or(row_length.unwrap_or(USUAL_TRIPS), |trips| trips.max(0) as u64);
-        trips.saturating_mul(work(body, value, row_length))
-    };
-    let cost = |stmt: &Stmt| match &stmt.op {
-        Op::Unary(Unary::Neg | Unary::Not | Unary::Abs | Unary::Convert(_), _) => 1,
-        Op::Unary(..) | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Hypot, ..) => 40,
-        Op::Binary(Binary::Div | Binary::Rem | Binary::Random, ..) => 10,
-        Op::If { then, otherwise, .. } => {
-            work(then, value, row_length).max(work(otherwise, value, row_length))
-        }
-        Op::Pass(pass) => repeated(Some(pass.size), &pass.body),
-        Op::Loop(repeat) => repeated(repeat.limit, &repeat.body),
-        Op::Tasks(tasks) => work(&tasks.alone, value, row_length),
-        Op::Call { .. } | Op::Interpret { .. } | Op::Extern { .. } | Op::Sort { .. } | Op::Propagate(_) => {
-            UNCOUNTED
-        }
-        _ => 1,
-    };
-    block.stmts.iter().map(cost).fold(1, u64::saturating_add)
 }
 
 /// The columns made inside `blocks` that are small, of a fixed size, and only ever read by element.
