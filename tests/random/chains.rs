@@ -21,6 +21,8 @@ const SHAPES: &[&str] = &[
     "x = tabulate(n, |i| (x[i] + sum(A[i, ..])) & 255);",
     "for i in 1..n - 1 { for j in 0..m { A[i, j] = (A[i, j] + x[i - 1] + x[i + 1]) & 255; } }",
     "for i in K..n { x[i] = (x[i] + A[i - K, 2]) & 255; }",
+    "let s = 2.0 * source[t + K]; A = map(A, B, |a, b| (a + to_int(s * b)) & 255);",
+    "let s = source[t]; A[K, ..] = map(B[K, ..], |b| to_int(s + b) & 255);",
     "if t == 3 { x[7] += sum(A) & 7; }",
 ];
 
@@ -30,7 +32,7 @@ pub fn program(seed: i64) -> String {
     for (k, name) in ["a", "b", "c"].iter().enumerate() {
         text += &format!("let {name} = tabulate((n, m), |i, j| to_int(255.0 * random({k}, i * m + j)));\n");
     }
-    text += "let (x, table) = (iota(n), iota(m));\n";
+    text += "let (x, table) = (iota(n), iota(m));\nlet source = tabulate(20, |t| 0.5 * t);\n";
     for _ in 0..LOOPS {
         text += &format!("for t in 0..{} {{\n", rng.usize(5..14));
         for _ in 0..rng.usize(2..6) {

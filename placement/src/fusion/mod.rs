@@ -21,6 +21,7 @@ mod rectangles;
 mod refold;
 mod schedule;
 mod short_loops;
+mod tables;
 mod tall_grids;
 mod traversals;
 
@@ -35,6 +36,9 @@ const MOST_ROUNDS: usize = 12;
 pub fn optimise(program: &mut Program, tree: &tree::Program) {
     verify_after("lowering", program);
     settle(program);
+    if run("looking up tables in passes", program, tables::look_up_in_passes) {
+        settle(program);
+    }
     let changes = [
         run("fusing assignments", program, |program| assignments::fuse(program, &tree.inputs)),
         run("finding maps", program, maps::find),
