@@ -23,6 +23,8 @@ const SHAPES: &[&str] = &[
     "for i in K..n { x[i] = (x[i] + A[i - K, 2]) & 255; }",
     "let s = 2.0 * source[t + K]; A = map(A, B, |a, b| (a + to_int(s * b)) & 255);",
     "let s = source[t]; A[K, ..] = map(B[K, ..], |b| to_int(s + b) & 255);",
+    "A = (B + t) & 255; A[n / 3, K] += t; A[0, 1] = K;",
+    "x = rotate(x, 1); x[n / 2 + K] = 2 * x[n / 2 + K] - t; x[n - 1] = t;",
     "if t == 3 { x[7] += sum(A) & 7; }",
 ];
 

@@ -17,6 +17,7 @@ mod maps;
 mod merge;
 mod networks;
 mod origins;
+mod patches;
 mod rectangles;
 mod refold;
 mod schedule;
@@ -36,7 +37,11 @@ const MOST_ROUNDS: usize = 12;
 pub fn optimise(program: &mut Program, tree: &tree::Program) {
     verify_after("lowering", program);
     settle(program);
-    if run("looking up tables in passes", program, tables::look_up_in_passes) {
+    let changes = [
+        run("writing single elements in passes", program, patches::write_in_passes),
+        run("looking up tables in passes", program, tables::look_up_in_passes),
+    ];
+    if changes.contains(&true) {
         settle(program);
     }
     let changes = [
