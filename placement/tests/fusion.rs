@@ -290,3 +290,36 @@ fn a_product_takes_in_element_wise_work_but_no_other_loop() {
     assert_outline("output total = sum(2.0 * gemm(g, g));", "Pr(Pr)");
     assert_outline("output a = gemm(g, g) + imap(g, |i, j, _| sum(g[..i, j]));", "Pw(Pr) Pw(Pr)");
 }
+
+#[test]
+fn a_grid_that_is_only_reduced_along_an_axis_is_not_stored() {
+    let outline_of = |expression: &str| {
+        outline(
+            &optimised(&format!("input g: grid2<f64> = fill((9, 9), 1.0); output s = {expression};"))
+                .run
+                .body,
+        )
+    };
+    assert_eq!(outline_of("sum_along(g * g, 1)"), "Pw(Pr)");
+    // The two passes of a tall grid, or else one.
+    assert_eq!(outline_of("sum_along(g * g, 0)"), "(Pw(Pr) Pw(Pr) Pw(Pr))");
+}
+
+#[test]
+fn a_trip_with_a_point_source_is_one_pass_unless_that_reads_another_element() {
+    let outline_of = |statement: &str| {
+        let text = format!(
+            "input u: [f64] = fill(99, 1.0); input source: [f64] = fill(9, 1.0);
+             for t in 0..len(source) {{ u = 0.5 * u; {statement} }} output u;"
+        );
+        outline(&optimised(&text).run.body)
+    };
+    assert_eq!(outline_of("u[7] += source[t]; u[0] = 0.0;"), "L(Pw)");
+    assert_eq!(outline_of("u[0] = u[1];"), "L(Pw S)");
+}
+
+#[test]
+fn a_loop_that_pastes_rows_stores_their_elements() {
+    let text = "input g: grid2<f64> = fill((9, 9), 1.0); for i in 0..shape(g).0 { g[i, ..] = scan(g[i, ..], 0.0, add); } output g;";
+    assert_eq!(outline(&optimised(text).run.body), "L(Ps L(S))");
+}

@@ -69,7 +69,7 @@ const SHAPES: &[&str] = &[
     "X = tabulate(n, |i| floor(3.0 * F(sum(abs(A[i, ..])) % 4.0 / 5.0 + 0.1) + 0.123) + X[i]);",
     "for i in K..n { A[i, ..] = scan(B[i - K, ..], 0.0, add) % 7.0; let r = C[i, ..] % 3.0; X[i] = sum(r); }",
     "for i in 0..n { A[i, ..] = scan(A[i, ..] % 3.0, 0.0, add); }",
-    "let s = 0.0; for i in 0..n { let r = A[i, ..] % 5.0; s += sum(r * maximum(r)); } X[K] = s % 11.0;",
+    "let s = 0.0; for i in 0..n { let r = A[i, ..] % 5.0; for t in 0..K + 1 { r = abs(r - rotate(r, 1)); } s += sum(r * maximum(r)); } X[K] = s % 11.0;",
     "X = tabulate(n, |i| { let y = tabulate(40, |k| A[i, k % 33] % 3.0); sum(tabulate(40, |k| y[(k + 39 - K) % 40] * y[k])) % 7.0 });",
     "let on = B > 2.0; A = imap(A, |i, j, v| if v > 3.0 && j + K < m && on[i, j + K] { v - 2.0 } else { v });",
 ];

@@ -93,9 +93,11 @@ impl Fuser<'_> {
         for stmt in stmts {
             if let Op::Loop(repeat) = &mut stmt.op {
                 repeat.kind = LoopKind::Serial;
-                self.store_by_element(repeat);
             }
             stmt.op.blocks_mut().into_iter().for_each(|inner| self.block(inner));
+            if let Op::Loop(repeat) = &mut stmt.op {
+                self.store_by_element(repeat);
+            }
         }
         self.checked.truncate(outer);
     }

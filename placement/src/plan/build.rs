@@ -43,6 +43,7 @@ impl Plan {
         });
         let mut analysis = Analysis {
             vars: &mut vars,
+            is_wide: &|stmt| is_wide(stmt, &wide),
             calls_are_observed: program.calls_may(Op::is_observed) || seeing.contains(&true),
             reproducible: tree.reproducible,
             verdicts: Verdicts::default(),

@@ -5,13 +5,14 @@ use scl_lang::ir::{Block, Loop, Op, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
-use super::build::{Builder, NARROW};
+use super::build::{Builder, NARROW, any_outside_passes};
 use super::pass::PassPlan;
 use super::{StepId, StepKind};
 use crate::coder::{Coder, ZERO};
 use crate::loops::{self, Hybrid, Inspector, Speculator, Trips};
 
 const OBSERVED: &str = "its trips print, or hand out work to the team";
+const NO_ELEMENTS: &str = "its trips are made of passes, and assign no elements";
 const ORDERED: &str = "only threads can follow an order of its trips";
 
 /// What the analysis made of each loop outside a pass, by its counter: its trips, or why they stay in order. A loop
@@ -20,6 +21,8 @@ pub(super) type Verdicts = FxHashMap<Var, Result<Trips, &'static str>>;
 
 pub(super) struct Analysis<'a> {
     pub vars: &'a mut Vars,
+    /// Whether a statement is worth a team's while by itself.
+    pub is_wide: &'a dyn Fn(&Stmt) -> bool,
     /// Whether a call may print, or depend on the team.
     pub calls_are_observed: bool,
     pub reproducible: bool,
@@ -52,7 +55,11 @@ impl Analysis<'_> {
         }
         // A part of a product could leave the range of floats.
         let regroups = |op, ty: ScalarType| !(ty.is_float() && (self.reproducible || op == Binary::Mul));
-        Trips::of(&mut Coder::new(self.vars, stmt.site), repeat, regroups)
+        let trips = Trips::of(&mut Coder::new(self.vars, stmt.site), repeat, regroups)?;
+        let only_repeats = trips.columns.is_empty()
+            && stmt.any(&mut |inner| (self.is_wide)(inner))
+            && !any_outside_passes(&repeat.body, |op| matches!(op, Op::Loop(_)));
+        if only_repeats { Err(NO_ELEMENTS) } else { Ok(trips) }
     }
 }
 
