@@ -295,14 +295,14 @@ fn a_product_takes_in_element_wise_work_but_no_other_loop() {
 fn a_grid_that_is_only_reduced_along_an_axis_is_not_stored() {
     let outline_of = |expression: &str| {
         outline(
-            &optimised(&format!("input g: grid2<f64> = fill((9, 9), 1.0); output s = {expression};"))
+            &optimised(&format!("input a: grid2<f64> = fill((9, 9), 1.0); output s = {expression};"))
                 .run
                 .body,
         )
     };
-    assert_eq!(outline_of("sum_along(g * g, 1)"), "Pw(Pr)");
+    assert_eq!(outline_of("sum_along(a * a, 1)"), "Pw(Pr)");
     // The two passes of a tall grid, or else one.
-    assert_eq!(outline_of("sum_along(g * g, 0)"), "(Pw(Pr) Pw(Pr) Pw(Pr))");
+    assert_eq!(outline_of("sum_along(a * a, 0)"), "(Pw(Pr) Pw(Pr) Pw(Pr))");
 }
 
 #[test]
@@ -320,6 +320,6 @@ fn a_trip_with_a_point_source_is_one_pass_unless_that_reads_another_element() {
 
 #[test]
 fn a_loop_that_pastes_rows_stores_their_elements() {
-    let text = "input g: grid2<f64> = fill((9, 9), 1.0); for i in 0..shape(g).0 { g[i, ..] = scan(g[i, ..], 0.0, add); } output g;";
+    let text = "input a: grid2<f64> = fill((9, 9), 1.0); for i in 0..shape(a).0 { a[i, ..] = scan(a[i, ..], 0.0, add); } output a;";
     assert_eq!(outline(&optimised(text).run.body), "L(Ps L(S))");
 }
