@@ -4,18 +4,17 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::fault::FaultKind;
-use scl_lang::ir::{Atom, Block, Loop, LoopKind, Op, Pass, Program, SinkKind, Stmt, Var, Vars};
+use scl_lang::ir::{Atom, Axis, Block, Loop, LoopKind, Op, Pass, Program, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 use scl_lang::tree::Input;
 
+use super::indices::Indices;
 use super::interiors::as_stencil;
 use super::lengths::Lengths;
 use super::lines;
 use crate::coder::{Coder, Names, ONE, ZERO, uses};
 use crate::loops::{Polynomial, Symbol};
 
-/// The definitions within definitions that an index is followed through.
-const DEEPEST: usize = 8;
 /// The checks that are searched for the length of a row.
 const NEAREST: usize = 64;
 
@@ -28,7 +27,7 @@ pub fn fuse(program: &mut Program, inputs: &[Input]) -> bool {
             vars,
             lengths: &mut lengths,
             uses: uses(body),
-            sums: FxHashMap::default(),
+            indices: Indices::default(),
             least: FxHashMap::default(),
             counters: FxHashSet::default(),
             checked: Vec::new(),
@@ -45,8 +44,7 @@ struct Fuser<'v> {
     vars: &'v mut Vars,
     lengths: &'v mut Lengths,
     uses: FxHashMap<Var, usize>,
-    /// The sums, differences and products of the function.
-    sums: FxHashMap<Var, (Binary, Atom, Atom)>,
+    indices: Indices,
     /// The two sides of each of its minima.
     least: FxHashMap<Var, [Atom; 2]>,
     counters: FxHashSet<Var>,
@@ -58,10 +56,8 @@ struct Fuser<'v> {
 impl Fuser<'_> {
     fn note(&mut self, stmt: &Stmt) {
         self.lengths.note(stmt);
+        self.indices.note(stmt);
         match stmt.op {
-            Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul), a, b) => {
-                _ = self.sums.insert(stmt.results[0], (op, a, b))
-            }
             Op::Binary(Binary::Min, a, b) => _ = self.least.insert(stmt.results[0], [a, b]),
             Op::Loop(ref repeat) => _ = self.counters.insert(repeat.counter),
             _ => {}
@@ -174,8 +170,8 @@ impl Fuser<'_> {
             }
         }
         let length = self.common_length(&targets)?;
-        let sums = &self.sums;
-        let stencil = as_stencil(self.vars, (&nest, pass), &length, &|atom| polynomial(sums, atom, DEEPEST))?;
+        let indices = &self.indices;
+        let stencil = as_stencil(self.vars, (&nest, pass), &length, &|atom| indices.get(atom))?;
         Some((first..first + count, stencil))
     }
 
@@ -242,9 +238,8 @@ impl Fuser<'_> {
                     && self.has_rows(pass, around[0].1)
             }
         };
-        let position = around.iter().try_fold(Polynomial::default(), |before, &(counter, limit)| {
-            before.times(&self.polynomial(limit, DEEPEST)?)?.plus(&self.polynomial(counter.into(), 0)?)
-        })?;
+        let axes: Vec<_> = around.iter().map(|&(index, extent)| Axis { index, extent }).collect();
+        let position = self.indices.position(&axes)?;
         let values: FxHashMap<Var, Atom> = pass
             .sinks
             .iter()
@@ -285,8 +280,7 @@ impl Fuser<'_> {
         }
         repeat.body.stmts = coder.stmts;
         repeat.body.walk(&mut |stmt| self.note(stmt));
-        let is_in_order =
-            places.into_iter().all(|index| self.polynomial(index, DEEPEST).as_ref() == Some(&position));
+        let is_in_order = places.into_iter().all(|index| self.indices.get(index).as_ref() == Some(&position));
         let puts = repeat.body.any(&mut |stmt| matches!(stmt.op, Op::Put { .. }));
         (left == 0 && is_in_order && !puts).then_some(around)
     }
@@ -301,17 +295,17 @@ impl Fuser<'_> {
     ) -> Option<()> {
         let stored =
             repeat.body.stmts.iter().find_map(|stmt| stmt.op.stored().filter(|store| store.0 == param))?;
-        let stored = self.polynomial(stored.1, DEEPEST)?;
+        let stored = self.indices.get(stored.1)?;
         let length = match *around {
             [(counter, length)] if stored.split(Symbol::Given(counter)).0.as_constant() == Some(1) => {
-                self.polynomial(length, DEEPEST)
+                self.indices.get(length)
             }
             _ => None,
         };
         // It is right for any view that ascends. But in a row such reads would chain the trips, and here they meet other columns.
         let goes_down_columns = self.goes_down_columns(target, &stored, around);
         let is_unchanged = |index| {
-            let distance = self.polynomial(index, DEEPEST).and_then(|own| own.minus(&stored));
+            let distance = self.indices.get(index).and_then(|own| own.minus(&stored));
             distance.is_some_and(|distance| {
                 distance
                     .as_constant()
@@ -350,7 +344,7 @@ impl Fuser<'_> {
             })
         };
         let is_checked = |range: &[Atom; 3]| {
-            let [start, end, extent] = range.map(|atom| self.polynomial(atom, DEEPEST));
+            let [start, end, extent] = range.map(|atom| self.indices.get(atom));
             let (room, extent) = (end?.minus(&start?)?, extent?);
             Some(distance.is_multiple_of(&extent) && (holds(&room) || holds(&extent)))
         };
@@ -363,35 +357,18 @@ impl Fuser<'_> {
         let (rows, least) = (pass.axes[0].extent, trips.var().and_then(|var| self.least.get(&var)));
         // Its size may be spelled by the extents of another operand.
         let cells = self.product(pass.axes.iter().map(|axis| axis.extent));
-        let is_size =
-            |&side: &Atom| side == pass.size || cells.is_some() && self.polynomial(side, DEEPEST) == cells;
+        let is_size = |&side: &Atom| side == pass.size || cells.is_some() && self.indices.get(side) == cells;
         trips == rows || least.is_some_and(|sides| sides.contains(&rows) && sides.iter().any(is_size))
     }
 
     fn product(&self, mut factors: impl Iterator<Item = Atom>) -> Option<Polynomial> {
-        factors.try_fold(Polynomial::constant(1), |all, factor| all.times(&self.polynomial(factor, DEEPEST)?))
-    }
-
-    fn polynomial(&self, atom: Atom, depth: usize) -> Option<Polynomial> {
-        polynomial(&self.sums, atom, depth)
+        factors.try_fold(Polynomial::constant(1), |all, factor| all.times(&self.indices.get(factor)?))
     }
 }
 
-fn is_simple(op: &Op) -> bool {
+/// Whether it only computes, checks or reads a scalar.
+pub(super) fn is_simple(op: &Op) -> bool {
     op.is_arithmetic() || op.is_check() && !op.is_effect() || op.loaded().is_some()
-}
-
-fn polynomial(sums: &FxHashMap<Var, (Binary, Atom, Atom)>, atom: Atom, depth: usize) -> Option<Polynomial> {
-    let Some(var) = atom.var() else { return atom.as_int().map(Polynomial::constant) };
-    let Some(&(op, a, b)) = sums.get(&var).filter(|_| depth > 0) else {
-        return Some(Polynomial::symbol(Symbol::Given(var)));
-    };
-    let (a, b) = (polynomial(sums, a, depth - 1)?, polynomial(sums, b, depth - 1)?);
-    match op {
-        Binary::Add => a.plus(&b),
-        Binary::Sub => a.minus(&b),
-        _ => a.times(&b),
-    }
 }
 
 fn innermost(nest: &mut Stmt) -> Option<&mut Loop> {

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Op, Pass, Program, SinkKind, Stmt, Var};
 use scl_lang::scalar::Binary;
 
+use super::assignments::is_simple;
 use super::indices::Indices;
 use crate::coder::{Coder, Names, ZERO, uses};
 use crate::plan::NARROW;
@@ -43,7 +44,7 @@ impl Patcher {
                 .body
                 .stmts
                 .iter()
-                .all(|own| is_patch(&own) || is_scalar(own) || matches!(own.op, Op::Pass(_)));
+                .all(|own| is_patch(&own) || is_simple(&own.op) || matches!(own.op, Op::Pass(_)));
             let count = repeat.body.stmts.iter().filter(is_patch).count();
             let mut patched =
                 (is_steady && (1..=MOST_PATCHES).contains(&count)).then(|| repeat.body.stmts.clone());
@@ -73,6 +74,7 @@ impl Patcher {
             (FxHashSet::from_iter([column]), FxHashSet::from_iter(producer.results.clone()));
         for stmt in moved {
             let reads = stmt.free_vars();
+            let is_guarded = stmt.op.loaded().is_some() && after.iter().any(|own: &Stmt| own.op.is_check());
             if reads.iter().any(|var| own.contains(var)) {
                 let is_element = stmt.op.loaded() == Some((column, index));
                 let waits = reads.iter().any(|var| !own.contains(var) && later.contains(var));
@@ -80,7 +82,7 @@ impl Patcher {
                     .then_some(())?;
                 own.extend(&stmt.results);
                 inside.push(stmt);
-            } else if is_scalar(&stmt) && reads.iter().all(|var| !later.contains(var)) {
+            } else if is_simple(&stmt.op) && reads.iter().all(|var| !later.contains(var)) && !is_guarded {
                 before.push(stmt);
             } else {
                 later.extend(&stmt.results);
@@ -137,12 +139,6 @@ impl Patcher {
         let difference = coder.binary(Binary::Xor, pass.index, index);
         coder.binary(Binary::Eq, difference, ZERO)
     }
-}
-
-fn is_scalar(stmt: &Stmt) -> bool {
-    stmt.op.is_arithmetic()
-        || stmt.op.is_check() && !stmt.op.is_effect()
-        || matches!(stmt.op, Op::Load { .. })
 }
 
 fn is_cheap(stmt: &Stmt) -> bool {

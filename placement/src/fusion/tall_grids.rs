@@ -6,6 +6,7 @@ use scl_lang::ir::{Atom, Axis, Block, Op, Pass, Program, Sink, SinkKind, Stmt, V
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
+use super::assignments::is_simple;
 use super::indices::Indices;
 use crate::coder::{Coder, Names, plain_pass};
 use crate::loops::{Polynomial, Symbol};
@@ -65,7 +66,7 @@ fn split_in(coder: &mut Coder, block: &mut Block, indices: &Indices, found: &mut
 
 /// Where in its body each point of `pass` goes down a column, and over how many rows.
 fn column_folds(pass: &Pass, indices: &Indices) -> Option<(usize, Atom)> {
-    let at = pass.body.stmts.iter().position(|own| !is_simple(own))?;
+    let at = pass.body.stmts.iter().position(|own| !is_simple(&own.op))?;
     let Op::Pass(fold) = &pass.body.stmts[at].op else { return None };
     let mut varying: FxHashSet<Var> =
         pass.body.stmts[..at].iter().flat_map(|own| own.results.clone()).collect();
@@ -97,13 +98,9 @@ fn column_folds(pass: &Pass, indices: &Indices) -> Option<(usize, Atom)> {
         && may_be_tall
         && is_fixed(fold.size)
         && fold.sinks.iter().all(is_total)
-        && !fold.body.any(&mut |own| !(is_simple(own) || is_own(own) || matches!(own.op, Op::If { .. })))
+        && !fold.body.any(&mut |own| !(is_simple(&own.op) || is_own(own) || matches!(own.op, Op::If { .. })))
         && fold.body.any(&mut |own| goes_down(own));
     applies.then_some((at, fold.size))
-}
-
-fn is_simple(stmt: &Stmt) -> bool {
-    stmt.op.is_arithmetic() || stmt.op.is_check() || matches!(stmt.op, Op::Load { .. })
 }
 
 /// Writes the pass over the blocks, and has the fold `at` that place in `pass` go over their totals.

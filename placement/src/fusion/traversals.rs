@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Axis, Block, Op, Pass, Program, SinkKind, Stmt, Var};
 
+use super::assignments::is_simple;
 use super::indices::{Indices, axes_of};
 use crate::coder::{Coder, Names, TRUE, ZERO, atoms, uses};
 
@@ -128,8 +129,7 @@ impl Fuser {
 
 /// Whether its points have no loops, and do nothing but fail or give it values.
 fn is_light(pass: &Pass) -> bool {
-    let is_pure =
-        |op: &Op| op.is_arithmetic() || op.is_check() || matches!(op, Op::Load { .. } | Op::If { .. });
+    let is_pure = |op: &Op| is_simple(op) || matches!(op, Op::If { .. });
     let gives = |own: &Stmt| {
         own.results.is_empty() && pass.sinks.iter().any(|sink| own.op.put_to(sink.name).is_some())
     };
