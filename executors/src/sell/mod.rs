@@ -25,13 +25,12 @@ use std::sync::Arc;
 
 use scl_lang::fault::Fault;
 use spp_placement::host::Host;
-use spp_placement::kernel::DIA_ROWS;
 
 use crate::native::{BoundPass, Memory};
 use crate::pool::Pool;
 use piece::{Piece, RawPiece};
 use streams::Streams;
-use window::{Rows, Window, address, hull};
+use window::{LANES, Rows, Window, address, hull};
 
 /// A row is long if it has more than this fraction of one thread's entries.
 const LONG_FRACTION: usize = 4;
@@ -226,8 +225,8 @@ fn windows_in_shares(
     rows: Range<usize>,
     threads: usize,
 ) -> (Vec<Range<usize>>, Vec<Range<usize>>) {
-    let edge = |group: usize| rows.end.min(rows.start + group * DIA_ROWS);
-    let groups = (0..rows.len().div_ceil(DIA_ROWS)).map(|group| source.work(edge(group)..edge(group + 1)));
+    let edge = |group: usize| rows.end.min(rows.start + group * LANES);
+    let groups = (0..rows.len().div_ceil(LANES)).map(|group| source.work(edge(group)..edge(group + 1)));
     let (mut windows, mut runs) = (Vec::new(), Vec::new());
     for share in shares(&running_totals(groups), threads) {
         let first = windows.len();

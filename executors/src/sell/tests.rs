@@ -166,7 +166,7 @@ fn rows_without_an_index_fold_narrow_streams() {
 fn nearly_all_rows_of_a_stencil_form_bands() {
     let slices = layout(&stencil(10_000, &[-100, -1, 0, 1, 100]), 2).unwrap();
     let dia_blocks = slices.windows.iter().map(|Window { dia_blocks: [first, last], .. }| last - first);
-    assert!(dia_blocks.sum::<usize>() > 615);
+    assert!(dia_blocks.sum::<usize>() > 620);
 }
 
 #[test]
@@ -202,7 +202,7 @@ fn a_split_covers_the_rows_by_work() {
 #[test]
 fn threads_share_a_matrix_of_few_windows_evenly() {
     let pattern: Pattern = (0..600).map(|row| (0..20).map(|k| below(600, row, k) as i64).collect()).collect();
-    assert_eq!(layout(&pattern, 3).unwrap().split(&(0..600), 3), [0..208, 208..400, 400..600]);
+    assert_eq!(layout(&pattern, 3).unwrap().split(&(0..600), 3), [0..200, 200..400, 400..600]);
 }
 
 #[test]
