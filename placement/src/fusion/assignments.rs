@@ -4,7 +4,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::fault::FaultKind;
-use scl_lang::ir::{Atom, Axis, Block, Loop, LoopKind, Op, Pass, Program, SinkKind, Stmt, Var, Vars};
+use scl_lang::ir::{Atom, Axis, Block, Loop, LoopKind, Op, Pass, Paste, Program, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 use scl_lang::tree::Input;
 
@@ -98,7 +98,7 @@ impl Fuser<'_> {
         self.checked.truncate(outer);
     }
 
-    /// A loop that only pastes rows, such as sorted ones, gets loops that store them. Its trips may then be found independent.
+    /// A loop that only pastes rows, such as scanned ones, gets loops that store them. Its trips may then be found independent.
     fn store_by_element(&mut self, repeat: &mut Loop) {
         let pasted = |stmt: &Stmt| match &stmt.op {
             Op::Paste(paste)
@@ -118,14 +118,14 @@ impl Fuser<'_> {
         for stmt in &mut repeat.body.stmts {
             let Some(paste) = pasted(stmt) else { continue };
             let mut coder = Coder::new(self.vars, stmt.site);
-            coder.fold(
-                (LoopKind::Serial, paste.count),
+            row_major(
+                &mut coder,
+                &[paste.count],
+                ZERO,
                 vec![paste.column.into()],
-                |coder, counter, params| {
-                    let [from, index] = [paste.from, paste.at].map(|first| coder.add(first, counter));
-                    let (value, next) = (coder.load(paste.source, from), coder.twin(paste.column));
-                    coder.push(vec![next], Op::Store { column: params[0], index, value });
-                    vec![next.into()]
+                &mut |coder, at, versions| {
+                    let from = coder.add(paste.from, at);
+                    vec![paste_one(coder, &paste, versions[0], [from, at])]
                 },
             );
             stmt.op = coder.stmts.remove(0).op;
@@ -199,13 +199,11 @@ impl Fuser<'_> {
         let mut coder = Coder::new(self.vars, stmts[0].site);
         let targets = pastes.iter().map(|paste| paste.column.into()).collect();
         row_major(&mut coder, &extents, ZERO, targets, &mut |coder, flat, versions| {
-            let store = |(paste, &version): (&&scl_lang::ir::Paste, &Atom)| {
-                let (value, index) = (coder.load(paste.source, flat), coder.add(paste.at, flat));
-                let next = coder.twin(paste.column);
-                coder.push(vec![next], Op::Store { column: version.var().unwrap_or(next), index, value });
-                next.into()
-            };
-            pastes.iter().zip(versions).map(store).collect()
+            pastes
+                .iter()
+                .zip(versions)
+                .map(|(paste, &version)| paste_one(coder, paste, version, [flat; 2]))
+                .collect()
         });
         let nest = Stmt { results: stmts.iter().map(|stmt| stmt.results[0]).collect(), ..coder.stmts.pop()? };
         nest.walk(&mut |stmt| self.note(stmt));
@@ -369,6 +367,14 @@ impl Fuser<'_> {
 /// Whether it only computes, checks or reads a scalar.
 pub(super) fn is_simple(op: &Op) -> bool {
     op.is_arithmetic() || op.is_check() && !op.is_effect() || op.loaded().is_some()
+}
+
+/// Stores element `from` of the source at `offset` in what `paste` covers of a `version` of its column, and gives the next version.
+fn paste_one(coder: &mut Coder, paste: &Paste, version: Atom, [from, offset]: [Atom; 2]) -> Atom {
+    let (value, index) = (coder.load(paste.source, from), coder.add(paste.at, offset));
+    let next = coder.twin(paste.column);
+    coder.push(vec![next], Op::Store { column: version.var().unwrap_or(next), index, value });
+    next.into()
 }
 
 fn innermost(nest: &mut Stmt) -> Option<&mut Loop> {

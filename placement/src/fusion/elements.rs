@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Block, Op, Pass, Program, SinkKind, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar};
 
+use super::in_each_body;
 use crate::coder::{Coder, TRUE, uses};
 
 /// Each costs a comparison in every read.
@@ -35,11 +36,9 @@ struct Picker {
 
 /// Gives whether it found any. The simplifier then removes the arrays.
 pub fn pick(program: &mut Program) -> bool {
-    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
-    for body in bodies {
-        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
+    in_each_body(program, |coder, body| {
         let mut picker = Picker { uses: uses(body), found: false };
-        Coder::new(vars, site).rewrite(body, &mut |coder, mut stmt| {
+        coder.rewrite(body, &mut |coder, mut stmt| {
             match &mut stmt.op {
                 Op::Pass(pass) => picker.block(coder, &mut pass.body, &mut Known::default()),
                 Op::Loop(repeat) => picker.block(coder, &mut repeat.body, &mut Known::default()),
@@ -47,9 +46,8 @@ pub fn pick(program: &mut Program) -> bool {
             }
             coder.stmts.push(stmt);
         });
-        found |= picker.found;
-    }
-    found
+        picker.found
+    })
 }
 
 impl Picker {

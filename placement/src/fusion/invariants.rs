@@ -4,14 +4,14 @@ use rustc_hash::FxHashSet;
 use scl_lang::ir::{Atom, Block, Op, Program, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar};
 
+use super::in_each_body;
 use crate::coder::{Coder, Names, ZERO};
 
 /// Gives whether any moved. A reproducible program keeps those inside a pass there, where nothing regroups them.
 pub fn hoist(program: &mut Program, is_reproducible: bool) -> bool {
-    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
-    for body in bodies {
-        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
-        Coder::new(vars, site).rewrite(body, &mut |coder, mut stmt| {
+    in_each_body(program, |coder, body| {
+        let mut found = false;
+        coder.rewrite(body, &mut |coder, mut stmt| {
             coder.site = stmt.site;
             let (binders, entry) = (
                 stmt.op.binders(),
@@ -30,8 +30,8 @@ pub fn hoist(program: &mut Program, is_reproducible: bool) -> bool {
             }
             coder.stmts.push(stmt);
         });
-    }
-    found
+        found
+    })
 }
 
 /// Takes out the statements that depend on none of `varying`, up to the last that has a pass.

@@ -4,18 +4,14 @@ use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Block, Loop, Op, Pass, Program, Sink, SinkKind, Stmt, Var};
 use scl_lang::types::ScalarType;
 
+use super::in_each_body;
 use super::origins::Origins;
 use super::short_loops::LONGEST;
 use crate::coder::{Coder, Names, TRUE, plain_pass};
 
 /// Gives whether it found any.
 pub fn find(program: &mut Program) -> bool {
-    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
-    for body in bodies {
-        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
-        found |= in_block(&mut Coder::new(vars, site), body);
-    }
-    found
+    in_each_body(program, in_block)
 }
 
 fn in_block(coder: &mut Coder, block: &mut Block) -> bool {

@@ -26,9 +26,11 @@ mod tables;
 mod tall_grids;
 mod traversals;
 
-use scl_lang::ir::{self, Program};
+use scl_lang::ir::{self, Block, Program};
 use scl_lang::simplify::simplify;
 use scl_lang::tree;
+
+use crate::coder::Coder;
 
 /// A round fuses one more level of a nest. Stopping early only leaves passes apart.
 const MOST_ROUNDS: usize = 12;
@@ -88,6 +90,16 @@ fn settle(program: &mut Program) {
         }
         run("simplification", program, simplify);
     }
+}
+
+/// Has `change` see the body of each function, and gives whether it has changed any.
+fn in_each_body(program: &mut Program, mut change: impl FnMut(&mut Coder, &mut Block) -> bool) -> bool {
+    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
+    for body in bodies {
+        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
+        found |= change(&mut Coder::new(vars, site), body);
+    }
+    found
 }
 
 fn run<T>(name: &str, program: &mut Program, pass: impl FnOnce(&mut Program) -> T) -> T {

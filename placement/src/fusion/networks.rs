@@ -3,6 +3,7 @@
 use scl_lang::ir::{Atom, Op, Program, Stmt};
 use scl_lang::scalar::{Binary, Unary};
 
+use super::in_each_body;
 use crate::coder::Coder;
 
 /// Only neighbours are exchanged, which keeps the sort stable, and so the network grows with the square.
@@ -10,10 +11,9 @@ const LONGEST: i64 = 16;
 
 /// Gives whether it found any.
 pub fn write_out(program: &mut Program) -> bool {
-    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
-    for body in bodies {
-        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
-        Coder::new(vars, site).rewrite(body, &mut |coder, mut stmt| {
+    in_each_body(program, |coder, body| {
+        let mut found = false;
+        coder.rewrite(body, &mut |coder, mut stmt| {
             if let Op::Pass(pass) = &mut stmt.op {
                 coder.rewrite(&mut pass.body, &mut |coder, mut own| {
                     if let Some(sorted) = network(coder, &own) {
@@ -24,8 +24,8 @@ pub fn write_out(program: &mut Program) -> bool {
             }
             coder.stmts.push(stmt);
         });
-    }
-    found
+        found
+    })
 }
 
 /// Writes what gives the elements of the result of `stmt`, if that is a short sort by one key.

@@ -6,6 +6,7 @@ use scl_lang::ir::{Atom, Block, Op, Pass, Program, SinkKind, Stmt, Var};
 use scl_lang::scalar::Binary;
 
 use super::assignments::is_simple;
+use super::in_each_body;
 use super::indices::Indices;
 use crate::coder::{Coder, Names, ZERO, uses};
 use crate::plan::NARROW;
@@ -23,14 +24,11 @@ struct Patcher {
 
 /// Gives whether it found any.
 pub fn write_in_passes(program: &mut Program) -> bool {
-    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
-    for body in bodies {
-        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
+    in_each_body(program, |coder, body| {
         let mut patcher = Patcher { indices: Indices::of(body), uses: uses(body), found: false };
-        patcher.block(&mut Coder::new(vars, site), body);
-        found |= patcher.found;
-    }
-    found
+        patcher.block(coder, body);
+        patcher.found
+    })
 }
 
 impl Patcher {

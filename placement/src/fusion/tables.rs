@@ -4,6 +4,7 @@
 use scl_lang::ir::{Atom, Block, Loop, Op, Program, Stmt, Var};
 use scl_lang::scalar::Binary;
 
+use super::in_each_body;
 use crate::coder::{Coder, Names};
 
 /// Of those that follow from one element. A device works them out at each point.
@@ -13,12 +14,7 @@ const MOST_LOOKED_AT: usize = 200;
 
 /// Gives whether it found any.
 pub fn look_up_in_passes(program: &mut Program) -> bool {
-    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
-    for body in bodies {
-        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
-        found |= in_block(&mut Coder::new(vars, site), body);
-    }
-    found
+    in_each_body(program, in_block)
 }
 
 fn in_block(coder: &mut Coder, block: &mut Block) -> bool {

@@ -7,6 +7,7 @@ use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
 use super::assignments::is_simple;
+use super::in_each_body;
 use super::indices::Indices;
 use crate::coder::{Coder, Names, plain_pass};
 use crate::loops::{Polynomial, Symbol};
@@ -19,13 +20,12 @@ const MOST_BLOCKS: i64 = 4096;
 
 /// Gives whether it found any.
 pub fn split(program: &mut Program) -> bool {
-    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
-    for body in bodies {
-        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
+    in_each_body(program, |coder, body| {
+        let mut found = false;
         let indices = Indices::of(body);
-        split_in(&mut Coder::new(vars, site), body, &indices, &mut found);
-    }
-    found
+        split_in(coder, body, &indices, &mut found);
+        found
+    })
 }
 
 fn split_in(coder: &mut Coder, block: &mut Block, indices: &Indices, found: &mut bool) {

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Axis, Block, Op, Pass, Program, SinkKind, Stmt, Var};
 
 use super::assignments::is_simple;
+use super::in_each_body;
 use super::indices::{Indices, axes_of};
 use crate::coder::{Coder, Names, TRUE, ZERO, atoms, uses};
 
@@ -19,14 +20,11 @@ struct Fuser {
 
 /// Gives whether it found any. The simplifier then removes the grids.
 pub fn fuse(program: &mut Program) -> bool {
-    let ((vars, bodies), mut found) = (program.bodies_mut(), false);
-    for body in bodies {
-        let Some(site) = body.stmts.first().map(|first| first.site) else { continue };
+    in_each_body(program, |coder, body| {
         let mut fuser = Fuser { indices: Indices::of(body), uses: uses(body), moved: FxHashSet::default() };
-        fuser.block(&mut Coder::new(vars, site), body);
-        found |= !fuser.moved.is_empty();
-    }
-    found
+        fuser.block(coder, body);
+        !fuser.moved.is_empty()
+    })
 }
 
 impl Fuser {
@@ -35,6 +33,9 @@ impl Fuser {
             let (before, [stmt, ..]) = block.stmts.split_at_mut(at) else { continue };
             stmt.op.blocks_mut().into_iter().for_each(|inner| self.block(coder, inner));
             let Op::Pass(consumer) = &mut stmt.op else { continue };
+            if !consumer.body.stmts.iter().any(|own| matches!(own.op, Op::Pass(_))) {
+                continue;
+            }
             // Anything else may change what the producer reads, or show which of two errors comes first.
             let is_passed = |own: &&mut Stmt| {
                 let is_quiet =
