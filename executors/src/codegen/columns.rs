@@ -14,9 +14,7 @@ impl Emitter<'_> {
     pub(super) fn element(&mut self, column: Var, index: &str) -> String {
         let name = self.name(column);
         match self.dialect {
-            _ if self.kernel().groups.as_ref().is_some_and(|groups| groups.per_item.contains(&column)) => {
-                name
-            }
+            _ if self.in_groups.is_some_and(|groups| groups.per_item.contains(&column)) => name,
             _ if self.kernel().private.contains(&column) => format!("{name}[{index}]"),
             Dialect::C => format!("{}({name})[{index}]", self.scalar(column).to_string().to_uppercase()),
             Dialect::OpenCl => format!("{name}[{index} - {name}_origin]"),

@@ -9,7 +9,7 @@ use scl_lang::ir::{Atom, Operator, Var, Vars};
 use scl_lang::source::Site;
 use scl_lang::types::ScalarType;
 use spp_placement::Plan;
-use spp_placement::kernel::Kernel;
+use spp_placement::kernel::{Groups, Kernel};
 use spp_placement::partials::FAULT_WORDS;
 
 use super::scalars::{from_bits, literal, scalar_type, to_bits};
@@ -35,8 +35,8 @@ pub(super) struct Emitter<'a> {
     pub is_anonymous: bool,
     /// Whether its doubles go through `support/sums.cl`.
     pub sums_by_macro: bool,
-    /// Whether it prints the variant for work-groups, which is a function of its own, and the label that a fault there goes to.
-    pub in_groups: bool,
+    /// The variant for work-groups that it prints, which is a function of its own, and the label that a fault there goes to.
+    pub in_groups: Option<&'a Groups>,
     pub barrier: Option<String>,
     pub source: &'a mut Source,
     /// The operator of each open sink, and the variables that hold its totals.
@@ -59,7 +59,7 @@ impl<'a> Emitter<'a> {
             dialect,
             is_anonymous: false,
             sums_by_macro: false,
-            in_groups: false,
+            in_groups: None,
             barrier: None,
             start: source.text.len(),
             source,

@@ -1,5 +1,5 @@
 //! An OpenCL program: for each pass, `spp_step_K` runs its points and `spp_fold_K` combines its partials.
-//! `support/device.cl` describes their arguments. No kernel uses atomics.
+//! `support/device.cl` describes their arguments. No result rests on an atomic operation.
 
 use rustc_hash::FxHashMap;
 use scl_lang::ir::{Op, Pass, Var};
@@ -160,12 +160,13 @@ impl<'a> Emitter<'a> {
         let fixed = "long turn, long turns, long mode, long variant, long first, long last, long chunk,\n    \
                      long items, global const long *runs, global ulong *partials, long at, local ulong *shared,\n    \
                      global const ulong *registers";
-        if kernel.groups.is_some() {
-            self.in_groups = true;
-            points(self, "spp_shared_points", ", long group, long groups, local ulong *shared");
-            self.in_groups = false;
-            self.braces(format!("kernel void spp_groups_{number}({fixed}{declared})"), |this| {
-                this.run_in_groups(frame, &passed)
+        for groups in &kernel.groups {
+            let name = format!("spp_{}", groups.rewrite.name());
+            self.in_groups = Some(groups);
+            points(self, &format!("{name}_points"), ", long group, long groups, local ulong *shared");
+            self.in_groups = None;
+            self.braces(format!("kernel void {name}_{number}({fixed}{declared})"), |this| {
+                this.run_in_groups(frame, &name, &passed)
             });
         }
         // A fault returns from this function, so that its work-item still reaches the barriers.
@@ -209,24 +210,25 @@ impl<'a> Emitter<'a> {
         for (k, (column, op)) in self.combined(step).into_iter().enumerate() {
             let ty = self.scalar(column);
             let (element, joined) = (element_type(ty), self.arithmetic(op, ty, "total", "copies[at]"));
-            let parameters =
-                format!("long cells, long all, global {element} *copies, global {element} *column");
+            let parameters = format!(
+                "long cells, long first, long all, global {element} *copies, global {element} *totals"
+            );
             self.braces(format!("kernel void spp_copies_{k}_{number}({parameters})"), |this| {
                 this.line("const long cell = get_global_id(0);");
                 this.line(format!(
-                    "if (!column && cell < all) copies[cell] = {};",
+                    "if (!totals && cell < all) copies[cell] = {};",
                     literal(identity(op, ty))
                 ));
-                this.line("if (!column || cell >= cells) return;");
-                this.line(format!("{element} total = column[cell];"));
-                this.line(format!("for (long at = cell; at < all; at += cells) total = {joined};"));
-                this.line("column[cell] = total;");
+                this.line("if (!totals || cell >= cells) return;");
+                this.line(format!("{element} total = totals[cell];"));
+                this.line(format!("for (long at = first + cell; at < all; at += cells) total = {joined};"));
+                this.line("totals[cell] = total;");
             });
         }
     }
 
     /// In a pass that scans or appends, all items have the group's totals, and only their faults differ.
-    fn run_in_groups(&mut self, frame: &Frame<'a>, passed: &str) {
+    fn run_in_groups(&mut self, frame: &Frame<'a>, name: &str, passed: &str) {
         let (&Frame { number, step, pass, .. }, words) = (frame, partial_words(frame.pass));
         self.line("const long group = get_group_id(0) * turns + turn + get_group_id(1), groups = items / SPP_GROUP;");
         self.line("if (group >= groups) return;");
@@ -240,10 +242,13 @@ impl<'a> Emitter<'a> {
             self.line(format!("if (mode == SPP_STORE) SPP_COPY(partial, shared, {words});"));
             self.line("barrier(CLK_LOCAL_MEM_FENCE);");
         }
-        self.line(format!(
-            "spp_shared_points_{number}(mode, variant, first, first, last, partial, group, groups, shared{passed});"
-        ));
         let can_fail = step.pass().is_some_and(|(_, plan)| plan.can_fail);
+        if can_fail {
+            self.line("spp_none_failed(shared);");
+        }
+        self.line(format!(
+            "{name}_points_{number}(mode, variant, first, first, last, partial, group, groups, shared{passed});"
+        ));
         if step.has_partial() {
             self.line("barrier(CLK_LOCAL_MEM_FENCE);");
         }

@@ -35,12 +35,10 @@ impl<'a> Emitter<'a> {
             Op::Paste(paste) => self.paste(stmt, paste),
             Op::Intrinsic(kind, args) => self.intrinsic(stmt, *kind, args),
             Op::If { condition, then, otherwise }
-                if self
-                    .kernel
-                    .and_then(|own| own.groups.as_ref())
-                    .is_some_and(|own| own.condition == *condition) =>
+                if self.kernel.iter().flat_map(|own| &own.groups).any(|own| own.condition == *condition) =>
             {
-                self.statements(if self.in_groups { then } else { otherwise })
+                let is_taken = self.in_groups.is_some_and(|own| own.condition == *condition);
+                self.statements(if is_taken { then } else { otherwise })
             }
             Op::If { then, otherwise, .. } => self.branch(&stmt.results, &texts[0], [then, otherwise]),
             Op::Loop(repeat) => {
@@ -169,7 +167,10 @@ impl<'a> Emitter<'a> {
             this.statements(&repeat.body);
         });
         self.barrier = None;
-        self.line(format!("{label}: barrier(CLK_LOCAL_MEM_FENCE);"));
+        match repeat.body.any(&mut |own| own.op.is_check()) {
+            true => self.line(format!("{label}: if (spp_any_failed(shared, partial)) return;")),
+            false => self.line("SPP_BARRIER;"),
+        }
     }
 
     fn paced_head(&mut self, repeat: &Loop, depth: u8) -> String {

@@ -235,14 +235,18 @@ impl Executor<'_> {
         let variant = match unit {
             0 => launch.variant(
                 self.cpu.code.kernel(step),
-                part.len() / launch.threads(&self.team, part).max(1),
+                [part.len() / launch.threads(&self.team, part).max(1), 1],
                 is_stored,
             ),
-            _ => launch.variant(
-                &self.common.plan.kernel(step, self.memories.devices[unit - 1].target()),
-                part.len(),
-                is_stored,
-            ),
+            _ => {
+                let device = &self.memories.devices[unit - 1];
+                let lanes = device.info().compute_units * spp_placement::kernel::GROUP as usize;
+                launch.variant(
+                    &self.common.plan.kernel(step, device.target()),
+                    [part.len(), lanes],
+                    is_stored,
+                )
+            }
         };
         Share { step, points: part.clone(), work: launch.work, variant }
     }

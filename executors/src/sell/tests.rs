@@ -122,7 +122,11 @@ fn assert_same_as_plain(element: &str, body: &str) {
             let written = step.stmt.results.iter().filter(|&&result| vars.ty(result).is_column());
             let outputs: Vec<Memory> = written.map(filled).collect();
             let raw: Vec<RawValue> = outputs.iter().map(Memory::raw).collect();
-            let variant = code.kernel(step.id).variant((0, 0, &[]), |_| None, [layout.is_some(), false]);
+            let variant = code.kernel(step.id).variant(
+                (0, 0, &[]),
+                |_| None,
+                spp_placement::kernel::Circumstances { is_stored: layout.is_some(), ..Default::default() },
+            );
             // SAFETY: every column is long enough and outlives the pass, and the slices are those of its rows.
             let bound = unsafe { code.pass((step.id, variant, size), &args, &raw) };
             let long_rows = slices.fold_long_rows(&bound, &pool).unwrap();

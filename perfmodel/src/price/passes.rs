@@ -143,19 +143,20 @@ impl<'p> Pricer<'_, 'p> {
         let rows = step.sell_rows().filter(|_| !kernel.sell.is_empty() && launch.spread.is_none());
         let rows = rows.filter(|rows| self.slices(pass, rows, (unit, part), threads));
         let threads = if unit == 0 { threads } else { 1 };
-        let variant = launch.variant(&kernel, part.len() / threads, rows.is_some());
+        let device = unit.checked_sub(1).map(|device| self.units.devices[device]);
+        let sizes = [part.len() / threads, device.map_or(1, |device| device.lanes)];
+        let variant = launch.variant(&kernel, sizes, rows.is_some());
         let values: Vec<_> = launch.args.values.iter().map(sampled).collect();
         let op_counts = &self.sampler.op_counts(step, &values, &launch.shape(), (target, variant));
         let mut demand = self.demand(pass, &Part { unit, points: part, threads, rows, op_counts });
         demand.operations[Class::Scalar] += RUN * runs as f64;
-        if let Some(groups) = kernel.groups.as_ref().filter(|groups| Some(groups.rewrite) == variant) {
+        if let Some(groups) = kernel.groups_of(variant) {
             demand.points = demand.points.max(part.len().div_ceil(groups.points) * GROUP as usize);
         }
         let fresh = self.grow(unit, threads);
         // What is done in pieces is finished in a second launch, once the pieces before each are known.
         let in_pieces = (unit > 0 || threads > 1) && launch.pass.needs_carry();
         let launches = if in_pieces { 2.0 } else { 1.0 };
-        let device = unit.checked_sub(1).map(|device| self.units.devices[device]);
         let (kind, overhead) = match (device, launch.tiles) {
             // The threads are started for their trapezoids, and again for the inverted ones between those.
             (None, Some(tiles)) => {

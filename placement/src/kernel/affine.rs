@@ -35,6 +35,10 @@ type Terms = BTreeMap<Option<Var>, i64>;
 impl Slope {
     pub const FIXED: Slope = Slope::By(0);
 
+    pub fn is_unit(self) -> bool {
+        matches!(self, Slope::By(-1 | 1))
+    }
+
     /// Whether it skips elements, as an index does that goes down a column of a grid.
     pub fn strides(self) -> bool {
         matches!(self, Slope::Stride | Slope::By(..-1 | 2..))

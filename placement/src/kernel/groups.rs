@@ -7,7 +7,7 @@ use scl_lang::scalar::Binary;
 
 use super::nest::{Nest, WhyNot, about, require, trips};
 use super::product::only_reads;
-use super::{GROUP, Groups, Guard};
+use super::{Affine, GROUP, Groups, Guard, Slope};
 use crate::coder::{Names, ONE, atoms, plain_pass};
 
 /// The local memory that a variant may take: three quarters of the least that OpenCL promises.
@@ -23,12 +23,18 @@ pub(super) struct Split<'a> {
 }
 
 impl Nest<'_> {
-    /// The trips of `repeat`, if it is the plain loop over the points of a step on a GPU, and has no such variant yet.
-    pub fn points_for_groups(&self, repeat: &Loop) -> Result<Atom, WhyNot> {
-        let kernel = &self.context.kernel;
-        about(kernel.target.lanes > 1 && kernel.groups.is_none() && self.is_over_points(repeat))?;
-        about(repeat.kind == LoopKind::Independent && !self.context.has_layout)?;
+    /// The trips of `repeat`, if it is the plain loop over the points of a step on a GPU.
+    pub fn points_on_gpu(&self, repeat: &Loop) -> Result<Atom, WhyNot> {
+        about(
+            self.context.kernel.target.lanes > 1 && self.is_over_points(repeat) && !self.context.has_layout,
+        )?;
         trips(repeat)
+    }
+
+    /// The same if they assign no elements, and have no such variant yet.
+    pub fn points_for_groups(&self, repeat: &Loop) -> Result<Atom, WhyNot> {
+        about(repeat.kind == LoopKind::Independent && self.context.kernel.groups.is_empty())?;
+        self.points_on_gpu(repeat)
     }
 
     /// Writes the variant, and `plain` beside it. `trip` writes one of the `trips` of its `Groups` loop, which has about so many
@@ -43,9 +49,10 @@ impl Nest<'_> {
         guards.retain(|guard| self.is_given(guard));
         guards.push(Guard::Group);
         let (condition, rewrite) = (self.guard(repeat, guards, [ONE; 2]), self.context.rewrite);
-        let (local_words, per_item) = Default::default();
+        // The first word says whether an item has met a fault.
+        let (local_words, per_item) = (1, Default::default());
         let groups = |rewrite| Groups { rewrite, condition, points: points as usize, local_words, per_item };
-        self.context.kernel.groups = rewrite.map(groups);
+        self.context.kernel.groups.extend(rewrite.map(groups));
         let then = self.actions(|nest| {
             let trips = trips(nest);
             nest.each_of(repeat, (LoopKind::Groups, trips), |nest, number| trip(nest, number.into()));
@@ -55,7 +62,7 @@ impl Nest<'_> {
     }
 
     fn groups(&mut self) -> &mut Groups {
-        self.context.kernel.groups.as_mut().expect("bug in spp: local memory outside a work-group")
+        self.context.kernel.groups.last_mut().expect("bug in spp: local memory outside a work-group")
     }
 
     /// An array in local memory for the values of each of `like`.
@@ -132,6 +139,24 @@ impl Nest<'_> {
         totals
     }
 
+    /// The totals of `count` entries of `shares`, from `first` on and `stride` apart.
+    pub fn join(
+        &mut self,
+        sinks: &[Sink],
+        names: &Names,
+        shares: &[Var],
+        first: Atom,
+        [stride, count]: [i64; 2],
+    ) -> Vec<Atom> {
+        self.scope_like((sinks, &[]), &mut names.clone(), |nest, names| {
+            nest.each(LoopKind::Scalar, Atom::int(count), |nest, share| {
+                let at = nest.offset(share, Atom::int(stride), first);
+                let totals = nest.load_all(shares, at);
+                nest.put_into(sinks, names, &totals);
+            });
+        })
+    }
+
     /// Gives each sink its share of `values`, unless there are none.
     pub fn put_into(&mut self, sinks: &[Sink], names: &Names, mut values: &[Atom]) {
         for sink in sinks {
@@ -179,6 +204,13 @@ impl<'a> Split<'a> {
         names.bind(&self.fold.results, totals);
         nest.splice(&self.points.body.stmts[self.at + 1..], &mut names);
     }
+}
+
+/// Whether `steps` go along a row that is each point's own.
+pub(super) fn reads_rows(points: &Loop, steps: &Loop) -> bool {
+    let (by_point, by_step) = (Affine::roughly_along(points), Affine::along(steps));
+    let is_row = |(_, at)| by_step.slope(at).is_unit() && !matches!(by_point.slope(at), Slope::By(-1..=1));
+    steps.body.any(&mut |own| own.op.loaded().is_some_and(is_row))
 }
 
 /// Those of `stmts` that rest on one for which `is_source` holds, or are one.

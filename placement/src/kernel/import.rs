@@ -71,7 +71,7 @@ pub(super) fn import(plan: &Plan, step: &Step, target: Target) -> (Vars, Context
         totals,
         sell,
         long_rows: None,
-        groups: None,
+        groups: Vec::new(),
         functions,
         reached,
         variants,

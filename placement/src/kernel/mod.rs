@@ -49,7 +49,7 @@ pub struct Kernel {
     pub sell: Vec<Sell>,
     /// From a long one of those rows, the number of a share of it and the count of shares, to the totals of that share.
     pub long_rows: Option<Function>,
-    pub groups: Option<Groups>,
+    pub groups: Vec<Groups>,
     /// The program's recursive functions, of which only those in `reached` have a body.
     pub functions: Vec<Function>,
     pub reached: Vec<usize>,
@@ -105,7 +105,7 @@ pub struct Sell {
 /// The items of a work-group that share its points.
 pub const GROUP: i64 = 256;
 
-/// The variant in which they do.
+/// A variant in which they do.
 #[derive(Debug)]
 pub struct Groups {
     pub rewrite: Rewrite,
@@ -127,12 +127,23 @@ pub struct Variant {
 pub enum Guard {
     /// The product of these is.
     AtLeast(Vec<Size>, i64),
+    /// The points leave so much of the device idle that it gains from a group for each, on loops of this length.
+    Few(Size),
     /// The unit holds the rows in SELL form.
     Stored,
     /// No point touches what another changes in place.
     Apart,
     /// The device has work-groups of [`GROUP`] items. One that has not takes the plain nest by itself.
     Group,
+}
+
+/// What a launch knows besides its sizes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Circumstances {
+    pub is_stored: bool,
+    pub are_apart: bool,
+    /// The work-items that keep the device busy.
+    pub lanes: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -176,7 +187,7 @@ impl Kernel {
         &self,
         (points, work, extents): (usize, u64, &[usize]),
         captured: impl Fn(usize) -> Option<i64>,
-        [is_stored, are_apart]: [bool; 2],
+        Circumstances { is_stored, are_apart, lanes }: Circumstances,
     ) -> Option<Rewrite> {
         let [height, width] = extents.last_chunk().copied().unwrap_or([1, points]);
         let size = |size: &Size| match *size {
@@ -192,11 +203,19 @@ impl Kernel {
                 .iter()
                 .try_fold(1, |all: i64, own| Some(all.saturating_mul(size(own)?)))
                 .is_none_or(|all| all >= *least),
+            Guard::Few(length) => {
+                let busy = size(length).map_or(GROUP, |length| length.min(GROUP));
+                points as i64 <= (lanes as i64 / GROUP - 1) * busy
+            }
             Guard::Stored => is_stored,
             Guard::Apart => are_apart,
             Guard::Group => true,
         };
         self.variants.iter().find(|variant| variant.guards.iter().all(holds)).map(|variant| variant.rewrite)
+    }
+
+    pub fn groups_of(&self, variant: Option<Rewrite>) -> Option<&Groups> {
+        self.groups.iter().find(|groups| Some(groups.rewrite) == variant)
     }
 
     /// The rows of `width` points that hold a whole group.

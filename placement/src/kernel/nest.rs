@@ -251,10 +251,11 @@ impl Nest<'_> {
             is_stored || guards.iter().all(|guard| self.is_given(guard)) && self.is_over_points(repeat);
         if let Some((variant, rewrite)) = self.context.variant.zip(self.context.rewrite).filter(|_| are_given)
         {
-            // A copy that has been paid for goes before all else.
+            // A copy that has been paid for goes before all else, and so does what fills an idle device.
             let variants = &mut self.context.kernel.variants;
             variants.retain(|own| !is_stored || own.rewrite != rewrite);
-            variants.insert(if is_stored { 0 } else { variants.len() }, Variant { rewrite, guards });
+            let is_first = is_stored || guards.iter().any(|guard| matches!(guard, Guard::Few(_)));
+            variants.insert(if is_first { 0 } else { variants.len() }, Variant { rewrite, guards });
             return self.binary(Binary::Eq, variant, Atom::int(rewrite.number()));
         }
         guards.iter().fold(TRUE, |all, guard| {

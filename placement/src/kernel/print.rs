@@ -27,6 +27,7 @@ impl fmt::Display for Kernel {
                 Guard::AtLeast(sizes, least) => {
                     format!("{} >= {least}", sizes.iter().map(size).collect::<Vec<_>>().join(" * "))
                 }
+                Guard::Few(length) => format!("its points are few for loops of {}", size(length)),
                 Guard::Apart => "its trips are independent".into(),
                 Guard::Group => "its work-groups are wide enough".into(),
                 Guard::Stored => "its rows are stored so".into(),

@@ -8,7 +8,7 @@ use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 use super::import::import;
 use super::nest::{Nest, WhyNot};
 use super::rewrites::*;
-use super::{Affine, Kernel, Note, Rewrite, Target, references, verify};
+use super::{Affine, Circumstances, Kernel, Note, Rewrite, Target, references, verify};
 use crate::Plan;
 use crate::plan::{NARROW, Step, StepId, private_columns};
 
@@ -41,6 +41,7 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ("group_updates", "a row takes the updates of several trips in one sweep", group_updates::apply),
     ("interchange", "loops trade places, so that the inner one goes along memory", interchange::apply),
     ("lockstep", "trips go together as far as none reads what an earlier one writes", lockstep::apply),
+    ("share_loops", "a work-group shares the inner loops of each point", share_loops::apply),
     ("map_to_items", "neighbouring work-items take neighbouring points", map_to_items::apply),
     (
         "short_sums",
@@ -107,7 +108,11 @@ impl Plan {
     /// The one that a step takes if it has inner rows, and they can be stored.
     pub fn sequential_variant(&self, step: &Step) -> Option<Rewrite> {
         step.inner_rows.as_ref()?;
-        self.kernel(step.id, Target::cpu()).variant((0, 0, &[]), |_| None, [true, false])
+        self.kernel(step.id, Target::cpu()).variant(
+            (0, 0, &[]),
+            |_| None,
+            Circumstances { is_stored: true, ..Circumstances::default() },
+        )
     }
 }
 
@@ -175,7 +180,7 @@ impl Nest<'_> {
                 || stmt.any(&mut |own| own.op.as_loop().is_some_and(|own| own.kind == LoopKind::Group));
             let outcome = match (&stmt.op, kind) {
                 (_, Some(LoopKind::Window | LoopKind::Sell)) => Err(WhyNot::Unrelated),
-                (Op::Loop(_), _) if self.context.kernel.groups.is_some() && has_barriers() => {
+                (Op::Loop(_), _) if !self.context.kernel.groups.is_empty() && has_barriers() => {
                     Err(WhyNot::Unrelated)
                 }
                 (Op::Loop(repeat), _) => apply(self, &stmt, repeat),

@@ -10,7 +10,7 @@ use scl_lang::source::Site;
 
 use super::{Chained, Dispatch, Frame, Handover, Mesh, Propagation, SharedLoop, Tiles};
 use crate::access::{Pattern, Read};
-use crate::kernel::{Kernel, Rewrite};
+use crate::kernel::{Circumstances, Kernel, Rewrite};
 use crate::loops::Branch;
 use crate::partials::{FAULT_WORDS, partial_words};
 use crate::plan::{Body, Contents, PassPlan, Repeat, Step, StepId};
@@ -288,11 +288,11 @@ impl<C> Launch<'_, C> {
     }
 
     /// The variant of its `kernel` for workers that each take so many `points`.
-    pub fn variant(&self, kernel: &Kernel, points: usize, is_stored: bool) -> Option<Rewrite> {
+    pub fn variant(&self, kernel: &Kernel, [points, lanes]: [usize; 2], is_stored: bool) -> Option<Rewrite> {
         kernel.variant(
             (points, self.work, &self.extents),
             |slot| self.args.values[slot].scalar().map(Scalar::to_int),
-            [is_stored, self.are_apart],
+            Circumstances { is_stored, are_apart: self.are_apart, lanes },
         )
     }
 

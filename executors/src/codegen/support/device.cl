@@ -7,10 +7,10 @@
 // writes one per work-item, and runs twice: first for the partials alone, then in mode SPP_STORE, with each partial
 // holding the combination of those before it. On a GPU, spp_carry_K makes them so.
 //
-// spp_groups_K is the variant in which the items of a work-group share its points. It has a partial for each group.
+// A variant in which the items of a work-group share its points is named after its rewrite, as spp_share_rows_K. It has a partial for each group.
 //
 // Of a column that a pass only combines into, each work-item has a copy, and the origin is the length of one. spp_copies_N_K clears
-// the copies of the Nth such column or, if it is given that column, merges them into it in order.
+// the copies of the Nth such column or, if it is given totals, merges those from `first` on into them in order.
 //
 // Work-group g belongs to turn g % turns, and a launch takes the turns from `turn` on, along its second dimension.
 //
@@ -69,6 +69,22 @@ SPP_INLINE long spp_first_point(long first, long chunk, long item, long lanes) {
 SPP_INLINE void spp_take_run(global const long *runs, long item, long items, long lanes, long *start, long *end) {
   *start = item < items ? runs[item / lanes * 2] + item % lanes : 0;
   *end = item < items ? runs[item / lanes * 2 + 1] : 0;
+}
+
+#define SPP_BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+
+// A group stops together once an item has met a fault, since what that item has left undone could mislead the others.
+SPP_INLINE void spp_none_failed(local ulong *shared) {
+  if (get_local_id(0) == 0) *(local int *)shared = 0;
+  SPP_BARRIER;
+}
+
+SPP_INLINE bool spp_any_failed(local ulong *shared, const ulong *partial) {
+  if (partial[0]) atomic_or((local int *)shared, 1);
+  SPP_BARRIER;
+  const bool any = *(local int *)shared;
+  SPP_BARRIER;
+  return any;
 }
 
 // The partials of a work-group combine in order, as a tree. At each level, an item for which this holds gets the

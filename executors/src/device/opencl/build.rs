@@ -74,22 +74,24 @@ impl OpenCl {
         let joiner = |name| entry(name, &[ZERO, NULL, NULL, ZERO], &[], words);
         let fold = (joins || folded && (wide || persistent)).then(|| joiner("spp_fold"));
         let carry = joins.then(|| joiner("spp_carry"));
-        let in_groups = signature.groups.map(|groups| {
-            let mut own =
-                entry("spp_groups", &IDLE, &signature.last(), if folded { words } else { FAULT_WORDS })?;
+        let mut in_groups = Vec::new();
+        for &groups in signature.groups.iter().filter(|_| signature.copied.is_empty()) {
+            let name = format!("spp_{}", groups.rewrite.name());
+            let mut own = entry(&name, &IDLE, &signature.last(), if folded { words } else { FAULT_WORDS })?;
             own.local_bytes = own.local_bytes.max(8 * groups.local_words);
-            Ok((own.group == GROUP as usize).then_some(own))
-        });
+            in_groups.extend((own.group == GROUP as usize).then_some((groups, own)));
+        }
         let words = if folded { words } else { 0 };
         let rows = signature.rows.as_ref();
         let long_rows = rows.map(|rows| entry("spp_long_rows", &[ZERO, NULL, NULL], &[], rows.partial_words));
-        let copies =
-            |k| self.entry(program, &format!("spp_copies_{k}_{number}"), &[&[ZERO, ZERO, NULL, NULL]], 0);
+        let copies = |k| {
+            self.entry(program, &format!("spp_copies_{k}_{number}"), &[&[ZERO, ZERO, ZERO, NULL, NULL]], 0)
+        };
         Ok(Kernels {
             copies: (0..signature.copied.len()).map(copies).collect::<Result<_, _>>()?,
             pass: entry("spp_step", &IDLE, &signature.last(), words)?,
             pace: Pace::default(),
-            in_groups: in_groups.unwrap_or(Ok::<_, ClError>(None))?,
+            in_groups,
             fold: fold.transpose()?,
             carry: carry.transpose()?,
             long_rows: long_rows.transpose()?,

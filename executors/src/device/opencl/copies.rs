@@ -12,6 +12,9 @@ use crate::device::{Argument, Buffer, Error, Operands};
 /// Of all copies together.
 const MOST_CELLS: f64 = (1 << 23) as f64;
 
+/// The copies that an item of a GPU merges in one launch.
+const RADIX: usize = 64;
+
 /// The work-items whose copies take less time than half of the `work`.
 pub(super) fn most_items(signature: &Signature, operands: Operands, work: f64) -> usize {
     let cells: usize = originals(signature, operands).map(|column| column.window.len()).sum();
@@ -40,15 +43,10 @@ impl OpenCl {
         let allocate =
             |own: &&Buffer| self.allocate(own.ty, own.window.len()..(items + 1) * own.window.len());
         let copies = columns.iter().map(allocate).collect::<Result<Vec<_>, _>>()?;
-        let each = |merges: bool| {
-            kernels.copies.iter().zip(columns.iter().zip(&copies)).try_for_each(
-                |(entry, (&column, copies))| {
-                    let (cells, all) = (column.window.len(), copies.window.len());
-                    let parameters =
-                        [word(cells), word(all), pointer(Some(copies)), pointer(merges.then_some(column))];
-                    self.launch(step, entry, &parameters, if merges { cells } else { all })
-                },
-            )
+        let all = || kernels.copies.iter().zip(columns.iter().zip(&copies));
+        let run = |entry, sizes: [usize; 3], copies, totals: Option<&Buffer>| {
+            let parameters = [&sizes.map(word)[..], &[pointer(Some(copies)), pointer(totals)]].concat();
+            self.launch(step, entry, &parameters, sizes[if totals.is_some() { 0 } else { 2 }])
         };
         let mut captures = operands.captures.to_vec();
         kernels
@@ -57,8 +55,16 @@ impl OpenCl {
             .iter()
             .zip(&copies)
             .for_each(|(&slot, own)| captures[slot] = Argument::Column(own));
-        each(false)?;
+        all().try_for_each(|(entry, (_, copies))| run(entry, [0, 0, copies.window.len()], copies, None))?;
         launch(Operands { captures: &captures, ..operands })?;
-        each(true)
+        all().try_for_each(|(entry, (&column, copies))| {
+            let (cells, mut left) = (column.window.len(), items);
+            while self.mapping.is_wide() && left > RADIX {
+                let kept = left.div_ceil(RADIX);
+                run(entry, [kept * cells, kept * cells, left * cells], copies, Some(copies))?;
+                left = kept;
+            }
+            run(entry, [cells, 0, left * cells], copies, Some(column))
+        })
     }
 }

@@ -30,10 +30,10 @@ pub(super) struct Signature {
     pub(super) results: usize,
     /// If its rows may be in SELL form.
     pub(super) rows: Option<RowSignature>,
-    pub(super) groups: Option<GroupSignature>,
+    pub(super) groups: Vec<GroupSignature>,
 }
 
-/// Of the variant for work-groups.
+/// Of a variant for work-groups.
 #[derive(Clone, Copy)]
 pub(super) struct GroupSignature {
     pub(super) rewrite: Rewrite,
@@ -54,8 +54,8 @@ pub(super) struct Kernels {
     /// What to add to the numbers of the faults that they report.
     pub(super) fault_shift: usize,
     pub(super) pass: Entry,
-    /// If it has such a variant, and the device has room for it.
-    pub(super) in_groups: Option<Entry>,
+    /// Those for which the device has room.
+    pub(super) in_groups: Vec<(GroupSignature, Entry)>,
     pub(super) pace: Pace,
     /// If the device may combine the partial results.
     pub(super) fold: Option<Entry>,
@@ -76,6 +76,12 @@ pub(super) struct Entry {
     pub(super) kernel: Kernel,
     pub(super) group: usize,
     pub(super) local_bytes: usize,
+}
+
+impl Kernels {
+    pub(super) fn in_groups(&self, variant: Option<Rewrite>) -> Option<&(GroupSignature, Entry)> {
+        self.in_groups.iter().find(|(groups, _)| Some(groups.rewrite) == variant)
+    }
 }
 
 impl Signature {
@@ -103,9 +109,15 @@ impl Signature {
             captures: step.captures.iter().map(is_column).collect(),
             copied: facts.combined.iter().map(|&(var, _)| step.slot(var)).collect(),
             results: step.stmt.results.iter().filter(|var| is_column(var)).count(),
-            groups: kernel.groups.as_ref().map(|&Groups { rewrite, points, local_words, .. }| {
-                GroupSignature { rewrite, points, local_words }
-            }),
+            groups: kernel
+                .groups
+                .iter()
+                .map(|&Groups { rewrite, points, local_words, .. }| GroupSignature {
+                    rewrite,
+                    points,
+                    local_words,
+                })
+                .collect(),
             rows: kernel.sell.first().map(|rows| RowSignature {
                 streams: rows.streams.len(),
                 partial_words: FAULT_WORDS + rows.totals.len(),

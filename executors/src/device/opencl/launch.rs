@@ -129,7 +129,7 @@ impl OpenCl {
         total: Option<(&Buffer, usize)>,
         operands: Operands,
     ) -> Result<Started, Error> {
-        let Kernels { signature, pass, in_groups, .. } = self.kernels_of(share.step);
+        let kernels @ Kernels { signature, pass, .. } = self.kernels_of(share.step);
         let points = spread.map_or(share.points.len(), Ranges::count);
         let mut geometry = self.mapping.geometry(signature.traits, points, share.work);
         geometry.limit(
@@ -137,16 +137,13 @@ impl OpenCl {
             points,
             signature.traits.stride,
         );
-        let groups = signature
-            .groups
-            .filter(|groups| Some(groups.rewrite) == share.variant && signature.copied.is_empty());
-        let together = groups.zip(in_groups.as_ref());
+        let together = kernels.in_groups(share.variant);
         if let Some((groups, _)) = together {
             // No layout has spread them, but only a pilot, which may as well go on from its first stretch.
             let first = spread.take().map_or(share.points.start, |runs| runs.hull().start as usize);
             share.points = first..first + points;
             geometry = self.mapping.of_groups(signature.traits, points.div_ceil(groups.points));
-        } else if groups.is_some() {
+        } else if signature.groups.iter().any(|groups| Some(groups.rewrite) == share.variant) {
             share.variant = None;
         }
         let runs = spread.map(|points| geometry.fit_to_runs(points, signature.traits.stride));
@@ -178,9 +175,8 @@ impl OpenCl {
     ) -> Result<(), Error> {
         let Started { share: Share { step, points, work, variant }, geometry, partial_results, runs, .. } =
             started;
-        let Kernels { signature, pass, in_groups, pace, .. } = self.kernels_of(*step);
-        let is_together = signature.groups.is_some_and(|groups| Some(groups.rewrite) == *variant);
-        let pass = in_groups.as_ref().filter(|_| is_together).unwrap_or(pass);
+        let kernels @ Kernels { signature, pass, pace, .. } = self.kernels_of(*step);
+        let pass = kernels.in_groups(*variant).map_or(pass, |(_, entry)| entry);
         assert_eq!(operands.columns.len(), signature.results, "bug in spp: each result needs one buffer");
         let long_totals = self.fold_long_rows(&started.share, operands)?;
         let variant = variant.map_or(0, Rewrite::number) as usize;

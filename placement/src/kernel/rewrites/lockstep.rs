@@ -65,7 +65,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
 
 fn hazards(nest: &Nest, repeat: &Loop) -> Result<Vec<Hazard>, WhyNot> {
     let (affine, mut stmts) = (Affine::along(repeat), Vec::new());
-    let changed = changed_elements(nest, repeat, &affine)?;
+    let changed = changed_elements(nest, repeat, &affine, Slope::is_unit)?;
     repeat.body.walk(&mut |own| stmts.push(own));
     let (mut stored, mut hazards, mut reads_others) = (FxHashSet::default(), Vec::new(), false);
     for own in stmts {
@@ -86,7 +86,7 @@ fn hazards(nest: &Nest, repeat: &Loop) -> Result<Vec<Hazard>, WhyNot> {
 }
 
 /// The sums and products in a loop that rest on nothing else in it, and its other variables.
-fn index_arithmetic(repeat: &Loop) -> (Vec<Stmt>, FxHashSet<Var>) {
+pub(super) fn index_arithmetic(repeat: &Loop) -> (Vec<Stmt>, FxHashSet<Var>) {
     let (mut sums, mut unknown) = (Vec::new(), FxHashSet::default());
     repeat.body.walk(&mut |own| {
         let is_sum = matches!(own.op, Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..));

@@ -20,6 +20,7 @@ pub(super) mod remainder;
 pub(super) mod running_sums;
 pub(super) mod scan_in_groups;
 pub(super) mod sell_rows;
+pub(super) mod share_loops;
 pub(super) mod share_rows;
 pub(super) mod short_sums;
 pub(super) mod stage_reads;

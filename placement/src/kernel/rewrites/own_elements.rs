@@ -12,11 +12,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     about(!nest.is_whole_step(stmt))?;
     let (repeat, scalars) = &nest.in_place(stmt, repeat)?;
     about(scalars.is_empty())?;
-    let affine = Affine::along(repeat);
-    let changed = changed_elements(nest, repeat, &affine)?;
-    let is_other =
-        |(column, index)| changed.get(&column).is_some_and(|&at| affine.distance(at, index) != Some(0));
-    about(!repeat.body.any(&mut |own| own.op.loaded().is_some_and(is_other)))?;
+    own_elements(nest, repeat, &Affine::along(repeat), Slope::is_unit)?;
     let independent = Loop { kind: LoopKind::Independent, ..repeat.clone() };
     // Most loops of a sequential step only stand by for when their trips cannot be shared, and are not worth peeling.
     about(
@@ -27,19 +23,32 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     Ok(())
 }
 
-/// By column, the index of the element that a trip changes, if that is one, next to that of the trip before, and all that it does.
+/// The same as [`changed_elements`], if a trip reads no others of those columns.
+pub(super) fn own_elements(
+    nest: &Nest,
+    repeat: &Loop,
+    affine: &Affine,
+    moves: fn(Slope) -> bool,
+) -> Result<FxHashMap<Var, Atom>, WhyNot> {
+    let changed = changed_elements(nest, repeat, affine, moves)?;
+    let is_other =
+        |(column, index)| changed.get(&column).is_some_and(|&at| affine.distance(at, index) != Some(0));
+    about(!repeat.body.any(&mut |own| own.op.loaded().is_some_and(is_other))).map(|()| changed)
+}
+
+/// By column, the index of the element that a trip changes, if that is one, which `moves` so, and all that it does.
 pub(super) fn changed_elements(
     nest: &Nest,
     repeat: &Loop,
     affine: &Affine,
+    moves: fn(Slope) -> bool,
 ) -> Result<FxHashMap<Var, Atom>, WhyNot> {
     let mut changed = FxHashMap::default();
     repeat.body.walk(&mut |own| changed.extend(own.op.stored().map(|(column, index, _)| (column, index))));
     let is_plain = |own: &Stmt| match own.op {
         Op::Load { .. } => true,
         Op::Poke { column, index, .. } => {
-            affine.distance(changed[&column], index) == Some(0)
-                && matches!(affine.slope(index), Slope::By(-1 | 1))
+            affine.distance(changed[&column], index) == Some(0) && moves(affine.slope(index))
         }
         Op::Put { .. } => own.results.is_empty(),
         Op::Loop(_) if own.any(&mut |inner| inner.op.stored().is_some()) => false,

@@ -22,7 +22,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     let mut repeat = repeat.clone();
     let (affine, uses) = (Affine::along(&repeat), uses(&repeat.body));
     let strides = |own: &Stmt| own.op.loaded().is_some_and(|(_, index)| affine.slope(index) == Slope::Stride);
-    about(!repeat.body.any(&mut |own| strides(own)))?;
+    about(nest.context.kernel.target.lanes > 1 || !repeat.body.any(&mut |own| strides(own)))?;
 
     // Each by the value that a trip finds, with the value that it leaves.
     let nexts = repeat.body.yields.split_off(1);

@@ -3,9 +3,9 @@
 use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt};
 use scl_lang::scalar::Binary;
 
-use crate::kernel::groups::{LOCAL_WORDS, Split};
+use crate::kernel::groups::{LOCAL_WORDS, Split, reads_rows};
 use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
-use crate::kernel::{Affine, GROUP, Guard, Size, Slope};
+use crate::kernel::{GROUP, Guard, Size};
 use crate::plan::work;
 
 /// The items of one row, and the rows of one group.
@@ -16,13 +16,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     let count = nest.points_for_groups(repeat)?;
     let split @ Split { fold, steps, .. } = Split::of(nest, repeat)?;
     let Op::Pass(scope) = &fold.op else { return Err(WhyNot::Unrelated) };
-    let (by_point, by_step) = (Affine::roughly_along(repeat), Affine::along(steps));
-    let is_row = |own: &Stmt| {
-        own.op.loaded().is_some_and(|(_, at)| {
-            matches!(by_step.slope(at), Slope::By(-1 | 1)) && !matches!(by_point.slope(at), Slope::By(-1..=1))
-        })
-    };
-    about(steps.kind == LoopKind::Independent && steps.body.any(&mut |own| is_row(own)))?;
+    about(steps.kind == LoopKind::Independent && reads_rows(repeat, steps))?;
     // A sum that has only just become a scope is not known yet.
     let operators = scope.sinks.iter().filter_map(|sink| Some((sink.name, sink.kind.operator()?.clone())));
     nest.context.operators.extend(operators);
@@ -58,15 +52,9 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
                 let (point, end) = (nest.add(first, row), nest.add(first, Atom::int(ROWS)));
                 let end = nest.binary(Binary::Min, end, count);
                 nest.when_below(point, end, |nest| {
+                    let first = nest.mul(row, Atom::int(SHARES));
                     split.finish(nest, point, |nest, names| {
-                        let mut names = names.clone();
-                        nest.scope_like((&scope.sinks, &[]), &mut names, |nest, names| {
-                            nest.each(LoopKind::Scalar, Atom::int(SHARES), |nest, share| {
-                                let at = nest.offset(row, Atom::int(SHARES), share);
-                                let totals = nest.load_all(&shares, at);
-                                nest.put_into(&scope.sinks, names, &totals);
-                            });
-                        })
+                        nest.join(&scope.sinks, names, &shares, first, [1, SHARES])
                     });
                 });
             });

@@ -22,7 +22,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     let length = split.before().find_map(unmarked).unwrap_or(trips(steps)?);
     about(length.var().is_none_or(|var| nest.context.kernel.captures.contains(&var)))?;
     let shared = shared_by_points(repeat, steps);
-    let staged = staged_values(nest, steps, &shared);
+    let staged = staged_values(steps, &shared);
     about(!staged.is_empty())?;
     nest.unordered_sinks(repeat)?;
     require(staged.len() as i64 * GROUP <= LOCAL_WORDS, "what it reads does not fit in local memory")?;
@@ -100,16 +100,9 @@ fn shared_by_points<'a>(points: &Loop, steps: &'a Loop) -> Vec<&'a Stmt> {
     unguarded.filter(|(_, is_own)| !is_own).map(|(own, _)| own).collect()
 }
 
-/// The results of the loads among them. After a fault the stage may hold anything, so none may lead to an index or a count.
-fn staged_values(nest: &Nest, steps: &Loop, shared: &[&Stmt]) -> Vec<Var> {
+/// The results of the loads among them.
+fn staged_values(steps: &Loop, shared: &[&Stmt]) -> Vec<Var> {
     let by_step = Affine::along(steps);
-    let is_safe = |&value: &Var| {
-        let is_risky =
-            |own: &Stmt| own.any(&mut |inner| inner.op.loaded().is_some() || inner.op.as_loop().is_some());
-        let users = tainted(&steps.body.stmts, |own| own.free_vars().contains(&value));
-        nest.type_of(value).is_float()
-            || !steps.body.stmts.iter().zip(users).any(|(own, uses)| uses && is_risky(own))
-    };
     let moves = |own: &&&Stmt| own.op.loaded().is_some_and(|(_, at)| !by_step.is_fixed(at));
-    shared.iter().filter(moves).map(|own| own.results[0]).filter(is_safe).collect()
+    shared.iter().filter(moves).map(|own| own.results[0]).collect()
 }
