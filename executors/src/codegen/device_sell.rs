@@ -89,11 +89,11 @@ impl<'a> Emitter<'a> {
             format!("kernel void spp_long_rows_{}({fixed}{})", frame.number, frame.captures.declared),
             |this| {
                 let is_shared = !this.plan.tree.reproducible;
-                this.line(format!(
-                    "if (!long_rows{}) return;",
-                    if is_shared { "" } else { " || get_local_id(0) > 0" }
-                ));
-                this.open_kernel(frame, words);
+                this.open_kernel(
+                    frame,
+                    words,
+                    if is_shared { "!long_rows" } else { "!long_rows || get_local_id(0) > 0" },
+                );
                 this.decode_scalars();
                 // A fault here ends the whole group alike, and the point meets it again and reports it.
                 let shares = if is_shared { "SPP_GROUP" } else { "1" };

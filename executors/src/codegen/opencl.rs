@@ -175,8 +175,11 @@ impl<'a> Emitter<'a> {
             let folds = step.has_partial() && !pass.needs_carry();
             this.line("const long group = get_group_id(0) * turns + turn + get_group_id(1);");
             this.line("const long item = group * SPP_GROUP + get_local_id(0);");
-            this.line(format!("if ({} >= items) return;", if folds { "group * SPP_GROUP" } else { "item" }));
-            this.open_kernel(frame, words);
+            this.open_kernel(
+                frame,
+                words,
+                if folds { "group * SPP_GROUP >= items" } else { "item >= items" },
+            );
             this.line(format!("long start = spp_first_point(first, chunk, item, {stride});"));
             this.line(format!("long end = spp_min(last, start + chunk * {stride});"));
             this.line(format!("if (runs) spp_take_run(runs, item, items, {stride}, &start, &end);"));
@@ -231,8 +234,7 @@ impl<'a> Emitter<'a> {
     fn run_in_groups(&mut self, frame: &Frame<'a>, name: &str, passed: &str) {
         let (&Frame { number, step, pass, .. }, words) = (frame, partial_words(frame.pass));
         self.line("const long group = get_group_id(0) * turns + turn + get_group_id(1), groups = items / SPP_GROUP;");
-        self.line("if (group >= groups) return;");
-        self.open_kernel(frame, words);
+        self.open_kernel(frame, words, "group >= groups");
         let own = format!("partials + at + group * {words}");
         if pass.needs_carry() {
             self.line(format!(
@@ -308,8 +310,7 @@ impl<'a> Emitter<'a> {
         let fixed = "long count, global const ulong *from, global ulong *to, long at,\n    \
                      local ulong *shared, global const ulong *registers";
         self.braces(format!("kernel void spp_fold_{number}({fixed}{declared})"), |this| {
-            this.line("if (count == 0) return;");
-            this.open_kernel(frame, words);
+            this.open_kernel(frame, words, "count == 0");
             this.line(format!("spp_combine_{number}(partial, 0{passed});"));
             this.line(
                 "const long each = (count + SPP_GROUP - 1) / SPP_GROUP, start = get_local_id(0) * each;",
@@ -327,12 +328,15 @@ impl<'a> Emitter<'a> {
         self.line(format!("spp_combine_{}(partial, other{});", frame.number, frame.captures.passed));
     }
 
-    /// Defines an empty `partial`, and takes the scalars from the registers if the trip is queued.
-    pub(super) fn open_kernel(&mut self, frame: &Frame, words: usize) {
+    /// Defines an empty `partial`, and takes the scalars from the registers if the trip is queued. An `idle` item returns. It does
+    /// so in one place, since PoCL miscompiles barriers that follow several returns.
+    pub(super) fn open_kernel(&mut self, frame: &Frame, words: usize, idle: &str) {
+        self.line(format!("bool is_idle = {idle};"));
         self.line(format!("ulong partial[{words}] = {{0}};"));
         if let Some(number) = frame.persistent {
             self.braces("if (registers)", |this| this.scalars_from_registers(number, frame.step));
         }
+        self.line("if (is_idle) return;");
     }
 
     /// Combines each work-item's `partial` with `other`, a later one, until the group's own can be written `to`.

@@ -99,12 +99,12 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Replaces the scalar parameters of a kernel of `step`, or returns from it if it is not to run.
+    /// Replaces the scalar parameters of a kernel of `step`, and finds it idle if it is not to run.
     pub(super) fn scalars_from_registers(&mut self, number: usize, step: &Step) {
         let scalars = self.scalars_among(&self.kernel().captures);
-        self.line(format!("ulong values[{}];", scalars.len().max(1)));
+        self.line(format!("ulong values[{}] = {{0}};", scalars.len().max(1)));
         self.line(format!("spp_trip_{number}(registers, {}, partial, values);", step.id.0));
-        self.line(format!("if (!registers[{}] || partial[0]) return;", Registers::GOING));
+        self.line(format!("is_idle |= !registers[{}] | (partial[0] != 0);", Registers::GOING));
         for (k, var) in scalars.into_iter().enumerate() {
             let name = self.name(var);
             self.line(format!("{name}_bits = values[{k}];"));
