@@ -71,6 +71,16 @@ fn with_work_groups_that_share_points() {
 }
 
 #[test]
+fn with_a_work_group_for_each_point() {
+    let simulation = Simulation { place: "opencl", lanes: 64, group_limit: 1024 };
+    let result = simulation.result_on("../devices/few_points", 4);
+    let steps = chosen(&result).and_then(|candidate| candidate["steps"].as_array()).unwrap();
+    assert_eq!(steps.iter().filter(|step| step["variants"][0] == "share_loops").count(), 3, "{steps:?}");
+    let ended = simulation.run("../devices/few_points limit=533", 4);
+    assert!(ended.status == Some(1) && ended.err.contains("is out of range for length 531"), "{ended:?}");
+}
+
+#[test]
 fn beside_threads() {
     Simulation { place: "cpu:2=0.4+opencl=0.6", lanes: 4, group_limit: 1024 }.check();
 }
@@ -84,34 +94,33 @@ fn on_ranks() {
 impl Simulation {
     fn check(&self) {
         self.check_each(&PROGRAMS);
-        let ended = self.run("fault_in_one_part");
+        let ended = self.run("fault_in_one_part", 1);
         assert!(ended.status == Some(1) && ended.err.contains("index 62 is out of range"), "{ended:?}");
     }
 
     fn check_each(&self, programs: &[&str]) {
-        for program in programs {
-            let reference = Ended::of(spp(&[]).args(arguments(program, "reference")));
-            let (got, wanted) = (self.result(program), reference.json().unwrap());
-            let (got, wanted) = (&got["outputs"], &wanted["outputs"]);
-            assert!(same(got, wanted), "{program} gave {got}, not {wanted}");
-        }
+        programs.iter().for_each(|program| _ = self.result_on(program, 1));
     }
 
-    fn result(&self, program: &str) -> Value {
-        let ended = self.run(program);
+    /// It is held to that of the reference.
+    fn result_on(&self, program: &str, compute_units: usize) -> Value {
+        let ended = self.run(program, compute_units);
         assert_eq!(ended.status, Some(0), "{program}: {}", ended.err);
         // Oclgrind's counts stand around the JSON, and have no braces.
         let json = &ended.out[ended.out.find('{').unwrap()..];
         let result: Value = Deserializer::from_str(json).into_iter().next().unwrap().unwrap();
         let steps = chosen(&result).and_then(|candidate| candidate["steps"].as_array()).unwrap();
         assert!(steps.iter().any(|step| step["unit"] == "opencl"), "{program} left the device idle");
+        let wanted = Ended::of(spp(&[]).args(arguments(program, "reference"))).json().unwrap();
+        let (got, wanted) = (&result["outputs"], &wanted["outputs"]);
+        assert!(same(got, wanted), "{program} gave {got}, not {wanted}");
         result
     }
 
-    fn run(&self, program: &str) -> Ended {
+    fn run(&self, program: &str, compute_units: usize) -> Ended {
         let mut command = limited("oclgrind");
         command.args(["--data-races", "--uniform-writes", "--check-api", "--inst-counts"]);
-        command.args(["--max-wgsize", &self.group_limit.to_string()]);
+        command.args(["--max-wgsize", &self.group_limit.to_string(), "--compute-units", &compute_units.to_string()]);
         command.arg(env!("CARGO_BIN_EXE_spp")).args(arguments(program, self.place));
         let ended = Ended::of(command.env("SPP_LANES", self.lanes.to_string()));
         assert!(!REPORTS.iter().any(|report| ended.err.contains(report)), "{program}: {}", ended.err);
