@@ -120,7 +120,12 @@ impl Simulation {
     fn run(&self, program: &str, compute_units: usize) -> Ended {
         let mut command = limited("oclgrind");
         command.args(["--data-races", "--uniform-writes", "--check-api", "--inst-counts"]);
-        command.args(["--max-wgsize", &self.group_limit.to_string(), "--compute-units", &compute_units.to_string()]);
+        command.args([
+            "--max-wgsize",
+            &self.group_limit.to_string(),
+            "--compute-units",
+            &compute_units.to_string(),
+        ]);
         command.arg(env!("CARGO_BIN_EXE_spp")).args(arguments(program, self.place));
         let ended = Ended::of(command.env("SPP_LANES", self.lanes.to_string()));
         assert!(!REPORTS.iter().any(|report| ended.err.contains(report)), "{program}: {}", ended.err);

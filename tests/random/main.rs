@@ -24,6 +24,8 @@ use spp_placement::kernel::Rewrite;
 use support::{Ended, seeds, side_by_side, spp};
 
 const STACK_BYTES: usize = 1 << 30;
+/// After a placement, it gives its device the kernels of a GPU.
+const AS_GPU: &str = "@gpu";
 
 #[test]
 fn programs_compile_and_rarely_fault() {
@@ -91,7 +93,7 @@ fn differences(seed: i64, path: &Path, expected: &Value) -> Vec<String> {
         let difference = difference(expected, outputs(path, place, off))?;
         Some(format!("{} (seed {seed}) on {place} with SPP_REWRITES_OFF={off}: {difference}", path.display()))
     };
-    let (names, places) = (Rewrite::all().map(Rewrite::name).collect::<Vec<_>>(), places());
+    let (names, places) = (Rewrite::all().map(Rewrite::name).collect::<Vec<_>>(), places(seed));
     let chosen = names[seed as usize % names.len()];
     let others = names.iter().copied().filter(|&name| name != chosen).collect::<Vec<_>>().join(",");
     let runs = places.iter().map(|place| (place.as_str(), "")).chain([("cpu:2", chosen), ("cpu:2", &others)]);
@@ -102,9 +104,10 @@ fn differences(seed: i64, path: &Path, expected: &Value) -> Vec<String> {
     found
 }
 
-fn places() -> Vec<String> {
+fn places(seed: i64) -> Vec<String> {
+    let device = if seed % 2 == 0 { AS_GPU } else { "" };
     let mixed = if cfg!(feature = "mpi") { "2xcpu:1+opencl" } else { "cpu:1=0.4+opencl=0.6" };
-    let places = env::var("SPP_RANDOM_PLACES").unwrap_or(format!("cpu:3,opencl,{mixed}"));
+    let places = env::var("SPP_RANDOM_PLACES").unwrap_or(format!("cpu:3,opencl{device},{mixed}"));
     places.split([',', ' ']).filter(|place| !place.is_empty()).map(str::to_owned).collect()
 }
 
@@ -120,7 +123,8 @@ fn save(seed: i64) -> PathBuf {
 
 /// The outputs of a run, or what it said when it failed.
 fn outputs(program: &Path, place: &str, off: &str) -> Result<Value, String> {
-    let mut command = spp(&["run", "--json", "--place", place]);
+    let mut command = spp(&["run", "--json", "--place", place.trim_end_matches(AS_GPU)]);
+    command.envs(place.ends_with(AS_GPU).then_some(("SPP_LANES", "64")));
     let mut report = Ended::of(command.arg(program).env("SPP_REWRITES_OFF", off)).json()?;
     Ok(report["outputs"].take())
 }

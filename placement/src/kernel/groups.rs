@@ -26,7 +26,7 @@ impl Nest<'_> {
     /// The trips of `repeat`, if it is the plain loop over the points of a step on a GPU.
     pub fn points_on_gpu(&self, repeat: &Loop) -> Result<Atom, WhyNot> {
         about(
-            self.context.kernel.target.lanes > 1 && self.is_over_points(repeat) && !self.context.has_layout,
+            self.context.kernel.target.lanes > 1 && self.is_over_points(repeat) && self.context.suits_groups,
         )?;
         trips(repeat)
     }

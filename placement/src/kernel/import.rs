@@ -86,7 +86,8 @@ pub(super) fn import(plan: &Plan, step: &Step, target: Target) -> (Vars, Context
     let (rows, is_reproducible) =
         (rows.map(|rows| rows.renamed(&importer.names)).collect(), plan.tree.reproducible);
     let (range, variant, grid, rewrite, operators) = Default::default();
-    let has_layout = step.pass().is_some_and(|(pass, _)| pass.layout.is_some());
+    let suits_groups =
+        step.pass().is_some_and(|(pass, plan)| pass.layout.is_none() && plan.combined.is_empty());
     let in_place = step.pass().into_iter().flat_map(|(_, plan)| &plan.in_place);
     let overwritten = in_place.map(|own| importer.names.var(own.input)).collect();
     (
@@ -94,7 +95,7 @@ pub(super) fn import(plan: &Plan, step: &Step, target: Target) -> (Vars, Context
         Context {
             kernel,
             is_reproducible,
-            has_layout,
+            suits_groups,
             overwritten,
             rows,
             range,

@@ -16,7 +16,8 @@ pub(super) struct Context {
     /// Its variables, and the part that is being rewritten, are taken out meanwhile.
     pub kernel: Kernel,
     pub is_reproducible: bool,
-    pub has_layout: bool,
+    /// Whether the points are in one run, and combine into no copies of their own, so that a work-group may share them.
+    pub suits_groups: bool,
     /// The columns whose memory a result of the step's pass may take.
     pub overwritten: Vec<Var>,
     /// Of the passes that may find theirs stored in SELL form.

@@ -75,7 +75,7 @@ impl OpenCl {
         let fold = (joins || folded && (wide || persistent)).then(|| joiner("spp_fold"));
         let carry = joins.then(|| joiner("spp_carry"));
         let mut in_groups = Vec::new();
-        for &groups in signature.groups.iter().filter(|_| signature.copied.is_empty()) {
+        for &groups in &signature.groups {
             let name = format!("spp_{}", groups.rewrite.name());
             let mut own = entry(&name, &IDLE, &signature.last(), if folded { words } else { FAULT_WORDS })?;
             own.local_bytes = own.local_bytes.max(8 * groups.local_words);

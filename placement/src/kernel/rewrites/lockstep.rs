@@ -92,7 +92,7 @@ pub(super) fn index_arithmetic(repeat: &Loop) -> (Vec<Stmt>, FxHashSet<Var>) {
         let is_sum = matches!(own.op, Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..));
         match is_sum && own.free_vars().iter().all(|var| !unknown.contains(var)) {
             true => sums.push(own.clone()),
-            false => unknown.extend(&own.results),
+            false => unknown.extend(own.results.iter().copied().chain(own.op.binders())),
         }
     });
     (sums, unknown)

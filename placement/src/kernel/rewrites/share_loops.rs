@@ -201,7 +201,7 @@ impl<'a> Shared<'a> {
         let (length, (sums, _)) = (steps.limit.unwrap_or(ZERO), index_arithmetic(steps));
         let [firsts, seconds] = [ZERO, ONE].map(|trip| {
             let mut names = Names::of([(steps.counter, trip)]);
-            nest.splice(&sums, &mut names);
+            nest.splice(sums.iter().filter(|_| !unsure.is_empty()), &mut names);
             names.all(unsure)
         });
         let are_apart = firsts.into_iter().zip(seconds).fold(TRUE, |all, (first, second)| {
