@@ -82,7 +82,8 @@ impl Emitter<'_> {
         let list = if items.is_empty() { "0" } else { &list };
         if self.kernel().private.contains(&column) {
             let name = self.name(column);
-            self.line(format!("const {ty} {name}[] = {{{list}}};"));
+            let is_table = self.dialect == Dialect::C && items.iter().all(|item| item.var().is_none());
+            self.line(format!("{}const {ty} {name}[] = {{{list}}};", if is_table { "static " } else { "" }));
         } else {
             let allocation = self.allocation(stmt.site, column);
             self.define(column, format!("spp_literal({allocation}, {}, ({ty}[]){{{list}}})", items.len()));

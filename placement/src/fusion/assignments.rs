@@ -31,6 +31,7 @@ pub fn fuse(program: &mut Program, inputs: &[Input]) -> bool {
             least: FxHashMap::default(),
             counters: FxHashSet::default(),
             checked: Vec::new(),
+            new: FxHashSet::default(),
             found: false,
         };
         body.walk(&mut |stmt| fuser.note(stmt));
@@ -39,6 +40,8 @@ pub fn fuse(program: &mut Program, inputs: &[Input]) -> bool {
     }
     found
 }
+
+type Absorbed = (Stmt, Vec<Var>, Vec<(Var, Atom)>);
 
 struct Fuser<'v> {
     vars: &'v mut Vars,
@@ -50,6 +53,8 @@ struct Fuser<'v> {
     counters: FxHashSet<Var>,
     /// The start, the end and the extent of each range that the blocks around this point check.
     checked: Vec<[Atom; 3]>,
+    /// The columns that a pass has written, and their versions in the same block.
+    new: FxHashSet<Var>,
     found: bool,
 }
 
@@ -71,6 +76,18 @@ impl Fuser<'_> {
             &Op::Bounds { index, length } => Some([ZERO, index, length]),
             _ => None,
         }));
+        self.new.clear();
+        for stmt in &*stmts {
+            let is_new = match &stmt.op {
+                Op::Pass(pass) => pass.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Write)),
+                Op::Paste(paste) => self.new.contains(&paste.column),
+                Op::Loop(repeat) if is_view_nest(&stmt.op) => {
+                    repeat.inits.iter().all(|init| init.var().is_some_and(|var| self.new.contains(&var)))
+                }
+                _ => false,
+            };
+            self.new.extend(stmt.results.iter().filter(|_| is_new));
+        }
         for k in (0..stmts.len()).rev() {
             let (producer, later) = (&stmts[k], &stmts[k + 1..]);
             let fused = self.fused(producer, later).map(|fused| (Vec::new(), fused)).or_else(|| {
@@ -149,30 +166,49 @@ impl Fuser<'_> {
         let Op::Pass(pass) = &producer.op else { return None };
         self.is_map(producer).then_some(())?;
         let first = later.iter().position(|stmt| !is_simple(&stmt.op))?;
-        let (count, mut nest) = match &later[first].op {
-            Op::Loop(repeat) if repeat.kind == LoopKind::Independent => (1, later[first].clone()),
-            _ => (producer.results.len(), self.as_nest(pass, &producer.results, &later[first..])?),
+        let (stores, is_nest) = (&later[first..], is_view_nest(&later[first].op));
+        let stencil = |this: &mut Self| {
+            let (nest, targets, _) = this.absorbed((producer, pass), &pass.axes, stores)?;
+            let (length, indices) = (this.common_length(&targets)?, &this.indices);
+            as_stencil(this.vars, (&nest, pass), &length, &|atom| indices.get(atom))
+        };
+        // A stencil fuses with the pass that has just made its target, and with the next.
+        let is_new = stores[0].results.iter().all(|result| self.new.contains(result));
+        let fused = is_new.then(|| stencil(self)).flatten();
+        let fused = fused.or_else(|| self.in_place((producer, pass), stores)).or_else(|| stencil(self))?;
+        Some((first..first + if is_nest { 1 } else { producer.results.len() }, fused))
+    }
+
+    /// The nest over `axes` that computes and stores what `stores` start with, the columns that it changes, and its counters and limits.
+    fn absorbed(
+        &mut self,
+        (producer, pass): (&Stmt, &Pass),
+        axes: &[Axis],
+        stores: &[Stmt],
+    ) -> Option<Absorbed> {
+        let mut nest = match is_view_nest(&stores[0].op) {
+            true => stores[0].clone(),
+            false => self.as_nest((pass, axes), &producer.results, stores)?,
         };
         let Op::Loop(outer) = &mut nest.op else { return None };
-        let targets: Vec<Var> = outer.inits.iter().map(|init| init.var()).collect::<Option<_>>()?;
+        let targets = outer.inits.iter().map(|init| init.var()).collect::<Option<_>>()?;
         let around = self.absorb(producer, pass, outer, Vec::new())?;
-        for direction in [1, -1] {
-            let mut in_place = nest.clone();
-            let innermost = innermost(&mut in_place)?;
-            let mut pairs = targets.iter().zip(innermost.params.clone());
-            if pairs.all(|(&target, param)| {
-                self.read_in_place(innermost, [target, param], &around, direction).is_some()
-            }) {
-                if direction < 0 {
-                    reverse(self.vars, &mut in_place);
-                }
-                return Some((first..first + count, vec![in_place]));
+        Some((nest, targets, around))
+    }
+
+    fn in_place(&mut self, producer @ (_, pass): (&Stmt, &Pass), stores: &[Stmt]) -> Option<Vec<Stmt>> {
+        let (nest, targets, around) = self.absorbed(producer, pass.used_axes(), stores)?;
+        [1, -1].into_iter().find_map(|direction| {
+            let mut nest = nest.clone();
+            let innermost = innermost(&mut nest)?;
+            for (&target, param) in targets.iter().zip(innermost.params.clone()) {
+                self.read_in_place(innermost, [target, param], &around, direction)?;
             }
-        }
-        let length = self.common_length(&targets)?;
-        let indices = &self.indices;
-        let stencil = as_stencil(self.vars, (&nest, pass), &length, &|atom| indices.get(atom))?;
-        Some((first..first + count, stencil))
+            if direction < 0 {
+                reverse(self.vars, &mut nest);
+            }
+            Some(vec![nest])
+        })
     }
 
     fn common_length(&self, columns: &[Var]) -> Option<Polynomial> {
@@ -183,7 +219,7 @@ impl Fuser<'_> {
     }
 
     /// The loops that do what `stmts` start with, if that is to paste each of `columns` whole.
-    fn as_nest(&mut self, pass: &Pass, columns: &[Var], stmts: &[Stmt]) -> Option<Stmt> {
+    fn as_nest(&mut self, (pass, axes): (&Pass, &[Axis]), columns: &[Var], stmts: &[Stmt]) -> Option<Stmt> {
         let stmts = stmts.get(..columns.len())?;
         let pastes = stmts.iter().map(|stmt| match &stmt.op {
             Op::Paste(paste) if (paste.from, paste.count, paste.truncate) == (ZERO, pass.size, false) => {
@@ -194,7 +230,7 @@ impl Fuser<'_> {
         let pastes = pastes.collect::<Option<Vec<_>>>()?;
         let is_apart = pastes.iter().all(|paste| stmts.iter().all(|stmt| stmt.results[0] != paste.column));
         (is_apart && pastes.iter().map(|paste| &paste.source).eq(columns)).then_some(())?;
-        let mut extents: Vec<Atom> = pass.used_axes().iter().map(|axis| axis.extent).collect();
+        let mut extents: Vec<Atom> = axes.iter().map(|axis| axis.extent).collect();
         extents.extend(extents.is_empty().then_some(pass.size));
         let mut coder = Coder::new(self.vars, stmts[0].site);
         let targets = pastes.iter().map(|paste| paste.column.into()).collect();
@@ -362,6 +398,10 @@ impl Fuser<'_> {
     fn product(&self, mut factors: impl Iterator<Item = Atom>) -> Option<Polynomial> {
         factors.try_fold(Polynomial::constant(1), |all, factor| all.times(&self.indices.get(factor)?))
     }
+}
+
+fn is_view_nest(op: &Op) -> bool {
+    op.as_loop().is_some_and(|repeat| repeat.kind == LoopKind::Independent)
 }
 
 /// Whether it only computes, checks or reads a scalar.

@@ -1,5 +1,5 @@
-//! An assignment to all of an array but its edges, of what reads its neighbours, becomes a stencil: one pass that gives a new
-//! array. A temporary would be written, read and copied back.
+//! An assignment to all of an array but its edges, as a stencil: one pass that gives a new array. Where it reads its neighbours,
+//! a temporary would be written, read and copied back.
 
 use scl_lang::ir::{Atom, Axis, Loop, Op, Pass, Sink, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
@@ -76,7 +76,14 @@ pub fn as_stencil(
             let place =
                 |(side, axis): (&Side, &Axis)| (side.counter, coder.sub(axis.index, Atom::int(side.before)));
             let mut names = Names::of(sides.iter().zip(&axes).map(place).collect::<Vec<_>>());
-            coder.splice(stmts().filter(|stmt| stmt.op.stored().is_none()), &mut names);
+            for mut stmt in stmts().filter(|stmt| stmt.op.stored().is_none()).cloned() {
+                if let Op::Load { index: at, .. } = &mut stmt.op
+                    && polynomial(*at).as_ref() == Some(&index)
+                {
+                    *at = position.into();
+                }
+                coder.splice([&stmt], &mut names);
+            }
             stores.iter().map(|store| names.get(store.2)).collect()
         });
         for (sink, &value) in sinks.iter().zip(&values) {

@@ -6,10 +6,12 @@
 #define SPP_WIDE_double(kind, name) _ZGVeN8##kind##_##name
 #define SPP_WIDE_float(kind, name) _ZGVeN16##kind##_##name##f
 #define SPP_WIDE_BYTES 64
+#define SPP_FLOAT_LANES 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 #elif defined(__AVX2__)
 #define SPP_WIDE_double(kind, name) _ZGVdN4##kind##_##name
 #define SPP_WIDE_float(kind, name) _ZGVdN8##kind##_##name##f
 #define SPP_WIDE_BYTES 32
+#define SPP_FLOAT_LANES 0, 1, 2, 3, 4, 5, 6, 7
 #else
 #define SPP_WIDE_double(kind, name) _ZGVbN2##kind##_##name
 #define SPP_WIDE_float(kind, name) _ZGVbN4##kind##_##name##f
@@ -31,14 +33,26 @@ typedef float spp_wide_float;
 #define SPP_APPLY_2(element, name) _Generic(spp_x, float: name##f, default: name)(spp_x, spp_y)
 #endif
 
+// Floats beside doubles fill half a vector. A copy of those would go through memory, where the load of the whole stalls.
+#if defined(SPP_FLOAT_LANES) && (__GNUC__ >= 12 || defined(__clang__))
+#define SPP_PUT(wide, from, bytes, each) if (2 * bytes == SPP_WIDE_BYTES && each == sizeof(float)) { \
+  float __attribute__((vector_size(SPP_WIDE_BYTES / 2))) spp_half, spp_spare = {0}; \
+  memcpy(&spp_half, from, sizeof spp_half); \
+  const spp_wide_float spp_both = __builtin_shufflevector(spp_half, spp_spare + 0.5f, SPP_FLOAT_LANES); \
+  memcpy(wide, &spp_both, sizeof spp_both); \
+} else memcpy(wide, from, bytes)
+#else
+#define SPP_PUT(wide, from, bytes, each) memcpy(wide, from, bytes)
+#endif
+
 // `type` is `element`, or a vector of them. Spare lanes hold a number that is easy for every function.
 #define SPP_FUNCTION(type, element, name, operands, a, b) ({ \
   type spp_a = a, spp_b = b, spp_result; \
   spp_wide_##element spp_x = (element)0.5 + (spp_wide_##element){0}, spp_y = spp_x; \
   const int spp_piece = sizeof(type) < SPP_WIDE_BYTES ? sizeof(type) : SPP_WIDE_BYTES; \
   for (int spp_at = 0; spp_at < (int)sizeof(type); spp_at += spp_piece) { \
-    memcpy(&spp_x, (char *)&spp_a + spp_at, spp_piece); \
-    memcpy(&spp_y, (char *)&spp_b + spp_at, spp_piece); \
+    SPP_PUT(&spp_x, (char *)&spp_a + spp_at, spp_piece, sizeof(element)); \
+    SPP_PUT(&spp_y, (char *)&spp_b + spp_at, spp_piece, sizeof(element)); \
     spp_wide_##element spp_piece_of_result = SPP_APPLY_##operands(element, name); \
     memcpy((char *)&spp_result + spp_at, &spp_piece_of_result, spp_piece); \
   } \

@@ -20,19 +20,20 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
 pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot> {
     // A recurrence has no other way to fill the lanes.
     let recurs = |inner: &Loop| inner.kind == LoopKind::Serial && !inner.params.is_empty();
-    let has_loops = repeat.body.any(&mut |inner| inner.op.as_loop().is_some_and(|inner| !recurs(inner)));
     about(matches!(repeat.kind, LoopKind::Independent | LoopKind::Forward))?;
-    about(nest.context.kernel.target.vector_bytes > 0 && !has_loops)?;
+    about(nest.context.kernel.target.vector_bytes > 0)?;
+    let (affine, mut inner) = (Affine::along(repeat), Vec::new());
+    repeat.body.walk(&mut |stmt| inner.extend(stmt.op.as_loop()));
+    about(inner.iter().all(|inner| recurs(inner) || needs_outer_lanes(nest, inner, &affine)))?;
     require(repeat.body.stmts.len() <= LONGEST_RUN, "it is so long that it would be slow to compile")?;
     let sums_floats = nest.float_totals(&nest.unordered_sinks(repeat)?) > 0;
-    let affine = Affine::along(repeat);
     // Peeling takes such a check out.
     let checks_ends = |op: &Op| matches!(*op, Op::Bounds { index, .. } if !matches!(affine.slope(index), Slope::FIXED | Slope::Anyhow));
     require(!repeat.body.any(&mut |stmt| checks_ends(&stmt.op)), "it checks an index on each trip")?;
     let mut vector = in_lanes(nest, repeat.clone())?;
     if let LoopKind::Vector { vectors, .. } = &mut vector.kind {
         // One vector would wait for itself.
-        *vectors += u8::from(repeat.body.any(&mut |inner| matches!(inner.op, Op::Loop(_))));
+        *vectors += u8::from(inner.into_iter().any(recurs));
     }
     let affine = Affine::along(&vector);
     let [whole, per_lane] = costs(&vector.body, &affine, nest.vars);
@@ -59,6 +60,16 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
         "it has too few trips",
     )?;
     Ok(vector)
+}
+
+/// Whether an inner loop cannot fill vectors itself, as a short window or an ordered product cannot, but the trips of the `outer` one
+/// can go through it in whole vectors.
+fn needs_outer_lanes(nest: &mut Nest, inner: &Loop, outer: &Affine) -> bool {
+    inner.kind == LoopKind::Independent
+        && !nest.is_over_points(inner)
+        && inner.trips().is_some_and(|trips| outer.is_fixed(trips))
+        && !inner.body.any(&mut |stmt| is_lane_by_lane(stmt, outer, nest.vars))
+        && vectorised(nest, inner).is_err()
 }
 
 pub(super) fn calls_in_lanes(repeat: &Loop, affine: &Affine) -> bool {
