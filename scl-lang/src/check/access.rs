@@ -74,6 +74,18 @@ impl<'a> Checker<'a> {
         Ok([(); 3].map(|()| bounds.remove(0)))
     }
 
+    fn position(&mut self, written: &'a ast::Expr) -> Checking<Expr> {
+        let index = self.expr(written)?;
+        let Type::Array { element, .. } = &index.ty else { return self.coerce(index, &Type::INT) };
+        let error = Diagnostic::error(index.span, format!("expected `int`, found {}", describe(&index.ty)));
+        Err(error
+            .help(match **element == Type::BOOL {
+                true => "`filter(xs, |x| …)` selects by a test, and `where(mask, a, b)` replaces by one",
+                false => "`gather(xs, indices)` reads at many indices, and `scatter` writes there",
+            })
+            .into())
+    }
+
     fn subscript(&mut self, subscript: &'a ast::Subscript) -> Checking<Subscript> {
         if let ast::Subscript::At(index) = subscript
             && let Some(bounds) = self.range(index)?
@@ -82,7 +94,7 @@ impl<'a> Checker<'a> {
         }
         let mut int = |index| self.expr_as(index, &Type::INT);
         Ok(match subscript {
-            ast::Subscript::At(index) => Subscript::At(int(index)?),
+            ast::Subscript::At(index) => Subscript::At(self.position(index)?),
             ast::Subscript::Range(start, end) => Subscript::Range(
                 start.as_ref().map(&mut int).transpose()?,
                 end.as_ref().map(&mut int).transpose()?,

@@ -171,6 +171,9 @@ impl<'a> Checker<'a> {
         let error = Diagnostic::error(place.span, message)
             .label(place.declaration, "a variable keeps the type that it gets here");
         match join(ty, &value.ty) {
+            Some(_) if *ty.innermost() == Type::F32 => {
+                error.help("an `f64` variable in the value makes all of it `f64`; convert that with `to_f32`")
+            }
             Some(_) => error
                 .help("start it as a float, such as `0.0`, or convert the value with `to_int` or `to_f32`"),
             None => error,

@@ -169,6 +169,9 @@ pub fn require_arity(name: &str, given: usize, span: Span) -> Checking<()> {
     let error = misused(name, span).label(span, format!("it is given {}", counted(given, "argument")));
     Err(match name {
         "min" | "max" if given == 1 => error.help(format!("for an array, use `{name}imum`")).into(),
+        "sum" | "minimum" | "maximum" if given == 2 => {
+            error.help("`sum_along` and `reduce_along` take an axis").into()
+        }
         _ => error.into(),
     })
 }

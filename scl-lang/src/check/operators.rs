@@ -247,10 +247,10 @@ fn inapplicable(op: Operator, left: &Expr, right: &Expr, span: Span) -> Diagnost
         Lt | Le | Gt | Ge if either(has_complex) => return super::functions::no_order(span),
         BitXor if is_numeric(&left.ty) => "`^` is the exclusive or of ints; a power is `x ** y`",
         Add | Sub | Mul | Div if is_numeric(&left.ty) && is_numeric(&right.ty) => {
-            "both sides must have one shape, or one must be a scalar"
+            "both sides must have one shape, or one must be a scalar; `spread` adds an axis"
         }
-        Add | Sub | Mul | Div if either(|ty| *ty == Type::BOOL) => {
-            "count a bool with `if c { 1 } else { 0 }`"
+        Add | Sub | Mul | Div if either(|ty| *ty.innermost() == Type::BOOL) => {
+            "count a bool with `if c { 1 } else { 0 }`, or an array of them with `where(c, 1, 0)`"
         }
         Add | Sub | Mul | Div => "arithmetic applies to numbers, and to arrays, grids and tuples of numbers",
         And | Or if either(|ty| matches!(ty, Type::Array { .. })) => "`&` and `|` apply element by element",

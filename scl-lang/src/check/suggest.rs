@@ -33,6 +33,7 @@ pub fn elsewhere(name: &str) -> Option<String> {
         "angle" => "`arg`",
         "pow" | "powf" | "powi" => "`x ** y`",
         "length" | "size" => "`len`",
+        "mean" | "average" => "`sum(xs) / to_float(len(xs))`",
         "fold" => "`reduce`",
         "println" | "printf" => "`print`",
         "zeros" | "ones" => "`fill(n, value)`",

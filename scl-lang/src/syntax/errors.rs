@@ -36,7 +36,12 @@ fn describe(error: &ParseError<'_>, tokens: &Tokens<'_>) -> Diagnostic {
         // The `;` belongs after the last token, which may be lines before the one that was found.
         let end = tokens.spans[at - 1].end;
         let span = Span { start: end, end, ..tokens.spans[at] };
-        return Diagnostic { span, ..diagnostic }.help("end the statement with `;`");
+        let rest =
+            tokens.text.get(end as usize..).and_then(|rest| rest.lines().next()).unwrap_or_default().trim();
+        return Diagnostic { span, ..diagnostic }.help(match rest.starts_with("//") && rest.contains(';') {
+            true => "`//` begins a comment; `/` divides ints, toward zero",
+            false => "end the statement with `;`",
+        });
     }
     let is_unclosed = expects(")") || expects("]") || expects("}");
     match innermost_open_bracket(before).filter(|_| is_unclosed) {
@@ -78,6 +83,11 @@ fn slip(before: &[Token<'_>], after: &[Token<'_>], expects_block: bool) -> Optio
         ([.., Symbol("..")], [Symbol("="), ..]) => "a range stops before its end; write `a..b + 1`",
         (_, [Symbol("="), ..]) if expects_block => "`=` assigns; compare with `==`",
         ([.., Symbol("{"), Name(_)], [Symbol(":"), ..]) => "a record is built with `#{ … }`",
+        (_, [Symbol(":"), ..])
+            if innermost_open_bracket(before).is_some_and(|open| before[open] == Symbol("[")) =>
+        {
+            "a view is written `x[a..b]`, `g[.., j]` or `x[range(a, b, step)]`"
+        }
         ([.., Symbol("let"), Name("mut")], [Name(_), ..]) => {
             "every variable can be assigned; leave out `mut`"
         }
@@ -96,7 +106,7 @@ fn slip(before: &[Token<'_>], after: &[Token<'_>], expects_block: bool) -> Optio
         ([.., Name("loop")], [Symbol("{"), ..]) => "write `while true { … }`",
         ([.., Symbol("+")], [Symbol("+"), ..]) => "write `x += 1`",
         ([.., Symbol("%" | "^" | "&" | "|" | "<<" | ">>" | "**")], [Symbol("="), ..]) => {
-            "only `+=`, `-=`, `*=` and `/=` combine with an assignment; write `x = x % y`"
+            "only `+=`, `-=`, `*=` and `/=` combine with an assignment; write any other out, as in `x = x % y`"
         }
         ([.., last], [Symbol("."), Int(_) | Float(_), ..]) if !ends_operand(last) => {
             "a float needs a digit before its point, as in `0.5`"

@@ -41,7 +41,7 @@ pub fn lex(file: FileId, text: &str) -> Result<Tokens<'_>, Vec<Diagnostic>> {
     let end = lexer.spans.last().map_or(0, |last| last.end);
     lexer.spans.push(Span { file, start: end, end });
     if lexer.errors.is_empty() {
-        Ok(Tokens { tokens: lexer.tokens, spans: lexer.spans })
+        Ok(Tokens { tokens: lexer.tokens, spans: lexer.spans, text: lexer.text })
     } else {
         Err(lexer.errors)
     }
@@ -179,8 +179,14 @@ impl<'a> Lexer<'a> {
             digits.parse().ok().map(Token::Int)
         };
         token.ok_or_else(|| {
-            Diagnostic::error(self.since(start), format!("`{written}` is not a number that fits in 64 bits"))
-                .help("numbers look like `12`, `1_000`, `0xff`, `1.0`, `1e-8` or `2.0i`, and take no other suffix")
+            let has_suffix = !hexadecimal && digits.trim_end_matches('i').parse::<f64>().is_err();
+            let flaw = if has_suffix { "" } else { " that fits in 64 bits" };
+            Diagnostic::error(self.since(start), format!("`{written}` is not a number{flaw}")).help(
+                match written.contains(['d', 'D']) && has_suffix {
+                    true => "an exponent is written with `e`, as in `1.5e-3`, which is an `f64`",
+                    false => "numbers look like `12`, `1_000`, `0xff`, `1.0`, `1e-8` or `2.0i`, and take no other suffix",
+                },
+            )
         })
     }
 

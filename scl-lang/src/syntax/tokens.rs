@@ -24,6 +24,7 @@ pub struct Tokens<'a> {
     pub tokens: Vec<Token<'a>>,
     /// One per token, then one for the end of the text.
     pub spans: Vec<Span>,
+    pub text: &'a str,
 }
 
 /// Its span counts tokens.

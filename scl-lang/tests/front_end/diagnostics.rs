@@ -106,6 +106,21 @@ fn types() {
 }
 
 #[test]
+fn habits_from_numpy_and_fortran() {
+    snapshot(
+        "habits",
+        &[
+            "output y = 1.5d-3;",
+            "output y = 7 // 2;",
+            "output y = [1, 2][0:1];",
+            "let x = [1.0, 2.0];\noutput a = x[x > 1];\noutput b = x[[1, 0]];\noutput c = x * (x > 1);\noutput d = mean(x);",
+            "let g = fill((2, 2), 1.0);\noutput a = sum(g, 0);\noutput b = g - [1.0, 2.0];",
+            "let (x, dt) = (to_f32([1.0]), 0.1);\nx += dt * x;",
+        ],
+    );
+}
+
+#[test]
 fn calls() {
     snapshot(
         "calls",
