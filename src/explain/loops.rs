@@ -61,6 +61,7 @@ impl Writer<'_> {
         if let Some(why) = plan.cpu_only {
             self.detail(format!("a device cannot run it: {why}"));
         }
+        self.rewrites(&self.plan.steps[hybrid.trips.0]);
     }
 
     /// From the cheapest to the dearest.

@@ -6,7 +6,7 @@
 use scl_lang::ir::{Atom, Block, Intrinsic, Loop, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
-use spp_placement::kernel::{Slope, is_per_lane};
+use spp_placement::kernel::{Slope, is_per_lane, masked_store};
 
 use super::emitter::{Dialect, Emitter};
 use super::scalars::{element_type, literal, scalar_type};
@@ -58,6 +58,9 @@ impl<'a> Lanes<'_, 'a> {
         let (vars, operands) = (self.out.vars, stmt.op.operands());
         let is_per_lane = is_per_lane(&stmt.op, vars, |atom| self.slope(atom));
         match &stmt.op {
+            op @ &Op::If { condition, .. } if self.slope(condition) != Slope::FIXED => {
+                self.store_if(condition, masked_store(op).expect("bug in spp: the lanes of a vector part"))
+            }
             Op::If { condition, then, otherwise } => {
                 self.declare(&stmt.results);
                 for (head, arm) in
@@ -148,6 +151,24 @@ impl<'a> Lanes<'_, 'a> {
                 let whole = (!is_per_lane).then(|| this.expression(op, k)).flatten();
                 whole.unwrap_or_else(|| this.by_lanes(op, k))
             }),
+        }
+    }
+
+    fn store_if(&mut self, condition: Atom, store: &Stmt) {
+        let Some((column, index, value)) = store.op.stored() else { return };
+        let ty = self.out.scalar(column);
+        if self.slope(index) == Slope::By(1) && ty != ScalarType::Bool && self.out.dialect == Dialect::C {
+            return (0..self.vectors).for_each(|k| {
+                let [mask, value] = [condition, value].map(|atom| self.vector(atom, k));
+                let (first, types) =
+                    (self.lane(index, k * self.lanes), [ty, ScalarType::Bool].map(|own| self.ty(own)));
+                let place = self.out.element(column, &first);
+                self.out.line(format!("SPP_SAVE_IF({}, ({mask}), {place}, ({value}));", types.join(", ")));
+            });
+        }
+        for at in 0..self.lanes * self.vectors {
+            let [holds, index, value] = [condition, index, value].map(|atom| self.lane(atom, at));
+            self.braces(format!("if ({holds})"), |this| this.out.poke(column, &index, &value));
         }
     }
 

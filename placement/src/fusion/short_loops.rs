@@ -89,9 +89,22 @@ impl Writer {
     }
 
     fn pays(&self, stmt: &Stmt, count: usize) -> bool {
-        let mut size = 0;
-        stmt.walk(&mut |_| size += count);
         let is_short = |var: Var| self.short.contains(&var);
+        // What rests on the counter and on tables alone folds away, and so does an access to a short array there.
+        let (mut known, mut size) = (FxHashSet::from_iter(stmt.op.as_loop().map(|repeat| repeat.counter)), 0);
+        stmt.walk(&mut |own| {
+            let is_known = |atom: Atom| atom.var().is_none_or(|var| known.contains(&var));
+            let is_free = match own.op {
+                Op::Load { column, index } | Op::Store { column, index, .. } if is_short(column) => {
+                    is_known(index)
+                }
+                _ => false,
+            };
+            match own.op.blocks().is_empty() && own.op.operands().into_iter().all(is_known) {
+                true => known.extend(&own.results),
+                false => size += if is_free { 0 } else { count },
+            }
+        });
         size <= MOST_STATEMENTS
             && stmt.any(&mut |own| match own.op {
                 Op::Load { column, .. } | Op::Paste(Paste { source: column, .. }) => is_short(column),

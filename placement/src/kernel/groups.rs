@@ -53,12 +53,11 @@ impl Nest<'_> {
         let (local_words, per_item) = (1, Default::default());
         let groups = |rewrite| Groups { rewrite, condition, points: points as usize, local_words, per_item };
         self.context.kernel.groups.extend(rewrite.map(groups));
-        let then = self.actions(|nest| {
+        let shared = |nest: &mut Self| {
             let trips = trips(nest);
             nest.each_of(repeat, (LoopKind::Groups, trips), |nest, number| trip(nest, number.into()));
-        });
-        let otherwise = self.actions(|nest| nest.stmts.push(plain.clone()));
-        self.push(Vec::new(), Op::If { condition, then, otherwise });
+        };
+        self.instead_of(condition, shared, plain);
     }
 
     fn groups(&mut self) -> &mut Groups {

@@ -8,7 +8,7 @@ use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
 use super::Affine;
-use super::nest::{Nest, WhyNot};
+use super::nest::Nest;
 use crate::coder::{ONE, TRUE, ZERO};
 
 /// What elements hold that every lane has read, by their column and index.
@@ -20,33 +20,34 @@ pub fn is_masked(repeat: &Loop) -> bool {
     repeat.inits.last() == Some(&repeat.enter) && yields[0].var().is_some() && yields.last() == yields.first()
 }
 
+/// The store, if `op` is a branch that holds nothing else. Lanes that part there keep in lockstep.
+pub fn masked_store(op: &Op) -> Option<&Stmt> {
+    let Op::If { then, otherwise, .. } = op else { return None };
+    let [store] = &then.stmts[..] else { return None };
+    (matches!(store.op, Op::Poke { .. }) && otherwise.stmts.is_empty() && then.yields.is_empty())
+        .then_some(store)
+}
+
 impl Nest<'_> {
-    pub(super) fn mask(&mut self, repeat: &mut Loop) -> Result<(), WhyNot> {
+    pub(super) fn mask(&mut self, repeat: &mut Loop) {
         let affine = Affine::along(repeat);
-        self.mask_block(&mut repeat.body, TRUE, &affine)
+        self.mask_block(&mut repeat.body, TRUE, &affine);
     }
 
-    fn mask_block(&mut self, block: &mut Block, mask: Atom, affine: &Affine) -> Result<(), WhyNot> {
-        let (stmts, mut outcome) = (std::mem::take(&mut block.stmts), Ok(()));
-        let write = |nest: &mut Self| outcome = nest.masked(stmts, mask, (affine, &mut Held::default()));
-        block.stmts = self.actions(write).stmts;
-        outcome
+    fn mask_block(&mut self, block: &mut Block, mask: Atom, affine: &Affine) {
+        let stmts = std::mem::take(&mut block.stmts);
+        block.stmts = self.actions(|nest| nest.masked(stmts, mask, (affine, &mut Held::default()))).stmts;
     }
 
     /// Writes `stmts` for the lanes in which `mask` holds.
-    fn masked(
-        &mut self,
-        stmts: Vec<Stmt>,
-        mask: Atom,
-        (affine, held): (&Affine, &mut Held),
-    ) -> Result<(), WhyNot> {
+    fn masked(&mut self, stmts: Vec<Stmt>, mask: Atom, (affine, held): (&Affine, &mut Held)) {
         for mut stmt in stmts {
             match &mut stmt.op {
                 op if op.is_check() && mask != TRUE => stmt.op = self.masked_check(op, mask),
                 Op::If { condition, then, otherwise } if !affine.is_fixed(*condition) => {
                     for (arm, side) in [(&mut *then, *condition), (&mut *otherwise, self.not(*condition))] {
                         let mask = self.binary(Binary::And, mask, side);
-                        self.masked(std::mem::take(&mut arm.stmts), mask, (affine, held))?;
+                        self.masked(std::mem::take(&mut arm.stmts), mask, (affine, held));
                     }
                     for (k, &result) in stmt.results.iter().enumerate() {
                         self.push(vec![result], Op::Select(*condition, then.yields[k], otherwise.yields[k]));
@@ -61,30 +62,33 @@ impl Nest<'_> {
                 Op::Loop(repeat)
                     if mask != TRUE || !repeat.trips().is_some_and(|trips| affine.is_fixed(trips)) =>
                 {
-                    self.mask_loop(repeat, mask, affine)?;
+                    self.mask_loop(repeat, mask, affine);
                     stmt.results.push(self.scalar(ScalarType::Bool));
                     held.clear();
                 }
                 Op::Poke { column, index, value } => {
-                    // The other lanes store what is there.
-                    if mask != TRUE {
-                        let old =
-                            held.get(&(*column, *index)).ok_or(WhyNot::Because("only some trips store"))?;
-                        *value = self.select(mask, *value, *old);
-                    }
+                    let old = held.remove(&(*column, *index));
                     held.retain(|(other, _), _| other != column);
+                    match old {
+                        _ if mask == TRUE => {}
+                        // The other lanes store what is there.
+                        Some(old) => *value = self.select(mask, *value, old),
+                        None => {
+                            self.when(mask, |nest| nest.stmts.push(stmt));
+                            continue;
+                        }
+                    }
                     held.insert((*column, *index), *value);
                 }
                 op => {
                     for block in op.blocks_mut() {
-                        self.mask_block(block, mask, affine)?;
+                        self.mask_block(block, mask, affine);
                         held.clear();
                     }
                 }
             }
             self.stmts.push(stmt);
         }
-        Ok(())
     }
 
     /// Makes `values` add nothing to the totals of `sink` in the lanes where `mask` fails.
@@ -109,7 +113,7 @@ impl Nest<'_> {
         Op::Check { holds: self.binary(Binary::Or, holds, is_idle), fault, values }
     }
 
-    fn mask_loop(&mut self, repeat: &mut Loop, mask: Atom, affine: &Affine) -> Result<(), WhyNot> {
+    fn mask_loop(&mut self, repeat: &mut Loop, mask: Atom, affine: &Affine) {
         let (limit, is_running) =
             (repeat.limit.take_if(|limit| !affine.is_fixed(*limit)), self.scalar(ScalarType::Bool));
         let within = |nest: &mut Self, trips: Atom, holds: Atom| {
@@ -118,7 +122,7 @@ impl Nest<'_> {
         };
         let enter = self.binary(Binary::And, repeat.enter, mask);
         repeat.enter = within(self, ZERO, enter);
-        self.mask_block(&mut repeat.body, is_running.into(), affine)?;
+        self.mask_block(&mut repeat.body, is_running.into(), affine);
         let end = self.nest(|nest| {
             let again = nest.binary(Binary::And, repeat.body.yields[0], is_running);
             let made = nest.add(repeat.counter, ONE);
@@ -131,6 +135,5 @@ impl Nest<'_> {
         repeat.body.yields = end.yields;
         repeat.params.push(is_running);
         repeat.inits.push(repeat.enter);
-        Ok(())
     }
 }

@@ -25,7 +25,7 @@ use scl_lang::ir::{Atom, Function, Var, Vars};
 use scl_lang::source::Site;
 
 pub use affine::{Affine, Slope};
-pub use masking::is_masked;
+pub use masking::{is_masked, masked_store};
 pub(crate) use product::FEWEST_STEPS;
 pub use rewrites::{DIA_ROWS, JAMMED_TRIPS, SELL_ROWS, SELL_WINDOW, is_per_lane, vector_function};
 pub use schedule::schedule;

@@ -147,6 +147,16 @@ impl Nest<'_> {
         self.push(stmt.results.clone(), Op::Loop(Box::new(repeat)));
     }
 
+    /// Writes what takes the place of `plain`, which has no results, if `condition` holds.
+    pub fn instead_of(&mut self, condition: Atom, rewritten: impl FnOnce(&mut Self), plain: &Stmt) {
+        if condition == TRUE {
+            return rewritten(self);
+        }
+        let (then, otherwise) =
+            (self.actions(rewritten), self.actions(|nest| nest.stmts.push(plain.clone())));
+        self.push(Vec::new(), Op::If { condition, then, otherwise });
+    }
+
     /// Runs `body` with these sinks open. Their totals are `results`.
     pub fn scope(&mut self, sinks: Vec<Sink>, results: Vec<Var>, body: impl FnOnce(&mut Self)) {
         if sinks.is_empty() {

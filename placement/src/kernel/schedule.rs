@@ -40,6 +40,11 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ("own_elements", "trips that keep to their own elements are independent", own_elements::apply),
     ("group_updates", "a row takes the updates of several trips in one sweep", group_updates::apply),
     ("interchange", "loops trade places, so that the inner one goes along memory", interchange::apply),
+    (
+        "block_transposes",
+        "rows of one grid and columns of another are taken in small squares",
+        block_transposes::apply,
+    ),
     ("lockstep", "trips go together as far as none reads what an earlier one writes", lockstep::apply),
     ("share_loops", "a work-group shares the inner loops of each point", share_loops::apply),
     ("map_to_items", "neighbouring work-items take neighbouring points", map_to_items::apply),

@@ -2,7 +2,7 @@
 
 use scl_lang::ir::{self, Atom, LoopKind, Op, SinkKind, Stmt, Vars};
 
-use super::{Affine, Kernel, is_masked};
+use super::{Affine, Kernel, is_masked, masked_store};
 
 /// Describes the first broken rule, if there is one.
 pub(super) fn verify(kernel: &Kernel, vars: &Vars) -> Result<(), String> {
@@ -42,7 +42,7 @@ fn broken_rule(stmt: &Stmt) -> Option<&'static str> {
 /// Whether lanes that move as `affine` says could not go through `stmt` in lockstep.
 pub(super) fn diverges(stmt: &Stmt, affine: &Affine) -> bool {
     match &stmt.op {
-        Op::If { condition, .. } => !affine.is_fixed(*condition),
+        Op::If { condition, .. } => !affine.is_fixed(*condition) && masked_store(&stmt.op).is_none(),
         Op::Loop(inner) => {
             inner.limit.is_some_and(|limit| !affine.is_fixed(limit))
                 || inner.trips().is_none() && !is_masked(inner)

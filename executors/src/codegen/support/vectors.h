@@ -30,6 +30,9 @@ SPP_VECTORS(double) SPP_VECTORS(float) SPP_VECTORS(long) SPP_VECTORS(ulong) SPP_
 #endif
 #define SPP_LOAD(type, lanes, place) (*(type *)&place)
 #define SPP_SAVE(type, lanes, place, vector) *(type *)&place = vector
+#define SPP_SAVE_IF(type, bits, mask, place, vector) { \
+  bits chosen = mask; type all = vector; __typeof__(&place) first = &place; \
+  _Pragma("GCC unroll 1") for (int lane = 0; lane < (int)(sizeof all / sizeof all[0]); lane++) if (chosen[lane]) first[lane] = all[lane]; }
 #define SPP_LOW(type, vector) ((type *)&vector)[0]
 #define SPP_HIGH(type, vector) ((type *)&vector)[1]
 #define SPP_ANY(type, mask) ({ type each = mask; spp_any(&each, sizeof each); })

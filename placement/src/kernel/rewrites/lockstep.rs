@@ -6,7 +6,7 @@ use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::Binary;
 
 use super::own_elements::changed_elements;
-use super::vectorise::vectorised;
+use super::vectorise::fills_vectors;
 use crate::coder::{Names, ONE, TRUE, ZERO};
 use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
 use crate::kernel::{Affine, Slope};
@@ -30,12 +30,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     about(scalars.is_empty() && nest.context.kernel.target.vector_bytes > 0)?;
     let hazards = hazards(nest, repeat)?;
     let forward = Loop { kind: LoopKind::Forward, ..repeat.clone() };
-    // Peeling will take the checks out.
-    let mut unchecked = forward.clone();
-    nest.rewrite(&mut unchecked.body, &mut |nest, own| {
-        nest.stmts.extend((!own.op.is_check()).then_some(own))
-    });
-    vectorised(nest, &unchecked)?;
+    fills_vectors(nest, &forward)?;
     if hazards.is_empty() {
         nest.push(Vec::new(), Op::Loop(Box::new(forward)));
         return Ok(());

@@ -1,23 +1,34 @@
-//! Finds the trips of a loop independent, if each keeps to one element of every column that it changes.
+//! Finds the trips of a loop independent, if each keeps to one element of every column that it changes, or if a launch has tested that.
 
 use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
 
-use super::vectorise::vectorised;
+use super::vectorise::{fills_vectors, vectorised};
 use crate::kernel::nest::{Nest, WhyNot, about, trips};
-use crate::kernel::{Affine, Slope};
+use crate::kernel::{Affine, Guard, Slope};
 
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
-    trips(repeat)?;
+    let count = trips(repeat)?;
     about(!nest.is_whole_step(stmt))?;
     let (repeat, scalars) = &nest.in_place(stmt, repeat)?;
     about(scalars.is_empty())?;
-    own_elements(nest, repeat, &Affine::along(repeat), Slope::is_unit)?;
-    let independent = Loop { kind: LoopKind::Independent, ..repeat.clone() };
+    let (affine, independent) =
+        (Affine::along(repeat), Loop { kind: LoopKind::Independent, ..repeat.clone() });
+    if own_elements(nest, repeat, &affine, Slope::is_unit).is_err() {
+        about(nest.assigns(repeat) && nest.context.kernel.variants.is_empty())?;
+        about(
+            !repeat.body.any(&mut |own| own.op.as_loop().is_some()) && affine.forwarded(repeat).is_empty(),
+        )?;
+        fills_vectors(nest, &independent).map_err(|_| WhyNot::Unrelated)?;
+        let are_apart = nest.guard(repeat, vec![Guard::Apart], [count; 2]);
+        nest.instead_of(are_apart, |nest| nest.keep(stmt, independent), stmt);
+        return Ok(());
+    }
     // Most loops of a sequential step only stand by for when their trips cannot be shared, and are not worth peeling.
+    let checks_ends = |own: &Stmt| matches!(own.op, Op::Bounds { index, .. } if !matches!(affine.slope(index), Slope::FIXED | Slope::Anyhow));
     about(
         stmt.results.is_empty()
-            || nest.context.kernel.target.vector_bytes > 0 && vectorised(nest, &independent).is_ok(),
+            || !repeat.body.any(&mut |own| checks_ends(own)) && vectorised(nest, &independent).is_ok(),
     )?;
     nest.push(Vec::new(), Op::Loop(Box::new(independent)));
     Ok(())

@@ -11,7 +11,7 @@ use scl_lang::types::ScalarType;
 
 use super::vectorise::vectorised;
 use crate::coder::{Names, ONE, TRUE, ZERO};
-use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, trips};
 use crate::kernel::{Affine, Slope};
 
 /// A shorter loop is all edge, and so is one with this many trips fixed in the source.
@@ -79,9 +79,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     });
     let main = Loop { body: peeler.block(&repeat.body), ..repeat.clone() };
     about(peeler.limits.iter().any(|limit| peeler.slope_of(limit) != 0))?;
-    let verdict = vectorised(peeler.nest, &main).map(drop);
-    about(!matches!(verdict, Err(WhyNot::Unrelated)))?;
-    require(verdict.is_ok(), "its main loop would not be vectorised either")?;
+    vectorised(peeler.nest, &main)?;
 
     let [from, to] = peeler.stretch(repeat.counter, count);
     nest.each(LoopKind::Scalar, Atom::int(2), |nest, side| {

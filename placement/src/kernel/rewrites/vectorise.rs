@@ -17,6 +17,13 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     Ok(())
 }
 
+/// Whether it would be vectorised once peeling has taken its checks out.
+pub(super) fn fills_vectors(nest: &mut Nest, repeat: &Loop) -> Result<(), WhyNot> {
+    let mut unchecked = repeat.clone();
+    unchecked.body.retain(&mut |own| !own.op.is_check());
+    vectorised(nest, &unchecked).map(drop)
+}
+
 pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot> {
     // A recurrence has no other way to fill the lanes.
     let recurs = |inner: &Loop| inner.kind == LoopKind::Serial && !inner.params.is_empty();
@@ -27,9 +34,6 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
     about(inner.iter().all(|inner| recurs(inner) || needs_outer_lanes(nest, inner, &affine)))?;
     require(repeat.body.stmts.len() <= LONGEST_RUN, "it is so long that it would be slow to compile")?;
     let sums_floats = nest.float_totals(&nest.unordered_sinks(repeat)?) > 0;
-    // Peeling takes such a check out.
-    let checks_ends = |op: &Op| matches!(*op, Op::Bounds { index, .. } if !matches!(affine.slope(index), Slope::FIXED | Slope::Anyhow));
-    require(!repeat.body.any(&mut |stmt| checks_ends(&stmt.op)), "it checks an index on each trip")?;
     let mut vector = in_lanes(nest, repeat.clone())?;
     if let LoopKind::Vector { vectors, .. } = &mut vector.kind {
         // One vector would wait for itself.
@@ -81,7 +85,9 @@ fn costs(body: &Block, affine: &Affine, vars: &Vars) -> [usize; 2] {
     let mut costs = [0, 0];
     body.walk(&mut |stmt| {
         let varies = stmt.results.first().is_none_or(|&result| !matches!(affine.slope(result), Slope::By(_)));
-        costs[usize::from(is_lane_by_lane(stmt, affine, vars) || stmt.op.is_check())] += usize::from(varies);
+        let is_slow = is_lane_by_lane(stmt, affine, vars) || stmt.op.is_check();
+        let divides = matches!(stmt.op, Op::Binary(Binary::Div, ..) | Op::Unary(Unary::Sqrt, _)) && !is_slow;
+        costs[usize::from(is_slow)] += usize::from(varies) * if divides { WORTH_OF_PER_LANE } else { 1 };
     });
     costs
 }
@@ -94,7 +100,7 @@ pub(super) fn is_lane_by_lane(stmt: &Stmt, affine: &Affine, vars: &Vars) -> bool
 /// `repeat` as a vector loop, whether or not that pays.
 pub(super) fn in_lanes(nest: &mut Nest, mut repeat: Loop) -> Result<Loop, WhyNot> {
     nest.rewrite(&mut repeat.body, &mut Nest::without_scope);
-    nest.mask(&mut repeat)?;
+    nest.mask(&mut repeat);
     let (affine, mut widest) = (Affine::along(&repeat), ScalarType::F32.bytes());
     let is_scalar_call = |stmt: &Stmt| !has_vector_form(nest, &stmt.op) && !affine.is_fixed(stmt.results[0]);
     require(
