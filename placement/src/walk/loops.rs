@@ -63,15 +63,9 @@ impl<D: Driver> Walker<'_, D> {
         let trips = repeat.limit.and_then(|limit| self.frame.scalar(limit)).map(Scalar::to_int);
         let rows = trips.map_or(1, |trips| trips.max(1) as u64);
         let work = self.estimate(&looping.body, self.longest(step) / rows);
-        // Passes that only set up arrays for loops do not decide.
-        let passes_matter = || {
-            let mut rest = looping.body.clone();
-            rest.retain(&mut |stmt| !matches!(stmt.op, Op::Pass(_)));
-            self.estimate(&rest, self.longest(step) / rows) < work - work / 8
-        };
         let is_fine = work < COARSE_TRIP * if whole.holds_passes { GRAIN } else { self.team.grain };
         let is_better = match &step.hybrid {
-            _ if whole.holds_passes && (is_fine || passes_matter()) => {
+            _ if whole.holds_passes => {
                 let in_all = |trips: i64| self.repeats.saturating_mul(trips.max(1) as u64);
                 let is_plenty = self.team.is_one_memory()
                     && !self.team.is_one_worker()

@@ -4,8 +4,11 @@ use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
 
 use super::vectorise::{fills_vectors, vectorised};
-use crate::kernel::nest::{Nest, WhyNot, about, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, size, trips};
 use crate::kernel::{Affine, Guard, Slope};
+
+/// A variant of a longer loop takes too long to compile.
+const MOST_STATEMENTS: usize = 256;
 
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let count = trips(repeat)?;
@@ -15,7 +18,11 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     let (affine, independent) =
         (Affine::along(repeat), Loop { kind: LoopKind::Independent, ..repeat.clone() });
     if own_elements(nest, repeat, &affine, Slope::is_unit).is_err() {
-        about(nest.assigns(repeat) && nest.context.kernel.variants.is_empty())?;
+        about(
+            nest.assigns(repeat)
+                && nest.context.kernel.variants.is_empty()
+                && size(&repeat.body) <= MOST_STATEMENTS,
+        )?;
         about(
             !repeat.body.any(&mut |own| own.op.as_loop().is_some()) && affine.forwarded(repeat).is_empty(),
         )?;
