@@ -72,6 +72,16 @@ const SHAPES: &[&str] = &[
     "let s = 0.0; for i in 0..n { let r = A[i, ..] % 5.0; for t in 0..K + 1 { r = abs(r - rotate(r, 1)); } s += sum(r * maximum(r)); } X[K] = s % 11.0;",
     "X = tabulate(n, |i| { let y = tabulate(40, |k| A[i, k % 33] % 3.0); sum(tabulate(40, |k| y[(k + 39 - K) % 40] * y[k])) % 7.0 });",
     "let on = B > 2.0; A = imap(A, |i, j, v| if v > 3.0 && j + K < m && on[i, j + K] { v - 2.0 } else { v });",
+    "for i in 0..n { for j in K..m { if B[i, j] > 3.0 { A[i, j] = C[i, j - K] - 1.0; } else if j < m - 2 { A[i, j + K % 2] = 1.0; } } }",
+    "let on = B > 2.0; for i in 0..n { for j in range(m - 1, K, -1) { if C[i, j] > 3.0 { on[i, j] = j % 3 == 0; X[i] = 2.0; } } } A = where(on, B, 1.0);",
+    "for i in 0..n / 2 { for j in 0..m - K { A[i, j] = B[i, j + K] - 1.0; A[i + n / 2 - K, j + K] = C[i, j] + 1.0; } }",
+    "let s = min(n, m); A[..s, K..s] = transpose(B[..s - K, ..s]) + 1.0; for i in K..s { for j in 0..s { C[i, j] = B[j, i] - 1.0; } }",
+    "let d = B - C; d[1.., ..] -= B[..n - 1, ..]; d[.., K..] += C[.., ..m - K] - d[.., ..m - K]; A = d % 7.0;",
+    "let (d, e) = (fill((n, m), 1.0), X + 1.0); d[K..n - 2, 1..] = B[..n - 2 - K, 1..]; e[..n - K] -= X[K..]; A -= d; X = e;",
+    "A = stencil(B, 4, |i, j| sum(floor(3.0 * F(abs(B[i - 4..i + 5, j - 4..j + 5]) % 4.0 / 5.0 + 0.1) + 0.123)) % 7.0);",
+    "A = map(B, |v| reduce(map(X, |w| (abs(w) % 2.0, v)), (1.0, 0.0), |f, g| (f.0 * g.0, g.0 * f.1 + g.1)).1 % 7.0);",
+    "for i in 0..n { let w = fill(8, 0.0); for k in 0..4 { w[STEPS[k] + 2 + K % 3] += B[i, k]; } X[i] = sum(w * A[i, ..8]) % 7.0; }",
+    "let at = map(X, |v| to_int(abs(v)) % 30); for i in 0..n { for j in 0..m { A[i, j] = floor((B[at[i], j] + C[i, at[j % n]]) / 2.0); } }",
 ];
 const FUNCTIONS: [&str; 14] = [
     "exp", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "erf", "sqrt", "log1p",
