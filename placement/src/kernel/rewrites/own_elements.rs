@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
 
 use super::vectorise::{fills_vectors, vectorised};
+use crate::coder::ZERO;
 use crate::kernel::nest::{Nest, WhyNot, about, size, trips};
 use crate::kernel::{Affine, Guard, Slope};
 
@@ -28,7 +29,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
         )?;
         fills_vectors(nest, &independent).map_err(|_| WhyNot::Unrelated)?;
         let are_apart = nest.guard(repeat, vec![Guard::Apart], [count; 2]);
-        nest.instead_of(are_apart, |nest| nest.keep(stmt, independent), stmt);
+        nest.instead_of(are_apart, |nest| nest.stretch_of(repeat, independent.kind, [ZERO, count]), stmt);
         return Ok(());
     }
     // Most loops of a sequential step only stand by for when their trips cannot be shared, and are not worth peeling.
