@@ -1,4 +1,4 @@
-//! A unit of C: the recursive functions that its steps reach, and an entry point `spp_step_K` for each step.
+//! The C of a step: the recursive functions that it reaches, and an entry point `spp_step_K`.
 //! `support/runtime.h` describes how one is called.
 
 use scl_lang::data::LeafType;
@@ -23,35 +23,36 @@ const SUPPORT: [&str; 5] = [
     include_str!("support/sell.h"),
 ];
 
-/// A self-contained unit in which `steps[k]` is `spp_step_k`.
-pub fn c_source(plan: &Plan, steps: &[&Step]) -> Source {
-    let mut source = Source {
-        text: format!("#define SPP_SLICE {SELL_ROWS}\n#define SPP_BAND {DIA_ROWS}\n{}", SUPPORT.join("\n")),
-        ..Source::default()
+/// It stands in each global name of a step for that step's position in its unit.
+pub(super) const POSITION: char = '@';
+
+/// Anonymous steps that do the same have the same text, and so can share a function. Their tables differ.
+pub fn c_step(plan: &Plan, step: &Step, is_anonymous: bool) -> Source {
+    let (kernel, mut source) = (plan.kernel(step.id, Target::cpu()), Source::default());
+    let mut emit = |part: &dyn Fn(&mut Emitter)| {
+        let mut out = Emitter::new(plan, Some(&kernel), Dialect::C, &mut source);
+        out.is_anonymous = is_anonymous;
+        part(&mut out)
     };
-    let kernels: Vec<_> = steps.iter().map(|step| plan.kernel(step.id, Target::cpu())).collect();
-    let mut functions: Vec<_> = kernels
-        .iter()
-        .flat_map(|kernel| kernel.reached.iter().map(move |&number| (number, kernel)))
-        .collect();
-    functions.sort_by_key(|&(number, _)| number);
-    functions.dedup_by_key(|&mut (number, _)| number);
-    for emit in
-        [|out: &mut Emitter, number| out.prototype(number), |out: &mut Emitter, number| out.function(number)]
-    {
-        functions.iter().for_each(|&(number, kernel)| {
-            emit(&mut Emitter::new(plan, Some(kernel), Dialect::C, &mut source), number)
-        });
-    }
-    for (number, kernel) in kernels.iter().enumerate() {
-        Emitter::new(plan, Some(kernel), Dialect::C, &mut source).step(number);
-    }
+    kernel.reached.iter().for_each(|&number| emit(&|out| out.prototype(number)));
+    kernel.reached.iter().for_each(|&number| emit(&|out| out.function(number)));
+    emit(&|out| out.step());
     source
+}
+
+/// A self-contained unit in which step `k` of these is `spp_step_k`.
+pub fn c_unit<'s>(steps: impl IntoIterator<Item = &'s Source>) -> String {
+    let head = format!("#define SPP_SLICE {SELL_ROWS}\n#define SPP_BAND {DIA_ROWS}\n{}", SUPPORT.join("\n"));
+    steps
+        .into_iter()
+        .enumerate()
+        .fold(head, |text, (k, step)| text + step.text.replace(POSITION, &k.to_string()).as_str())
 }
 
 /// The C of every step that has any, for people to read.
 pub fn c_text(plan: &Plan) -> String {
-    c_source(plan, &plan.steps.iter().filter(|step| step.is_compiled()).collect::<Vec<_>>()).text
+    let compiled = plan.steps.iter().filter(|step| step.is_compiled());
+    c_unit(&compiled.map(|step| c_step(plan, step, false)).collect::<Vec<_>>())
 }
 
 impl<'a> Emitter<'a> {
@@ -73,7 +74,7 @@ impl<'a> Emitter<'a> {
     }
 
     pub(super) fn function_name(&self, function: usize) -> String {
-        identifier('f', function, Some(&self.kernel().functions[function].name))
+        format!("{}_{POSITION}", identifier('f', function, Some(&self.kernel().functions[function].name)))
     }
 
     fn prototype(&mut self, number: usize) {
@@ -100,14 +101,14 @@ impl<'a> Emitter<'a> {
         });
     }
 
-    fn step(&mut self, number: usize) {
+    fn step(&mut self) {
         let kernel = self.kernel();
         self.mark(kernel.main.site);
         if !kernel.sell.is_empty() {
             self.line("SPP_WIDE");
         }
         self.braces(
-            format!("static void step_{number}(spp_frame *frame, spp_task *task, ulong *partial)"),
+            format!("static void step_{POSITION}(spp_frame *frame, spp_task *task, ulong *partial)"),
             |this| {
                 if !kernel.reached.is_empty() {
                     this.line("const long depth = 0;");
@@ -122,7 +123,9 @@ impl<'a> Emitter<'a> {
                 }
             },
         );
-        self.line(format!("void spp_step_{number}(spp_task *task) {{ spp_enter(task, step_{number}); }}"));
+        self.line(format!(
+            "void spp_step_{POSITION}(spp_task *task) {{ spp_enter(task, step_{POSITION}); }}"
+        ));
     }
 
     fn give_results(&mut self, results: &[Atom], first: usize) {

@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 use scl_lang::ir::{Atom, Block, Stmt, Var};
 use spp_placement::kernel::LONGEST_RUN;
 
+use super::c::POSITION;
 use super::emitter::{Dialect, Emitter};
 
 impl<'a> Emitter<'a> {
@@ -38,7 +39,7 @@ impl<'a> Emitter<'a> {
         params.extend(kept.iter().map(|&var| format!("{} *to_{}", self.type_name(var), self.name(var))));
 
         let (name, end, names) =
-            (format!("spp_piece_{}", self.start), self.source.text.len(), self.names(&kept));
+            (format!("spp_piece_{}_{POSITION}", self.start), self.source.text.len(), self.names(&kept));
         let depth = std::mem::take(&mut self.depth);
         self.braces(format!("static __attribute__((noinline)) void {name}({})", params.join(", ")), |out| {
             piece.iter().for_each(|stmt| out.stmt(stmt));

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{ptr, thread};
 
+use rustc_hash::FxHashMap;
 use scl_lang::data::LeafType;
 use scl_lang::fault::Fault;
 use scl_lang::ir::{Op, SinkKind};
@@ -19,19 +20,19 @@ use spp_placement::plan::{Step, StepId};
 
 use super::compiler::{Compiler, Library};
 use super::runtime::{Launch, Printer, Runtime, Services, Visit};
+use super::units::{sources, text_of, units};
 use super::{Error, Externs, Memory, RawValue};
-use crate::codegen::{self, Source};
+use crate::codegen::{self, Possible, RuntimeCall, Source};
 use crate::pool;
 use crate::sell::SellRows;
-
-/// More units than this would each spend longer starting the compiler than they save.
-const MOST_UNITS: usize = 8;
 
 pub struct Code {
     services: Services,
     compiler: Compiler,
     /// By step.
     entries: Vec<OnceLock<Entry>>,
+    /// By the text of a step.
+    functions: Mutex<FxHashMap<String, Function>>,
     /// Each build that is under way holds a reference.
     builds: Arc<()>,
 }
@@ -63,9 +64,9 @@ pub struct BoundPass<'a> {
 
 struct Entry {
     kernel: Arc<Kernel>,
-    function: StepFunction,
-    /// Its tables, and the library that keeps `function` loaded.
-    unit: Arc<(Source, Library)>,
+    function: Function,
+    faults: Vec<Possible>,
+    calls: Vec<RuntimeCall>,
     partial_words: usize,
     /// Of the partial result of one row's fold.
     row_words: usize,
@@ -73,6 +74,9 @@ struct Entry {
 }
 
 type StepFunction = unsafe extern "C" fn(*mut Task);
+
+/// With the library that keeps it loaded.
+type Function = (StepFunction, Arc<Library>);
 
 /// `spp_task`.
 #[repr(C)]
@@ -126,6 +130,7 @@ impl Code {
             },
             compiler,
             entries,
+            functions: Mutex::default(),
             builds: Arc::default(),
         })
     }
@@ -158,24 +163,36 @@ impl Code {
     /// ask for the same step at once each compile it.
     pub fn build(&self, steps: &[StepId]) -> Result<(), Error> {
         let (plan, _building) = (&*self.services.plan, self.builds.clone());
-        let wanted = plan.steps.iter().filter(|step| steps.contains(&step.id) && !self.has(step.id));
-        let units = units(wanted);
-        let sources: Vec<_> = units.iter().map(|steps| codegen::c_source(plan, steps)).collect();
-        let libraries = self.compile(&sources)?;
-        for (steps, unit) in units.iter().zip(sources.into_iter().zip(libraries).map(Arc::new)) {
-            for (number, step) in steps.iter().enumerate() {
-                self.entries[step.id.0].get_or_init(|| Entry::new(plan, step, number, unit.clone()));
+        let wanted = sources(plan, |id| steps.contains(&id) && !self.has(id));
+        let units = {
+            let known = pool::lock(&self.functions);
+            units(wanted.iter().filter(|(_, source)| !known.contains_key(&source.text)))
+        };
+        let libraries = self.compile(&units.iter().map(|unit| text_of(unit)).collect::<Vec<_>>())?;
+        let mut known = pool::lock(&self.functions);
+        for (unit, library) in units.iter().zip(libraries.into_iter().map(Arc::new)) {
+            for (number, (_, source)) in unit.iter().enumerate() {
+                let address =
+                    library.function(&format!("spp_step_{number}")).expect("bug in spp: a unit lacks a step");
+                // SAFETY: every step is generated with this signature.
+                let function = unsafe { std::mem::transmute::<*const c_void, StepFunction>(address) };
+                known.insert(source.text.clone(), (function, library.clone()));
             }
+        }
+        for (step, source) in wanted {
+            self.entries[step.id.0]
+                .get_or_init(|| Entry::new(plan, step, known[&source.text].clone(), source));
         }
         Ok(())
     }
 
-    /// Those of `steps` that [`Code::build`] would not find in the cache.
+    /// Those of `steps` that [`Code::build`] would have to compile.
     pub fn lacking(plan: &Plan, home: &Path, steps: &[StepId]) -> Vec<StepId> {
-        let compiler = Compiler::for_program(&plan.tree, home).ok();
-        let mut units = units(plan.steps.iter().filter(|step| steps.contains(&step.id)));
-        units.retain(|steps| !compiler.iter().any(|c| c.has_generated(&codegen::c_source(plan, steps).text)));
-        units.into_iter().flatten().map(|step| step.id).collect()
+        let (compiler, wanted) =
+            (Compiler::for_program(&plan.tree, home).ok(), sources(plan, |id| steps.contains(&id)));
+        let mut units = units(wanted.iter());
+        units.retain(|unit| !compiler.iter().any(|compiler| compiler.has_generated(&text_of(unit))));
+        units.into_iter().flatten().map(|(step, _)| step.id).collect()
     }
 
     pub fn kernel(&self, id: StepId) -> &Kernel {
@@ -248,10 +265,10 @@ impl Code {
         Ok(results.iter().enumerate().map(outcome).collect())
     }
 
-    fn compile(&self, sources: &[Source]) -> Result<Vec<Library>, Error> {
-        let build = |source: &Source| {
+    fn compile(&self, sources: &[String]) -> Result<Vec<Library>, Error> {
+        let build = |source: &String| {
             pool::unpin();
-            self.compiler.generated(&source.text)
+            self.compiler.generated(source)
         };
         thread::scope(|scope| {
             let builders: Vec<_> = sources.iter().map(|source| scope.spawn(|| build(source))).collect();
@@ -264,7 +281,7 @@ impl Code {
     }
 
     fn launch<'a>(&'a self, entry: &'a Entry, args: &'a [RawValue]) -> Launch<'a> {
-        Launch { services: &self.services, calls: &entry.unit.0.calls, args, copies: Mutex::default() }
+        Launch { services: &self.services, calls: &entry.calls, args, copies: Mutex::default() }
     }
 }
 
@@ -342,18 +359,16 @@ impl BoundPass<'_> {
 }
 
 impl Entry {
-    fn new(plan: &Plan, step: &Step, number: usize, unit: Arc<(Source, Library)>) -> Entry {
-        let address =
-            unit.1.function(&format!("spp_step_{number}")).expect("bug in spp: a unit lacks a step");
+    fn new(plan: &Plan, step: &Step, function: Function, Source { faults, calls, .. }: Source) -> Entry {
         let pass = step.pass().map(|(pass, _)| pass);
         let sinks = pass.into_iter().flat_map(|pass| pass.sinks_with(&step.stmt.results));
         let appends = sinks.filter(|(sink, _)| matches!(sink.kind, SinkKind::Append(_)));
         let columns = appends.flat_map(|(_, results)| &results[1..]);
         let kernel = plan.kernel(step.id, Target::cpu());
         Entry {
-            // SAFETY: every step is generated with this signature.
-            function: unsafe { std::mem::transmute::<*const c_void, StepFunction>(address) },
-            unit,
+            function,
+            faults,
+            calls,
             partial_words: pass.map_or(FAULT_WORDS, partial_words),
             row_words: kernel.sell.first().map_or(0, |sell| FAULT_WORDS + sell.totals.len()),
             kernel,
@@ -372,7 +387,7 @@ impl Entry {
             // SAFETY: the partial result has its full length, and the caller vouches for the rest. A fault jumps only over
             // frames of C, since callbacks report theirs by returning.
             unsafe {
-                (self.function)(&mut Task {
+                (self.function.0)(&mut Task {
                     runtime,
                     mode,
                     variant: variant.map_or(0, Rewrite::number),
@@ -386,7 +401,7 @@ impl Entry {
                 })
             }
         });
-        held.or_else(|| codegen::fault_of(partial, &self.unit.0.faults)).map_or(Ok(()), Err)
+        held.or_else(|| codegen::fault_of(partial, &self.faults)).map_or(Ok(()), Err)
     }
 }
 
@@ -422,28 +437,4 @@ impl Argument<'_> {
             Argument::Borrowed(column) => (column.raw(), Some(self)),
         }
     }
-}
-
-/// The inputs' steps stand apart, so that other inputs leave the rest in the cache.
-fn units<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<Vec<&'a Step>> {
-    let (preparing, running): (Vec<_>, Vec<_>) = steps.partition(|step| step.prepares);
-    [running, preparing].into_iter().flat_map(divide).collect()
-}
-
-/// Deals `steps` out to a unit per core, largest first, so that the units take about equally long to compile.
-fn divide(mut steps: Vec<&Step>) -> Vec<Vec<&Step>> {
-    let size = |step: &Step| {
-        let mut statements = 0;
-        step.stmt.walk(&mut |_| statements += 1);
-        statements
-    };
-    steps.sort_by_cached_key(|step| std::cmp::Reverse(size(step)));
-    let mut units = vec![(0usize, Vec::new()); pool::cores().min(MOST_UNITS).min(steps.len())];
-    for step in steps {
-        if let Some((total, members)) = units.iter_mut().min_by_key(|(total, _)| *total) {
-            *total += size(step);
-            members.push(step);
-        }
-    }
-    units.into_iter().map(|(_, members)| members).collect()
 }

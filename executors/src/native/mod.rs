@@ -19,6 +19,7 @@ mod rearrange;
 #[allow(unsafe_code)]
 mod runtime;
 mod sort;
+mod units;
 
 pub use blocks::{expect_brief_run, prefer_huge_pages};
 pub use code::{Argument, BoundPass, Code, Outcome};

@@ -32,6 +32,24 @@ impl Nest<'_> {
     pub(super) fn mask(&mut self, repeat: &mut Loop) {
         let affine = Affine::along(repeat);
         self.mask_block(&mut repeat.body, TRUE, &affine);
+        // Some lane makes each trip of a masked loop, so what all would read there is safe to read.
+        let affine = Affine::along(repeat);
+        self.rewrite(&mut repeat.body, &mut |nest, mut stmt| {
+            if let Op::Loop(inner) = &mut stmt.op
+                && is_masked(inner)
+            {
+                let is_running = inner.params.last().map(|&var| Atom::from(var));
+                for own in &mut inner.body.stmts {
+                    if let Some((column, index)) =
+                        own.op.loaded().filter(|&(_, index)| affine.is_fixed(index))
+                        && own.op.operands().last().copied() == is_running
+                    {
+                        own.op = Op::Load { column, index };
+                    }
+                }
+            }
+            nest.stmts.push(stmt);
+        });
     }
 
     fn mask_block(&mut self, block: &mut Block, mask: Atom, affine: &Affine) {

@@ -67,10 +67,16 @@ impl<D: Driver> Walker<'_, D> {
         let is_better = match &step.hybrid {
             _ if whole.holds_passes => {
                 let in_all = |trips: i64| self.repeats.saturating_mul(trips.max(1) as u64);
+                // Passes that only set up arrays for loops are no reason to walk them.
+                let is_mostly_loops = || {
+                    let mut loops = looping.body.clone();
+                    loops.retain(&mut |stmt| !matches!(stmt.op, Op::Pass(_)));
+                    self.estimate(&loops, self.longest(step) / rows) >= work - work / 8
+                };
                 let is_plenty = self.team.is_one_memory()
                     && !self.team.is_one_worker()
-                    && work < SHORT_TRIP * GRAIN
-                    && rows >= TRIPS_PER_WORKER * self.team.workers() as u64;
+                    && rows >= TRIPS_PER_WORKER * self.team.workers() as u64
+                    && (work < SHORT_TRIP * GRAIN || is_mostly_loops());
                 is_fine && trips.is_none_or(|trips| in_all(trips) >= FINE_TRIAL as u64)
                     || is_plenty && self.is_parallel(whole.step)
             }
