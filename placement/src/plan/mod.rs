@@ -132,6 +132,7 @@ pub struct Repeat {
     pub body: Body,
     /// Those of its body.
     pub steps: usize,
+    pub statements: usize,
     /// The remaining trips as one sequential step, for when the steps turn out too small to launch one by one.
     /// It reads `params` and `counter` as they stand before a trip.
     pub rest: StepId,

@@ -10,6 +10,9 @@ pub(super) const FINE_TRIAL: i64 = 32;
 const EARLY_TRIAL: i64 = 2;
 /// The steps that pay for that.
 const STEPS_FOR_COMPILING: i64 = 30_000;
+/// The statements of a loop that takes seconds to compile, and the steps that pay for those.
+const LONG: usize = 2000;
+const STEPS_FOR_LONG: i64 = 1_000_000;
 /// The mean work of a step below which any team does better on one thread.
 const TINY: u64 = GRAIN / 8;
 /// The same in grains for a CPU alone, which has nothing to gather, where the walker would launch each step.
@@ -21,11 +24,13 @@ impl Repeat {
         if !team.is_one_memory() {
             return if self.fine_grained { FINE_TRIAL } else { i64::MAX };
         }
-        let paying = (STEPS_FOR_COMPILING / self.steps.max(1) as i64).max(FINE_TRIAL);
+        let is_long = self.statements > LONG;
+        let steps = if is_long { STEPS_FOR_LONG } else { STEPS_FOR_COMPILING };
+        let paying = (steps / self.steps.max(1) as i64).max(FINE_TRIAL);
         let will_pay = plan.is_kept || self.is_counted() && limit.is_some_and(|limit| limit >= paying);
         match () {
             () if will_pay && !self.is_triangular => EARLY_TRIAL,
-            () if self.fine_grained => FINE_TRIAL,
+            () if self.fine_grained && !is_long => FINE_TRIAL,
             () => paying,
         }
     }
