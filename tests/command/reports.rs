@@ -130,7 +130,11 @@ fn a_wrong_call_is_refused_before_anything_runs() {
 
 #[test]
 fn a_trace_has_a_track_for_each_unit_and_thread() {
-    let (events, _) = Project::new(SQUARES).trace("--place cpu:2+opencl --set n=100");
+    let project = Project::new(SQUARES);
+    // On a busy machine the first thread may take both batches before the second wakes.
+    let mut traces = (0..10).map(|_| project.trace("--place cpu:2+opencl --set n=100").0);
+    let has_second = |events: &Vec<Value>| events.iter().any(|event| event["args"]["name"] == "thread 1");
+    let events = traces.find(has_second).expect("a trace with the second thread");
     assert_eq!(slices(&events, "phases"), ["startup", "prepare", "run"].into());
     for (track, slice) in
         [("cpu", "kernel"), ("opencl:0", "kernel"), ("thread 1", "batch"), ("transfers", "transfer")]
