@@ -126,6 +126,10 @@ impl Emitter<'_> {
             Unary::Sqrt => "sqrt",
             Unary::Exp => "exp",
             Unary::Ln => "log",
+            Unary::Log2 | Unary::Log10 if self.dialect == Dialect::OpenCl => {
+                let name = if op == Unary::Log2 { "log2" } else { "log10" };
+                return format!("spp_{name}_{}({a})", scalar_type(ty));
+            }
             Unary::Log10 => "log10",
             Unary::Sin => "sin",
             Unary::Cos => "cos",
@@ -171,6 +175,9 @@ impl Emitter<'_> {
             }
             Binary::Rem if ty.is_float() => call("fmod"),
             Binary::Rem => call("spp_rem"),
+            Binary::Pow if ty.is_float() && self.dialect == Dialect::OpenCl => {
+                call(&format!("spp_pow_{}", scalar_type(ty)))
+            }
             Binary::Pow if ty.is_float() => call(&self.math("pow", ty)),
             Binary::Pow => call("spp_pow"),
             Binary::Min if ty.is_float() => call(&format!("spp_min_{}", scalar_type(ty))),

@@ -61,6 +61,35 @@ SPP_INLINE double spp_double_of(long value) {
 }
 #endif
 
+// A GPU's powers and logarithms may miss a result that a float holds exactly, as in 2 ** 10, which to_int or floor would then show.
+// So a whole power is found by squaring while no product rounds, and a logarithm is the nearest whole number if that power fits.
+#define SPP_EXACT_CASES(type) \
+  static type spp_exact_power_##type(type base, type exponent) { \
+    if (exponent != rint(exponent) || fabs(exponent) > 1100) return NAN; \
+    if (exponent < 0 && fma(1 / base, base, (type)-1) == 0) base = 1 / base, exponent = -exponent; \
+    type power = 1; \
+    for (int left = fabs(exponent); left; left >>= 1) { \
+      const type factor = left & 1 ? base : 1, product = power * factor, square = base * base; \
+      if (fma(power, factor, -product) != 0 || left > 1 && fma(base, base, -square) != 0) return NAN; \
+      power = product, base = square; \
+    } \
+    return exponent >= 0 ? power : isnormal(power) ? 1 / power : NAN; \
+  } \
+  SPP_INLINE type spp_pow_##type(type base, type exponent) { \
+    const type exact = spp_exact_power_##type(base, exponent); \
+    return exact == exact ? exact : pow(base, exponent); \
+  } \
+  SPP_INLINE type spp_whole_log_##type(type base, type value, type found) { \
+    const type whole = rint(found); \
+    return fabs(found - whole) < 0x1p-10f && spp_exact_power_##type(base, whole) == value ? whole : found; \
+  } \
+  SPP_INLINE type spp_log2_##type(type value) { return spp_whole_log_##type(2, value, log2(value)); } \
+  SPP_INLINE type spp_log10_##type(type value) { return spp_whole_log_##type(10, value, log10(value)); }
+SPP_EXACT_CASES(float)
+#ifdef SPP_DOUBLES
+SPP_EXACT_CASES(double)
+#endif
+
 SPP_INLINE long spp_first_point(long first, long chunk, long item, long lanes) {
   return first + item / lanes * lanes * chunk + item % lanes;
 }
