@@ -88,10 +88,11 @@ impl Nest<'_> {
         self.each(LoopKind::Group, Atom::int(GROUP), |nest, item| visit(nest, item.into()));
     }
 
-    /// Deals `count` slots out to the items, so that neighbours take neighbours.
+    /// Deals `count` slots out to the items, so that neighbours take neighbours. No item waits between its slots, so their
+    /// loads are under way together.
     pub fn each_slot(&mut self, count: i64, visit: impl FnOnce(&mut Self, Atom)) {
-        self.each(LoopKind::Scalar, Atom::int(count / GROUP), |nest, round| {
-            nest.each_item(|nest, item| {
+        self.each_item(|nest, item| {
+            nest.each(LoopKind::Scalar, Atom::int(count / GROUP), |nest, round| {
                 let slot = nest.offset(round, Atom::int(GROUP), item);
                 visit(nest, slot);
             });

@@ -12,11 +12,11 @@ use spp_placement::kernel::GROUP;
 use spp_placement::partials::FAULT_WORDS;
 use spp_placement::plan::{Repeat, Step};
 
-use super::OpenCl;
 use super::driver::Parameter;
 use super::kernels::{Entry, IDLE, Kernels, NULL, Signature, Slicer, ZERO};
 use super::mapping::PartialResults;
 use super::pacing::Pace;
+use super::{OpenCl, stopwatch};
 use crate::codegen::{Possible, Served};
 use crate::device::Error;
 
@@ -53,7 +53,16 @@ impl OpenCl {
                 entries: entry("spp_fill_entries", &[NULL, NULL, ZERO, ZERO, NULL, ZERO, NULL])?,
             });
         }
-        self.queue.finish()
+        self.queue.finish()?;
+        if !self.info.is_cpu {
+            let Kernels { pass, signature, .. } = self.kernels_of(steps[0].id);
+            let idle = [&IDLE, &signature.common()[..], &signature.last()].concat();
+            let time =
+                |_| stopwatch::seconds(&self.queue.launch_timed(&pass.kernel, &idle, [0, 1], pass.group)?);
+            self.stopwatch.borrow_mut().idle_seconds =
+                (0..4).map(time).try_fold(f64::MAX, |least, own| own.map(|own| least.min(own)))?;
+        }
+        Ok(())
     }
 
     fn kernels(

@@ -13,11 +13,13 @@ use opencl3::Result;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;
-use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, ClError};
+use opencl3::error_codes::{
+    CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_SUCCESS, ClError, DLOPEN_RUNTIME_LOAD_FAILED,
+};
 use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
-use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_mem};
+use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_event, cl_mem};
 use staging::Staging;
 
 use crate::device::Error;
@@ -94,18 +96,7 @@ impl Queue {
         if let Some(staging) = &self.staging {
             return staging.borrow_mut().read(self, block, offset, bytes);
         }
-        let memory = &block.memory.borrow();
-        // SAFETY: nothing returns before the wait, so `bytes` is written only while it is borrowed.
-        let event =
-            unsafe { self.commands.enqueue_read_buffer(memory, CL_NON_BLOCKING, offset, bytes, &[]) }?;
-        let (since, has_started) = (Instant::now(), self.flush().is_ok());
-        while has_started
-            && since.elapsed() < WAKEFUL
-            && event.command_execution_status().is_ok_and(|status| status.0 > CL_COMPLETE)
-        {
-            std::thread::yield_now();
-        }
-        event.wait()
+        read_into(&self.commands, &block.memory.borrow(), offset, bytes)
     }
 
     /// Each end is a block and an offset in it. They may be the same block.
@@ -134,9 +125,31 @@ impl Queue {
         &self,
         kernel: &Kernel,
         parameters: &[Parameter],
-        [items, layers]: [usize; 2],
+        shape: [usize; 2],
+        group: usize,
+    ) -> Result<()> {
+        self.enqueue(kernel, parameters, (shape, group), None)
+    }
+
+    /// The same with an event, which holds its times.
+    pub(super) fn launch_timed(
+        &self,
+        kernel: &Kernel,
+        parameters: &[Parameter],
+        shape: [usize; 2],
         group: usize,
     ) -> Result<Event> {
+        let mut event = ptr::null_mut();
+        self.enqueue(kernel, parameters, (shape, group), Some(&mut event)).map(|()| Event::new(event))
+    }
+
+    fn enqueue(
+        &self,
+        kernel: &Kernel,
+        parameters: &[Parameter],
+        ([items, layers], group): ([usize; 2], usize),
+        event: Option<&mut cl_event>,
+    ) -> Result<()> {
         for (index, parameter) in (0..).zip(parameters) {
             match parameter {
                 // SAFETY: the driver checks the size against the parameter's, and copies the value.
@@ -152,10 +165,27 @@ impl Queue {
         }
         let (global, local) = ([items.max(1).next_multiple_of(group), layers], [group, 1]);
         let (global, local) = (global.as_ptr(), local.as_ptr());
-        // SAFETY: there are two dimensions, and each size points to two values. The kernel is generated code,
+        let (loader, event) = (cl3::load_library().as_ref(), event.map_or(ptr::null_mut(), ptr::from_mut));
+        // The wrappers always ask for an event. There are two dimensions, and each size points to two values. The kernel is generated code,
         // which checks its indices, and its buffers hold the windows that the plan's access analysis asks
         // for.
-        unsafe { self.commands.enqueue_nd_range_kernel(kernel.get(), 2, ptr::null(), global, local, &[]) }
+        let status = loader.ok().and_then(|loader| {
+            loader.clEnqueueNDRangeKernel(
+                self.commands.get(),
+                kernel.get(),
+                2,
+                ptr::null(),
+                global,
+                local,
+                0,
+                ptr::null(),
+                event,
+            )
+        });
+        match status.unwrap_or(DLOPEN_RUNTIME_LOAD_FAILED) {
+            CL_SUCCESS => Ok(()),
+            code => Err(ClError(code)),
+        }
     }
 
     pub(super) fn flush(&self) -> Result<()> {
@@ -165,6 +195,19 @@ impl Queue {
     pub(super) fn finish(&self) -> Result<()> {
         self.commands.finish()
     }
+}
+
+fn read_into(commands: &CommandQueue, memory: &Buffer<u8>, offset: usize, bytes: &mut [u8]) -> Result<()> {
+    // SAFETY: nothing returns before the wait, so `bytes` is written only while it is borrowed.
+    let event = unsafe { commands.enqueue_read_buffer(memory, CL_NON_BLOCKING, offset, bytes, &[]) }?;
+    let (since, has_started) = (Instant::now(), commands.flush().is_ok());
+    while has_started
+        && since.elapsed() < WAKEFUL
+        && event.command_execution_status().is_ok_and(|status| status.0 > CL_COMPLETE)
+    {
+        std::thread::yield_now();
+    }
+    event.wait()
 }
 
 impl Drop for Queue {

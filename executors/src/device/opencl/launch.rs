@@ -2,7 +2,7 @@
 
 use scl_lang::fault::Fault;
 use scl_lang::types::ScalarType;
-use spp_placement::kernel::{GROUP, Rewrite};
+use spp_placement::kernel::Rewrite;
 use spp_placement::plan::{LoopId, StepId};
 use spp_placement::ranges::Ranges;
 
@@ -11,7 +11,8 @@ use super::kernels::{Entry, Kernels};
 use super::mapping::{LaunchGeometry, PartialResults};
 use super::pacing::Turns;
 use super::parameters::{Layout, column, pointer, stored_rows, word};
-use super::{OpenCl, copies, stopwatch};
+use super::stopwatch::{self, Launch};
+use super::{OpenCl, copies};
 use crate::codegen;
 use crate::device::interface::{Launcher, Storage};
 use crate::device::{Argument, Buffer, Error, Handle, Operands, Share};
@@ -23,6 +24,8 @@ const MOST_READ_BACK: usize = 64;
 struct Started {
     share: Share,
     geometry: LaunchGeometry,
+    /// The items of each work-group.
+    group: usize,
     partial_results: Option<Buffer>,
     /// Their combination, if the device has made it.
     total: Option<Buffer>,
@@ -107,7 +110,7 @@ impl Launcher for OpenCl {
     }
 
     fn await_kernels(&self) -> Result<(), Error> {
-        self.stopwatch.borrow().await_launches().map_err(Error::driver("run a kernel"))
+        self.queue.finish().map_err(Error::driver("run a kernel"))
     }
 
     fn finish(&self) -> Result<Vec<(StepId, f64)>, Error> {
@@ -150,18 +153,27 @@ impl OpenCl {
         let runs = runs
             .map(|edges| self.filled(edges.into_iter().flat_map(i64::to_ne_bytes).collect()))
             .transpose()?;
+        let group = together.map_or_else(
+            || self.mapping.group_for(pass.group, geometry.items, share.work),
+            |(_, entry)| entry.group,
+        );
         let count = match signature.traits.partial_results {
             PartialResults::None => None,
-            _ if together.is_some() => Some(geometry.items / GROUP as usize),
-            PartialResults::Folded => Some(geometry.items.div_ceil(pass.group)),
-            PartialResults::Carried => Some(geometry.items),
+            PartialResults::Carried if together.is_none() => Some(geometry.items),
+            _ => Some(geometry.items.div_ceil(group)),
         };
         let total = total.filter(|_| count == Some(1));
         let partial_results = count
             .filter(|_| total.is_none())
             .map(|count| self.allocate(ScalarType::Int, 0..count * signature.partial_words));
-        let started =
-            Started { share, geometry, partial_results: partial_results.transpose()?, total: None, runs };
+        let started = Started {
+            share,
+            geometry,
+            group,
+            partial_results: partial_results.transpose()?,
+            total: None,
+            runs,
+        };
         let launch = |operands: Operands| self.launch_pass(Mode::Summarise, &started, total, operands);
         self.with_copies(started.share.step, geometry.items, operands, launch).map(|()| started)
     }
@@ -173,8 +185,14 @@ impl OpenCl {
         total: Option<(&Buffer, usize)>,
         operands: Operands,
     ) -> Result<(), Error> {
-        let Started { share: Share { step, points, work, variant }, geometry, partial_results, runs, .. } =
-            started;
+        let Started {
+            share: Share { step, points, work, variant },
+            geometry,
+            group,
+            partial_results,
+            runs,
+            ..
+        } = started;
         let kernels @ Kernels { signature, pass, pace, .. } = self.kernels_of(*step);
         let pass = kernels.in_groups(*variant).map_or(pass, |(_, entry)| entry);
         assert_eq!(operands.columns.len(), signature.results, "bug in spp: each result needs one buffer");
@@ -194,16 +212,16 @@ impl OpenCl {
         }
         let may_be_ended = self.has_time_limit && self.mapping.is_wide() && signature.traits.loops;
         let waves = if may_be_ended { self.mapping.waves(geometry.items) } else { 1 };
+        let operations = points.len() as f64 * *work as f64;
         let launch = |Turns { taken, all }, waits: bool| {
             (parameters[0], parameters[1]) = (word(taken.start), word(all));
-            let items = geometry.items.div_ceil(pass.group * all) * pass.group;
-            let event = self.queue.launch(&pass.kernel, &parameters, [items, taken.len()], pass.group)?;
-            let seconds = if waits { stopwatch::seconds(&event)? } else { 0.0 };
-            self.stopwatch.borrow_mut().add(*step, event)?;
+            let shape = [geometry.items.div_ceil(group * all) * group, taken.len()];
+            let size = operations * taken.len() as f64 / all as f64;
+            let seconds = self.count(*step, (pass, &parameters), (shape, *group, size), waits)?;
             // A driver may time all that it submits at once.
             if all > 1 { self.queue.flush().map(|()| seconds) } else { Ok(seconds) }
         };
-        pace.run(waves, points.len() as f64 * *work as f64, launch).map_err(Error::driver("run a kernel"))
+        pace.run(waves, operations, launch).map_err(Error::driver("run a kernel"))
     }
 
     /// Gives the totals of the long rows, if there are any.
@@ -245,10 +263,26 @@ impl OpenCl {
         parameters: &[Parameter],
         items: usize,
     ) -> Result<(), Error> {
-        let event = self.queue.launch(&entry.kernel, parameters, [items, 1], entry.group);
-        event
-            .and_then(|event| self.stopwatch.borrow_mut().add(step, event))
-            .map_err(Error::driver("run a kernel"))
+        let launched = self.count(step, (entry, parameters), ([items, 1], entry.group, items as f64), false);
+        launched.map(drop).map_err(Error::driver("run a kernel"))
+    }
+
+    /// Launches a kernel on the account of `step`. If it `waits`, it gives the seconds that this took.
+    fn count(
+        &self,
+        step: StepId,
+        (Entry { kernel, .. }, parameters): (&Entry, &[Parameter]),
+        (shape, group, size): ([usize; 2], usize, f64),
+        waits: bool,
+    ) -> opencl3::Result<f64> {
+        let (launch, mut stopwatch) =
+            (Launch { step, kernel: kernel.get().addr(), size }, self.stopwatch.borrow_mut());
+        if !waits && stopwatch.estimates(launch) {
+            return self.queue.launch(kernel, parameters, shape, group).map(|()| 0.0);
+        }
+        let event = self.queue.launch_timed(kernel, parameters, shape, group)?;
+        let seconds = if waits { stopwatch::seconds(&event)? } else { 0.0 };
+        stopwatch.add(launch, event).map(|()| seconds)
     }
 }
 

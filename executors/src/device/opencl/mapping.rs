@@ -14,6 +14,9 @@ use spp_placement::ranges::Ranges;
 use crate::device::{DeviceInfo, Error};
 
 const GPU_GROUP: usize = GROUP as usize;
+const SMALL_GROUP: usize = 32;
+/// The operations of a point that takes longer than a launch.
+const LONG_POINT: u64 = 1 << 10;
 /// The operations that make it worth an item's while to write a partial result.
 const WORK_PER_PARTIAL: u64 = 32;
 /// The operations beyond which a GPU's item with loops takes no further point, so that a long pass can be paced.
@@ -78,6 +81,12 @@ impl Mapping {
     /// size.
     pub(super) fn group(self, limit: usize) -> usize {
         if self.is_wide() { 1 << limit.clamp(1, GPU_GROUP).ilog2() } else { 1 }
+    }
+
+    /// A group runs on one unit of a GPU, so a few long points reach more units in small groups.
+    pub(super) fn group_for(self, usual: usize, items: usize, work: u64) -> usize {
+        let is_sparse = work >= LONG_POINT && items < self.compute_units * usual / 2;
+        if is_sparse { usual.min(SMALL_GROUP) } else { usual }
     }
 
     /// How many times `items` keep all of a GPU busy.

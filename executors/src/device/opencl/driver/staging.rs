@@ -1,7 +1,8 @@
-//! Transfers through pinned host memory, which a device reaches directly. A transfer goes in pieces through two slots in
-//! turn, so the host copies one piece while the other travels, and an upload need not wait for the queue.
+//! Transfers through pinned host memory, which a device reaches directly. A transfer goes in pieces through slots. One core
+//! copies far less than the link carries, so a long transfer has a thread for each slot. An upload need not wait for the queue.
 
-use std::{ptr, slice};
+use std::sync::Mutex;
+use std::{ptr, slice, thread};
 
 use opencl3::Result;
 use opencl3::event::Event;
@@ -9,38 +10,48 @@ use opencl3::memory::{Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, 
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 
 use super::{Block, Queue};
+use crate::device::opencl::under_oclgrind;
+use crate::pool::{self, lock};
 
-const SLOT_BYTES: usize = if cfg!(test) { 16 } else { 4 << 20 };
+const SLOT_BYTES: usize = if cfg!(test) { 16 } else { 2 << 20 };
+/// With two, one piece is copied while another travels.
+const SLOTS: (usize, usize) = (2, 8);
 
 pub(super) struct Staging {
-    slots: [Slot; 2],
+    slots: Vec<Slot>,
 }
 
 /// A buffer that the driver has allocated on the host, and that stays mapped. No kernel uses it.
 struct Slot {
     buffer: Buffer<u8>,
     address: *mut u8,
-    /// The transfer that may still be using it.
+    /// The upload that may still be using it.
     busy: Option<Event>,
 }
 
+// SAFETY: only the slot reaches its mapping, and any thread may use an OpenCL object.
+unsafe impl Send for Slot {}
+
 impl Staging {
     pub(super) fn new(queue: &Queue) -> Result<Staging> {
-        Ok(Staging { slots: [Slot::new(queue)?, Slot::new(queue)?] })
+        // Oclgrind serves one thread.
+        let count = if under_oclgrind() { 1 } else { pool::cores().clamp(SLOTS.0, SLOTS.1) };
+        Ok(Staging { slots: (0..count).map(|_| Slot::new(queue)).collect::<Result<_>>()? })
     }
 
     pub(super) fn write(&mut self, queue: &Queue, block: &Block, offset: usize, bytes: &[u8]) -> Result<()> {
-        for (at, piece) in (offset..).step_by(SLOT_BYTES).zip(bytes.chunks(SLOT_BYTES)) {
-            let (slot, memory) = (self.next(), &mut block.memory.borrow_mut());
+        let (commands, memory) = (&queue.commands, &mut *block.memory.borrow_mut());
+        let memory = Mutex::new(memory);
+        self.deal(bytes.chunks(SLOT_BYTES), |slot, at, piece| {
             let room = slot.room(piece.len())?;
             room.copy_from_slice(piece);
             // SAFETY: the slot stays mapped until the queue has finished, and is not touched before this has.
-            let event =
-                unsafe { queue.commands.enqueue_write_buffer(memory, CL_NON_BLOCKING, at, room, &[]) };
+            let event = unsafe {
+                commands.enqueue_write_buffer(&mut lock(&memory), CL_NON_BLOCKING, offset + at, room, &[])
+            };
             slot.busy = Some(event?);
-            queue.flush()?;
-        }
-        Ok(())
+            commands.flush()
+        })
     }
 
     pub(super) fn read(
@@ -50,20 +61,11 @@ impl Staging {
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<()> {
-        let mut travelling = None;
-        for (at, piece) in (offset..).step_by(SLOT_BYTES).zip(bytes.chunks_mut(SLOT_BYTES)) {
-            let (slot, memory) = (self.next(), &block.memory.borrow());
+        let (commands, memory) = (&queue.commands, &*block.memory.borrow());
+        self.deal(bytes.chunks_mut(SLOT_BYTES), |slot, at, piece| {
             let room = slot.room(piece.len())?;
-            // SAFETY: as for `write`.
-            let event = unsafe { queue.commands.enqueue_read_buffer(memory, CL_NON_BLOCKING, at, room, &[]) };
-            slot.busy = Some(event?);
-            queue.flush()?;
-            if let Some(earlier) = travelling.replace(piece) {
-                earlier.copy_from_slice(self.slots[1].room(earlier.len())?);
-            }
-        }
-        travelling
-            .map_or(Ok(()), |last| self.slots[0].room(last.len()).map(|room| last.copy_from_slice(room)))
+            super::read_into(commands, memory, offset + at, room).map(|()| piece.copy_from_slice(room))
+        })
     }
 
     /// The queue must finish afterwards.
@@ -74,10 +76,33 @@ impl Staging {
         }
     }
 
-    /// The slot that was used longer ago, which becomes the first.
-    fn next(&mut self) -> &mut Slot {
-        self.slots.swap(0, 1);
-        &mut self.slots[0]
+    /// Has each piece `carried` through some slot, given its offset. A single one takes the slot that was used longest ago.
+    fn deal<P>(
+        &mut self,
+        pieces: impl ExactSizeIterator<Item = P> + Send,
+        carry: impl Fn(&mut Slot, usize, P) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.slots.rotate_left(1);
+        let (count, pieces) = (pieces.len(), Mutex::new(pieces.enumerate()));
+        let work = |slot: &mut Slot| {
+            let mut own = std::iter::from_fn(|| lock(&pieces).next());
+            own.try_for_each(|(number, piece)| carry(slot, number * SLOT_BYTES, piece))
+        };
+        let (own, others) = self.slots.split_first_mut().expect("there is a slot");
+        thread::scope(|scope| {
+            // If one cannot start, the others take its pieces.
+            let start = |slot| {
+                thread::Builder::new()
+                    .spawn_scoped(scope, || {
+                        pool::unpin();
+                        work(slot)
+                    })
+                    .ok()
+            };
+            let helpers: Vec<_> = others.iter_mut().take(count.saturating_sub(1)).filter_map(start).collect();
+            let outcome = work(own);
+            helpers.into_iter().map(|helper| helper.join().expect("bug in spp")).fold(outcome, Result::and)
+        })
     }
 }
 
