@@ -60,11 +60,11 @@ def peers(n: int, side: int) -> dict[str, tuple[str, Callable[[], Any]]]:
     }
 
 
-def by_peer(work: Callable[[], Any]) -> Timing:
+def by_peer(work: Callable[[], Any], weights: Any) -> Timing:
     started = time.perf_counter()
     found = work()
     # Taking the number waits for the device.
-    result = float(found.sum() + found[1::3].sum() + 2 * found[2::3].sum())
+    result = float(weights[: found.size] @ found)
     return time.perf_counter() - started, result
 
 
@@ -78,13 +78,14 @@ def main() -> bool:
     parser.add_argument("--scale", type=float, default=1.0 if HAS_CUPY else 0.02, help="multiplies the sizes (%(default)s)")
     options, agreed = parser.parse_args(), True
     n, side = scaled(options, 50_000_000), scaled(options, 3000, 2)
+    weights = 1.0 + xp.arange(max(n, side * side)) % 3
     with tempfile.TemporaryDirectory() as folder:
         for name, (text, work) in peers(n, side).items():
             program = Path(folder, "main.scl")
             program.write_text(FRAME.replace("WORK", text))
             spp = Spp(options.spp, program, "opencl", harness.settings(n=n, side=side))
-            by_peer(work)
-            agreed &= math.isclose(*race(name, {xp.__name__: partial(by_peer, work), "spp": partial(by_spp, spp)}, options.rounds), rel_tol=1e-8)
+            by_peer(work, weights)
+            agreed &= math.isclose(*race(name, {xp.__name__: partial(by_peer, work, weights), "spp": partial(by_spp, spp)}, options.rounds), rel_tol=1e-8)
     return agreed
 
 

@@ -76,7 +76,7 @@ impl Fitter<'_> {
         let cores = self.profile.cpu.cores;
         for threads in 2..=cores {
             let subject = Subject::Threads(threads);
-            if [Role::Memory, Role::Arithmetic]
+            if [Role::Memory, Role::Arithmetic, Role::Launches, Role::Meetings]
                 .iter()
                 .all(|&role| self.survey.of(subject, role).next().is_some())
             {

@@ -120,7 +120,7 @@ impl Survey {
     }
 
     /// The position of the probe for each run of a round. The first round starts with the essential ones, and then the others
-    /// for classes of operation.
+    /// for launches and classes of operation.
     fn turns(&self, round: usize) -> Vec<usize> {
         let mut runs = Vec::new();
         for (k, series) in self.series.iter().enumerate() {
@@ -129,7 +129,9 @@ impl Survey {
                 let is_later = (
                     run > 0,
                     run == 0 && !is_essential,
-                    run == 0 && !is_essential && role != Role::Arithmetic,
+                    run == 0
+                        && !is_essential
+                        && !matches!(role, Role::Arithmetic | Role::Launches | Role::Meetings),
                 );
                 let is_novel = series.probe.role == Role::Compiling;
                 // A program is new to the C compiler before it is to a device.
