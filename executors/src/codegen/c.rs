@@ -104,9 +104,6 @@ impl<'a> Emitter<'a> {
     fn step(&mut self) {
         let kernel = self.kernel();
         self.mark(kernel.main.site);
-        if !kernel.sell.is_empty() {
-            self.line("SPP_WIDE");
-        }
         self.braces(
             format!("static void step_{POSITION}(spp_frame *frame, spp_task *task, ulong *partial)"),
             |this| {

@@ -49,16 +49,14 @@ impl<'a> Emitter<'a> {
 
     /// A lane that has no entry at a step folds another's and discards the result, so that no load waits for a branch.
     fn fold_steps(&mut self, entries: &'a Loop, results: &[Var], index: &str) {
-        let (totals, kept) = (self.names(results), self.suffixed(results, "_before"));
+        let totals = self.names(results);
         self.braces("for (uint run = 0; run < SPP_STEPS(slice); run += SPP_RUN)", |this| {
             this.line("SPP_UNROLLED");
             this.braces("for (uint k = 0; k < SPP_RUN; k++)", |this| {
                 this.line("const spp_step step = steps[slice.step + run + k];");
                 this.line("const uint place = entry + popcount(step.mask & (lane - 1));");
                 this.line("entry += popcount(step.mask);");
-                for (&result, (total, kept)) in results.iter().zip(totals.iter().zip(&kept)) {
-                    this.line(format!("const {} {kept} = {total};", this.type_name(result)));
-                }
+                let kept = this.keep(results, &totals);
                 this.fold_entry(
                     (&entries.body.stmts, this.sell()),
                     &format!("step.mask & lane ? {index} : any_index"),

@@ -249,12 +249,23 @@ impl<'a> Emitter<'a> {
             }
             this.each_lane(shape, "SPP_ACROSS_LANES", |this| {
                 widened.into_iter().for_each(|(_, wide)| this.define(wide, "wide.lanes[lane]"));
+                // A choice that loads an operand stays a branch in Clang, and keeps the lanes out of vectors.
+                let kept = shape.present.map_or(Vec::new(), |_| this.keep(results, &in_lanes));
                 entry(this, stmts);
-                this.assign_all(&in_lanes, &chosen(shape.present, &totals, &in_lanes));
+                this.assign_all(&in_lanes, &chosen(shape.present, &totals, &kept));
             });
             this.advance(fold, shape);
         });
         self.each_lane(shape, UNROLLED, |this| this.assign_all(&in_rows, &in_lanes));
+    }
+
+    /// Gives the names of copies of `values`, which `results` have before an entry is folded.
+    pub(super) fn keep(&mut self, results: &[Var], values: &[String]) -> Vec<String> {
+        let kept = self.suffixed(results, "_before");
+        for (&result, (kept, value)) in results.iter().zip(kept.iter().zip(values)) {
+            self.line(format!("const {} {kept} = {value};", self.type_name(result)));
+        }
+        kept
     }
 
     /// If all that an entry puts is one `f32` as an `f64`, those two.

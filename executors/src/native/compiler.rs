@@ -16,6 +16,7 @@ use std::{env, thread};
 
 use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 use scl_lang::tree::{Language, Program};
+use spp_placement::host::Host;
 
 use super::Error;
 use crate::{Scratch, cached};
@@ -26,6 +27,8 @@ const COMMON_FLAGS: &[&str] = &["-O3", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-f
 /// Of each row the first that the compiler takes, unless `$CC` has one of that kind. Only the second row ends the
 /// fast math of Intel's compilers.
 const OPTIONAL_FLAGS: [&[&str]; 2] = [&["-march=native", "-mcpu=native"], &["-fp-model=precise"]];
+/// One more row where kernels have such vectors. For Intel's processors, compilers would do many of their operations in halves.
+const WIDE_FLAGS: (u8, &[&str]) = (64, &["-mprefer-vector-width=512"]);
 const GENERATED_FLAGS: &[&str] = &[
     "-fno-unsafe-math-optimizations",
     "-fwrapv",
@@ -33,6 +36,15 @@ const GENERATED_FLAGS: &[&str] = &[
     "-fno-trapping-math",
     "-fno-strict-aliasing",
 ];
+/// glibc's, if it has all of them, as from 2.35 on x86-64. The system's own decides, since conda's compilers and Zig bring the headers and
+/// libraries of an older one.
+static VECTOR_FUNCTIONS: LazyLock<Option<unix::Library>> = LazyLock::new(|| {
+    // SAFETY: it is part of the C library, and the symbol is not used.
+    unsafe {
+        let library = unix::Library::open(Some("libmvec.so.1"), RTLD_NOW | unix::RTLD_GLOBAL).ok()?;
+        library.get::<*const c_void>("_ZGVbN2v_tanh").is_ok().then_some(library)
+    }
+});
 /// Clang would fuse only within a statement, and each operation has its own.
 const FUSED_FLAGS: &[&str] = &["-ffp-contract=fast"];
 /// GCC 12 fuses alternating sums and differences of products in spite of the first, unless it has no instruction to.
@@ -98,12 +110,6 @@ impl Compiler {
     /// Builds C that spp generated.
     pub fn generated(&self, text: &str) -> Result<Library, Error> {
         const WHAT: &str = "the generated code";
-        // Zig's `-lm` leaves out glibc's vector functions. Where there are none, generated code calls none.
-        static VECTOR_FUNCTIONS: OnceLock<Option<unix::Library>> = OnceLock::new();
-        VECTOR_FUNCTIONS.get_or_init(|| {
-            // SAFETY: it is part of the C library.
-            unsafe { unix::Library::open(Some("libmvec.so.1"), RTLD_NOW | unix::RTLD_GLOBAL) }.ok()
-        });
         let write = |scratch: &Path| fs::write(scratch.join("steps.c"), text).map(|()| "steps.c".into());
         Library::open(self.cached(WHAT, &self.generated_flags(), text.as_bytes(), write)?, WHAT)
     }
@@ -124,7 +130,8 @@ impl Compiler {
     }
 
     fn generated_flags(&self) -> Vec<&'static str> {
-        [GENERATED_FLAGS, self.contraction].concat()
+        let functions = VECTOR_FUNCTIONS.iter().map(|_| "-DSPP_LIBMVEC");
+        GENERATED_FLAGS.iter().chain(self.contraction).copied().chain(functions).collect()
     }
 
     fn named(command: &str, language: Language, home: &Path) -> Result<Compiler, Error> {
@@ -137,8 +144,10 @@ impl Compiler {
             return Err(Error::NoCompiler { language, command: command.into(), package, variable });
         };
         let version = (file.len(), file.mtime());
-        let identity =
-            format!("{:?}", (command, &program, version, &*PROCESSOR, COMMON_FLAGS, OPTIONAL_FLAGS));
+        let identity = format!(
+            "{:?}",
+            (command, &program, version, &*PROCESSOR, COMMON_FLAGS, OPTIONAL_FLAGS, WIDE_FLAGS)
+        );
         Ok(Compiler {
             program,
             arguments: with_absolute_folders(words),
@@ -200,7 +209,8 @@ impl Compiler {
         let is_taken = |flag: &&str| self.output(&[flag, "-fsyntax-only"], empty, scratch).is_ok();
         self.optional.get_or_init(|| {
             _ = fs::write(scratch.join(empty), "\n");
-            let open = OPTIONAL_FLAGS.into_iter().filter(|row| !row.iter().any(is_given));
+            let wide = (Host::vectors().0 == WIDE_FLAGS.0).then_some(WIDE_FLAGS.1);
+            let open = OPTIONAL_FLAGS.into_iter().chain(wide).filter(|row| !row.iter().any(is_given));
             open.filter_map(|row| row.iter().copied().find(is_taken)).collect()
         })
     }

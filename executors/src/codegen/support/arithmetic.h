@@ -1,10 +1,10 @@
 // SCL's arithmetic, for C and OpenCL C alike. Every operation is total: checks are statements of their own.
 
 #define SPP_WRAP(a, op, b) ((long)((ulong)(a) op (ulong)(b)))
-// A NaN wins, and of equals the first. `best` is one instruction, and all that a chain waits for: the sum keeps
-// a compiler from making a conditional move of the branch.
+// A NaN wins, and of equals the first. The choice is one instruction, and all that a chain waits for: the sum keeps
+// a compiler from making a conditional move of the branch. With the test for NaN last, GCC 13 makes a branch of the choice.
 #define SPP_EXTREME(name, type, beats) \
-  SPP_INLINE type name(type a, type b) { type best = b beats a ? b : a; return SPP_USUALLY(b != b, 0) ? b + b : best; }
+  SPP_INLINE type name(type a, type b) { if (SPP_USUALLY(b != b, 0)) return b + b; return b beats a ? b : a; }
 
 SPP_INLINE long spp_min(long a, long b) { return a < b ? a : b; }
 SPP_INLINE long spp_max(long a, long b) { return a < b ? b : a; }

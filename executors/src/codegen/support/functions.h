@@ -1,7 +1,7 @@
 // The mathematical functions of a kernel that calls them in a vector loop. A scalar goes through the same vector code as
 // the lanes do, so an element has the same bits wherever it falls. glibc's libmvec keeps within 4 ulps.
 
-#if defined(__x86_64__) && defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 35)
+#ifdef SPP_LIBMVEC
 #if defined(__AVX512F__)
 #define SPP_WIDE_double(kind, name) _ZGVeN8##kind##_##name
 #define SPP_WIDE_float(kind, name) _ZGVeN16##kind##_##name##f

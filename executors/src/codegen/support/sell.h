@@ -54,13 +54,10 @@ static const spp_diagonal spp_lanes[] = {SPP_BITS(0), SPP_BITS(4), SPP_BITS(8), 
 #define SPP_UNROLLED _Pragma("GCC unroll 16")
 #define SPP_IN_PAIRS _Pragma("GCC unroll 2")
 
-// A step with slices takes all lanes in one register, on processors that keep their clock with such wide ones.
 // SPP_GATHER is to[lane] = from[at[lane]], built in registers. Compilers make slower code of the plain loop.
 #if defined(__AVX512VBMI2__) && !defined(__clang__)
-#define SPP_WIDE __attribute__((target("prefer-vector-width=512")))
 #define SPP_GATHER(to, from, at) SPP_FILL(to, from, 8, 0, SPP_FOUR(at, 0), SPP_FOUR(at, 4))
 #else
-#define SPP_WIDE
 #define SPP_GATHER(to, from, at) SPP_FILL(to, from, 4, 0, SPP_FOUR(at, 0)) SPP_FILL(to, from, 4, 1, SPP_FOUR(at, 4))
 #endif
 #define SPP_FOUR(at, k) source[at[k]], source[at[k + 1]], source[at[k + 2]], source[at[k + 3]]
