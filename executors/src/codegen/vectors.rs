@@ -142,7 +142,7 @@ impl<'a> Lanes<'_, 'a> {
                 let (lanes, result) = (self.lanes, stmt.results[0]);
                 self.define(result, |this, k| {
                     format!(
-                        "SPP_CONVERT(double{lanes}, SPP_AS(long{lanes}, {}_bits)) * 0x1p-53",
+                        "SPP_DOUBLES_OF({lanes}, SPP_AS(long{lanes}, {}_bits)) * 0x1p-53",
                         this.name(result, k)
                     )
                 });
@@ -262,6 +262,12 @@ impl<'a> Lanes<'_, 'a> {
             ),
             Op::Unary(Unary::Convert(ScalarType::F64), _) if !is_device && own == "float8" => {
                 format!("SPP_WIDEN_EIGHT({a})")
+            }
+            Op::Unary(Unary::Convert(ScalarType::F64), _) if !is_device && own == "float4" => {
+                format!("SPP_WIDEN_FOUR({a})")
+            }
+            Op::Unary(Unary::Convert(ScalarType::F64), _) if ty == ScalarType::Int => {
+                format!("SPP_DOUBLES_OF({}, {a})", self.lanes)
             }
             Op::Unary(Unary::Convert(to), _) => format!("SPP_CONVERT({}, {a})", self.ty(to)),
             Op::Unary(Unary::Not, _) => format!("~{a}"),

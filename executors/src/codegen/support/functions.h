@@ -2,7 +2,8 @@
 // the lanes do, so an element has the same bits wherever it falls. glibc's libmvec keeps within 4 ulps.
 
 #ifdef SPP_LIBMVEC
-#if defined(__AVX512F__)
+// As wide as the vectors of the kernels: see `Host::vectors`.
+#if defined(__AVX512VBMI2__)
 #define SPP_WIDE_double(kind, name) _ZGVeN8##kind##_##name
 #define SPP_WIDE_float(kind, name) _ZGVeN16##kind##_##name##f
 #define SPP_WIDE_BYTES 64

@@ -22,11 +22,16 @@ SPP_VECTORS(double) SPP_VECTORS(float) SPP_VECTORS(long) SPP_VECTORS(ulong) SPP_
 #define SPP_SPLAT(type, value) ((value) - (type){0})
 #define SPP_AS(type, vector) ((type)(vector))
 #define SPP_CONVERT(type, vector) __builtin_convertvector(vector, type)
-// GCC 12 converts eight floats in two halves, and then joins those.
+// GCC 12 converts floats in two halves, and then joins those.
 #if defined(__AVX512F__) && !defined(__clang__)
 #define SPP_WIDEN_EIGHT(vector) __builtin_ia32_cvtps2pd512_mask(vector, (double8){0}, -1, 4)
 #else
 #define SPP_WIDEN_EIGHT(vector) SPP_CONVERT(double8, vector)
+#endif
+#if defined(__AVX__) && !defined(__clang__)
+#define SPP_WIDEN_FOUR(vector) __builtin_ia32_cvtps2pd256(vector)
+#else
+#define SPP_WIDEN_FOUR(vector) SPP_CONVERT(double4, vector)
 #endif
 #define SPP_LOAD(type, lanes, place) (*(type *)&place)
 #define SPP_SAVE(type, lanes, place, vector) *(type *)&place = vector
@@ -47,6 +52,15 @@ static inline __attribute__((always_inline)) _Bool spp_any(const void *mask, int
   for (int k = 0; k < bytes / 8; k++) found |= ((const long *)mask)[k];
   return found;
 }
+#endif
+
+// Before AVX-512, x86 converts ints one by one. Here each half becomes the mantissa of a double, and only their sum rounds.
+#if defined(__x86_64__) && !defined(__AVX512DQ__) && !defined(__OPENCL_VERSION__)
+#define SPP_DOUBLES_OF(lanes, vector) ({ \
+  ulong##lanes whole = (ulong##lanes)(vector); \
+  (double##lanes)(whole >> 32 ^ 0x4530000080000000UL) - (0x1p84 + 0x1p63 + 0x1p52) + (double##lanes)(whole & 0xffffffffUL | 0x4330000000000000UL); })
+#else
+#define SPP_DOUBLES_OF(lanes, vector) SPP_CONVERT(double##lanes, vector)
 #endif
 
 // `bits` is the vector of ints that has the size of `type`, and the type of `mask`. GCC finds a blend, a min, a max or a masked
