@@ -7,25 +7,18 @@ use std::path::Path;
 use std::time::Instant;
 
 use rustix::fs::{Advice, fadvise};
-use spp_executors::{DeviceInfo, Scratch};
+use spp_executors::Scratch;
 use spp_perfmodel::Profile;
-use spp_perfmodel::calibrate::{DeviceFacts, Inventory, Survey};
+use spp_perfmodel::calibrate::{Inventory, Survey};
 
 use crate::{Error, Runner};
 
 /// `ranks` says why there are none, if so.
 pub fn inventory(runner: &Runner, ranks: Result<(), String>) -> Inventory {
-    let facts = |DeviceInfo { name, is_cpu, doubles, compute_units, memory, largest_buffer, .. }| {
-        DeviceFacts { name, is_cpu, doubles, compute_units, memory, largest_buffer }
-    };
-    let devices = spp_executors::devices().map_err(|why| why.to_string());
+    // While this process held a driver open, the probes would start it sooner than a run does.
+    let devices = super::devices::DEVICES.facts.clone();
     let disk_gb_per_s = runner.home().ok().and_then(|home| disk_speed(&home).ok());
-    Inventory {
-        host: super::host(),
-        devices: devices.map(|all| all.into_iter().map(facts).collect()),
-        ranks,
-        disk_gb_per_s,
-    }
+    Inventory { host: super::host(), devices, ranks, disk_gb_per_s }
 }
 
 /// The GB a second at which a file in `folder` is read, once the system has dropped its copy.

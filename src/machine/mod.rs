@@ -26,7 +26,7 @@ pub fn host() -> Host {
         sockets: Some(topology::equal_runs(
             &topology::cpus().iter().map(|cpu| cpu.socket).collect::<Vec<_>>(),
         )),
-        devices: DEVICES.descriptions.clone(),
+        devices: DEVICES.descriptions(),
         ..Host::this().clone()
     }
 }
