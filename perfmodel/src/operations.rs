@@ -20,7 +20,7 @@ pub enum Class {
     Sliced,
     /// The same where neighbouring rows also read neighbouring elements.
     Banded,
-    /// The same in a matrix product that runs in tiles.
+    /// The same in a loop inside a vector loop, as in a matrix product that runs in tiles.
     Tiled,
     /// The time for which a product of floats holds a multiplier, in a pass that vectorises and in any other. It is
     /// also a simple operation.
@@ -93,6 +93,10 @@ impl Class {
 
     pub(crate) fn is_wide(self) -> bool {
         matches!(self, Class::Vector | Class::Masked)
+    }
+
+    pub(crate) fn is_in_lanes(self) -> bool {
+        self.is_wide() || self == Class::Tiled
     }
 
     /// Roughly, the places that one takes among the instructions that a processor looks ahead.

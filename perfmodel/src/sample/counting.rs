@@ -42,9 +42,11 @@ impl Interpreter<'_, '_> {
     pub fn count_access(&mut self, stmt: &Stmt) {
         let is_neighbour =
             |insight: &Insight| stmt.results.iter().any(|result| insight.neighbours.contains(result));
-        match self.insight().filter(|_| self.pace.class.is_wide()) {
+        match self.insight().filter(|_| self.pace.class.is_in_lanes()) {
             Some(insight) if insight.is_per_lane(&stmt.op) => self.count(Class::Scalar, PER_LANE),
-            Some(insight) if is_neighbour(insight) => self.count(Class::Neighbour, self.pace.share),
+            Some(insight) if self.pace.class.is_wide() && is_neighbour(insight) => {
+                self.count(Class::Neighbour, self.pace.share)
+            }
             _ => self.count_simple(1.0),
         }
     }
@@ -53,7 +55,9 @@ impl Interpreter<'_, '_> {
     pub fn count_branch(&mut self, condition: Atom, outcome: Option<bool>) {
         self.count(self.pace.class, 1.0 / self.pace.width);
         let is_erratic = |var: &Var| self.insight().is_some_and(|insight| insight.erratic.contains(var));
-        if let Some(condition) = condition.var().filter(|var| !self.pace.class.is_wide() && is_erratic(var)) {
+        if let Some(condition) =
+            condition.var().filter(|var| !self.pace.class.is_in_lanes() && is_erratic(var))
+        {
             self.outcome(condition, outcome.map(usize::from));
         }
     }
@@ -140,7 +144,8 @@ impl Interpreter<'_, '_> {
     fn cost_of(&self, op: &Op, simple: Class) -> (Class, f64) {
         use Unary::*;
         let is_float = |atom: Atom| self.vars.type_of(atom).scalar().is_float();
-        let root = if simple.is_wide() { Class::Root } else { Class::ScalarRoot };
+        let is_wide = simple.is_in_lanes();
+        let root = if is_wide { Class::Root } else { Class::ScalarRoot };
         let class = match *op {
             Op::Unary(Neg | Not | Abs | Floor | Ceil | Unary::Round | IsFinite | Convert(_), _) => simple,
             Op::Unary(Sqrt, _) => root,
@@ -159,14 +164,14 @@ impl Interpreter<'_, '_> {
             }
             Op::Binary(Binary::Div | Binary::Rem | Binary::Pow, ..) => Class::Divide,
             Op::Unary(..) | Op::Binary(Binary::Atan2 | Binary::Hypot, ..) => Class::Special,
-            Op::Binary(Binary::Random, ..) if simple.is_wide() => Class::Random,
+            Op::Binary(Binary::Random, ..) if is_wide => Class::Random,
             Op::Binary(Binary::Random, ..) => return (simple, RANDOM),
-            Op::Binary(Binary::Min | Binary::Max, a, _) if is_float(a) && simple.is_wide() => Class::Extreme,
+            Op::Binary(Binary::Min | Binary::Max, a, _) if is_float(a) && is_wide => Class::Extreme,
             // A NaN must win, which takes two comparisons.
             Op::Binary(Binary::Min | Binary::Max, a, _) if is_float(a) => return (simple, 3.0),
             _ => simple,
         };
-        let is_call = simple.is_wide() && self.pace.width > 1.0 && vector_function(op).is_some();
+        let is_call = is_wide && self.pace.width > 1.0 && vector_function(op).is_some();
         (class, if is_call { VECTOR_CALL / self.pace.width.min(8.0) } else { 1.0 })
     }
 

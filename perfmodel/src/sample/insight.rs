@@ -100,11 +100,12 @@ impl Insight {
 
     /// Whether `op` is done for one lane of a vector loop after another.
     pub fn is_per_lane(&self, op: &Op) -> bool {
-        let slope = |atom: Atom| {
-            atom.var().and_then(|var| self.kernel.slopes.get(&var).copied()).unwrap_or(Slope::FIXED)
-        };
-        is_per_lane(op, &self.kernel.vars, slope)
-            && op.operands().into_iter().any(|atom| slope(atom) != Slope::FIXED)
+        is_per_lane(op, &self.kernel.vars, |atom| self.across_lanes(atom))
+            && op.operands().into_iter().any(|atom| self.across_lanes(atom) != Slope::FIXED)
+    }
+
+    pub fn across_lanes(&self, atom: Atom) -> Slope {
+        atom.var().and_then(|var| self.kernel.slopes.get(&var).copied()).unwrap_or(Slope::FIXED)
     }
 
     fn note(&mut self, stmt: &Stmt) {
@@ -169,9 +170,8 @@ impl Insight {
         });
         let mut streams = FxHashSet::default();
         own_statements(&repeat.body, &mut |stmt| {
-            let is_hidden = pace.class == Class::Tiled && stmt.op.loaded().is_some();
             self.free.extend(stmt.results.iter().filter(|&&result| {
-                is_hidden || affine.slope(result) != Slope::Anyhow && is_address(&stmt.op, &affine, result)
+                affine.slope(result) != Slope::Anyhow && is_address(&stmt.op, &affine, result)
             }));
             match (stmt.op.loaded().map(|(column, index)| (column, affine.slope(index))), &stmt.op) {
                 (Some((column, Slope::By(-1 | 1))), _) if !streams.insert(column) => {

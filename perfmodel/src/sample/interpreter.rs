@@ -11,7 +11,7 @@ use scl_lang::ir::{Atom, Block, Function, Intrinsic, Op, Operator, Paste, Stmt, 
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
 use spp_placement::Plan;
-use spp_placement::kernel::SELL_WINDOW;
+use spp_placement::kernel::{SELL_WINDOW, Slope};
 use spp_placement::plan::Step;
 use spp_placement::walk::{Value, arithmetic};
 
@@ -306,11 +306,21 @@ impl<'k, 'p> Interpreter<'k, 'p> {
             self.count_access(stmt);
             return None;
         }
-        let index = match self.is_free(result) {
+        // In a loop inside a vector loop, loads go on beside the arithmetic and use up their lines. Only their bytes count.
+        let whole_lines =
+            self.insight().filter(|own| self.pace.class == Class::Tiled && !own.is_per_lane(&stmt.op));
+        if let Some(insight) = whole_lines.filter(|_| !self.is_free(result) && self.length(column) > WHOLE) {
+            let sharers = if insight.across_lanes(at) == Slope::FIXED { self.pace.width } else { 1.0 };
+            let length = self.length(column);
+            self.localities.entry(column).or_default().tally(length, self.weight / sharers);
+        }
+        let index = match self.is_free(result) || whole_lines.is_some() {
             true => self.scalar(at).and_then(|index| usize::try_from(index.to_int()).ok()),
             false => self.access(stmt, column, at),
         };
-        if let Some((insight, locality)) = self.insight().zip(self.localities.get_mut(&column)) {
+        if let Some((insight, locality)) =
+            self.insight().filter(|_| whole_lines.is_none()).zip(self.localities.get_mut(&column))
+        {
             locality.strided += if insight.strided.contains(&result) { self.weight } else { 0.0 };
             self.count(
                 Class::Apart,

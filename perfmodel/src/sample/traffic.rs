@@ -43,9 +43,14 @@ pub struct Locality {
 }
 
 impl Locality {
+    /// Counts an access, wherever it lies.
+    pub fn tally(&mut self, length: usize, weight: f64) {
+        (self.accesses, self.length) = (self.accesses + weight, self.length.max(length));
+    }
+
     /// An index that is unknown may be anywhere below `length`.
     pub fn access(&mut self, index: Option<i64>, length: usize, weight: f64, warm: bool) {
-        (self.accesses, self.length) = (self.accesses + weight, self.length.max(length));
+        self.tally(length, weight);
         let (low, high) = index.map_or((0, length as i64), |index| (index, index));
         self.extremes =
             Some(self.extremes.map_or((low, high), |(least, most)| (least.min(low), most.max(high))));
