@@ -20,6 +20,6 @@ mod statements;
 mod vectors;
 
 pub use c::{c_step, c_text, c_unit};
-pub use opencl::{Served, opencl_outline, opencl_source, opencl_text};
+pub use opencl::{Served, group_kernel, opencl_outline, opencl_source, opencl_text};
 pub use persistent::Registers;
 pub use source::{Possible, RuntimeCall, Source, fault_of};

@@ -6,7 +6,7 @@ use scl_lang::ir::{Op, Pass, Var};
 use scl_lang::operators::identity;
 use scl_lang::scalar::Binary;
 use spp_placement::Plan;
-use spp_placement::kernel::{Target, Totals};
+use spp_placement::kernel::{Groups, Target, Totals};
 use spp_placement::partials::{FAULT_WORDS, partial_words};
 use spp_placement::plan::{Repeat, Step, StepId};
 
@@ -39,6 +39,11 @@ pub struct Served {
     pub number: usize,
     /// By how much the step's own faults follow those of that step in the table.
     pub fault_shift: usize,
+}
+
+/// The name of a variant's kernel, less the number of its step.
+pub fn group_kernel(groups: &Groups) -> String {
+    format!("spp_{}", groups.rewrite.name())
 }
 
 /// A program for `steps`, passes that a device can run, with the kernels of each. `loops[k]`, all of whose passes are
@@ -161,7 +166,7 @@ impl<'a> Emitter<'a> {
                      long items, global const long *runs, global ulong *partials, long at, local ulong *shared,\n    \
                      global const ulong *registers";
         for groups in &kernel.groups {
-            let name = format!("spp_{}", groups.rewrite.name());
+            let name = group_kernel(groups);
             self.in_groups = Some(groups);
             points(self, &format!("{name}_points"), ", long group, long groups, local ulong *shared");
             self.in_groups = None;

@@ -48,11 +48,7 @@ impl Uncompiled {
 
 /// In short kernels, on the slowest of `compilers`.
 fn effort(plan: &Plan, steps: &[StepId], compilers: usize) -> f64 {
-    let size = |step: &StepId| {
-        let mut statements = 0.0;
-        plan.steps[step.0].stmt.walk(&mut |_| statements += 1.0);
-        1.0 + statements / STATEMENTS
-    };
+    let size = |step: &StepId| 1.0 + plan.steps[step.0].stmt.size() as f64 / STATEMENTS;
     let Some(largest) = steps.iter().map(size).reduce(f64::max) else { return 0.0 };
     let shared = steps.iter().map(size).sum::<f64>() / compilers as f64;
     shared.max(largest) + OVERHEAD

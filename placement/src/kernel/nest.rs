@@ -76,12 +76,6 @@ pub(super) fn is_plain(stmt: &Stmt, vars: &Vars) -> bool {
     (is_simple || !op.blocks().is_empty()) && stmt.results.iter().all(|&result| !vars.ty(result).is_column())
 }
 
-pub(super) fn size(block: &Block) -> usize {
-    let mut size = 0;
-    block.walk(&mut |_| size += 1);
-    size
-}
-
 impl Nest<'_> {
     pub fn is_over_points(&self, repeat: &Loop) -> bool {
         self.context.kernel.points.contains(&repeat.counter)

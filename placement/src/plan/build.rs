@@ -296,9 +296,7 @@ impl Builder<'_> {
         let mut invariant = repeat.body.free_vars();
         invariant.retain(|var| !repeat.params.contains(var));
         let (mut stepping, mut is_triangular) = (vec![repeat.counter], false);
-        let mut statements = 0;
         repeat.body.walk(&mut |inner| {
-            statements += 1;
             let steps = |atom: Atom| atom.var().is_some_and(|var| stepping.contains(&var));
             is_triangular |= inner.op.as_loop().is_some_and(|own| own.limit.is_some_and(steps));
             if inner.op.is_arithmetic() && inner.op.operands().into_iter().any(steps) {
@@ -334,7 +332,7 @@ impl Builder<'_> {
             persistent: PersistentLoop::of(repeat, &body, &self.steps, self.vars),
             renumbering,
             steps: body.steps(),
-            statements,
+            statements: repeat.body.size(),
             body,
             rest,
             stretch,

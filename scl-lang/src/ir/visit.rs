@@ -102,6 +102,11 @@ impl Stmt {
         self.op.blocks().into_iter().for_each(|block| block.walk(visit));
     }
 
+    /// The statements that it is made of, itself included.
+    pub fn size(&self) -> usize {
+        1 + self.op.blocks().into_iter().map(Block::size).sum::<usize>()
+    }
+
     /// Whether `test` holds for this statement or one inside it.
     pub fn any(&self, test: &mut impl FnMut(&Stmt) -> bool) -> bool {
         test(self) || self.op.blocks().into_iter().any(|block| block.any(test))
@@ -118,6 +123,10 @@ impl Stmt {
 impl Block {
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
         self.stmts.iter().for_each(|stmt| stmt.walk(visit));
+    }
+
+    pub fn size(&self) -> usize {
+        self.stmts.iter().map(Stmt::size).sum()
     }
 
     pub fn any(&self, test: &mut impl FnMut(&Stmt) -> bool) -> bool {

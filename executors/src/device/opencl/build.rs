@@ -17,7 +17,7 @@ use super::kernels::{Entry, IDLE, Kernels, NULL, Signature, Slicer, ZERO};
 use super::mapping::PartialResults;
 use super::pacing::Pace;
 use super::{OpenCl, stopwatch};
-use crate::codegen::{Possible, Served};
+use crate::codegen::{Possible, Served, group_kernel};
 use crate::device::Error;
 
 /// The local memory that a work-group may take for its partial results: three quarters of the least that OpenCL promises.
@@ -85,7 +85,7 @@ impl OpenCl {
         let carry = joins.then(|| joiner("spp_carry"));
         let mut in_groups = Vec::new();
         for &groups in &signature.groups {
-            let name = format!("spp_{}", groups.rewrite.name());
+            let name = group_kernel(groups);
             let mut own = entry(&name, &IDLE, &signature.last(), if folded { words } else { FAULT_WORDS })?;
             own.local_bytes = own.local_bytes.max(8 * groups.local_words);
             in_groups.extend((own.group == GROUP as usize).then_some((groups, own)));

@@ -166,9 +166,8 @@ impl Queue {
         let (global, local) = ([items.max(1).next_multiple_of(group), layers], [group, 1]);
         let (global, local) = (global.as_ptr(), local.as_ptr());
         let (loader, event) = (cl3::load_library().as_ref(), event.map_or(ptr::null_mut(), ptr::from_mut));
-        // The wrappers always ask for an event. There are two dimensions, and each size points to two values. The kernel is generated code,
-        // which checks its indices, and its buffers hold the windows that the plan's access analysis asks
-        // for.
+        // The loader is called directly, since opencl3 always asks for an event. It reads two values from each size. The kernel is
+        // generated code, which checks its indices, and its buffers hold the windows that the plan's access analysis asks for.
         let status = loader.ok().and_then(|loader| {
             loader.clEnqueueNDRangeKernel(
                 self.commands.get(),

@@ -5,7 +5,7 @@ use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt};
 use scl_lang::scalar::Binary;
 
 use crate::coder::{Names, TRUE};
-use crate::kernel::nest::{Nest, WhyNot, about, size, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, trips};
 use crate::kernel::{Affine, Guard};
 
 /// The `f64` in a line.
@@ -22,7 +22,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
     about(extents.iter().all(|extent| extent.as_int().is_none_or(|count| count > 4 * SIDE)))?;
     let is_plain =
         |op: &Op| op.is_arithmetic() || op.is_check() || matches!(op, Op::Load { .. } | Op::Poke { .. });
-    about(size(&inner.body) <= MOST_STATEMENTS && inner.body.stmts.iter().all(|own| is_plain(&own.op)))?;
+    about(inner.body.size() <= MOST_STATEMENTS && inner.body.stmts.iter().all(|own| is_plain(&own.op)))?;
     let [down, along] = [outer, inner].map(Affine::along);
     let crosses = |at: Atom| down.slope(at).is_unit() && along.slope(at).strides();
     let index = |own: &Stmt| own.op.loaded().map(|(_, at)| at).or(own.op.stored().map(|(_, at, _)| at));

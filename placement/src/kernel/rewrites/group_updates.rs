@@ -7,7 +7,7 @@ use scl_lang::scalar::Binary;
 
 use crate::coder::Names;
 use crate::kernel::Affine;
-use crate::kernel::nest::{Nest, WhyNot, about, require, size, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
 
 const TRIPS: i64 = 4;
 /// A longer body gains little by sparing one load and one store.
@@ -30,7 +30,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     };
     about(!own.is_empty() && before.iter().all(|stmt| is_plain(stmt, false)))?;
     about(sweep.body.stmts.iter().all(|stmt| is_plain(stmt, true)))?;
-    require(size(&repeat.body) <= MOST_STATEMENTS, "its trips are long")?;
+    require(repeat.body.size() <= MOST_STATEMENTS, "its trips are long")?;
 
     let groups = nest.binary(Binary::Div, count, Atom::int(TRIPS));
     nest.each(LoopKind::Serial, groups, |nest, group| {

@@ -6,7 +6,7 @@ use scl_lang::scalar::Binary;
 
 use super::unroll::MOST_TRIPS;
 use crate::coder::{Names, TRUE, ZERO};
-use crate::kernel::nest::{Nest, WhyNot, about, is_plain, require, size, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, is_plain, require, trips};
 use crate::kernel::{Affine, Guard, Slope};
 
 pub const TRIPS: usize = 4;
@@ -25,7 +25,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     )?;
     about(gains(&repeat.body, &affine, assigns))?;
     nest.unordered_sinks(repeat)?;
-    require(size(&repeat.body) <= MOST_STATEMENTS, "its trips are long")?;
+    require(repeat.body.size() <= MOST_STATEMENTS, "its trips are long")?;
 
     let applies = if assigns { nest.guard(repeat, vec![Guard::Apart], [count; 2]) } else { TRUE };
     let groups = nest.binary(Binary::Div, count, Atom::int(TRIPS as i64));

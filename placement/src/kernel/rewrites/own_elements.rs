@@ -5,7 +5,7 @@ use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt, Var};
 
 use super::vectorise::{fills_vectors, vectorised};
 use crate::coder::ZERO;
-use crate::kernel::nest::{Nest, WhyNot, about, size, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, trips};
 use crate::kernel::{Affine, Guard, Slope};
 
 /// A variant of a longer loop takes too long to compile.
@@ -22,7 +22,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
         about(
             nest.assigns(repeat)
                 && nest.context.kernel.variants.is_empty()
-                && size(&repeat.body) <= MOST_STATEMENTS,
+                && repeat.body.size() <= MOST_STATEMENTS,
         )?;
         about(
             !repeat.body.any(&mut |own| own.op.as_loop().is_some()) && affine.forwarded(repeat).is_empty(),

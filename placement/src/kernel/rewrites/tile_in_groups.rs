@@ -7,7 +7,7 @@ use scl_lang::types::ScalarType;
 
 use crate::coder::{Names, ZERO, atoms};
 use crate::kernel::groups::{LOCAL_WORDS, tainted};
-use crate::kernel::nest::{GridPoint, Nest, WhyNot, about, perfectly_nested, require, size};
+use crate::kernel::nest::{GridPoint, Nest, WhyNot, about, perfectly_nested, require};
 use crate::kernel::product::{FEWEST_STEPS, Fold, folds};
 use crate::kernel::{Affine, Guard, Size, Slope};
 
@@ -42,7 +42,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     nest.unordered_sinks(repeat)?;
     let totals: usize = folds.iter().map(|fold| fold.results.len()).sum();
     let suits = |&each: &usize| {
-        each * each * totals <= MOST_TOTALS && each * each * size(&columns.body) <= MOST_UNROLLED
+        each * each * totals <= MOST_TOTALS && each * each * columns.body.size() <= MOST_UNROLLED
     };
     let each = [4, 2].into_iter().find(suits).unwrap_or(1) as i64;
     let panels: usize = folds.iter().map(|fold| fold.from_row.len() + fold.from_column.len()).sum();

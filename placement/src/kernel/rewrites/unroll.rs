@@ -2,7 +2,7 @@
 
 use scl_lang::ir::{Loop, LoopKind, Op, Stmt};
 
-use crate::kernel::nest::{Nest, WhyNot, about, require, size, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
 
 pub(super) const MOST_TRIPS: i64 = 16;
 const MOST_STATEMENTS: usize = 256;
@@ -13,7 +13,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     about(repeat.params.iter().all(|&param| !nest.vars.ty(param).is_column()))?;
     let has_loops = repeat.body.any(&mut |inner| matches!(inner.op, Op::Loop(_) | Op::Call { .. }));
     require(
-        !has_loops && count.max(0) as usize * size(&repeat.body) <= MOST_STATEMENTS,
+        !has_loops && count.max(0) as usize * repeat.body.size() <= MOST_STATEMENTS,
         "its trips are long",
     )?;
     let last = nest.unrolled(repeat, count);

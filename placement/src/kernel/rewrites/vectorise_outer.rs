@@ -8,7 +8,7 @@ use super::remainder::may_repeat_trips;
 use super::unroll::MOST_TRIPS;
 use super::vectorise::{in_lanes, is_lane_by_lane};
 use crate::coder::{TRUE, ZERO};
-use crate::kernel::nest::{Nest, WhyNot, about, is_plain, require, size, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, is_plain, require, trips};
 use crate::kernel::{Affine, Guard, Slope};
 
 /// Side by side, where there are trips enough.
@@ -31,7 +31,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     about(repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(|inner| goes_down(inner, &affine))))?;
     about(count.as_int().is_none_or(|count| count >= MOST_TRIPS))?;
     nest.unordered_sinks(repeat)?;
-    require(size(&repeat.body) <= MOST_STATEMENTS, "its trips are long")?;
+    require(repeat.body.size() <= MOST_STATEMENTS, "its trips are long")?;
     let vector = in_lanes(nest, repeat.clone())?;
     let (affine, LoopKind::Vector { lanes, .. }) = (Affine::along(&vector), vector.kind) else {
         return Err(WhyNot::Unrelated);
