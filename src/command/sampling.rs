@@ -20,9 +20,7 @@ const OVERHEAD: f64 = 0.2;
 pub const PATIENCE: f64 = 0.5;
 /// A placement might win if it is predicted to take less than this many times as long as the best.
 const CLOSE: f64 = 1.3;
-/// Work that was guessed is worth a pilot if this many times as much would be.
-const GUESSED: f64 = 6.0;
-/// The same for times that were carried from another size, which may have fitted a nearer cache.
+/// Times that were carried from another size, which may have fitted a nearer cache, are worth a pilot if this many times as much would be.
 const SCALED: f64 = 1.5;
 /// A share of the time that is worth finding out about.
 const NOTABLE: f64 = 0.1;
@@ -75,12 +73,12 @@ impl Allowance {
         }
         let compiling = price.causes.get(&Bound::Compiling).filter(|_| is_best).unwrap_or(&0.0);
         let overhead = self.loading + price.phases.prepare + price.phases.startup - compiling;
-        let doubt = match () {
-            () if is_guess => GUESSED,
-            () if price.share(&[Kind::Scaled]) > NOTABLE => SCALED,
-            () => 1.0,
+        let run = price.phases.run;
+        let longest = match () {
+            () if is_guess => price.run_interval.end,
+            () if price.share(&[Kind::Scaled]) > NOTABLE => SCALED * run,
+            () => run,
         };
-        let (run, longest) = (price.phases.run, price.phases.run * doubt);
         // Without a pilot a guess stays one, and inputs that are slow to load are slow to work on.
         let is_worth_starting = is_guess || overhead < (OVERHEAD * run).clamp(self.patience, BUDGET[1]);
         let (share, limit) = match self.seconds {

@@ -6,7 +6,7 @@ use scl_lang::ir::{Op, Pass, Var};
 use scl_lang::operators::identity;
 use scl_lang::scalar::Binary;
 use spp_placement::Plan;
-use spp_placement::kernel::{Groups, Target, Totals};
+use spp_placement::kernel::{Rewrite, Target, Totals};
 use spp_placement::partials::{FAULT_WORDS, partial_words};
 use spp_placement::plan::{Repeat, Step, StepId};
 
@@ -42,8 +42,8 @@ pub struct Served {
 }
 
 /// The name of a variant's kernel, less the number of its step.
-pub fn group_kernel(groups: &Groups) -> String {
-    format!("spp_{}", groups.rewrite.name())
+pub fn group_kernel(rewrite: Rewrite) -> String {
+    format!("spp_{}", rewrite.name())
 }
 
 /// A program for `steps`, passes that a device can run, with the kernels of each. `loops[k]`, all of whose passes are
@@ -166,7 +166,7 @@ impl<'a> Emitter<'a> {
                      long items, global const long *runs, global ulong *partials, long at, local ulong *shared,\n    \
                      global const ulong *registers";
         for groups in &kernel.groups {
-            let name = group_kernel(groups);
+            let name = group_kernel(groups.rewrite);
             self.in_groups = Some(groups);
             points(self, &format!("{name}_points"), ", long group, long groups, local ulong *shared");
             self.in_groups = None;

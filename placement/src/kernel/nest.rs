@@ -1,7 +1,7 @@
 //! What a rewrite works with: a coder that knows the kernel around the loop in hand.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Operator, Sink, Stmt, Var, Vars};
+use scl_lang::ir::{Atom, Intrinsic, Loop, LoopKind, Op, Operator, Sink, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 

@@ -85,7 +85,7 @@ impl OpenCl {
         let carry = joins.then(|| joiner("spp_carry"));
         let mut in_groups = Vec::new();
         for &groups in &signature.groups {
-            let name = group_kernel(groups);
+            let name = group_kernel(groups.rewrite);
             let mut own = entry(&name, &IDLE, &signature.last(), if folded { words } else { FAULT_WORDS })?;
             own.local_bytes = own.local_bytes.max(8 * groups.local_words);
             in_groups.extend((own.group == GROUP as usize).then_some((groups, own)));

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::time::{Duration, Instant};
 
+use fastrand::Rng;
 use opencl3::Result;
 use opencl3::event::{CL_COMPLETE, Event};
 use rustc_hash::FxHashMap;
@@ -28,6 +29,8 @@ pub(super) struct Stopwatch {
     /// What the events of a kernel show when it does nothing. That belongs to the cost of launching.
     pub(super) idle_seconds: f64,
     tracer: Option<Tracer>,
+    /// Draws the launches to time, so that they keep in step with no cycle of the program.
+    lots: Rng,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +46,6 @@ pub(super) struct Launch {
 struct Timing {
     seconds: f64,
     size: f64,
-    short_launches: u32,
 }
 
 /// Puts launches on the host's timeline.
@@ -68,12 +70,9 @@ fn duration(ended: &Event) -> Result<f64> {
 
 impl Timing {
     /// The seconds that a launch counts as, unless it is to be timed.
-    fn stands_for(&mut self, size: f64) -> Option<f64> {
+    fn stands_for(&self, size: f64, lots: &mut Rng) -> Option<f64> {
         let is_short = self.seconds * (size / self.size).max(1.0) < SHORT;
-        self.short_launches = self.short_launches.wrapping_add(is_short.into());
-        // Multiples of the golden ratio keep in step with no cycle of the program.
-        let is_due = self.short_launches.wrapping_mul(0x9e37_79b9) <= u32::MAX / PERIOD;
-        (is_short && !is_due).then_some(self.seconds)
+        (is_short && lots.u32(..PERIOD) != 0).then_some(self.seconds)
     }
 }
 
@@ -86,8 +85,8 @@ impl Stopwatch {
 
     /// Counts a launch at once, if it needs no event. Any other is to be [added](Self::add).
     pub(super) fn estimates(&mut self, Launch { step, kernel, size }: Launch) -> bool {
-        let latest = self.latest.get_mut(&(step, kernel)).filter(|_| self.tracer.is_none());
-        let seconds = latest.and_then(|latest| latest.stands_for(size));
+        let latest = self.latest.get(&(step, kernel)).filter(|_| self.tracer.is_none());
+        let seconds = latest.and_then(|latest| latest.stands_for(size, &mut self.lots));
         seconds.map(|seconds| *self.seconds.entry(step).or_default() += seconds).is_some()
     }
 
@@ -152,17 +151,17 @@ mod tests {
 
     #[test]
     fn a_short_kernel_is_sampled_at_every_place_in_a_cycle() {
-        let mut latest = Timing { seconds: SHORT / 4.0, size: 100.0, short_launches: 0 };
-        let timed: Vec<u32> = (0..1600).filter(|_| latest.stands_for(300.0).is_none()).collect();
-        assert!((95..105).contains(&timed.len()), "{}", timed.len());
+        let (latest, mut lots) = (Timing { seconds: SHORT / 4.0, size: 100.0 }, Rng::with_seed(1));
+        let timed: Vec<u32> = (0..16_000).filter(|_| latest.stands_for(300.0, &mut lots).is_none()).collect();
+        assert!((900..1100).contains(&timed.len()), "{}", timed.len());
         assert!((0..PERIOD).all(|place| timed.iter().any(|launch| launch % PERIOD == place)));
     }
 
     #[test]
     fn a_launch_that_may_be_long_is_always_timed() {
         for (seconds, size) in [(SHORT, 1.0), (SHORT / 4.0, 500.0)] {
-            let mut latest = Timing { seconds, size: 100.0, short_launches: 1 };
-            assert!((0..100).all(|_| latest.stands_for(size).is_none()));
+            let (latest, mut lots) = (Timing { seconds, size: 100.0 }, Rng::with_seed(1));
+            assert!((0..100).all(|_| latest.stands_for(size, &mut lots).is_none()));
         }
     }
 }

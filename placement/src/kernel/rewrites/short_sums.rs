@@ -34,12 +34,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
         .body
         .any(&mut |own| own.op.loaded().is_some_and(|(_, index)| affine.slope(index) == Slope::By(1)));
     about(streams && repeat.body.stmts.iter().all(|own| is_plain(&own.op) && !is_apart(own)))?;
-    // Written out, a selection may become a branch that the processor cannot foresee.
-    let selects = repeat.body.any(&mut |own| matches!(own.op, Op::Select(..)));
-    about(
-        nest.unordered_sinks(repeat)
-            .is_ok_and(|sinks| nest.float_totals(&sinks) > 0 || selects && !sinks.is_empty()),
-    )?;
+    about(nest.unordered_sinks(repeat).is_ok_and(|sinks| !sinks.is_empty()))?;
     let vector = in_lanes(nest, repeat.clone()).map_err(|_| WhyNot::Unrelated)?;
     about(count >= 8 && count % vector.kind.width() == 0)?;
     nest.keep(stmt, vector);
