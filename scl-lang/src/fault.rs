@@ -67,12 +67,18 @@ impl fmt::Display for Fault {
         let [a, b, c] = [0, 1, 2].map(|k| self.values.get(k).map(Scalar::to_string).unwrap_or_default());
         match &self.kind {
             FaultKind::Index => write!(f, "index {a} is out of range for length {b}"),
+            FaultKind::View if matches!(self.values[..], [Scalar::Int(start), Scalar::Int(end), _] if start > end) =>
+            {
+                write!(f, "the view {a}..{b} ends before it starts")
+            }
             FaultKind::View => write!(f, "the view {a}..{b} does not lie within length {c}"),
             FaultKind::UnequalSizes => write!(f, "lengths {a} and {b} must be equal"),
             FaultKind::NegativeSize => write!(f, "the size {a} is negative"),
             FaultKind::DivisionByZero => write!(f, "the int {a} is divided by zero"),
             FaultKind::Shift => write!(f, "{a} is shifted by {b}, outside 0..63"),
-            FaultKind::NegativeExponent => write!(f, "the int {a} is raised to the negative power {b}"),
+            FaultKind::NegativeExponent => {
+                write!(f, "the int {a} is raised to the negative power {b}; make it a float")
+            }
             FaultKind::NotAnInt => write!(f, "{a} cannot be converted to an int"),
             FaultKind::ZeroStep => write!(f, "the step of a range is 0"),
             FaultKind::SegmentLengths => {

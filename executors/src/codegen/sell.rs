@@ -218,7 +218,7 @@ impl<'a> Emitter<'a> {
         });
         self.line("SPP_IN_PAIRS");
         self.braces("for (long step = 0; step < group->width; step++)", |this| {
-            this.line("SPP_PLAIN_LOOP");
+            this.line("SPP_AS_WRITTEN");
             this.gather(fold, shape);
             let entry = |this: &mut Self, stmts| {
                 this.define_all(&carried, &carried_in_lanes);

@@ -115,9 +115,13 @@ impl<'a> Emitter<'a> {
     fn branch(&mut self, results: &[Var], condition: &str, arms: [&'a Block; 2]) {
         self.declare(results);
         let places = self.names(results);
+        let only_chooses = self.dialect == Dialect::C && arms.iter().all(|arm| arm.stmts.is_empty());
         for (head, arm) in [format!("if ({condition})"), "else".into()].into_iter().zip(arms) {
             if head != "else" || !arm.stmts.is_empty() || !results.is_empty() {
                 self.braces(head, |this| {
+                    if only_chooses {
+                        this.line("SPP_AS_WRITTEN");
+                    }
                     let values = this.block(arm);
                     this.assign_all(&places, &values);
                 });
@@ -140,7 +144,7 @@ impl<'a> Emitter<'a> {
         };
         self.braces(head, |this| {
             if (this.dialect, repeat.kind) == (Dialect::C, LoopKind::Scalar) {
-                this.line("SPP_PLAIN_LOOP");
+                this.line("SPP_AS_WRITTEN");
             }
             this.heed(repeat);
             this.define_all(&repeat.params, &state);

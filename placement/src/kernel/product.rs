@@ -29,6 +29,8 @@ pub(super) struct Fold<'a> {
     /// What `own` takes from the point's row, and from its column.
     pub from_row: Vec<Var>,
     pub from_column: Vec<Var>,
+    /// Whether neighbouring columns read neighbouring elements, as they would in a panel.
+    pub is_side_by_side: bool,
     /// If it only sums `f32` into totals of `f64`, and may regroup them, the term of each total.
     pub single_terms: Option<Vec<Atom>>,
 }
@@ -132,6 +134,10 @@ impl<'a> Fold<'a> {
             return None;
         }
         let (from_row, from_column) = needed.iter().partition(|&&var| by_column.is_fixed(var));
+        let is_apart = |own: &Stmt| {
+            own.op.loaded().is_some_and(|(_, index)| !matches!(by_column.slope(index), Slope::By(0 | 1)))
+        };
+        let is_side_by_side = !shared.iter().any(|own| own.any(&mut |own| is_apart(own)));
         let (inits, params, next) =
             (repeat.inits.clone(), repeat.params.clone(), repeat.body.yields[1..].to_vec());
         let (results, step, before) = (&stmt.results[..], repeat.counter, before.to_vec());
@@ -147,6 +153,7 @@ impl<'a> Fold<'a> {
             own,
             from_row,
             from_column,
+            is_side_by_side,
             single_terms: None,
         };
         if matches!(stmt.op, Op::Pass(_)) && !nest.context.is_reproducible {

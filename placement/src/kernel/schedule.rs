@@ -80,6 +80,11 @@ const REWRITES: &[(&str, &str, Apply)] = &[
         forward_stores::apply,
     ),
     ("append_always", "a value is stored in any case, and counted if it is kept", append_always::apply),
+    (
+        "branch_records",
+        "a search reads on without waiting to know where its record is",
+        branch_records::apply,
+    ),
     ("wrap_once", "the remainder of a sum takes a subtraction, unless it wraps twice", wrap_once::apply),
     ("contract", "a product and the sum that it enters are one instruction", contract::apply),
     (

@@ -102,6 +102,9 @@ fn slip(before: &[Token<'_>], after: &[Token<'_>], expects_block: bool) -> Optio
         (_, [Name("and"), ..]) => "write `&&` for \"and\"",
         (_, [Name("or"), ..]) => "write `||` for \"or\"",
         (_, [Name("as"), ..]) => "convert with `to_float`, `to_f32` or `to_int`",
+        ([.., last], [Symbol("@"), ..]) if ends_operand(last) => {
+            "the products are `dot`, `gemv`, `gemm` and `spmv`, after `use linalg;`"
+        }
         ([.., Name("elif" | "elsif")], _) => "write `else if`",
         ([.., Name("loop")], [Symbol("{"), ..]) => "write `while true { … }`",
         ([.., Symbol("+")], [Symbol("+"), ..]) => "write `x += 1`",

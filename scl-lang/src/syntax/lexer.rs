@@ -152,6 +152,7 @@ impl<'a> Lexer<'a> {
             '#' => "a comment starts with `//`, and a record with `#{`",
             '\'' | '“' | '”' => "a string stands between plain double quotes",
             '?' => "choose between two values with `if c { a } else { b }`",
+            '~' => "`k ^ -1` flips the bits of an int, and `!` negates a bool",
             _ => return Err(error),
         };
         // What follows on the line is likely prose, whose every oddity would be another error.

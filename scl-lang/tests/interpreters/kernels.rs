@@ -167,7 +167,7 @@ fn faults_name_their_line() {
     compiled(at, "at([1], -2)", "line 2: index -2 is out of range for length 1");
     int_body("\r\n n /= n - 5; n", "line 2: the int 5 is divided by zero");
     int_body("\n 1 << (n * 20)", "line 2: 1 is shifted by 100, outside 0..63");
-    int_body("\n 2 ** -n", "line 2: the int 2 is raised to the negative power -5");
+    int_body("\n 2 ** -n", "line 2: the int 2 is raised to the negative power -5; make it a float");
     int_body("\n to_int(n / 0.0)", "line 2: inf cannot be converted to an int");
     int_body("\n for i in range(0, n, 0) {} n", "line 2: the step of a range is 0");
     int_body("\n if n > 1 { throw \"too large\"; } n", "line 2: assertion failed: too large");

@@ -85,8 +85,8 @@ typedef struct { const spp_runtime *runtime; ulong *partial; long spare_count; v
 #endif
 #define SPP_FAIL(fault, a, b, c) spp_fail(frame, fault, a, b, c)
 
-// Keeps the compiler from vectorising the loop around it, or merging its trips, where that is a loss.
-#define SPP_PLAIN_LOOP __asm__("");
+// Keeps the compiler from vectorising the loop around it, merging its trips, or making a conditional move of a branch.
+#define SPP_AS_WRITTEN __asm__("");
 #ifdef __clang__
 #define SPP_INDEPENDENT
 #define SPP_ACROSS_LANES

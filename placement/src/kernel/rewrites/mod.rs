@@ -5,6 +5,7 @@ pub(super) mod accumulators;
 pub(super) mod align_stores;
 pub(super) mod append_always;
 pub(super) mod block_transposes;
+pub(super) mod branch_records;
 pub(super) mod contract;
 pub(super) mod distribute;
 pub(super) mod forward_stores;

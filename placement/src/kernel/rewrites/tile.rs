@@ -41,6 +41,9 @@ const DEVICE_ARRAYS: usize = 6;
 /// The rows, the columns and the steps of all points that pay for packing.
 const FEWEST_LINES: i64 = 4;
 const LEAST_WORK: i64 = 1 << 14;
+/// Columns that lie side by side run in vectors as they are. That loses as they outgrow the first cache, and again as each sum
+/// becomes a long chain: from so many columns times steps squared.
+const LEAST_SIDE_BY_SIDE: i64 = 1 << 16;
 
 /// One block of rows.
 struct Tiler<'a> {
@@ -74,12 +77,15 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
     let tile =
         [folds.iter().map(fitting).fold(TILE_ROWS, usize::min) as i64, i64::from(lanes * TILE_VECTORS)];
     let (height, width, steps) = (trips(outer)?, trips(inner)?, Size::Of(folds[0].steps));
-    let guards = [
+    let mut guards = vec![
         (vec![steps], FEWEST_STEPS),
         (vec![Size::Rows], FEWEST_LINES),
         (vec![Size::Columns], FEWEST_LINES),
         (vec![Size::Rows, Size::Columns, steps], LEAST_WORK),
     ];
+    if folds.iter().all(|fold| fold.is_side_by_side && fold.single_terms.is_none()) {
+        guards.push((vec![Size::Columns, steps, steps], LEAST_SIDE_BY_SIDE));
+    }
     if !target.is_cpu() {
         nest.unordered_sinks(outer)?;
     }

@@ -6,7 +6,7 @@ use scl_lang::scalar::Binary;
 
 use super::remainder::may_repeat_trips;
 use super::unroll::MOST_TRIPS;
-use super::vectorise::{in_lanes, is_lane_by_lane};
+use super::vectorise::{calls_in_lanes, in_lanes, is_lane_by_lane};
 use crate::coder::{TRUE, ZERO};
 use crate::kernel::nest::{Nest, WhyNot, about, is_plain, require, trips};
 use crate::kernel::{Affine, Guard, Slope};
@@ -17,7 +17,9 @@ const MOST_STATEMENTS: usize = 80;
 
 pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let (count, kernel, affine) = (trips(repeat)?, &nest.context.kernel, Affine::along(repeat));
-    about(kernel.target.vector_bytes > 0 && kernel.variants.is_empty() && repeat.params.is_empty())?;
+    // Tiles leave small products to the plain nest.
+    let is_plain_nest = kernel.variants.iter().all(|variant| variant.rewrite.name() == "tile");
+    about(kernel.target.vector_bytes > 0 && is_plain_nest && repeat.params.is_empty())?;
     let assigns = nest.assigns(repeat);
     about(assigns || repeat.kind == LoopKind::Independent)?;
     let is_alike = |inner: &Loop| {
@@ -44,9 +46,12 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
 
     let (applies, mut done) =
         (if assigns { nest.guard(repeat, vec![Guard::Apart], [count; 2]) } else { TRUE }, ZERO);
-    for kind in [VECTORS, 1].map(|vectors| LoopKind::Vector { lanes, vectors }) {
+    // Half a vector serves narrow grids.
+    let half = (lanes >= 8 && !calls_in_lanes(&vector, &affine)).then_some((lanes / 2, 1));
+    for (own, vectors) in [(lanes, VECTORS), (lanes, 1)].into_iter().chain(half) {
+        let kind = LoopKind::Vector { lanes: own, vectors };
         let (left, width) = (nest.sub(count, done), Atom::int(kind.width()));
-        let overlaps = kind.width() == i64::from(lanes) && may_repeat_trips(nest, &vector);
+        let overlaps = vectors == 1 && may_repeat_trips(nest, &vector);
         let (groups, last) = (nest.binary(Binary::Div, left, width), nest.sub(count, width));
         let groups = if overlaps {
             let (fits, covering) = (nest.binary(Binary::Le, ZERO, last), nest.div_ceil(left, width));
