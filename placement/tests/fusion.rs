@@ -85,6 +85,13 @@ fn a_pass_that_is_the_same_on_every_trip_runs_once() {
 }
 
 #[test]
+fn what_the_cells_of_a_line_share_is_worked_out_once() {
+    let cells = |cell: &str| format!("output cells = tabulate(shape(g), |i, j| {cell});");
+    assert_outline(&cells("g[i, j] / sum(g[.., j])"), "Pw(Pr) Pw");
+    assert_outline(&cells("sum(g[i, ..] * g[i, j])"), "Pw(Pr)");
+}
+
+#[test]
 fn short_arrays_become_scalars_and_short_rows_columns() {
     let orbit = "let s = [x, 1.0]; for t in 0..n { s += [s[1], -s[0]] / sum(s * s); } s[0]";
     assert_outline(&format!("output ends = map(xs, |x| {{ {orbit} }});"), "Pw(L)");

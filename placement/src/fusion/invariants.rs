@@ -65,7 +65,7 @@ fn take_invariant(body: &mut Block, varying: Vec<Var>, coder: &Coder) -> Vec<Stm
 }
 
 /// Whether all that it does is to give its results, or to fail.
-fn is_plain(stmt: &Stmt) -> bool {
+pub(super) fn is_plain(stmt: &Stmt) -> bool {
     let mut sinks = FxHashSet::default();
     !stmt.any(&mut |inner| match &inner.op {
         Op::Pass(pass) => {

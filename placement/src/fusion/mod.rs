@@ -14,6 +14,7 @@ mod invariants;
 mod lengths;
 mod lines;
 mod maps;
+mod margins;
 mod merge;
 mod networks;
 mod origins;
@@ -72,6 +73,7 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
         run("writing out sorts", program, networks::write_out),
         run("picking elements", program, elements::pick),
         run("hoisting", program, |program| invariants::hoist(program, tree.reproducible)),
+        run("tabulating margins", program, margins::tabulate),
     ];
     if changes.contains(&true) {
         settle(program);
