@@ -1,6 +1,7 @@
 //! Sorts host columns, on the threads of a pool by sample sort: splitters from a sample cut the keys into buckets,
 //! and whoever is free sorts the next bucket. The result does not depend on the number of threads.
 
+use std::hint::select_unpredictable;
 use std::mem;
 use std::ops::Range;
 
@@ -16,6 +17,13 @@ use crate::pool::Pool;
 const MOST_BUCKETS: usize = 256;
 const BUCKETS_PER_THREAD: usize = 32;
 const SAMPLES_PER_BUCKET: usize = 16;
+/// The keys whose buckets are sought at a time.
+const SEARCHES: usize = 8;
+/// Between these lengths a counting sort by the leading bits goes first. Its tables then fit the second cache.
+const FEWEST_COUNTED: usize = 128;
+const MOST_COUNTED: usize = 1 << 16;
+/// Items that share their leading bits are sorted by insertion, up to so many.
+const MOST_INSERTED: usize = 12;
 const NAN_ORDINAL: i64 = i64::MAX;
 
 /// Some threads of a pool, or the caller alone.
@@ -45,13 +53,21 @@ impl<'a> Key<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(self, index: usize) -> i64 {
         match self {
             Key::Ints(ints) => ints[index],
             Key::Doubles(bits) => ordinal(f64::from_bits(bits[index] as u64)),
             Key::Singles(bytes) => ordinal(f32::from_ne_bytes(bytes[index]).into()),
             Key::Flags(flags) => (flags[index] != 0).into(),
+        }
+    }
+
+    fn has_negative_zero(self) -> bool {
+        match self {
+            Key::Doubles(bits) => bits.contains(&i64::MIN),
+            Key::Singles(bytes) => bytes.contains(&(-0.0f32).to_ne_bytes()),
+            Key::Ints(_) | Key::Flags(_) => false,
         }
     }
 }
@@ -81,9 +97,15 @@ impl Sorters<'_> {
         let (ty, key) = (values.ty(), Key::of(values));
         let mut sorted = Memory::dense(if ty == ScalarType::F64 { ty } else { ScalarType::Int }, length)?;
         let ordinals = sorted.ints_mut();
-        self.sort_buckets(ordinals, |at| key.at(at), |at| key.at(at), <[i64]>::sort_unstable)?;
+        self.sort_buckets(
+            ordinals,
+            |at| key.at(at),
+            |at| key.at(at),
+            |bucket| sort_by_ordinal(bucket, |&own| own),
+        )?;
         let run = |of: i64| ordinals.partition_point(|&o| o < of)..ordinals.partition_point(|&o| o <= of);
-        let alike = [0, NAN_ORDINAL].map(|ordinal| (ordinal, run(ordinal)));
+        let zeros = Some(run(0)).filter(|zeros| !zeros.is_empty() && key.has_negative_zero());
+        let alike = [(0, zeros.unwrap_or_default()), (NAN_ORDINAL, run(NAN_ORDINAL))];
         match ty {
             ScalarType::Int => return Some(sorted),
             ScalarType::F64 => self.rewrite(ordinals, |_, slot| *slot = float(*slot).to_bits() as i64),
@@ -121,11 +143,23 @@ impl Sorters<'_> {
             finish(all);
             return Some(());
         }
-        let buckets = (self.threads * BUCKETS_PER_THREAD).next_power_of_two().min(MOST_BUCKETS);
+        let buckets = (self.threads * BUCKETS_PER_THREAD)
+            .max(4 * length / MOST_COUNTED)
+            .next_power_of_two()
+            .min(MOST_BUCKETS);
         let splitters = splitters(length, buckets, &key);
         let mut homes = Memory::dense(ScalarType::Bool, length)?;
         let homes = homes.bytes_mut(0..length);
-        self.rewrite(homes, |at, home| *home = bucket_of(&splitters, key(at)) as u8);
+        let (batches, rest) = homes.as_chunks_mut::<SEARCHES>();
+        self.rewrite(batches, |k, batch| {
+            let mut keys = [splitters[0]; SEARCHES];
+            keys.iter_mut().zip(k * SEARCHES..).for_each(|(own, at)| *own = key(at));
+            *batch = buckets_of(&splitters, keys);
+        });
+        rest.iter_mut()
+            .rev()
+            .zip((0..length).rev())
+            .for_each(|(home, at)| [*home] = buckets_of(&splitters, [key(at)]));
         let shares: Vec<Range<usize>> =
             (0..self.threads).map(|k| block(0..length, self.threads, k)).collect();
         let counts = self.each(shares.iter(), |share| {
@@ -172,16 +206,18 @@ fn splitters<K: Ord + Copy>(length: usize, buckets: usize, key: impl Fn(usize) -
     sample.into_iter().step_by(SAMPLES_PER_BUCKET).collect()
 }
 
-/// A binary search without branches, as no branch on random keys can be predicted. The splitters number a power
+/// Binary searches side by side and without branches, as no branch on random keys can be predicted. The splitters number a power
 /// of two.
 #[inline]
-fn bucket_of<K: Ord + Copy>(splitters: &[K], key: K) -> usize {
-    let (mut bucket, mut step) = (0, splitters.len() / 2);
+fn buckets_of<K: Ord + Copy, const N: usize>(splitters: &[K], keys: [K; N]) -> [u8; N] {
+    let (mut buckets, mut step) = ([0; N], splitters.len() / 2);
     while step > 0 {
-        bucket = std::hint::select_unpredictable(splitters[bucket + step] <= key, bucket + step, bucket);
+        for (bucket, key) in buckets.iter_mut().zip(keys) {
+            *bucket = select_unpredictable(splitters[*bucket + step] <= key, *bucket + step, *bucket);
+        }
         step /= 2;
     }
-    bucket
+    buckets.map(|bucket| bucket as u8)
 }
 
 fn cut<T>(mut rest: &mut [T], sizes: impl Iterator<Item = usize>) -> impl Iterator<Item = &mut [T]> {
@@ -192,9 +228,46 @@ fn cut<T>(mut rest: &mut [T], sizes: impl Iterator<Item = usize>) -> impl Iterat
     })
 }
 
+/// The keys of a bucket are spread about evenly over their range, so their leading bits put most of them in place.
+fn sort_by_ordinal<T: Copy>(items: &mut [T], ordinal: impl Fn(&T) -> i64) {
+    if !(FEWEST_COUNTED..=MOST_COUNTED).contains(&items.len()) {
+        return items.sort_unstable_by_key(ordinal);
+    }
+    if items.is_sorted_by_key(&ordinal) {
+        return;
+    }
+    let (least, most) =
+        items.iter().map(&ordinal).fold((i64::MAX, i64::MIN), |(a, b), own| (a.min(own), b.max(own)));
+    let shift = most.abs_diff(least).ilog2().saturating_sub(items.len().ilog2() + 1);
+    let slot = |ordinal: i64| (ordinal.wrapping_sub(least) as u64 >> shift) as usize;
+    let (mut ends, mut crowded, mut start) = (vec![0u32; slot(most) + 1], Vec::new(), 0);
+    items.iter().for_each(|item| ends[slot(ordinal(item))] += 1);
+    for end in &mut ends {
+        let count = mem::replace(end, start as u32) as usize;
+        if count > MOST_INSERTED {
+            crowded.push(start..start + count);
+        }
+        start += count;
+    }
+    for item in Vec::from(&*items) {
+        let end = &mut ends[slot(ordinal(&item))];
+        items[*end as usize] = item;
+        *end += 1;
+    }
+    crowded.into_iter().for_each(|run| items[run].sort_unstable_by_key(&ordinal));
+    for next in 1..items.len() {
+        let (item, mut at) = (items[next], next);
+        while at > 0 && ordinal(&items[at - 1]) > ordinal(&item) {
+            items[at] = items[at - 1];
+            at -= 1;
+        }
+        items[at] = item;
+    }
+}
+
 /// Sorts pairs of an ordinal and a position by that ordinal, then by the `later` keys, and then by position.
 fn sort_entries(entries: &mut [[i64; 2]], later: &[Key]) {
-    entries.sort_unstable_by_key(|entry| entry[0]);
+    sort_by_ordinal(entries, |entry| entry[0]);
     for tie in entries.chunk_by_mut(|a, b| a[0] == b[0]).filter(|tie| tie.len() > 1) {
         match later.split_first() {
             None => tie.sort_unstable_by_key(|entry| entry[1]),
@@ -254,6 +327,20 @@ mod tests {
                 assert!(
                     order.iter().enumerate().all(|(to, &from)| sorted.get(to) == keys.get(from as usize))
                 );
+            });
+        }
+    }
+
+    #[test]
+    fn keys_sort_however_they_are_spread() {
+        let spreads: [fn(f64) -> f64; 4] =
+            [|u| 2e19 * (u - 0.5), |u| 5.0 * u, |u| u.powi(-9), |u| if u < 0.9 { 900.0 * u } else { 1e18 }];
+        for (spread, length) in spreads.into_iter().flat_map(|spread| [(spread, 1001), (spread, 40_003)]) {
+            let mut ints: Vec<i64> = (0..length).map(|k| spread(random(1, k as i64)) as i64).collect();
+            let keys = memory(Column::Int(ints.clone()));
+            ints.sort_unstable();
+            alone_and_on_threads(|sorters| {
+                assert_eq!(sorters.sort(&[&keys], length, true).unwrap().ints(), ints)
             });
         }
     }

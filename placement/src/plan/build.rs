@@ -101,6 +101,7 @@ fn is_wide(stmt: &Stmt, wide: &[bool]) -> bool {
         Op::Pass(pass) if pass.size.as_int().is_some_and(|size| size <= NARROW) => {
             pass.uneven || pass.body.any(&mut |inner| matches!(inner.op, Op::Loop(_) | Op::Call { .. }))
         }
+        Op::Sort { length, .. } => length.as_int().is_none_or(|length| length > NARROW),
         Op::Pass(_) | Op::Tasks(_) | Op::Propagate(_) | Op::Team => true,
         Op::Call { function, .. } => wide[*function],
         _ => false,

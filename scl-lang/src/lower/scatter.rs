@@ -2,9 +2,9 @@
 //!
 //! | where | how |
 //! |---|---|
-//! | on one worker, or again and again with few values | A loop over the values. |
-//! | on ranks or a device, by a built-in operation into very few cells | The same loop, whose workers each get a copy. |
-//! | on threads, into a small target | Each thread fills a private copy, and a pass merges the copies in order, if the operator may be regrouped. |
+//! | on threads by a built-in operation, or anywhere into very few cells | A loop over the values, whose workers each get a copy if that pays. |
+//! | on one worker, or on threads with few values for each cell | The same loop. |
+//! | on threads, by another operator that may be regrouped | Each thread fills a private copy, and a pass merges the copies in order. |
 //! | anywhere else | The values are grouped by index, and each target folds its own. |
 
 use super::Lowerer;
@@ -57,54 +57,46 @@ impl Lowerer<'_> {
     }
 
     fn scatter_into(&mut self, array: Array, updates: Updates, regroups: bool) -> Array {
-        let indices = updates.indices;
         if self.context.nested {
             return self.scatter_in_order(array, updates);
         }
-        if !self.context.in_loop {
-            return self.scatter_shared(array, updates, regroups);
-        }
-        let ([_, _, threads], most) =
-            (self.team(), self.binary(Binary::Div, array.length(), CELLS_PER_LONE_VALUE));
-        let (shares_memory, few) = (self.less(ZERO, threads), self.at_most(indices.length(), most));
-        let alone = self.and(shares_memory, few);
-        let scattered = self.either(
-            alone,
-            |this| Value::Array(this.scatter_in_order(array.clone(), updates)),
-            |this| Value::Array(this.scatter_shared(array.clone(), updates, regroups)),
-        );
-        scattered.into_array()
+        let ([_, _, threads], cells, count) = (self.team(), array.length(), updates.indices.length());
+        let shares_memory = self.less(ZERO, threads);
+        let is_built_in = matches!(self.grouping(updates.op), Grouping::Componentwise(_));
+        let is_loop = match regroups {
+            true if is_built_in => {
+                let most = self.binary(Binary::Div, count, VALUES_PER_COPIED_CELL);
+                let few_cells = self.at_most(cells, most);
+                self.binary(Binary::Or, shares_memory, few_cells)
+            }
+            true => {
+                let blocks = self.private_copies(cells, count, threads);
+                let alone = self.at_most(blocks, ONE);
+                self.and(shares_memory, alone)
+            }
+            false if self.context.in_loop => {
+                let most = self.binary(Binary::Div, cells, CELLS_PER_LONE_VALUE);
+                let few_values = self.at_most(count, most);
+                self.and(shares_memory, few_values)
+            }
+            false => FALSE,
+        };
+        let shared = |this: &mut Self| {
+            this.either(
+                if regroups && !is_built_in { shares_memory } else { FALSE },
+                |this| Value::Array(this.scatter_by_blocks(&array, updates, threads)),
+                |this| Value::Array(this.scatter_by_groups(&array, updates)),
+            )
+        };
+        self.either(is_loop, |this| Value::Array(this.scatter_in_order(array.clone(), updates)), shared)
+            .into_array()
     }
 
-    fn scatter_shared(&mut self, array: Array, updates: Updates, regroups: bool) -> Array {
-        let indices = updates.indices;
-        if !regroups {
-            return self.scatter_by_groups(&array, updates);
-        }
-        let [_, _, threads] = self.team();
-        let (shares_memory, small) =
-            (self.less(ZERO, threads), self.at_most(array.length(), indices.length()));
-        let direct = self.and(shares_memory, small);
-        let scattered = self.either(
-            direct,
-            |this| Value::Array(this.scatter_by_blocks(&array, updates, threads)),
-            |this| Value::Array(this.scatter_apart(&array, updates)),
-        );
-        scattered.into_array()
-    }
-
-    fn scatter_apart(&mut self, array: &Array, updates: Updates) -> Array {
-        if !matches!(self.grouping(updates.op), Grouping::Componentwise(_)) {
-            return self.scatter_by_groups(array, updates);
-        }
-        let most = self.binary(Binary::Div, updates.indices.length(), VALUES_PER_COPIED_CELL);
-        let few = self.at_most(array.length(), most);
-        let scattered = self.either(
-            few,
-            |this| Value::Array(this.scatter_in_order(array.clone(), updates)),
-            |this| Value::Array(this.scatter_by_groups(array, updates)),
-        );
-        scattered.into_array()
+    fn private_copies(&mut self, cells: Atom, count: Atom, threads: Atom) -> Atom {
+        let per_cell = self.binary(Binary::Div, count, cells);
+        let worthwhile = self.binary(Binary::Div, per_cell, VALUES_PER_PRIVATE_CELL);
+        let copies = self.binary(Binary::Min, worthwhile, threads);
+        self.binary(Binary::Max, copies, ONE)
     }
 
     /// What value number `source` adds to its cell.
@@ -145,10 +137,7 @@ impl Lowerer<'_> {
 
     fn scatter_by_blocks(&mut self, array: &Array, updates: Updates, threads: Atom) -> Array {
         let (cells, count) = (array.length(), updates.indices.length());
-        let per_cell = self.binary(Binary::Div, count, cells);
-        let worthwhile = self.binary(Binary::Div, per_cell, VALUES_PER_PRIVATE_CELL);
-        let blocks = self.binary(Binary::Min, worthwhile, threads);
-        let blocks = self.binary(Binary::Max, blocks, ONE);
+        let blocks = self.private_copies(cells, count, threads);
         // One length for all blocks lets the planner count the work before the pass starts.
         let shortest = self.binary(Binary::Div, count, blocks);
         let length = self.add(shortest, ONE);
