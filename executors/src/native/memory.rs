@@ -180,6 +180,14 @@ impl Memory {
         match (self.ty, op) {
             (ScalarType::Int, Binary::Add) => each(self, later, on, i64::wrapping_add),
             (ScalarType::F64, Binary::Add) => each::<f64>(self, later, on, |a, b| a + b),
+            (ScalarType::Int, Binary::Min) => each(self, later, on, i64::min),
+            (ScalarType::Int, Binary::Max) => each(self, later, on, i64::max),
+            (ScalarType::F64, Binary::Min) => {
+                each::<f64>(self, later, on, |a, b| if b < a || b.is_nan() { b } else { a })
+            }
+            (ScalarType::F64, Binary::Max) => {
+                each::<f64>(self, later, on, |a, b| if b > a || b.is_nan() { b } else { a })
+            }
             (ScalarType::Int, _) => {
                 each(self, later, on, |a, b| op.apply(Scalar::Int(a), Scalar::Int(b)).to_int())
             }
