@@ -57,7 +57,7 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ("hoist", "what is the same on every trip is done before the loop", hoist::apply),
     (
         "vectorise_outer",
-        "neighbouring trips go down their columns in the lanes of vectors",
+        "neighbouring trips go down their columns or windows in the lanes of vectors",
         vectorise_outer::apply,
     ),
     ("peel_edges", "the edges run apart from a main loop that has no tests", peel_edges::apply),

@@ -1,5 +1,5 @@
 //! Outer-loop vectorisation. Where each trip goes down a column of a grid, neighbouring trips go down theirs in the lanes of vectors,
-//! and so use whole lines of memory. Each sum keeps its order.
+//! and so use whole lines of memory. So they do through sliding windows, whose lanes then need no joining. Each sum keeps its order.
 
 use scl_lang::ir::{Atom, Loop, LoopKind, Stmt};
 use scl_lang::scalar::Binary;
@@ -30,7 +30,10 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     about(
         !repeat.body.any(&mut |stmt| !is_plain(stmt, nest.vars) || !stmt.op.as_loop().is_none_or(is_alike)),
     )?;
-    about(repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(|inner| goes_down(inner, &affine))))?;
+    let moves =
+        |how| repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(|inner| sweeps(inner, &affine, how)));
+    let goes_down = moves(Slope::strides);
+    about(goes_down || moves(Slope::is_unit))?;
     about(count.as_int().is_none_or(|count| count >= MOST_TRIPS))?;
     nest.unordered_sinks(repeat)?;
     require(repeat.body.size() <= MOST_STATEMENTS, "its trips are long")?;
@@ -46,9 +49,11 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
 
     let (applies, mut done) =
         (if assigns { nest.guard(repeat, vec![Guard::Apart], [count; 2]) } else { TRUE }, ZERO);
-    // Half a vector serves narrow grids.
+    // Half a vector serves narrow grids. A few trips do better in vectors along their own windows.
     let half = (lanes >= 8 && !calls_in_lanes(&vector, &affine)).then_some((lanes / 2, 1));
-    for (own, vectors) in [(lanes, VECTORS), (lanes, 1)].into_iter().chain(half) {
+    for (own, vectors) in
+        [(lanes, VECTORS), (lanes, 1)].into_iter().chain(half).take(if goes_down { 3 } else { 1 })
+    {
         let kind = LoopKind::Vector { lanes: own, vectors };
         let (left, width) = (nest.sub(count, done), Atom::int(kind.width()));
         let overlaps = vectors == 1 && may_repeat_trips(nest, &vector);
@@ -73,10 +78,10 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     Ok(())
 }
 
-/// Whether a long loop strides over elements that lie side by side for the trips of an `outer` one.
-fn goes_down(inner: &Loop, outer: &Affine) -> bool {
+/// Whether a long loop moves in that way over elements that lie side by side for the trips of an `outer` one.
+fn sweeps(inner: &Loop, outer: &Affine, how: fn(Slope) -> bool) -> bool {
     let along = Affine::along(inner);
-    let strides = |(_, index)| outer.slope(index) == Slope::By(1) && along.slope(index).strides();
+    let moves = |(_, index)| outer.slope(index) == Slope::By(1) && how(along.slope(index));
     inner.limit.and_then(Atom::as_int).is_none_or(|trips| trips > MOST_TRIPS)
-        && inner.body.any(&mut |stmt| stmt.op.loaded().is_some_and(strides))
+        && inner.body.any(&mut |stmt| stmt.op.loaded().is_some_and(moves))
 }
