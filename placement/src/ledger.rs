@@ -46,7 +46,7 @@ pub struct Tally {
     pub seconds: f64,
     /// The [bit](Rewrite::bit) of each variant of a kernel that has run, but for the plain nest.
     #[serde(default)]
-    pub variants: u32,
+    pub variants: u64,
 }
 
 impl Tally {

@@ -14,7 +14,7 @@ pub struct Account {
     pub steps: BTreeMap<StepId, StepPrice>,
     /// Calls, bytes and seconds. Sampled trips stand for fractions of calls.
     entries: BTreeMap<Entry, [f64; 3]>,
-    pub variants: BTreeMap<Entry, u32>,
+    pub variants: BTreeMap<Entry, u64>,
 }
 
 impl Account {

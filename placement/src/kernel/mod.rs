@@ -175,7 +175,7 @@ impl Rewrite {
         self.0 as i64 + 1
     }
 
-    pub fn bit(self) -> u32 {
+    pub fn bit(self) -> u64 {
         1 << self.number()
     }
 }

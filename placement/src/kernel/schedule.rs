@@ -56,12 +56,17 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ("unroll", "a short loop is written out", unroll::apply),
     ("hoist", "what is the same on every trip is done before the loop", hoist::apply),
     (
+        "peel_windows",
+        "windows that reach past an edge run apart from those that need no tests",
+        peel_edges::around_windows,
+    ),
+    ("peel_edges", "the edges run apart from a main loop that has no tests", peel_edges::apply),
+    ("hoist", "what is the same on every trip is done before the loop", hoist::apply),
+    (
         "vectorise_outer",
         "neighbouring trips go down their columns or windows in the lanes of vectors",
         vectorise_outer::apply,
     ),
-    ("peel_edges", "the edges run apart from a main loop that has no tests", peel_edges::apply),
-    ("hoist", "what is the same on every trip is done before the loop", hoist::apply),
     ("vectorise", "trips run in the lanes of vectors", vectorise::apply),
     (
         "distribute",

@@ -19,13 +19,13 @@ pub struct Target {
     /// The work-items that run in lockstep.
     pub lanes: u16,
     /// A bit for the number of each rewrite that is left out.
-    pub disabled: u32,
+    pub disabled: u64,
 }
 
 impl Target {
     /// This machine's. `SPP_REWRITES_OFF` names rewrites to leave out.
     pub fn cpu() -> Target {
-        static DISABLED: LazyLock<u32> = LazyLock::new(|| {
+        static DISABLED: LazyLock<u64> = LazyLock::new(|| {
             let names = std::env::var("SPP_REWRITES_OFF").unwrap_or_default();
             Rewrite::all()
                 .filter(|own| names.split(',').any(|name| name == own.name()))

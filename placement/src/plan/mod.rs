@@ -32,7 +32,7 @@ pub use persistent::{Item, PersistentLoop};
 pub use renumbering::{Contents, Renumbering};
 pub use rotation::{Columns, Rotation, Slot, Turn};
 pub use rows::InnerRows;
-pub(crate) use work::work;
+pub(crate) use work::{point_work, work};
 
 use crate::access::Rows;
 use crate::kernel::{Kernel, Target};

@@ -1,7 +1,7 @@
 //! A rough count of simple operations, by which the walker chooses a number of threads.
 
 use rustc_hash::FxHashMap;
-use scl_lang::ir::{Atom, Block, Op, Var};
+use scl_lang::ir::{Atom, Block, Op, Pass, Var};
 use scl_lang::scalar::{Binary, Scalar, Unary};
 
 /// The trips assumed of an inner loop whose count differs from point to point.
@@ -12,6 +12,15 @@ const UNCOUNTED: u64 = crate::team::GRAIN;
 /// `value` gives the scalars that are known at launch, and `row_length` is the mean of the rows that the pass reads, if any.
 pub(crate) fn work(block: &Block, value: &impl Fn(Atom) -> Option<i64>, row_length: Option<u64>) -> u64 {
     Counter { value, trips: row_length.unwrap_or(USUAL_TRIPS), middles: FxHashMap::default() }.block(block)
+}
+
+/// The same for the point in the middle of `pass`.
+pub(crate) fn point_work(pass: &Pass, value: &impl Fn(Atom) -> Option<i64>, row_length: Option<u64>) -> u64 {
+    let axes = pass.axes.iter().map(|axis| (axis.index, axis.extent)).chain([(pass.index, pass.size)]);
+    let is_nest = pass.body.stmts.iter().any(|own| !own.op.blocks().is_empty());
+    let middles =
+        axes.filter(|_| is_nest).filter_map(|(index, extent)| Some((index, value(extent)? / 2))).collect();
+    Counter { value, trips: row_length.unwrap_or(USUAL_TRIPS), middles }.block(&pass.body)
 }
 
 struct Counter<'v> {
@@ -25,7 +34,9 @@ struct Counter<'v> {
 impl Counter<'_> {
     fn block(&mut self, block: &Block) -> u64 {
         let costs = block.stmts.iter().map(|stmt| match stmt.op {
-            Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Min), a, b) if !self.middles.is_empty() => {
+            Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Min | Binary::Max), a, b)
+                if !self.middles.is_empty() =>
+            {
                 let follows =
                     [a, b].iter().any(|side| side.var().is_some_and(|var| self.middles.contains_key(&var)));
                 let sides = follows.then(|| self.get(a).zip(self.get(b))).flatten();

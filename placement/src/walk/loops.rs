@@ -296,7 +296,9 @@ impl<D: Driver> Walker<'_, D> {
 
     fn point_work(&self, id: StepId, extent: &Extent) -> u64 {
         let pass = self.plan.steps[id.0].pass();
-        pass.map_or(1, |(pass, _)| self.estimate(&pass.body, extent.elements / extent.points().max(1)))
+        let row_length = (extent.elements / extent.points().max(1)).max(2);
+        let value = |atom| self.frame.scalar(atom).map(Scalar::to_int);
+        pass.map_or(1, |(pass, _)| plan::point_work(pass, &value, Some(row_length)))
     }
 
     /// Inner counts that differ from trip to trip are taken to be `row_length`.

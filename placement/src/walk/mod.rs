@@ -299,16 +299,15 @@ impl<'a, D: Driver> Walker<'a, D> {
         let rows = plan.accesses.reads.iter().filter(|read| read.pattern == Pattern::Row);
         let entries = rows.map(|read| self.driver.length(args.column(read.column))).max();
         let row_length = entries.map(|entries| entries.div_ceil(cut.size().max(1)) as u64);
-        let counted = plan::work(&pass.body, &|atom| self.frame.scalar(atom).map(Scalar::to_int), row_length);
+        let counted = plan::point_work(pass, &|atom| self.frame.scalar(atom).map(Scalar::to_int), row_length);
         let work = if plan.uneven { counted.max(GRAIN / 64) } else { counted };
         let work = if pass.uneven { work.max(GRAIN) } else { work };
         self.add_work(compiling::weighed(work, plan), cut.size() as u64);
         let pays = self.team.choices.tuning.slices.unwrap_or(self.repeats >= LAUNCHES_FOR_SELL);
         let sliced = plan.rows_may_recur && pays;
-        // `work` does not count the trips that differ, of which a point has about as many as there are rows.
-        let in_triangle = work.saturating_mul(cut.size() as u64).saturating_mul(cut.rows as u64);
         let mut launch = Launch {
-            is_triangular: plan.is_triangular && in_triangle >= (2 * self.team.grain).saturating_pow(2),
+            is_triangular: plan.is_triangular
+                && work.saturating_mul(cut.size() as u64) >= self.team.grain.saturating_pow(2) / 8,
             args,
             pass,
             plan,

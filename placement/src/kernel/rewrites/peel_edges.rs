@@ -2,7 +2,8 @@
 //!
 //! Most indices are lines: they change by a fixed slope from trip to trip. A comparison, an index check, a wrap or a
 //! clamp of a line keeps its outcome over one stretch of the trips. The body's arithmetic is worked out once, at the
-//! middle trip, and the main loop is where all those stretches overlap.
+//! middle trip, and the main loop is where all those stretches overlap. A line inside a window, an inner loop of fixed length, must keep
+//! its outcome from the first trip of that to the last.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::ir::{Atom, Block, Loop, LoopKind, Op, Stmt, Var};
@@ -10,6 +11,7 @@ use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
 
 use super::vectorise::vectorised;
+use super::vectorise_outer::in_outer_lanes;
 use crate::coder::{Names, ONE, TRUE, ZERO};
 use crate::kernel::nest::{Nest, WhyNot, about, trips};
 use crate::kernel::{Affine, Slope};
@@ -32,6 +34,8 @@ struct Limit {
     high: Atom,
     /// The outcomes of the fixed conditions under which it counts.
     under: Vec<(Atom, bool)>,
+    /// The last trip of each window in which the sides close in, and by how much they do on each.
+    closing: Vec<(Atom, i64)>,
 }
 
 struct Peeler<'n, 'k> {
@@ -50,13 +54,30 @@ struct Peeler<'n, 'k> {
     shifts: Vec<Var>,
     limits: Vec<Limit>,
     under: Vec<(Atom, bool)>,
+    /// The windows around the statement in hand, with their last trips. Probes see the first.
+    windows: Vec<(Affine, Atom)>,
 }
 
 pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
+    peel(nest, repeat, vectorised)
+}
+
+/// It goes first, or the windows would have their own edges peeled.
+pub fn around_windows(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
+    about(repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some()))?;
+    peel(nest, repeat, in_outer_lanes)
+}
+
+/// The main loop is worth having if it can run `in_vectors`.
+fn peel(
+    nest: &mut Nest,
+    repeat: &Loop,
+    in_vectors: fn(&mut Nest, &Loop) -> Result<Loop, WhyNot>,
+) -> Result<(), WhyNot> {
     let count = trips(repeat)?;
     about(matches!(repeat.kind, LoopKind::Independent | LoopKind::Forward))?;
     about(count.as_int().is_none_or(|count| count > FEW))?;
-    let (names, unknown, likely, probes, shifts, limits, under) = Default::default();
+    let (names, unknown, likely, probes, shifts, limits, under, windows) = Default::default();
     let mut peeler = Peeler {
         nest,
         affine: Affine::entering(repeat),
@@ -68,6 +89,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
         shifts,
         limits,
         under,
+        windows,
     };
     repeat.body.walk(&mut |stmt| {
         let (conditions, outcome) = match stmt.op {
@@ -79,7 +101,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     });
     let main = Loop { body: peeler.block(&repeat.body), ..repeat.clone() };
     about(peeler.limits.iter().any(|limit| peeler.slope_of(limit) != 0))?;
-    vectorised(peeler.nest, &main)?;
+    in_vectors(peeler.nest, &main)?;
 
     let [from, to] = peeler.stretch(repeat.counter, count);
     nest.each(LoopKind::Scalar, Atom::int(2), |nest, side| {
@@ -109,7 +131,8 @@ impl Peeler<'_, '_> {
             // The sign of `broken` is set if a limit fails at the middle, and the top bits of `sizes` if a value is far out.
             let (mut before, mut after, mut sizes) = (middle, nest.sub(count, middle), ZERO);
             let mut broken = nest.sub(Atom::int(LONGEST), count);
-            for (Limit { low, gap, high, under }, slope) in limits.iter().zip(slopes.iter().copied()) {
+            for (Limit { low, gap, high, under, closing }, slope) in limits.iter().zip(slopes.iter().copied())
+            {
                 for end in [low, high]
                     .into_iter()
                     .filter(|end| end.as_int().is_none_or(|end| end.unsigned_abs() > STEEPEST))
@@ -117,7 +140,12 @@ impl Peeler<'_, '_> {
                     let raised = nest.add(names.get(*end), Atom::int(FAR));
                     sizes = nest.binary(Binary::Or, sizes, raised);
                 }
-                let least = nest.add(names.get(*low), Atom::int(*gap));
+                let mut least = nest.add(names.get(*low), Atom::int(*gap));
+                for &(last, by) in closing {
+                    let spare = nest.sub(Atom::int(LONGEST >> 8), names.get(last));
+                    broken = nest.binary(Binary::Or, broken, spare);
+                    least = nest.offset(names.get(last), Atom::int(by), least);
+                }
                 let room =
                     under.iter().fold(nest.sub(names.get(*high), least), |room, &(condition, outcome)| {
                         let [a, b] = if outcome { [room, Atom::int(FAR)] } else { [Atom::int(FAR), room] };
@@ -153,8 +181,31 @@ impl Peeler<'_, '_> {
     /// If `atom` is a line, with a value at the middle.
     fn slope(&self, atom: Atom) -> Option<i64> {
         let Slope::By(slope) = self.affine.slope(atom) else { return None };
-        (slope.unsigned_abs() <= STEEPEST && atom.var().is_none_or(|var| !self.unknown.contains(&var)))
+        let is_line =
+            |along: &Affine| matches!(along.slope(atom), Slope::By(by) if by.unsigned_abs() <= STEEPEST);
+        let is_known = atom.var().is_none_or(|var| !self.unknown.contains(&var));
+        (is_known && is_line(&self.affine) && self.windows.iter().all(|(along, _)| is_line(along)))
             .then_some(slope)
+    }
+
+    /// Whether it is the same throughout the loop and its windows.
+    fn is_fixed(&self, atom: Atom) -> bool {
+        self.slope(atom) == Some(0) && self.windows.iter().all(|(along, _)| along.is_fixed(atom))
+    }
+
+    fn follow(&mut self, stmt: &Stmt) {
+        self.affine.follow(stmt);
+        self.windows.iter_mut().for_each(|(along, _)| along.follow(stmt));
+    }
+
+    fn window(&mut self, inner: &mut Loop, count: Atom) {
+        let last = self.probe(Op::Binary(Binary::Sub, count, ONE));
+        let last = self.probe(Op::Binary(Binary::Max, last, ZERO));
+        self.probes.push(Stmt { results: vec![inner.counter], op: Op::Opaque(ZERO), site: self.nest.site });
+        self.unknown.extend(&inner.params);
+        self.windows.push((Affine::entering(inner), last));
+        inner.body = self.block(&inner.body);
+        self.windows.pop();
     }
 
     /// As it is in the main loop.
@@ -175,15 +226,18 @@ impl Peeler<'_, '_> {
             Op::If { condition, then, otherwise } => {
                 let depth = self.under.len();
                 for (arm, outcome) in [(then, true), (otherwise, false)] {
-                    self.under.extend((self.slope(*condition) == Some(0)).then_some((*condition, outcome)));
+                    self.under.extend(self.is_fixed(*condition).then_some((*condition, outcome)));
                     *arm = self.block(arm);
                     self.under.truncate(depth);
                 }
             }
             Op::Pass(scope) => scope.body = self.block(&scope.body),
-            Op::Loop(inner) => inner.body.substitute(&|atom| self.names.get(atom)),
+            Op::Loop(inner) => match inner.trips().filter(|&count| self.is_fixed(count)) {
+                Some(count) => self.window(inner, count),
+                None => inner.body.substitute(&|atom| self.names.get(atom)),
+            },
             Op::Check { holds, .. } if *holds == TRUE => return,
-            &mut Op::Check { holds, .. } if self.slope(holds) == Some(0) => {
+            &mut Op::Check { holds, .. } if self.is_fixed(holds) => {
                 return self.limit_if((holds, false), ONE, 0, ZERO);
             }
             &mut Op::Bounds { index, length } if self.slope(index).and(self.slope(length)).is_some() => {
@@ -201,7 +255,7 @@ impl Peeler<'_, '_> {
             let operators = scope.sinks.iter_mut().filter_map(|sink| sink.kind.operator_mut());
             operators.for_each(|operator| operator.body.substitute(&|atom| self.names.get(atom)));
         }
-        self.affine.follow(&stmt);
+        self.follow(&stmt);
         let is_known = |atom: Atom| atom.var().is_none_or(|var| !self.unknown.contains(&var));
         match stmt.op.is_arithmetic() && stmt.op.operands().into_iter().all(is_known) {
             true => self.probes.push(stmt.clone()),
@@ -246,12 +300,16 @@ impl Peeler<'_, '_> {
                 }
                 return Some(Atom::bool(holds));
             }
-            Binary::Rem if line == a && b.as_int().is_none_or(|period| period > self.short_period) => {
+            Binary::Rem
+                if line == a
+                    && self.is_fixed(b)
+                    && b.as_int().is_none_or(|period| period > self.short_period) =>
+            {
                 let (rest, result) = (self.probe(stmt.op.clone()), stmt.results[0].into());
                 let shift = self.probe(Op::Binary(Binary::Sub, a, rest));
                 self.shifts.extend(shift.var());
                 stmt.op = Op::Binary(Binary::Sub, a, shift);
-                self.affine.follow(stmt);
+                self.follow(stmt);
                 [(ZERO, 0, a), (ZERO, 0, result), (result, 1, b)]
                     .into_iter()
                     .for_each(|(low, gap, high)| self.limit(low, gap, high));
@@ -277,7 +335,12 @@ impl Peeler<'_, '_> {
 
     /// Of limits that differ by a small constant, only the tightest is kept.
     fn limit(&mut self, low: Atom, gap: i64, high: Atom) {
-        let new = Limit { low, gap, high, under: self.under.clone() };
+        let closing =
+            self.windows.iter().filter_map(|(along, last)| match [low, high].map(|side| along.slope(side)) {
+                [Slope::By(rise), Slope::By(fall)] if rise > fall => Some((*last, rise - fall)),
+                _ => None,
+            });
+        let new = Limit { low, gap, high, under: self.under.clone(), closing: closing.collect() };
         let near =
             |from, to| self.affine.distance(from, to).filter(|distance| distance.unsigned_abs() <= STEEPEST);
         let slack = |old: &Limit| {

@@ -15,13 +15,13 @@ use crate::kernel::{Affine, Guard, Slope};
 const VECTORS: u8 = 4;
 const MOST_STATEMENTS: usize = 80;
 
-pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
+/// `repeat` as a vector loop, if that is how it is best run.
+pub(super) fn in_outer_lanes(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot> {
     let (count, kernel, affine) = (trips(repeat)?, &nest.context.kernel, Affine::along(repeat));
     // Tiles leave small products to the plain nest.
     let is_plain_nest = kernel.variants.iter().all(|variant| variant.rewrite.name() == "tile");
     about(kernel.target.vector_bytes > 0 && is_plain_nest && repeat.params.is_empty())?;
-    let assigns = nest.assigns(repeat);
-    about(assigns || repeat.kind == LoopKind::Independent)?;
+    about(nest.assigns(repeat) || repeat.kind == LoopKind::Independent)?;
     let is_alike = |inner: &Loop| {
         matches!(inner.kind, LoopKind::Serial | LoopKind::Independent)
             && !nest.is_over_points(inner)
@@ -30,23 +30,24 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     about(
         !repeat.body.any(&mut |stmt| !is_plain(stmt, nest.vars) || !stmt.op.as_loop().is_none_or(is_alike)),
     )?;
-    let moves =
-        |how| repeat.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(|inner| sweeps(inner, &affine, how)));
-    let goes_down = moves(Slope::strides);
-    about(goes_down || moves(Slope::is_unit))?;
+    about(sweeps(repeat, Slope::strides) || sweeps(repeat, Slope::is_unit))?;
     about(count.as_int().is_none_or(|count| count >= MOST_TRIPS))?;
     nest.unordered_sinks(repeat)?;
     require(repeat.body.size() <= MOST_STATEMENTS, "its trips are long")?;
     let vector = in_lanes(nest, repeat.clone())?;
-    let (affine, LoopKind::Vector { lanes, .. }) = (Affine::along(&vector), vector.kind) else {
-        return Err(WhyNot::Unrelated);
-    };
+    let affine = Affine::along(&vector);
     let is_slow = |inner: &Loop| inner.body.any(&mut |stmt| is_lane_by_lane(stmt, &affine, nest.vars));
     require(
         !vector.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(is_slow)),
         "its inner loops also go along rows",
-    )?;
+    )
+    .map(|()| vector)
+}
 
+pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
+    let (vector, count, assigns) = (in_outer_lanes(nest, repeat)?, trips(repeat)?, nest.assigns(repeat));
+    let (affine, lanes) = (Affine::along(&vector), vector.kind.width() as u8);
+    let goes_down = sweeps(repeat, Slope::strides);
     let (applies, mut done) =
         (if assigns { nest.guard(repeat, vec![Guard::Apart], [count; 2]) } else { TRUE }, ZERO);
     // Half a vector serves narrow grids. A few trips do better in vectors along their own windows.
@@ -78,10 +79,14 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     Ok(())
 }
 
-/// Whether a long loop moves in that way over elements that lie side by side for the trips of an `outer` one.
-fn sweeps(inner: &Loop, outer: &Affine, how: fn(Slope) -> bool) -> bool {
-    let along = Affine::along(inner);
-    let moves = |(_, index)| outer.slope(index) == Slope::By(1) && how(along.slope(index));
-    inner.limit.and_then(Atom::as_int).is_none_or(|trips| trips > MOST_TRIPS)
-        && inner.body.any(&mut |stmt| stmt.op.loaded().is_some_and(moves))
+/// Whether a long inner loop moves in that way over elements that lie side by side for the trips of `outer`.
+fn sweeps(outer: &Loop, how: fn(Slope) -> bool) -> bool {
+    let across = Affine::along(outer);
+    let is_sweep = |inner: &Loop| {
+        let along = Affine::along(inner);
+        let moves = |(_, index)| across.slope(index) == Slope::By(1) && how(along.slope(index));
+        inner.limit.and_then(Atom::as_int).is_none_or(|trips| trips > MOST_TRIPS)
+            && inner.body.any(&mut |stmt| stmt.op.loaded().is_some_and(moves))
+    };
+    outer.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(is_sweep))
 }
