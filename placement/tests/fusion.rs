@@ -87,7 +87,7 @@ fn a_pass_that_is_the_same_on_every_trip_runs_once() {
 #[test]
 fn what_the_cells_of_a_line_share_is_worked_out_once() {
     let cells = |cell: &str| format!("output cells = tabulate(shape(g), |i, j| {cell});");
-    assert_outline(&cells("g[i, j] / sum(g[.., j])"), "Pw(Pr) Pw");
+    assert_outline(&cells("g[i, j] / sum(g[i, ..])"), "Pw(Pr) Pw");
     assert_outline(&cells("sum(g[i, ..] * g[i, j])"), "Pw(Pr)");
 }
 
