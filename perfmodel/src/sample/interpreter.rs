@@ -213,7 +213,7 @@ impl<'k, 'p> Interpreter<'k, 'p> {
     fn compound(&mut self, stmt: &'k Stmt) -> Vec<Sampled<'p>> {
         match &stmt.op {
             Op::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
-            _ if matches!(self.purpose, Purpose::Control) => Vec::new(),
+            _ if matches!(self.purpose, Purpose::Control) && !self.is_known_arithmetic(stmt) => Vec::new(),
             Op::Loop(repeat) => self.inner_loop(repeat, stmt.site),
             Op::Pass(pass) => self.inner_pass(pass),
             Op::Intrinsic(kind, args) => self.intrinsic(*kind, args),
@@ -242,6 +242,15 @@ impl<'k, 'p> Interpreter<'k, 'p> {
             Op::Choice(_) => vec![Value::Scalar(Scalar::Int(0))],
             _ => Vec::new(),
         }
+    }
+
+    /// Whether it is a loop that only computes, from scalars that are known, and there is fuel to follow it.
+    fn is_known_arithmetic(&self, stmt: &Stmt) -> bool {
+        let computes =
+            |op: &Op| op.is_arithmetic() || op.is_check() || matches!(op, Op::Loop(_) | Op::If { .. });
+        self.fuel > 0
+            && !stmt.any(&mut |own| !computes(&own.op))
+            && stmt.free_vars().into_iter().all(|var| self.scalar(var.into()).is_some())
     }
 
     fn intrinsic(&mut self, kind: Intrinsic, args: &[Atom]) -> Vec<Sampled<'p>> {
