@@ -20,6 +20,8 @@ use super::tallies::{Guess, WHOLE};
 const FOLLOWED: i64 = 256;
 /// The trips that show a stride.
 const TRIAL: i64 = 2;
+/// A loop that may end sooner is followed so far even without fuel, since all that comes after it may rest on its results.
+const SHORT: i64 = 32;
 /// A greater bound on the trips is taken for a safeguard that is not meant to be reached.
 const SMALL_BOUND: i64 = 5_000;
 /// The trips assumed of a loop about which nothing is known.
@@ -141,7 +143,8 @@ impl<'k, 'p> Interpreter<'k, 'p> {
             estimate.uncertain |= again.is_none();
             let trial = if is_long && repeat.params.is_empty() { 0 } else { TRIAL };
             let enough = if estimate.uncertain || is_long { trial } else { FOLLOWED };
-            if estimate.followed >= enough || self.fuel <= 0 && estimate.followed >= TRIAL {
+            let without_fuel = if is_counted(repeat) { TRIAL } else { SHORT };
+            if estimate.followed >= enough || self.fuel <= 0 && estimate.followed >= without_fuel {
                 if !is_counted(repeat) {
                     self.weighted(0.0, |this| this.seek_last_trip(repeat, &mut estimate));
                 }
