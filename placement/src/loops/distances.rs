@@ -268,8 +268,14 @@ fn meeting(write: &Reach, other: &Reach) -> Option<(Reach, Reach)> {
 fn distances(write: &Reach, other: &Reach) -> Option<Vec<[Span; 2]>> {
     let Some((write, other)) = &meeting(write, other) else { return Some(Vec::new()) };
     let possible = [0, 1].map(|axis| difference(write.trips[axis], other.trips[axis]));
-    if keeps_to_columns(write, other, possible) {
-        return Some(vec![[[0; 2], possible[1]]]);
+    if keeps_to_columns(write, other, possible, 0) {
+        let factors = write.ends[0].factors;
+        let gap = other.beyond(factors).zip(write.beyond(factors)).map(|(a, b)| difference(a, b));
+        let across = match keeps_to_columns(write, other, possible, 1) {
+            true => [0; 2],
+            false => gap.map_or(possible[1], |gap| common(possible[1], multiples(factors[1], gap))),
+        };
+        return Some(Vec::from_iter((!is_empty(across)).then_some([[0; 2], across])));
     }
     let along = |line: Line| {
         // They meet where `factors · distance` lies in the gap.
@@ -299,13 +305,15 @@ fn keeps_to_rows(write: &Reach, other: &Reach) -> bool {
     spans.is_some_and(|(own, others)| difference(own, others).iter().all(|gap| gap.abs() < pitch.abs()))
 }
 
-/// Whether only trips of one row can meet, since each keeps to its own remainder of a period, as to a column of a grid.
-fn keeps_to_columns(write: &Reach, other: &Reach, possible: [Span; 2]) -> bool {
+/// Whether only trips with the same counter along `axis` can meet, since each keeps to its own remainder of a period, as to a column of
+/// a grid. Those along an earlier axis are taken to be the same.
+fn keeps_to_columns(write: &Reach, other: &Reach, possible: [Span; 2], axis: usize) -> bool {
     let (own, others) = (write.ends[0], other.ends[0]);
-    let period = [other.period, own.factors[1], others.factors[1]].into_iter().fold(write.period, gcd);
-    let farthest = possible[0][0].abs().max(possible[0][1].abs());
-    own.factors[0] == others.factors[0]
-        && (1..period).contains(&(own.factors[0].abs() * farthest))
+    let later = own.factors[axis + 1..].iter().chain(&others.factors[axis + 1..]).copied();
+    let period = later.chain([other.period]).fold(write.period, gcd);
+    let farthest = possible[axis][0].abs().max(possible[axis][1].abs());
+    own.factors[..=axis] == others.factors[..=axis]
+        && (1..period).contains(&(own.factors[axis].abs() * farthest))
         && (own.constant - others.constant) % period == 0
 }
 

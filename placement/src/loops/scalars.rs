@@ -72,7 +72,13 @@ pub(super) fn untie(
     let starts = starts.stmts;
     let groups = groups(body, &chains)?;
     let mut totals = Totals::default();
-    let puts: Vec<Stmt> = groups.iter().map(|group| totals.add(coder, (body, is_first), group)).collect();
+    let put = |group: &Vec<&Chain>| {
+        // A trip leaves no NaN in an extreme but the one that it started with, so one that nothing goes with is a plain reduction.
+        let (leader, ty) = (group[0], coder.type_of(group[0].scalar.param));
+        let lone = leader.race.filter(|_| group.len() == 1 && !leader.is_set).map(Race::extreme);
+        totals.add(coder, (body, is_first), group, leader.op.or(lone.filter(|&op| regroups(op, ty))))
+    };
+    let puts: Vec<Stmt> = groups.iter().map(put).collect();
     body.stmts.splice(0..0, starts);
     body.stmts.extend(puts);
     Some(totals)
@@ -276,12 +282,18 @@ fn groups<'c>(body: &Block, chains: &'c [Chain]) -> Option<Vec<Vec<&'c Chain>>> 
 }
 
 impl Totals {
-    /// Adds the sink of a group, and gives the `Put` that ends a trip.
-    fn add(&mut self, coder: &mut Coder, (body, is_first): (&mut Block, Atom), group: &[&Chain]) -> Stmt {
+    /// Adds the sink of a group, which reduces by `op` or else picks, and gives the `Put` that ends a trip.
+    fn add(
+        &mut self,
+        coder: &mut Coder,
+        (body, is_first): (&mut Block, Atom),
+        group: &[&Chain],
+        op: Option<Binary>,
+    ) -> Stmt {
         let (leader, name) = (group[0], coder.scalar(ScalarType::Int));
         let mut values: Vec<Atom> = group.iter().map(|chain| chain.scalar.next).collect();
         let types: Vec<_> = values.iter().map(|&value| coder.vars.type_of(value).scalar()).collect();
-        let operator = match leader.op {
+        let operator = match op {
             Some(op) => Operator::of(op, Atom::Const(identity(op, types[0])), coder.vars, coder.site),
             None => {
                 let mut flags = FxHashMap::default();

@@ -18,8 +18,11 @@ const MOST_STATEMENTS: usize = 80;
 /// `repeat` as a vector loop, if that is how it is best run.
 pub(super) fn in_outer_lanes(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot> {
     let (count, kernel, affine) = (trips(repeat)?, &nest.context.kernel, Affine::along(repeat));
-    // Tiles leave small products to the plain nest.
-    let is_plain_nest = kernel.variants.iter().all(|variant| variant.rewrite.name() == "tile");
+    // Tiles leave small products to the plain nest, and loops that have traded places are known to be independent.
+    let is_plain_nest = kernel.variants.iter().all(|own| match own.rewrite.name() {
+        "interchange" => repeat.kind == LoopKind::Independent,
+        name => name == "tile",
+    });
     about(kernel.target.vector_bytes > 0 && is_plain_nest && repeat.params.is_empty())?;
     about(nest.assigns(repeat) || repeat.kind == LoopKind::Independent)?;
     let is_alike = |inner: &Loop| {
