@@ -43,6 +43,16 @@ fn trips_come_from_the_counter_then_a_promise_then_a_small_bound_then_a_guess() 
 }
 
 #[test]
+fn the_stages_of_a_transform_are_counted() {
+    for body in ["fft(flatten(g))", "fft(g)", "tabulate(n, |i| fft(g[i, ..]))"] {
+        let text = format!("use fourier; input n: int = 300; let g = fill((n, n), 1.0); output f = {body};");
+        let prediction = on_one_thread(&text);
+        assert!(prediction.price.phases.run < 0.05, "{body}: {:?}", prediction.assumptions());
+        assert!(!prediction.assumptions().concat().contains("this loop makes"), "{body}");
+    }
+}
+
+#[test]
 fn real_trips_replace_a_guess() {
     let (plan, profile) = (plan(CG), workstation());
     let trips = course_of(158);

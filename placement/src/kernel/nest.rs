@@ -66,6 +66,17 @@ pub(super) fn perfectly_nested(outer: &Loop, kind: LoopKind) -> Result<&Loop, Wh
     about([outer.kind, inner.kind] == [kind; 2] && is_rectangle).map(|()| &**inner)
 }
 
+/// The statements of a trip that follow from its counter by arithmetic alone.
+pub(super) fn arithmetic(repeat: &Loop) -> Vec<&Stmt> {
+    let mut loaded = FxHashSet::default();
+    let is_computed = |own: &&Stmt| {
+        let is_so = own.op.is_arithmetic() && !own.free_vars().iter().any(|var| loaded.contains(var));
+        loaded.extend(own.results.iter().copied().filter(|_| !is_so));
+        is_so
+    };
+    repeat.body.stmts.iter().filter(is_computed).collect()
+}
+
 /// Whether it only computes scalars, and stores or combines them.
 pub(super) fn is_plain(stmt: &Stmt, vars: &Vars) -> bool {
     let op = &stmt.op;

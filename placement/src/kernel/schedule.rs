@@ -53,6 +53,7 @@ const REWRITES: &[(&str, &str, Apply)] = &[
         "a short sum runs in whole vectors, outside the other loops of that sum",
         short_sums::apply,
     ),
+    ("unflatten", "trips with one quotient run together, and do not divide", unflatten::apply),
     ("unroll", "a short loop is written out", unroll::apply),
     ("hoist", "what is the same on every trip is done before the loop", hoist::apply),
     (

@@ -28,6 +28,7 @@ pub(super) mod short_sums;
 pub(super) mod stage_reads;
 pub(super) mod tile;
 pub(super) mod tile_in_groups;
+pub(super) mod unflatten;
 pub(super) mod unroll;
 pub(super) mod vectorise;
 pub(super) mod vectorise_outer;

@@ -8,7 +8,7 @@ use scl_lang::scalar::{Binary, Scalar};
 
 use crate::coder::{Names, ONE, TRUE, ZERO, atoms, uses};
 use crate::kernel::Affine;
-use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
+use crate::kernel::nest::{Nest, WhyNot, about, arithmetic, require, trips};
 use crate::kernel::product::only_reads;
 
 const MOST_ELEMENTS: usize = 8;
@@ -59,17 +59,6 @@ fn streams(repeat: &Loop) -> Vec<Element> {
     } else {
         Vec::new()
     }
-}
-
-/// The statements of a trip that follow from its counter by arithmetic alone.
-fn arithmetic(repeat: &Loop) -> Vec<&Stmt> {
-    let mut loaded = FxHashSet::default();
-    let is_computed = |own: &&Stmt| {
-        let is_so = own.op.is_arithmetic() && !own.free_vars().iter().any(|var| loaded.contains(var));
-        loaded.extend(own.results.iter().copied().filter(|_| !is_so));
-        is_so
-    };
-    repeat.body.stmts.iter().filter(is_computed).collect()
 }
 
 /// Writes the test that each of `elements` lies to one side of the `streams` in its column.
