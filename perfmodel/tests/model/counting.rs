@@ -47,7 +47,7 @@ fn the_stages_of_a_transform_are_counted() {
     for body in ["fft(flatten(g))", "fft(g)", "tabulate(n, |i| fft(g[i, ..]))"] {
         let text = format!("use fourier; input n: int = 300; let g = fill((n, n), 1.0); output f = {body};");
         let prediction = on_one_thread(&text);
-        assert!(prediction.price.phases.run < 0.05, "{body}: {:?}", prediction.assumptions());
+        assert!(prediction.phases.run < 0.05, "{body}: {:?}", prediction.assumptions());
         assert!(!prediction.assumptions().concat().contains("this loop makes"), "{body}");
     }
 }
