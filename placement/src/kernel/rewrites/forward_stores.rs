@@ -14,7 +14,7 @@ use crate::kernel::nest::{Nest, WhyNot, about, require};
 const MOST_COLUMNS: usize = 4;
 
 pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
-    about(repeat.body.any(&mut |inner| inner.op.stored().is_some()))?;
+    about(repeat.kind.width() == 1 && repeat.body.any(&mut |inner| inner.op.stored().is_some()))?;
     let mut forwarded = Affine::along(repeat).forwarded(repeat);
     forwarded.retain(|&(load, _)| nest.type_of(load).is_float());
     about(!forwarded.is_empty())?;

@@ -22,7 +22,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
         });
         jumps
     });
-    about(outer_jumps < inner_jumps)?;
+    about(outer_jumps < inner_jumps && Affine::along(outer).forwarded(outer).is_empty())?;
     nest.unordered_sinks(outer)?;
     let (rows, columns) = (trips(inner)?, trips(outer)?);
     let applies = if assigns { nest.guard(outer, vec![Guard::Apart], [columns, rows]) } else { TRUE };
