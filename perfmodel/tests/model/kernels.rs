@@ -21,7 +21,7 @@ fn sweeps(side: usize, attributes: &str) -> String {
 fn chains(step: &str) -> String {
     format!(
         "kernel f(x: f64, steps: int) -> f64 {{ let y = x; for k in 0..steps {{ y = {step}; }} log10(y) }}
-         input n: int = 1000; output s = sum(tabulate(n, |i| f(1e-4 * i, 1000 + i / 500)));"
+         input n: int = 1000; output s = sum(tabulate(n, |i| f(1e-4 * i, 1000 + i % 2)));"
     )
 }
 
@@ -49,7 +49,7 @@ fn calls_in_a_chain_wait_for_each_other() {
 #[test]
 fn chains_in_lockstep_share_their_waits() {
     let (apart, profile) = (chains("y * y + x"), Profile::example());
-    for together in [apart.replace(" + i / 500", ""), apart.replace("log10(y)", "y")] {
+    for together in [apart.replace(" + i % 2", ""), apart.replace("log10(y)", "y")] {
         assert!(on_one_thread(&together, &profile) < on_one_thread(&apart, &profile) / 3.0, "{together}");
     }
 }
@@ -83,7 +83,7 @@ fn ints_wait_less_for_a_power_of_two_and_not_for_each_other() {
     profile.cpu.rates.operation_ns[Class::Latency] = 30.0;
     let ns_each_step = |step: &str| {
         let text = format!(
-            "kernel f(x: int) -> int {{ let y = x; for k in 0..1000 + x / 500 {{ y = {step}; }} y }}
+            "kernel f(x: int) -> int {{ let y = x; for k in 0..1000 + x % 2 {{ y = {step}; }} y }}
              input n: int = 1000; output s = sum(tabulate(n, |i| log10(f(i))));"
         );
         1e3 * on_one_thread(&text, &profile)
