@@ -170,14 +170,11 @@ impl<'e> Executor<'e> {
 
 fn key(launch: &Launch<Column>, read: &Read, team: &Team) -> Key {
     let args = &launch.args;
-    let sizes = [launch.cut.rows, launch.cut.manner(team), args.column(read.column).borrow().len];
-    let sizes = sizes.iter().chain(&launch.extents).map(|&size| size as u64);
-    let inputs = || read.depends_on.iter().map(|&var| &args.values[args.step.slot(var)]);
-    let scalars = inputs().filter_map(Value::scalar).map(|value| value.to_bits());
+    let inputs = read.depends_on.iter().map(|&var| &args.values[args.step.slot(var)]);
     Key {
         points: launch.cut.size(),
-        figures: sizes.chain(launch.spread.as_ref().map(|spread| spread.id)).chain(scalars).collect(),
-        versions: inputs().filter_map(Value::column).map(|column| column.borrow().version).collect(),
+        figures: launch.figures(read, team).chain([args.column(read.column).borrow().len as u64]).collect(),
+        versions: inputs.filter_map(Value::column).map(|column| column.borrow().version).collect(),
     }
 }
 

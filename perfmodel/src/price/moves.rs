@@ -83,9 +83,11 @@ impl<'p> Pricer<'_, 'p> {
                     let reach = |traffic: &Traffic| if wraps { 2.0 * traffic.span } else { f64::INFINITY };
                     let most =
                         traffic.map_or(f64::INFINITY, |own| (own.accesses * points as f64).min(reach(own)));
+                    let figures: Vec<_> = launch.figures(read, &self.units.team).collect();
                     let schedule = FxBuildHasher.hash_one((
                         launch.args.step.id,
                         position,
+                        figures,
                         of_ranks[self.position()].runs(),
                     ));
                     if column.borrow_mut().derived.fetched.insert(schedule) {

@@ -287,6 +287,14 @@ impl<C> Launch<'_, C> {
         [self.cut.size()].into_iter().chain(self.extents.iter().copied()).collect()
     }
 
+    /// The sizes and scalars that decide which elements `read` needs. Ghosts are fetched anew once these change.
+    pub fn figures(&self, read: &Read, team: &Team) -> impl Iterator<Item = u64> {
+        let sizes = [self.cut.rows, self.cut.manner(team)].into_iter().chain(self.extents.iter().copied());
+        let scalars = read.depends_on.iter().filter_map(|&var| self.args.scalar(var.into()));
+        let spread = self.spread.as_ref().map(|spread| spread.id);
+        sizes.map(|size| size as u64).chain(spread).chain(scalars.map(Scalar::to_bits))
+    }
+
     /// The variant of its `kernel` for workers that each take so many `points`.
     pub fn variant(&self, kernel: &Kernel, [points, lanes]: [usize; 2], is_stored: bool) -> Option<Rewrite> {
         kernel.variant(
