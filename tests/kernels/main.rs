@@ -33,7 +33,7 @@ fn generated_code_is_as_it_was_last_accepted() {
     let explain = |options: &[&str]| {
         let mut command = spp(&["explain", "main.scl"]);
         command.args(["xs", "ns", "g", "n", "rows"].map(|input| format!("--load={input}=unread.npy")));
-        let ended = Ended::of(command.args(options).current_dir(folder.path()));
+        let ended = Ended::of(command.args(options).env("SPP_VECTORS", "avx512").current_dir(folder.path()));
         assert_eq!(ended.status, Some(0), "{ended:?}");
         ended.out
     };

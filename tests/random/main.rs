@@ -1,5 +1,5 @@
 //! Random programs must give the reference's outputs on every placement. Each also runs without one of the rewrites of
-//! kernels, and with that one alone.
+//! kernels and with the vectors of some processor, and with that rewrite alone.
 //!
 //! `SPP_RANDOM_SEEDS=a..b` chooses the programs, and `SPP_RANDOM_PLACES` the placements, separated by commas.
 
@@ -55,7 +55,7 @@ fn views_and_nests_agree_with_the_reference() {
     let found = side_by_side(seeds(0..Rewrite::all().count().max(nests::SEEDS) as i64), |seed| {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("nests_{seed}.scl"));
         fs::write(&path, nests::program(seed)).unwrap();
-        differences(seed, &path, &outputs(&path, "reference", "").unwrap())
+        differences(seed, &path, &outputs(&path, "reference", &[]).unwrap())
     });
     assert!(found.iter().all(Vec::is_empty), "{}", found.concat().join("\n"));
 }
@@ -65,11 +65,11 @@ fn chains_agree_with_the_reference() {
     let found = side_by_side(seeds(0..8), |seed| {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("chains_{seed}.scl"));
         fs::write(&path, chains::program(seed)).unwrap();
-        let (expected, trace) = (outputs(&path, "reference", "").unwrap(), path.with_extension("json"));
+        let (expected, trace) = (outputs(&path, "reference", &[]).unwrap(), path.with_extension("json"));
         let mut traced = spp(&["run", "--place", "cpu:2", "--trace"]);
         assert!(traced.arg(&trace).arg(&path).output().unwrap().status.success());
         let places = ["cpu:1", "cpu:2", "cpu:3"].into_iter();
-        let wrong = places.filter_map(|place| difference(&expected, outputs(&path, place, "")));
+        let wrong = places.filter_map(|place| difference(&expected, outputs(&path, place, &[])));
         let wrong: Vec<_> = wrong.map(|what| format!("{}: {what}", path.display())).collect();
         (wrong, fs::read_to_string(trace).unwrap().contains("\"tile\""))
     });
@@ -80,7 +80,7 @@ fn chains_agree_with_the_reference() {
 /// `None` if the program faults on the reference.
 fn mismatches(seed: i64) -> Option<Vec<String>> {
     let path = save(seed);
-    let Ok(expected) = outputs(&path, "reference", "") else {
+    let Ok(expected) = outputs(&path, "reference", &[]) else {
         assert!(on_large_stack(|| faults_in_process(seed)), "the command fails on {}", path.display());
         return None;
     };
@@ -89,14 +89,19 @@ fn mismatches(seed: i64) -> Option<Vec<String>> {
 
 /// The file is removed if there are none.
 fn differences(seed: i64, path: &Path, expected: &Value) -> Vec<String> {
-    let mismatch = |(place, off): (&str, &str)| {
-        let difference = difference(expected, outputs(path, place, off))?;
-        Some(format!("{} (seed {seed}) on {place} with SPP_REWRITES_OFF={off}: {difference}", path.display()))
+    let mismatch = |(place, variables): (&str, &[(&str, &str)])| {
+        let difference = difference(expected, outputs(path, place, variables))?;
+        Some(format!("{} (seed {seed}) on {place} with {variables:?}: {difference}", path.display()))
     };
     let (names, places) = (Rewrite::all().map(Rewrite::name).collect::<Vec<_>>(), places(seed));
     let chosen = names[seed as usize % names.len()];
     let others = names.iter().copied().filter(|&name| name != chosen).collect::<Vec<_>>().join(",");
-    let runs = places.iter().map(|place| (place.as_str(), "")).chain([("cpu:2", chosen), ("cpu:2", &others)]);
+    let vectors = ("SPP_VECTORS", ["sse", "avx2", "avx512"][seed as usize % 3]);
+    let changed = [&[("SPP_REWRITES_OFF", chosen), vectors][..], &[("SPP_REWRITES_OFF", &others)]];
+    let runs = places
+        .iter()
+        .map(|place| (place.as_str(), &[][..]))
+        .chain(changed.map(|variables| ("cpu:2", variables)));
     let found: Vec<_> = runs.filter_map(mismatch).inspect(|report| eprintln!("{report}")).collect();
     if found.is_empty() {
         fs::remove_file(path).unwrap();
@@ -122,10 +127,10 @@ fn save(seed: i64) -> PathBuf {
 }
 
 /// The outputs of a run, or what it said when it failed.
-fn outputs(program: &Path, place: &str, off: &str) -> Result<Value, String> {
+fn outputs(program: &Path, place: &str, variables: &[(&str, &str)]) -> Result<Value, String> {
     let mut command = spp(&["run", "--json", "--place", place.trim_end_matches(AS_GPU)]);
     command.envs(place.ends_with(AS_GPU).then_some(("SPP_LANES", "64")));
-    let mut report = Ended::of(command.arg(program).env("SPP_REWRITES_OFF", off)).json()?;
+    let mut report = Ended::of(command.arg(program).envs(variables.iter().copied())).json()?;
     Ok(report["outputs"].take())
 }
 

@@ -1,5 +1,6 @@
 //! All that a schedule knows of the unit that it is for.
 
+use std::env;
 use std::sync::LazyLock;
 
 use scl_lang::tree::UnitKind;
@@ -23,17 +24,21 @@ pub struct Target {
 }
 
 impl Target {
-    /// This machine's. `SPP_REWRITES_OFF` names rewrites to leave out.
+    /// This machine's. `SPP_REWRITES_OFF` names rewrites to leave out, and `SPP_VECTORS` gives it another processor's vectors.
     pub fn cpu() -> Target {
-        static DISABLED: LazyLock<u64> = LazyLock::new(|| {
-            let names = std::env::var("SPP_REWRITES_OFF").unwrap_or_default();
-            Rewrite::all()
-                .filter(|own| names.split(',').any(|name| name == own.name()))
-                .map(Rewrite::bit)
-                .sum()
+        static CPU: LazyLock<Target> = LazyLock::new(|| {
+            let names = env::var("SPP_REWRITES_OFF").unwrap_or_default();
+            let is_off = |own: &Rewrite| names.split(',').any(|name| name == own.name());
+            let disabled = Rewrite::all().filter(is_off).map(Rewrite::bit).sum();
+            let (vector_bytes, multiplies_and_adds) = match env::var("SPP_VECTORS").as_deref() {
+                Ok("sse") => (16, false),
+                Ok("avx2") => (32, true),
+                Ok("avx512") => (64, true),
+                _ => Host::vectors(),
+            };
+            Target { unit: UnitKind::Cpu, vector_bytes, multiplies_and_adds, lanes: 1, disabled }
         });
-        let (vector_bytes, multiplies_and_adds) = Host::vectors();
-        Target { unit: UnitKind::Cpu, vector_bytes, multiplies_and_adds, lanes: 1, disabled: *DISABLED }
+        *CPU
     }
 
     /// One with a single lane is taken to be this machine's processor.
