@@ -92,6 +92,23 @@ fn what_the_cells_of_a_line_share_is_worked_out_once() {
 }
 
 #[test]
+fn a_product_is_taken_out_of_loops_that_leave_its_operands_alone() {
+    let has_pass = |nest: &str| {
+        let program = optimised(&format!("let c = g * 2.0; {nest} output c;"));
+        outline(&program.run.body).contains("L(Pw(Pr) L(")
+    };
+    let nest = |columns: &str, term: &str| {
+        format!("for k in 0..n {{ for i in 0..n {{ for j in {columns} {{ c[i, j] += {term}; }} }} }}")
+    };
+    ["0..n", "0..i", "i + 1..n"]
+        .iter()
+        .for_each(|columns| assert!(has_pass(&nest(columns, "g[i, k] * g[j, k]")), "{columns}"));
+    assert!(!has_pass(&nest("i..i + 3", "g[i, k] * g[j, k]")));
+    assert!(!has_pass(&nest("0..n", "g[i, k] * c[j, k]")));
+    assert!(!has_pass(&nest("0..n", "g[i, k] * g[i + j, k]")));
+}
+
+#[test]
 fn short_arrays_become_scalars_and_short_rows_columns() {
     let orbit = "let s = [x, 1.0]; for t in 0..n { s += [s[1], -s[0]] / sum(s * s); } s[0]";
     assert_outline(&format!("output ends = map(xs, |x| {{ {orbit} }});"), "Pw(L)");

@@ -19,6 +19,7 @@ mod merge;
 mod networks;
 mod origins;
 mod patches;
+mod products;
 mod rectangles;
 mod refold;
 mod schedule;
@@ -26,6 +27,7 @@ mod short_loops;
 mod tables;
 mod tall_grids;
 mod traversals;
+mod updates;
 
 use scl_lang::ir::{self, Block, Program};
 use scl_lang::simplify::simplify;
@@ -74,6 +76,7 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
         run("picking elements", program, elements::pick),
         run("hoisting", program, |program| invariants::hoist(program, tree.reproducible)),
         run("tabulating margins", program, margins::tabulate),
+        !tree.reproducible && run("taking out products", program, products::take_out),
     ];
     if changes.contains(&true) {
         settle(program);

@@ -50,6 +50,14 @@ impl Affine {
         Affine::entering(repeat).through(&repeat.body.stmts)
     }
 
+    /// Where these variables move by these steps, and all else is fixed.
+    pub(crate) fn of(steps: &[(Var, i64)]) -> Affine {
+        Affine {
+            slopes: steps.iter().map(|&(var, step)| (var, Slope::By(step))).collect(),
+            ..Affine::default()
+        }
+    }
+
     /// It may be wrong where an index wraps, so it serves only to count.
     pub fn roughly_along(repeat: &Loop) -> Affine {
         Affine { is_rough: true, ..Affine::entering(repeat) }.through(&repeat.body.stmts)
@@ -114,7 +122,7 @@ impl Affine {
         self.slopes.insert(var, slope);
     }
 
-    pub(super) fn through<'s>(mut self, stmts: impl IntoIterator<Item = &'s Stmt>) -> Affine {
+    pub(crate) fn through<'s>(mut self, stmts: impl IntoIterator<Item = &'s Stmt>) -> Affine {
         stmts.into_iter().for_each(|stmt| self.follow(stmt));
         self
     }

@@ -26,7 +26,7 @@ use scl_lang::source::Site;
 
 pub use affine::{Affine, Slope};
 pub use masking::{is_masked, masked_store};
-pub(crate) use product::FEWEST_STEPS;
+pub(crate) use product::{FEWEST_STEPS, only_reads};
 pub use rewrites::{DIA_ROWS, JAMMED_TRIPS, SELL_ROWS, SELL_WINDOW, is_per_lane, vector_function};
 pub use schedule::schedule;
 pub use target::Target;

@@ -109,16 +109,20 @@ impl<'a> Fold<'a> {
             Vec::new(),
             repeat.body.yields[1..].iter().filter_map(|atom| atom.var()).collect::<Vec<_>>(),
         );
-        for inner in &repeat.body.stmts {
-            if only_reads(inner) && known.sides.iter().any(|side| side.reads_fixed(inner)) {
-                shared.push(inner.clone());
+        repeat.body.stmts.iter().for_each(|inner| known.follow(inner));
+        // An index may be a sum in which the row or the column cancels out.
+        let mut wanted = Vec::new();
+        for inner in repeat.body.stmts.iter().rev() {
+            let is_index = inner.op.is_arithmetic() && wanted.contains(&inner.results[0]);
+            if is_index || only_reads(inner) && known.sides.iter().any(|side| side.reads_fixed(inner)) {
+                shared.insert(0, inner.clone());
+                wanted.extend(inner.free_vars());
             } else if !inner.any(&mut |own| !own.op.is_arithmetic() && !matches!(own.op, Op::If { .. })) {
-                own.push(inner.clone());
+                own.insert(0, inner.clone());
                 needed.extend(inner.free_vars());
             } else {
                 return None;
             }
-            known.follow(inner);
         }
         needed.retain(|var| {
             is_inner(var) || *var == repeat.counter || shared.iter().any(|own| own.results.contains(var))
@@ -179,7 +183,7 @@ impl<'a> Fold<'a> {
     }
 }
 
-pub(super) fn only_reads(stmt: &Stmt) -> bool {
+pub(crate) fn only_reads(stmt: &Stmt) -> bool {
     let reads =
         |op: &Op| op.is_arithmetic() || op.is_check() || matches!(op, Op::Load { .. } | Op::If { .. });
     !stmt.any(&mut |inner| !reads(&inner.op))

@@ -22,11 +22,12 @@ pub(crate) use columns::change_in_place;
 pub use distances::{Findings, Wave};
 pub(crate) use polynomial::{Polynomial, Symbol};
 pub use proof::Proof;
+pub(crate) use scalars::folding;
 pub use shadows::Marks;
 pub(crate) use shadows::{inspector, speculator};
 pub use summary::{Changed, Summary};
 pub use tiling::Tiling;
-pub(crate) use trips::Trips;
+pub(crate) use trips::{Trips, stores_move};
 
 use crate::plan::StepId;
 

@@ -29,7 +29,7 @@ pub(super) struct Totals {
 }
 
 /// The associative and commutative operation as which `op` takes a value into a total.
-pub(super) fn folding(op: Binary, total_is_left: bool) -> Option<Binary> {
+pub(crate) fn folding(op: Binary, total_is_left: bool) -> Option<Binary> {
     match op {
         Binary::Sub if total_is_left => Some(Binary::Add),
         _ => op.is_associative().then_some(op),

@@ -134,7 +134,7 @@ fn nested(outer: &Loop) -> Option<(Loop, &Loop)> {
 }
 
 /// Whether the index of every store in the loop is computed from its counter.
-fn stores_move(repeat: &Loop) -> bool {
+pub(crate) fn stores_move(repeat: &Loop) -> bool {
     let scalars = repeat.params.iter().copied();
     let mut moving: FxHashSet<Atom> = scalars.chain([repeat.counter]).map(Atom::from).collect();
     !repeat.body.any(&mut |stmt| {

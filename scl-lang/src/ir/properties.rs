@@ -2,7 +2,7 @@
 
 use super::{Atom, Axis, Block, Intrinsic, Loop, Op, Operator, Pass, Program, SinkKind, Var, Vars};
 use crate::fault::FaultKind;
-use crate::scalar::{Binary, Scalar};
+use crate::scalar::{Binary, Scalar, Unary};
 use crate::types::ScalarType;
 
 impl Atom {
@@ -100,6 +100,17 @@ impl Op {
         match self {
             Op::Intrinsic(kind, _) => kind.is_multiply_add() || *kind == Intrinsic::Usually,
             _ => matches!(self, Op::Unary(..) | Op::Binary(..) | Op::Select(..) | Op::Opaque(_)),
+        }
+    }
+
+    /// Whether running it needlessly costs less than a branch.
+    pub fn is_cheap(&self) -> bool {
+        match self {
+            Op::Unary(op, _) => matches!(op, Unary::Neg | Unary::Not | Unary::Abs | Unary::Convert(_)),
+            Op::Binary(Binary::Div | Binary::Rem, _, divisor) => divisor.as_int().is_some(),
+            Op::Binary(op, ..) => !matches!(op, Binary::Pow | Binary::Atan2 | Binary::Hypot | Binary::Random),
+            Op::Select(..) => true,
+            _ => false,
         }
     }
 

@@ -7,7 +7,6 @@ use super::copies;
 use super::facts::{Facts, Formula};
 use super::ranges::Range;
 use crate::ir::{Atom, Axis, Block, Loop, Op, Pass, Propagate, Stmt, Tasks, Var, Vars};
-use crate::scalar::{Binary, Unary};
 use crate::source::Site;
 
 /// The most statements in the two arms of an `If` that becomes a `Select`.
@@ -173,7 +172,7 @@ impl Rewriter<'_> {
         }
         let stmts = || arms.iter().flat_map(|arm| &arm.stmts);
         let scalars = results.iter().all(|&result| !self.vars.ty(result).is_column());
-        if scalars && stmts().count() <= MOST_SPECULATED && stmts().all(|stmt| is_cheap(&stmt.op)) {
+        if scalars && stmts().count() <= MOST_SPECULATED && stmts().all(|stmt| stmt.op.is_cheap()) {
             let [then, otherwise] = arms.map(|arm| self.inline(arm));
             let selects = then.into_iter().zip(otherwise).map(|(a, b)| Op::Select(condition, a, b));
             let values = selects.map(|select| self.arithmetic(select, None)).collect();
@@ -248,16 +247,5 @@ impl Rewriter<'_> {
         self.hoist_checks(&mut pass);
         self.learn_results(&pass, &results);
         self.push(results, Op::Pass(pass));
-    }
-}
-
-/// Whether running it needlessly costs less than a branch.
-fn is_cheap(op: &Op) -> bool {
-    match op {
-        Op::Unary(op, _) => matches!(op, Unary::Neg | Unary::Not | Unary::Abs | Unary::Convert(_)),
-        Op::Binary(Binary::Div | Binary::Rem, _, divisor) => divisor.as_int().is_some(),
-        Op::Binary(op, ..) => !matches!(op, Binary::Pow | Binary::Atan2 | Binary::Hypot | Binary::Random),
-        Op::Select(..) => true,
-        _ => false,
     }
 }

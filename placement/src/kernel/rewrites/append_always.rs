@@ -2,7 +2,6 @@
 //! A device has no room for the values that it does not keep.
 
 use scl_lang::ir::{Intrinsic, Loop, Op, Stmt};
-use scl_lang::scalar::{Binary, Unary};
 
 use crate::coder::{ONE, ZERO};
 use crate::kernel::nest::{Nest, WhyNot, about};
@@ -31,7 +30,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
 /// If `stmt` is a branch that only works out values and appends them, where its `Put` stands.
 fn put_of_append(stmt: &Stmt) -> Option<usize> {
     let Op::If { then, otherwise, .. } = &stmt.op else { return None };
-    let put = then.stmts.iter().position(|own| !is_cheap(&own.op)).filter(|&put| put <= MOST_WASTED)?;
+    let put = then.stmts.iter().position(|own| !own.op.is_cheap()).filter(|&put| put <= MOST_WASTED)?;
     let [Op::Put { values, .. }, _, Op::Intrinsic(Intrinsic::Reserve, columns), stores @ ..] =
         &then.stmts[put..].iter().map(|own| &own.op).collect::<Vec<_>>()[..]
     else {
@@ -40,13 +39,4 @@ fn put_of_append(stmt: &Stmt) -> Option<usize> {
     let is_own = |op: &&Op| op.stored().is_some_and(|(column, ..)| columns.contains(&column.into()));
     let only_appends = *values == [ONE] && stores.iter().all(is_own);
     (only_appends && stmt.results.is_empty() && otherwise.stmts.is_empty()).then_some(put)
-}
-
-fn is_cheap(op: &Op) -> bool {
-    match *op {
-        Op::Unary(op, _) => matches!(op, Unary::Neg | Unary::Not | Unary::Abs),
-        Op::Binary(Binary::Div | Binary::Rem, _, divisor) => divisor.as_int().is_some_and(|by| by > 0),
-        Op::Binary(op, ..) => !matches!(op, Binary::Pow | Binary::Atan2 | Binary::Hypot | Binary::Random),
-        _ => matches!(op, Op::Select(..)),
-    }
 }
