@@ -57,7 +57,7 @@ impl Emitter<'_> {
                 return texts[1..].iter().for_each(|name| self.line(format!("{name}.length = {first};")));
             }
             Intrinsic::Reserve => {
-                return self.braces(format!("if (SPP_RARELY({first} == {}.length))", texts[1]), |this| {
+                return self.braces(format!("while (SPP_RARELY({first} >= {}.length))", texts[1]), |this| {
                     for (&column, name) in args.iter().zip(&texts).skip(1) {
                         let allocation = this.allocation(site, column);
                         this.line(format!("{name} = spp_lengthen({allocation}, {name});"));

@@ -27,7 +27,6 @@ mod short_loops;
 mod tables;
 mod tall_grids;
 mod traversals;
-mod updates;
 
 use scl_lang::ir::{self, Block, Program};
 use scl_lang::simplify::simplify;

@@ -181,7 +181,7 @@ impl Affine {
     }
 
     /// `to - from`, if that is a constant.
-    pub(super) fn distance(&self, from: Atom, to: Atom) -> Option<i64> {
+    pub(crate) fn distance(&self, from: Atom, to: Atom) -> Option<i64> {
         let mut terms = Terms::new();
         self.add_terms(&mut terms, to, 1, DEEPEST_SUM);
         self.add_terms(&mut terms, from, -1, DEEPEST_SUM);

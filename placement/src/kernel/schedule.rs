@@ -37,6 +37,7 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ),
     ("share_rows", "part of a work-group reduces each long row", share_rows::apply),
     ("stage_reads", "what all points read is read once by their work-group", stage_reads::apply),
+    ("reserve_rows", "room is made for a whole row before its elements are appended", reserve_rows::apply),
     ("own_elements", "trips that keep to their own elements are independent", own_elements::apply),
     ("group_updates", "a row takes the updates of several trips in one sweep", group_updates::apply),
     ("interchange", "loops trade places, so that the inner one goes along memory", interchange::apply),

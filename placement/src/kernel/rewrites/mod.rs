@@ -19,6 +19,7 @@ pub(super) mod own_elements;
 pub(super) mod peel_edges;
 pub(super) mod promote;
 pub(super) mod remainder;
+pub(super) mod reserve_rows;
 pub(super) mod running_sums;
 pub(super) mod scan_in_groups;
 pub(super) mod sell_rows;

@@ -10,12 +10,12 @@
 //! the block, it repeats the last row or column.
 
 use LoopKind::{Independent, Serial};
-use scl_lang::ir::{Atom, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar, Unary};
 use scl_lang::types::ScalarType;
 
 use super::vectorise::in_lanes;
-use crate::coder::{Names, ZERO, atoms};
+use crate::coder::{Names, TRUE, ZERO, atoms};
 use crate::kernel::nest::{Nest, WhyNot, about, perfectly_nested, require, trips};
 use crate::kernel::product::{FEWEST_STEPS, Fold, folds};
 use crate::kernel::{Guard, Size};
@@ -62,6 +62,12 @@ struct Tiler<'a> {
 pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
     let assigns = nest.assigns(outer);
     let inner = perfectly_nested(outer, if assigns { Serial } else { Independent })?;
+    if !assigns
+        && nest.is_over_points(inner)
+        && perfectly_nested(inner, Independent).is_ok_and(|last| nest.is_over_points(last))
+    {
+        return across_planes(nest, stmt, outer, inner);
+    }
     let (folds, target) = (folds(nest, outer, inner), nest.context.kernel.target);
     about(!folds.is_empty() && target.lanes == 1)?;
     let arrays = |fold: &Fold| fold.results.len() + fold.from_row.len() + fold.from_column.len();
@@ -140,6 +146,21 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
     let otherwise = nest.actions(|nest| nest.stmts.push(stmt.clone()));
     nest.push(Vec::new(), Op::If { condition, then: tiled, otherwise });
     Ok(())
+}
+
+/// Of three axes, the first and the last may be those of the product. The `middle` one then goes outside.
+fn across_planes(nest: &mut Nest, stmt: &Stmt, first: &Loop, middle: &Loop) -> Result<(), WhyNot> {
+    let (rows, mut outcome) = (Loop { body: middle.body.clone(), ..first.clone() }, Ok(()));
+    let own = Stmt { op: Op::Loop(Box::new(rows.clone())), ..stmt.clone() };
+    let body = nest.actions(|nest| {
+        outcome = nest
+            .unordered_sinks(first)
+            .map(drop)
+            .map_err(|_| WhyNot::Unrelated)
+            .and_then(|()| apply(nest, &own, &rows))
+    });
+    nest.keep(stmt, Loop { body: Block { yields: vec![TRUE], ..body }, ..middle.clone() });
+    outcome
 }
 
 impl Tiler<'_> {
