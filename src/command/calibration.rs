@@ -65,8 +65,14 @@ pub fn calibrate(runner: &Runner, options: &Calibrate) -> Result<(), Error> {
     fitted.profile.save(&path).map_err(Error::machine)?;
     profiles::tell_flaws(&fitted.profile);
     let [usual, worst, misfit] = [noise.usual, noise.worst, fitted.misfit].map(|fraction| 100.0 * fraction);
+    let spread = match worst > 0.0 {
+        true => {
+            format!("Repeated timings varied by {usual:.1}%, and by {worst:.0}% for the least steady probe.")
+        }
+        false => "No probe was repeated often enough to tell how timings vary.".into(),
+    };
     terminal::show(&format!(
-        "Wrote {}.\nRepeated timings varied by {usual:.1}%, and by {worst:.0}% for the least steady probe. \
+        "Wrote {}.\n{spread} \
          Of {} runs, {} were spikes, and {} were set aside because other machines took the cores.\nThe profile gives the times of the probes' kernels with a median error of \
          {misfit:.1}%.\n",
         path.display(),
