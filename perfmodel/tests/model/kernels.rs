@@ -206,6 +206,19 @@ fn tiles_spare_memory_and_messages() {
 }
 
 #[test]
+fn a_product_is_not_cut_into_strides() {
+    let text = "input n: int = 2000; let w = tabulate((n, n), |i, j| 1.0 / (1 + i + j)); let x = w * 2.0;
+        for t in 0..16 { x = tabulate((n, n), |i, j| x[i, j] + sum(w[i, ..] * w[.., j]) * t); } output total = sum(x);";
+    let (plan, profile) = (plan(text), Profile::example());
+    let [plain, tiled] = [1, 16].map(|trips| {
+        let mut placement: Placement = "cpu:2".parse().unwrap();
+        placement.choices.tuning.tile_trips = Some(trips);
+        Predictor::new(&plan, &[], &profile).predict(&placement, None).unwrap().phases.run
+    });
+    assert_eq!(plain, tiled);
+}
+
+#[test]
 fn the_model_tiles_what_the_rule_takes_to_be_cached_if_the_caches_are_small() {
     let (plan, mut profile) = (plan(&sweeps(400, "")), Profile::example());
     let depth = |profile: &Profile| {

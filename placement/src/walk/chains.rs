@@ -103,7 +103,8 @@ impl<D: Driver> Walker<'_, D> {
         let is_plain = launch.pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Write))
             && launch.plan.cpu_only.is_none()
             && !(launch.is_dealt() || launch.batches.is_some())
-            && launch.work.saturating_mul(width as u64) <= MOST_WORK.saturating_mul(elements);
+            && launch.work.saturating_mul(width as u64) <= MOST_WORK.saturating_mul(elements)
+            && !launch.packs_panels(self.plan);
         let Some(link) = Link::of(cut.rows, &writes, &reads.concat()).filter(|_| is_plain) else { return };
         match chaining.depth {
             Some(depth) => launch.chained = Some(Chained { link, depth }),

@@ -10,15 +10,17 @@ use scl_lang::source::Site;
 
 use super::{Chained, Dispatch, Frame, Handover, Mesh, Propagation, SharedLoop, Tiles};
 use crate::access::{Pattern, Read};
-use crate::kernel::{Circumstances, Kernel, Rewrite};
+use crate::kernel::{Circumstances, Kernel, Rewrite, Target};
 use crate::loops::Branch;
 use crate::partials::{FAULT_WORDS, partial_words};
-use crate::plan::{Body, Contents, PassPlan, Repeat, Step, StepId};
+use crate::plan::{Body, Contents, PassPlan, Plan, Repeat, Step, StepId};
 use crate::ranges::Ranges;
 use crate::spread::Spread;
 use crate::tasks::Batches;
 use crate::team::{Cut, Team};
 
+/// A product with less work at each point waits for its results to be stored, rather than for its panels.
+const PACKED_WORK: u64 = 128;
 /// The work of a rank that pays for running its part in two launches.
 const GRAINS_TO_OVERLAP: u64 = 16;
 /// The work that one thread does while others wake up, as they must for a pass outside loops.
@@ -293,6 +295,13 @@ impl<C> Launch<'_, C> {
         let scalars = read.depends_on.iter().filter_map(|&var| self.args.scalar(var.into()));
         let spread = self.spread.as_ref().map(|spread| spread.id);
         sizes.map(|size| size as u64).chain(spread).chain(scalars.map(Scalar::to_bits))
+    }
+
+    /// Whether a CPU runs it as a long product in tiles. Each call of that packs the same panels, and so should get many rows.
+    pub fn packs_panels(&self, plan: &Plan) -> bool {
+        let variant =
+            || self.variant(&plan.kernel(self.args.step.id, Target::cpu()), [self.cut.size(), 0], false);
+        self.work >= PACKED_WORK && variant().is_some_and(|own| own.name() == "tile")
     }
 
     /// The variant of its `kernel` for workers that each take so many `points`.

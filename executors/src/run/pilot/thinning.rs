@@ -14,6 +14,7 @@ use crate::run::memories::Column;
 const STRETCHES: [usize; 2] = [8, 4];
 /// The rows of a thread, below which they take longer than they do among all.
 const LEAST_ROWS: usize = 16;
+const LEAST_PRODUCT_ROWS: usize = 96;
 /// The points from which a thread runs them in vectors.
 const VECTOR_POINTS: usize = 32;
 /// The points that keep a GPU busy.
@@ -41,13 +42,19 @@ impl Pilot<'_, '_> {
     /// The fewest rows whose time can stand for that of more.
     pub(super) fn least_rows(&self, launch: &Launch<Column>) -> usize {
         let of_workers = |count: usize| count * if launch.plan.uneven { 1 } else { LEAST_ROWS };
+        let of_threads =
+            self.executor.team.threads() * if launch.plan.uneven { 1 } else { self.batch_rows(launch) };
         let of_device = |is_gpu| match is_gpu {
             true => GPU_POINTS.div_ceil(launch.cut.width.max(1)),
             false => of_workers(BATCHES * Host::this().cores),
         };
         let devices =
             self.executor.memories.devices.iter().map(|device| of_device(device.target().lanes > 1));
-        devices.fold(of_workers(self.executor.team.threads()), usize::max)
+        devices.fold(of_threads, usize::max)
+    }
+
+    fn batch_rows(&self, launch: &Launch<Column>) -> usize {
+        if launch.packs_panels(&self.executor.common.plan) { LEAST_PRODUCT_ROWS } else { LEAST_ROWS }
     }
 
     /// Trips take turns between two places, so that they find less in the caches. More places would have later trips touch
@@ -79,7 +86,7 @@ impl Pilot<'_, '_> {
         };
         let stretches = stretches.min(taken / group).max(1);
         let groups = taken.div_ceil(stretches * group);
-        let long = taken / (threads * BATCHES * LEAST_ROWS.max(VECTOR_POINTS / width));
+        let long = taken / (threads * BATCHES * self.batch_rows(launch).max(VECTOR_POINTS / width));
         let each = if launch.repeats == 1 { long.clamp(1, BATCHES) } else { 1 };
         let cuts = (each * threads).div_ceil(stretches).min(groups);
         let of_stretch = |k: usize| {
