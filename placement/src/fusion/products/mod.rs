@@ -8,7 +8,7 @@ mod triangles;
 mod updates;
 
 use rustc_hash::FxHashSet;
-use scl_lang::ir::{Atom, Block, Loop, Op, Program, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Loop, Op, Operator, Program, SinkKind, Stmt, Var};
 use scl_lang::scalar::Binary;
 
 use super::in_each_body;
@@ -113,7 +113,8 @@ impl Lead<'_> {
         let is_index =
             |own: &Stmt| own.op.is_arithmetic() && sides.iter().any(|side| side.is_fixed(own.results[0]));
         let is_term =
-            |own: &Stmt| own.op.is_cheap() || matches!(own.op, Op::Put { .. }) && own.results.is_empty();
+            |own: &Stmt| own.op.is_cheap() || sum.sinks.iter().any(|sink| own.op.put_to(sink.name).is_some());
+        let cannot_fail = |operator: &Operator| operator.body.stmts.iter().all(|own| own.op.is_arithmetic());
         let reads = |side: &Affine| {
             let moves = |(_, index)| !side.is_fixed(index) && !by_term.is_fixed(index);
             sum.body.stmts.iter().any(|own| own.op.loaded().is_some_and(moves))
@@ -125,7 +126,10 @@ impl Lead<'_> {
         };
         let needed = self.slice(stmt.free_vars(), guards)?;
         let holds = sum.axes.is_empty()
-            && sum.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Reduce(_)))
+            && sum
+                .sinks
+                .iter()
+                .all(|sink| matches!(&sink.kind, SinkKind::Reduce(operator) if cannot_fail(operator)))
             && sides.iter().all(|side| side.is_fixed(sum.size) && reads(side))
             && sum.body.stmts.iter().all(|own| is_sided(own) || is_index(own) || is_term(own))
             && needed.iter().all(|own| is_sided(own) || own.op.is_arithmetic());

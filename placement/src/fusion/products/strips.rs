@@ -7,13 +7,15 @@ use scl_lang::types::ScalarType;
 
 use super::updates::counted;
 use super::{Lead, Level, choose};
-use crate::coder::{Coder, Names, ONE, TRUE, ZERO, atoms, plain_pass};
+use crate::coder::{Coder, Names, ONE, ZERO, atoms, plain_pass};
 use crate::kernel::{Affine, Slope, only_reads};
 use crate::loops::stores_move;
 
 /// A strip has up to so many sums, unless that leaves it fewer rows than this.
 const STRIP_POINTS: Atom = Atom::int(1 << 22);
 const STRIP_ROWS: Atom = Atom::int(64);
+/// It bounds the memory of a strip, which the plain nest does without.
+const MOST_COLUMNS: Atom = Atom::int(1 << 18);
 /// With this many strips, a quarter more sums are worked out than a triangle has.
 const TRIANGLE_STRIPS: Atom = Atom::int(4);
 
@@ -78,7 +80,8 @@ impl Product {
         let [height, first_width, terms] = self.sizes.map(|size| names.get(size));
         let last = coder.sub(height, ONE);
         let widest = if self.growth > 0 { coder.add(first_width, last) } else { first_width };
-        choose(coder, plain, TRUE, [height, widest, terms], |coder| {
+        let fits = coder.binary(Binary::Le, widest, MOST_COLUMNS);
+        choose(coder, plain, fits, [height, widest, terms], |coder| {
             let mut most = coder.binary(Binary::Div, STRIP_POINTS, widest);
             if self.growth != 0 {
                 let share = coder.div_ceil(height, TRIANGLE_STRIPS);
