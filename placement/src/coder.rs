@@ -300,6 +300,16 @@ impl<C> Coder<'_, C> {
         block.stmts = rewritten.stmts;
     }
 
+    /// Puts each of `values` into a new sink that writes a column, and gives those sinks.
+    pub fn write_all(&mut self, values: Vec<Atom>) -> Vec<Sink> {
+        let write = |value| {
+            let name = self.scalar(ScalarType::Int);
+            self.push(Vec::new(), Op::Put { sink: name, values: vec![value] });
+            Sink { name, kind: SinkKind::Write }
+        };
+        values.into_iter().map(write).collect()
+    }
+
     /// A sink that appends values of these types, and its results.
     pub fn appender(&mut self, types: &[ScalarType]) -> (Sink, Vec<Var>) {
         let (name, count) = (self.scalar(ScalarType::Int), self.scalar(ScalarType::Int));

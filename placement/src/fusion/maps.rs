@@ -1,8 +1,7 @@
 //! A `for` that works out each element of a new array on a trip of its own is a map, and so fuses with the passes around it.
 
 use rustc_hash::FxHashMap;
-use scl_lang::ir::{Atom, Block, Loop, Op, Pass, Program, Sink, SinkKind, Stmt, Var};
-use scl_lang::types::ScalarType;
+use scl_lang::ir::{Atom, Block, Loop, Op, Pass, Program, SinkKind, Stmt, Var};
 
 use super::in_each_body;
 use super::origins::Origins;
@@ -81,11 +80,7 @@ fn as_pass(coder: &mut Coder, repeat: &Loop) -> Option<Pass> {
         }
         trip.stmts.iter_mut().for_each(|stmt| stmt.rename(&|atom| names.get(atom)));
         coder.stmts.extend(trip.stmts);
-        for &next in &trip.yields[1..] {
-            let name = coder.scalar(ScalarType::Int);
-            coder.push(Vec::new(), Op::Put { sink: name, values: vec![names.get(next)] });
-            sinks.push(Sink { name, kind: SinkKind::Write });
-        }
+        sinks = coder.write_all(names.all(&trip.yields[1..]));
     });
     Some(Pass { on: repeat.on, ..plain_pass(repeat.trips()?, repeat.counter, sinks, body) })
 }

@@ -2,7 +2,7 @@
 //! do so once for each place along those.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Axis, Op, Pass, Program, Sink, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Axis, Op, Pass, Program, Stmt, Var};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
@@ -88,17 +88,14 @@ fn take_margin(coder: &mut Coder, pass: &mut Pass, set: u8) -> Option<()> {
         kept.iter().map(|&axis| Axis { index: coder.twin(axis.index), ..axis }).collect();
     let has_cells = coder.binary(Binary::Lt, ZERO, pass.size);
     axes[0].extent = coder.select(has_cells, axes[0].extent, ZERO);
-    let sinks: Vec<_> =
-        values.iter().map(|_| Sink { name: coder.scalar(ScalarType::Int), kind: SinkKind::Write }).collect();
+    let mut sinks = Vec::new();
     let body = coder.actions(|coder| {
         let mut names = Names::of(pass.axes.iter().map(|axis| (axis.index, ZERO)));
         names.0.extend(kept.iter().zip(&axes).map(|(old, new)| (old.index, new.index.into())));
         let cell = position(coder, &pass.axes, &names);
         names.0.insert(pass.index, cell);
         coder.splice(steps, &mut names);
-        for (sink, value) in sinks.iter().zip(names.all(&values)) {
-            coder.push(Vec::new(), Op::Put { sink: sink.name, values: vec![value] });
-        }
+        sinks = coder.write_all(names.all(&values));
     });
     let size = axes.iter().fold(ONE, |size, axis| coder.mul(size, axis.extent));
     let index = if axes.len() == 1 { axes.remove(0).index } else { coder.scalar(ScalarType::Int) };

@@ -27,7 +27,7 @@ pub use shadows::Marks;
 pub(crate) use shadows::{inspector, speculator};
 pub use summary::{Changed, Summary};
 pub use tiling::Tiling;
-pub(crate) use trips::{Trips, stores_move};
+pub(crate) use trips::{Trips, count_of, stores_move};
 
 use crate::plan::StepId;
 

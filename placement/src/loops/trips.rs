@@ -103,9 +103,9 @@ impl Trips {
     }
 }
 
-fn count_of(repeat: &Loop) -> Option<Atom> {
-    let always = Atom::bool(true);
-    repeat.limit.filter(|_| repeat.enter == always && repeat.body.yields[0] == always && !repeat.in_kernel)
+/// The trips of a `for` of the program's own, which nothing ends early.
+pub(crate) fn count_of(repeat: &Loop) -> Option<Atom> {
+    repeat.trips().filter(|_| !repeat.in_kernel)
 }
 
 /// If the loop does little but run another one, whose count is fixed and whose every trip stores elsewhere: a loop

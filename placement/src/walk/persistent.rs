@@ -44,16 +44,11 @@ impl<D: Driver> Walker<'_, D> {
             let dealt = threads > 1 && (launch.plan.uneven || launch.is_ragged() && !launch.sliced);
             queue.threads = queue.threads.filter(|_| !dealt).map(|most| most.max(threads));
         }
-        queue.sweeps =
-            queue.sweeps.take().filter(|_| !queue.settled && !launch.packs_panels(self.plan)).and_then(
-                |(sweeps, unchanged)| {
-                    let setting = (self.team, &self.plan.program.vars);
-                    Some((
-                        sweeps.with(launch, &unchanged, setting, |column| self.driver.length(column))?,
-                        unchanged,
-                    ))
-                },
-            );
+        let open = queue.sweeps.take().filter(|_| !queue.settled && !launch.packs_panels(self.plan));
+        queue.sweeps = open.and_then(|(sweeps, unchanged)| {
+            let setting = (self.team, &self.plan.program.vars);
+            Some((sweeps.with(launch, &unchanged, setting, |column| self.driver.length(column))?, unchanged))
+        });
         (launch.persistent, launch.tiles) = (queue.threads, queue.tiles);
         launch.is_recorded = !queue.settled && (queue.threads.is_some() || queue.sweeps.is_some());
     }

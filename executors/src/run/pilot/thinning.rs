@@ -41,16 +41,14 @@ impl Pilot<'_, '_> {
 
     /// The fewest rows whose time can stand for that of more.
     pub(super) fn least_rows(&self, launch: &Launch<Column>) -> usize {
-        let of_workers = |count: usize| count * if launch.plan.uneven { 1 } else { LEAST_ROWS };
-        let of_threads =
-            self.executor.team.threads() * if launch.plan.uneven { 1 } else { self.batch_rows(launch) };
+        let of_workers = |count: usize, rows: usize| count * if launch.plan.uneven { 1 } else { rows };
         let of_device = |is_gpu| match is_gpu {
             true => GPU_POINTS.div_ceil(launch.cut.width.max(1)),
-            false => of_workers(BATCHES * Host::this().cores),
+            false => of_workers(BATCHES * Host::this().cores, LEAST_ROWS),
         };
         let devices =
             self.executor.memories.devices.iter().map(|device| of_device(device.target().lanes > 1));
-        devices.fold(of_threads, usize::max)
+        devices.fold(of_workers(self.executor.team.threads(), self.batch_rows(launch)), usize::max)
     }
 
     fn batch_rows(&self, launch: &Launch<Column>) -> usize {

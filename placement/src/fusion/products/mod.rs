@@ -12,7 +12,7 @@ use scl_lang::ir::{Atom, Block, Loop, Op, Operator, Program, SinkKind, Stmt, Var
 use scl_lang::scalar::Binary;
 
 use super::in_each_body;
-use crate::coder::{Coder, Names, atoms};
+use crate::coder::{Coder, Names};
 use crate::kernel::{Affine, only_reads};
 use crate::loops::stores_move;
 
@@ -152,10 +152,18 @@ fn choose(
         let holds = coder.binary(Binary::Le, Atom::int(least), size);
         coder.binary(Binary::And, all, holds)
     });
-    let own = Block { stmts: vec![plain.clone()], yields: atoms(&plain.results) };
-    coder.branch(is_large, &plain.results, |coder, is_large| {
-        if is_large { tiled(coder) } else { coder.inline(&own, Names::default()) }
-    });
+    coder.branch(
+        is_large,
+        &plain.results,
+        |coder, is_large| if is_large { tiled(coder) } else { copy(coder, plain) },
+    );
+}
+
+/// Writes a copy of `stmt`, and gives its results.
+fn copy(coder: &mut Coder, stmt: &Stmt) -> Vec<Atom> {
+    let mut names = Names::default();
+    coder.splice([stmt], &mut names);
+    names.all(&stmt.results)
 }
 
 /// Whether it is a loop or a pass that itself reads down a column of a grid.

@@ -1,7 +1,7 @@
 //! Takes a product out of a nest of `for` loops, whatever their order and whatever else they do. A pass works out its sums for a strip of
 //! rows at a time, and the nest is left with reading them. In a triangle that pass spans the widest row of the strip, and no row that is empty.
 
-use scl_lang::ir::{Atom, Axis, Block, Loop, LoopKind, Op, Pass, Sink, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Axis, Block, Loop, LoopKind, Op, Pass, Stmt, Var};
 use scl_lang::scalar::{Binary, Unary};
 use scl_lang::types::ScalarType;
 
@@ -125,19 +125,13 @@ impl Product {
         let axes = [height, width].map(|extent| Axis { index: coder.scalar(ScalarType::Int), extent });
         let [outer, mut middle, mut inner] = self.levels.clone();
         let sum = inner.stmts.remove(inner.at);
-        let sinks: Vec<_> = sum
-            .results
-            .iter()
-            .map(|_| Sink { name: coder.scalar(ScalarType::Int), kind: SinkKind::Write })
-            .collect();
+        let mut sinks = Vec::new();
         let body = coder.actions(|coder| {
             let [row, column] = axes.map(|axis| Atom::from(axis.index));
             let column = if self.shift == 0 { column } else { coder.sub(column, row) };
             let mut names = Names::of([(rows.counter, coder.add(row, first)), (columns.counter, column)]);
             coder.splice(self.needed.iter().chain([&sum]), &mut names);
-            for (sink, value) in sinks.iter().zip(names.all(&sum.results)) {
-                coder.push(Vec::new(), Op::Put { sink: sink.name, values: vec![value] });
-            }
+            sinks = coder.write_all(names.all(&sum.results));
         });
         let grids: Vec<Var> = sum.results.iter().map(|&var| coder.column(coder.type_of(var))).collect();
         let (size, index) = (coder.mul(height, width), coder.scalar(ScalarType::Int));

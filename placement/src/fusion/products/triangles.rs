@@ -4,7 +4,7 @@
 use scl_lang::ir::{Atom, Axis, Op, Stmt};
 use scl_lang::scalar::Binary;
 
-use super::{Lead, Level, choose};
+use super::{Lead, Level, choose, copy};
 use crate::coder::{Coder, Names, TRUE, atoms};
 use crate::kernel::Affine;
 
@@ -47,11 +47,7 @@ pub(super) fn write(coder: &mut Coder, stmt: &Stmt) -> Option<()> {
                 body[at].rename(&|atom| totals.get(atom));
                 body.splice(at..at, ahead.stmts);
                 let suits = side.fills_half(coder);
-                choose(coder, stmt, suits, [rows.extent, columns.extent, terms], |coder| {
-                    let mut names = Names::default();
-                    coder.splice([&tiled], &mut names);
-                    names.all(&stmt.results)
-                });
+                choose(coder, stmt, suits, [rows.extent, columns.extent, terms], |coder| copy(coder, &tiled));
                 return Some(());
             }
         }

@@ -9,7 +9,7 @@ use scl_lang::types::ScalarType;
 
 use crate::coder::{Coder, Names, atoms, plain_pass, uses};
 use crate::kernel::only_reads;
-use crate::loops::folding;
+use crate::loops::{count_of, folding};
 
 /// The statements that take the place of `stmt`, with its variables.
 pub(super) fn as_reduction(coder: &mut Coder, stmt: &Stmt) -> Option<Vec<Stmt>> {
@@ -27,9 +27,8 @@ pub(super) fn as_reduction(coder: &mut Coder, stmt: &Stmt) -> Option<Vec<Stmt>> 
     Some(once.stmts)
 }
 
-/// If it is a `for` of the program's own, which nothing ends early.
 pub(super) fn counted(stmt: &Stmt) -> Option<&Loop> {
-    stmt.op.as_loop().filter(|own| own.trips().is_some() && !own.in_kernel)
+    stmt.op.as_loop().filter(|own| count_of(own).is_some())
 }
 
 /// What depends on the counter of the loop, as far as it has been taken out.

@@ -150,15 +150,10 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
 
 /// Of three axes, the first and the last may be those of the product. The `middle` one then goes outside.
 fn across_planes(nest: &mut Nest, stmt: &Stmt, first: &Loop, middle: &Loop) -> Result<(), WhyNot> {
+    about(nest.unordered_sinks(first).is_ok())?;
     let (rows, mut outcome) = (Loop { body: middle.body.clone(), ..first.clone() }, Ok(()));
     let own = Stmt { op: Op::Loop(Box::new(rows.clone())), ..stmt.clone() };
-    let body = nest.actions(|nest| {
-        outcome = nest
-            .unordered_sinks(first)
-            .map(drop)
-            .map_err(|_| WhyNot::Unrelated)
-            .and_then(|()| apply(nest, &own, &rows))
-    });
+    let body = nest.actions(|nest| outcome = apply(nest, &own, &rows));
     nest.keep(stmt, Loop { body: Block { yields: vec![TRUE], ..body }, ..middle.clone() });
     outcome
 }
