@@ -73,6 +73,26 @@ fn a_guess_gives_way_to_a_pilot_and_that_to_a_run() {
     assert_eq!(main_step(&fresh.json("predict main.scl --sample 0")), ("remembered", 299));
 }
 
+/// A pilot that read a gap would fail the check, and leave its steps modelled.
+#[test]
+fn what_a_thinned_pass_leaves_out_is_filled_in_on_every_unit() {
+    let fresh = Fresh::new(
+        "let n = 3_000_001;
+        let totals = fill(8, 0.0);
+        let u = tabulate(n, |i| 2.0 + sin(to_float(i)));
+        for step in 0..400 {
+            u = tabulate(n, |i| { let x = u[n - 1 - i]; assert(1.0 <= x && x <= 3.0); 2.0 + sin(x) });
+            for i in 0..n { assert(1.0 <= u[i] && u[i] <= 3.0); totals[to_int(u[i])] += 1.0; }
+        }
+        output totals;",
+    );
+    for place in ["cpu:2", "opencl", "cpu:1=0.4+opencl=0.6"] {
+        let mut command = fresh.0.command(&format!("predict main.scl --place {place} --sample 3 --json"));
+        let ended = Ended::of(command.env("SPP_HOME", fresh.0.path("home")).env("SPP_POISON", "1"));
+        assert_eq!(main_step(&ended.json().unwrap()).0, "sampled", "on {place}");
+    }
+}
+
 #[test]
 fn a_loop_that_a_pilot_cuts_short_adds_no_trips_to_those_around_it() {
     let nest = |expectation: &str, inner: &str| {

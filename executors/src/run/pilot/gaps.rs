@@ -13,6 +13,9 @@ use crate::native;
 use crate::run::error::Stop;
 use crate::run::memories::{Array, Column};
 
+/// The bytes that a thread fills at a time.
+const PIECE: usize = 1 << 20;
+
 /// Those on this rank's host.
 #[derive(Default)]
 pub struct Gaps(Vec<Gap>);
@@ -67,26 +70,17 @@ impl Pilot<'_, '_> {
             let holds_all = |old: &&Column| missing.without(&old.borrow().held.anywhere()).is_empty();
             match old.filter(holds_all).map(|old| old.borrow_mut()) {
                 Some(mut old) => {
-                    self.executor.memories.bring(&mut old, 0, &missing)?;
-                    let memory = self.executor.memories.host_of(array)?;
-                    for run in missing.indices() {
-                        let copy = (memory.bytes_mut(run.clone()), old.memory().bytes(run));
-                        native::copy_all([copy], Some(&self.executor.cpu.pool));
-                    }
+                    self.executor.memories.bring(&mut old, unit, &missing)?;
+                    missing.indices().try_for_each(|run| self.copy(&old, array, unit, run))?;
                 }
-                None if self.executor.team.has_device() => {
-                    self.executor.memories.bring(array, 0, &source.clone().into())?;
-                    self.repeat_over(array, source, &missing)?;
+                None if unit > 0 => {
+                    missing
+                        .indices()
+                        .try_for_each(|run| self.repeat_on_device(array, unit - 1, &source, run))?;
                 }
-                None => {
-                    self.gaps.0.push(Gap { column: Rc::downgrade(column), missing, source });
-                    continue;
-                }
+                None if self.executor.team.has_device() => self.repeat_over(array, source, &missing)?,
+                None => self.gaps.0.push(Gap { column: Rc::downgrade(column), missing, source }),
             }
-            array.held.forget(&missing);
-            array.held.add_to_host(&missing);
-            self.executor.memories.bring(array, unit, &missing)?;
-            array.held.written(stretches.iter().map(|[part, _]| part.clone()));
         }
         self.executor.comm.slowest([0.0]);
         self.clock.read(self.executor).map(drop)
@@ -118,22 +112,66 @@ impl Pilot<'_, '_> {
         self.clock.read(self.executor).map(drop)
     }
 
+    fn copy(&self, from: &Array, to: &mut Array, unit: usize, run: Range<usize>) -> Result<(), Stop> {
+        let Some(device) = unit.checked_sub(1) else {
+            let copy = (self.executor.memories.host_of(to)?.bytes_mut(run.clone()), from.memory().bytes(run));
+            native::copy_all([copy], Some(&self.executor.cpu.pool));
+            return Ok(());
+        };
+        let start = run.start;
+        Ok(self.executor.memories.devices[device].copy(from.buffer(device), run, to.buffer(device), start)?)
+    }
+
     /// Element `i` gets the one of `source` that lies a multiple of its length away.
     fn repeat_over(&mut self, array: &mut Array, source: Range<usize>, missing: &Ranges) -> Result<(), Stop> {
-        let (width, memory) = (array.ty.bytes(), self.executor.memories.host_of(array)?);
-        let pattern = memory.bytes(source.clone()).to_vec();
+        let (memory, pool) = (self.executor.memories.host_of(array)?, &self.executor.cpu.pool);
         for run in missing.indices() {
-            let phase =
-                width * (run.start as i64 - source.start as i64).rem_euclid(source.len() as i64) as usize;
-            let target = memory.bytes_mut(run);
-            let (head, rest) = target.split_at_mut(target.len().min(pattern.len() - phase));
-            let copies = rest.chunks_mut(pattern.len()).map(|chunk| (chunk, 0)).chain([(head, phase)]);
-            let copies = copies.map(|(chunk, from)| {
-                let piece = &pattern[from..from + chunk.len()];
-                (chunk, piece)
+            let period = period(&source, &run).map(|piece| memory.bytes(piece)).concat();
+            let pieces = memory.bytes_mut(run).chunks_mut(PIECE.next_multiple_of(period.len()));
+            native::map_each(Some(pool), pool.threads(), pieces, |_, piece| {
+                piece.chunks_mut(period.len()).for_each(|own| own.copy_from_slice(&period[..own.len()]));
             });
-            native::copy_all(copies, Some(&self.executor.cpu.pool));
         }
         Ok(())
+    }
+
+    /// The same without crossing the bus, which would take longer than the whole pass.
+    fn repeat_on_device(
+        &self,
+        array: &Array,
+        device: usize,
+        source: &Range<usize>,
+        run: Range<usize>,
+    ) -> Result<(), Stop> {
+        let (buffer, mut first, mut end) =
+            (array.buffer(device), period(source, &run).into_iter(), run.start);
+        while end < run.end {
+            let piece = first.next().unwrap_or(run.start..end.min(run.start + run.end - end));
+            self.executor.memories.devices[device].copy(buffer, piece.clone(), buffer, end)?;
+            end += piece.len();
+        }
+        Ok(())
+    }
+}
+
+/// The two pieces of `source` with which `run` starts, and which it then repeats.
+fn period(source: &Range<usize>, run: &Range<usize>) -> [Range<usize>; 2] {
+    let phase = (run.start as i64 - source.start as i64).rem_euclid(source.len() as i64) as usize;
+    let (length, turn) = (run.len().min(source.len()), source.len() - phase);
+    [
+        source.start + phase..source.start + phase + length.min(turn),
+        source.start..source.start + length.saturating_sub(turn),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::period;
+
+    #[test]
+    fn a_gap_continues_its_source_on_either_side() {
+        assert_eq!(period(&(10..14), &(14..100)), [10..14, 10..10]);
+        assert_eq!(period(&(10..14), &(0..10)), [12..14, 10..12]);
+        assert_eq!(period(&(10..14), &(7..9)), [11..13, 10..10]);
     }
 }

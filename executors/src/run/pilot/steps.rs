@@ -66,14 +66,15 @@ impl Pilot<'_, '_> {
 
     /// The trips change their columns in place, so they leave no gaps.
     pub(super) fn thinned_loop(&mut self, mut shared: SharedLoop<Column>) -> Values {
-        self.fill_all(&shared.launch.args.values)?;
         if let Some(chained) = shared.launch.chained {
+            self.fill_all(&shared.launch.args.values)?;
             self.run_whole(chained.depth.trips);
             return self.executor.shared_loop(shared);
         }
         let (launch, team) = (&mut shared.launch, &self.executor.team);
         let (id, share) = (launch.args.step.id, self.share_of(launch.args.step.id));
-        let lengths = shared.hybrid.columns.iter().map(|own| launch.args.column(own.var).borrow().len);
+        let changed = shared.hybrid.columns.iter();
+        let lengths = changed.clone().map(|own| launch.args.column(own.var).borrow().len);
         let is_pass = matches!(&shared.order, Order::Any(findings, _) | Order::Copies(findings)
             if Writes::of(findings, (&launch.cut, team, 0..team.ranks), lengths.clone()).is_some());
         let factor = match &shared.order {
@@ -89,6 +90,12 @@ impl Pilot<'_, '_> {
             _ => 1.0,
         };
         self.afford(id, 1.0 / factor)?;
+        if is_pass {
+            self.fill_reads(launch, &self.stretches(launch))?;
+            self.fill(changed.map(|own| (launch.args.column(own.var), Ranges::anything())).collect())?;
+        } else {
+            self.fill_all(&launch.args.values)?;
+        }
         self.scaled(factor, |this| this.executor.shared_loop(shared))
     }
 

@@ -14,7 +14,8 @@ use crate::run::memories::Column;
 const STRETCHES: [usize; 2] = [8, 4];
 /// The rows of a thread, below which they take longer than they do among all.
 const LEAST_ROWS: usize = 16;
-const LEAST_PRODUCT_ROWS: usize = 96;
+/// Each call of a product packs its panels, which takes as long as some 25 rows.
+const LEAST_PRODUCT_ROWS: usize = 192;
 /// The points from which a thread runs them in vectors.
 const VECTOR_POINTS: usize = 32;
 /// The points that keep a GPU busy.
