@@ -1,6 +1,6 @@
 //! Writes IR: the passes that a plan derives from a program, and the loops of kernels.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::data::LeafType;
 use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Pass, Sink, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
@@ -352,4 +352,20 @@ pub(crate) fn uses(body: &Block) -> FxHashMap<Var, usize> {
     });
     atoms.into_iter().filter_map(Atom::var).for_each(|var| *counts.entry(var).or_default() += 1);
     counts
+}
+
+/// Those of `stmts` that are `kept`, or that give what is `wanted`. All that they read joins that.
+pub(crate) fn needed(
+    mut stmts: Vec<Stmt>,
+    wanted: &mut FxHashSet<Var>,
+    kept: impl Fn(&Stmt) -> bool,
+) -> Vec<Stmt> {
+    stmts.reverse();
+    stmts.retain(|stmt| {
+        let is_needed = kept(stmt) || stmt.results.iter().any(|var| wanted.contains(var));
+        wanted.extend(stmt.free_vars().into_iter().filter(|_| is_needed));
+        is_needed
+    });
+    stmts.reverse();
+    stmts
 }

@@ -74,6 +74,24 @@ fn a_view_is_assigned_in_one_nest_unless_that_would_read_what_it_has_stored() {
 }
 
 #[test]
+fn the_pass_of_a_trip_writes_its_borders() {
+    let trip = |borders: &str| {
+        let sweep = "u = stencil(u, 1, |i, j| u[i - 1, j] + u[i, j + 1]);";
+        let text = format!("let u = fill((n, n), 1.0); for t in 0..n {{ {sweep} {borders} }} output u;");
+        outline(&optimised(&text).run.body)
+    };
+    assert_eq!(
+        trip("u[.., 0] = -u[.., 1]; u[0, ..] = u[n - 2, ..]; u[n - 1, 1..] = t; u[0, 0] = u[1, 1];"),
+        "Pw L(Pw)"
+    );
+    assert_eq!(trip("for i in 1..n - 1 { u[i, 0] = u[i, 1]; u[i, n - 1] = 0.0; }"), "Pw L(Pw)");
+    assert_eq!(trip("u[0, ..] = 2.0 * u[1, ..] - u[2, ..];"), "Pw L(Pw L(S))");
+    assert_eq!(trip("for i in 0..n { u[i, 0] = 1.0; u[0, i] = 2.0; }"), "Pw L(Pw L(S S))");
+    // With two columns, that cell lies in the second row.
+    assert_eq!(trip("let v = flatten(u); v[3] = v[0]; u = reshape(v, (n, n));"), "Pw L(Pw S)");
+}
+
+#[test]
 fn a_pass_that_is_the_same_on_every_trip_runs_once() {
     let outline_of = |body: &str| {
         let text = format!("input zs: [f64] = fill(9, 1.0); input k: int = 2; {body}");
@@ -230,8 +248,17 @@ fn positions_in_a_filtered_array_need_the_array() {
 }
 
 #[test]
-fn reading_a_neighbour_keeps_passes_apart() {
-    assert_outline("let zs = 2.0 * xs; output a = stencil(zs, 1, |i| zs[i - 1]);", "Pw Pw");
+fn reading_neighbours_keeps_passes_apart_unless_they_are_cheap() {
+    let slopes = |z: &str| format!("let zs = {z}; output a = stencil(zs, 1, |i| zs[i + 1] - zs[i - 1]);");
+    assert_outline(&slopes("2.0 * xs"), "Pw");
+    assert_outline(&slopes("sin(xs)"), "Pw Pw");
+    assert_outline(
+        "let f = fill((n, n), 1.0) * n; output a = stencil(f, 1, |i, j| f[i - 1, j] - f[i, j + 1]);",
+        "Pw",
+    );
+    // The cell after the last of a row is in another.
+    let flat = "let f = flatten(imap(g, |i, j, x| x * j)); output a = tabulate((n - 1, n), |i, j| f[i * n + j + 1]);";
+    assert_outline(flat, "Pw Pw");
 }
 
 #[test]
@@ -277,7 +304,7 @@ fn views_are_not_copied_by_a_loop_that_swaps_them() {
 #[test]
 fn a_row_is_copied_out_before_its_array_is_updated() {
     let swap = "(g[0, ..], g[1, ..]) = (g[1, ..], g[0, ..]); output g;";
-    assert_outline(swap, "Pww S S");
+    assert_outline(swap, "Pw L(S) S");
 }
 
 #[test]
@@ -339,7 +366,7 @@ fn a_trip_with_a_point_source_is_one_pass_unless_that_reads_another_element() {
         outline(&optimised(&text).run.body)
     };
     assert_eq!(outline_of("u[7] += source[t]; u[0] = 0.0;"), "L(Pw)");
-    assert_eq!(outline_of("u[0] = u[1];"), "L(Pw S)");
+    assert_eq!(outline_of("u[7] = u[8];"), "L(Pw S)");
 }
 
 #[test]

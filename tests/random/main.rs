@@ -3,6 +3,7 @@
 //!
 //! `SPP_RANDOM_SEEDS=a..b` chooses the programs, and `SPP_RANDOM_PLACES` the placements, separated by commas.
 
+mod borders;
 mod chains;
 mod generator;
 mod nests;
@@ -55,6 +56,16 @@ fn views_and_nests_agree_with_the_reference() {
     let found = side_by_side(seeds(0..Rewrite::all().count().max(nests::SEEDS) as i64), |seed| {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("nests_{seed}.scl"));
         fs::write(&path, nests::program(seed)).unwrap();
+        differences(seed, &path, &outputs(&path, "reference", &[]).unwrap())
+    });
+    assert!(found.iter().all(Vec::is_empty), "{}", found.concat().join("\n"));
+}
+
+#[test]
+fn borders_agree_with_the_reference() {
+    let found = side_by_side(seeds(0..6), |seed| {
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("borders_{seed}.scl"));
+        fs::write(&path, borders::program(seed)).unwrap();
         differences(seed, &path, &outputs(&path, "reference", &[]).unwrap())
     });
     assert!(found.iter().all(Vec::is_empty), "{}", found.concat().join("\n"));

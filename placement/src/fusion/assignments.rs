@@ -8,7 +8,7 @@ use scl_lang::ir::{Atom, Axis, Block, Loop, LoopKind, Op, Pass, Paste, Program, 
 use scl_lang::scalar::Binary;
 use scl_lang::tree::Input;
 
-use super::indices::Indices;
+use super::facts::Facts;
 use super::interiors::as_stencil;
 use super::lengths::Lengths;
 use super::lines;
@@ -27,8 +27,7 @@ pub fn fuse(program: &mut Program, inputs: &[Input]) -> bool {
             vars,
             lengths: &mut lengths,
             uses: uses(body),
-            indices: Indices::default(),
-            least: FxHashMap::default(),
+            facts: Facts::default(),
             counters: FxHashSet::default(),
             checked: Vec::new(),
             new: FxHashSet::default(),
@@ -47,9 +46,7 @@ struct Fuser<'v> {
     vars: &'v mut Vars,
     lengths: &'v mut Lengths,
     uses: FxHashMap<Var, usize>,
-    indices: Indices,
-    /// The two sides of each of its minima.
-    least: FxHashMap<Var, [Atom; 2]>,
+    facts: Facts,
     counters: FxHashSet<Var>,
     /// The start, the end and the extent of each range that the blocks around this point check.
     checked: Vec<[Atom; 3]>,
@@ -61,16 +58,13 @@ struct Fuser<'v> {
 impl Fuser<'_> {
     fn note(&mut self, stmt: &Stmt) {
         self.lengths.note(stmt);
-        self.indices.note(stmt);
-        match stmt.op {
-            Op::Binary(Binary::Min, a, b) => _ = self.least.insert(stmt.results[0], [a, b]),
-            Op::Loop(ref repeat) => _ = self.counters.insert(repeat.counter),
-            _ => {}
-        }
+        self.facts.note(stmt);
+        self.counters.extend(stmt.op.as_loop().map(|repeat| repeat.counter));
     }
 
     fn block(&mut self, block: &mut Block) {
-        let (stmts, outer) = (&mut block.stmts, self.checked.len());
+        let (stmts, outer, known) = (&mut block.stmts, self.checked.len(), self.facts.holding.len());
+        stmts.iter().for_each(|stmt| self.facts.assume_passed(&stmt.op));
         self.checked.extend(stmts.iter().filter_map(|stmt| match &stmt.op {
             Op::Check { fault: FaultKind::View, values, .. } => values[..].try_into().ok(),
             &Op::Bounds { index, length } => Some([ZERO, index, length]),
@@ -113,6 +107,7 @@ impl Fuser<'_> {
             }
         }
         self.checked.truncate(outer);
+        self.facts.holding.truncate(known);
     }
 
     /// A loop that only pastes rows, such as scanned ones, gets loops that store them. Its trips may then be found independent.
@@ -169,7 +164,7 @@ impl Fuser<'_> {
         let (stores, is_nest) = (&later[first..], is_view_nest(&later[first].op));
         let stencil = |this: &mut Self| {
             let (nest, targets, _) = this.absorbed((producer, pass), &pass.axes, stores)?;
-            let (length, indices) = (this.common_length(&targets)?, &this.indices);
+            let (length, indices) = (this.common_length(&targets)?, &this.facts.indices);
             as_stencil(this.vars, (&nest, pass), &length, &|atom| indices.get(atom))
         };
         // A stencil fuses with the pass that has just made its target, and with the next.
@@ -273,7 +268,7 @@ impl Fuser<'_> {
             }
         };
         let axes: Vec<_> = around.iter().map(|&(index, extent)| Axis { index, extent }).collect();
-        let position = self.indices.position(&axes)?;
+        let position = self.facts.indices.position(&axes)?;
         let values: FxHashMap<Var, Atom> = pass
             .sinks
             .iter()
@@ -314,7 +309,8 @@ impl Fuser<'_> {
         }
         repeat.body.stmts = coder.stmts;
         repeat.body.walk(&mut |stmt| self.note(stmt));
-        let is_in_order = places.into_iter().all(|index| self.indices.get(index).as_ref() == Some(&position));
+        let is_in_order =
+            places.into_iter().all(|index| self.facts.indices.get(index).as_ref() == Some(&position));
         let puts = repeat.body.any(&mut |stmt| matches!(stmt.op, Op::Put { .. }));
         (left == 0 && is_in_order && !puts).then_some(around)
     }
@@ -329,21 +325,21 @@ impl Fuser<'_> {
     ) -> Option<()> {
         let stored =
             repeat.body.stmts.iter().find_map(|stmt| stmt.op.stored().filter(|store| store.0 == param))?;
-        let stored = self.indices.get(stored.1)?;
+        let stored = self.facts.indices.get(stored.1)?;
         let length = match *around {
             [(counter, length)] if stored.split(Symbol::Given(counter)).0.as_constant() == Some(1) => {
-                self.indices.get(length)
+                self.facts.indices.get(length)
             }
             _ => None,
         };
         // It is right for any view that ascends. But in a row such reads would chain the trips, and here they meet other columns.
-        let goes_down_columns = self.goes_down_columns(target, &stored, around);
+        let width = self.width_if_down_columns(target, &stored, around);
+        let is_other_column =
+            |by: i64| width.is_some_and(|width| by.signum() == direction || by.unsigned_abs() < width);
         let is_unchanged = |index| {
-            let distance = self.indices.get(index).and_then(|own| own.minus(&stored));
+            let distance = self.facts.indices.get(index).and_then(|own| own.minus(&stored));
             distance.is_some_and(|distance| {
-                distance
-                    .as_constant()
-                    .is_some_and(|by| by == 0 || by.signum() == direction && goes_down_columns)
+                distance.as_constant().is_some_and(|by| by == 0 || is_other_column(by))
                     || length.as_ref().is_some_and(|length| self.are_whole_rows(&distance, length))
             })
         };
@@ -355,16 +351,17 @@ impl Fuser<'_> {
             .then(|| repeat.body.substitute(&|atom| if atom == target.into() { param.into() } else { atom }))
     }
 
-    /// Whether each loop steps `index` along one axis of `grid`, in their order, and none along the last.
-    fn goes_down_columns(&self, grid: Var, index: &Polynomial, around: &[(Var, Atom)]) -> bool {
-        let steps = |extents: &[Atom]| {
+    /// The least width of `grid`, if each loop steps `index` along one of its axes, in their order, and none along the last.
+    fn width_if_down_columns(&self, grid: Var, index: &Polynomial, around: &[(Var, Atom)]) -> Option<u64> {
+        let steps = |extents: &&[Atom]| {
             let mut strides = (1..extents.len()).map(|axis| self.product(extents[axis..].iter().copied()));
             around.iter().all(|&(counter, _)| {
                 let step = index.split(Symbol::Given(counter)).0;
                 strides.any(|stride| stride.as_ref() == Some(&step))
             })
         };
-        self.lengths.of(grid).is_some_and(|versions| versions.into_iter().any(steps))
+        let width = *self.lengths.of(grid)?.into_iter().find(steps)?.last()?;
+        Some(self.facts.least(&self.facts.indices.get(width)?).unwrap_or(0).max(0) as u64)
     }
 
     /// Whether `distance` is a multiple of something no less than `length`. Two stretches that lie so far apart are the same one, or
@@ -378,7 +375,7 @@ impl Fuser<'_> {
             })
         };
         let is_checked = |range: &[Atom; 3]| {
-            let [start, end, extent] = range.map(|atom| self.indices.get(atom));
+            let [start, end, extent] = range.map(|atom| self.facts.indices.get(atom));
             let (room, extent) = (end?.minus(&start?)?, extent?);
             Some(distance.is_multiple_of(&extent) && (holds(&room) || holds(&extent)))
         };
@@ -388,15 +385,19 @@ impl Fuser<'_> {
 
     /// Whether `trips` are the rows of `pass`, unless it is empty.
     fn has_rows(&self, pass: &Pass, trips: Atom) -> bool {
-        let (rows, least) = (pass.axes[0].extent, trips.var().and_then(|var| self.least.get(&var)));
+        let (rows, least) = (pass.axes[0].extent, trips.var().and_then(|var| self.facts.sided.get(&var)));
         // Its size may be spelled by the extents of another operand.
         let cells = self.product(pass.axes.iter().map(|axis| axis.extent));
-        let is_size = |&side: &Atom| side == pass.size || cells.is_some() && self.indices.get(side) == cells;
-        trips == rows || least.is_some_and(|sides| sides.contains(&rows) && sides.iter().any(is_size))
+        let is_size =
+            |&side: &Atom| side == pass.size || cells.is_some() && self.facts.indices.get(side) == cells;
+        trips == rows
+            || least.is_some_and(|(op, sides)| {
+                *op == Binary::Min && sides.contains(&rows) && sides.iter().any(is_size)
+            })
     }
 
     fn product(&self, mut factors: impl Iterator<Item = Atom>) -> Option<Polynomial> {
-        factors.try_fold(Polynomial::constant(1), |all, factor| all.times(&self.indices.get(factor)?))
+        factors.try_fold(Polynomial::constant(1), |all, factor| all.times(&self.facts.indices.get(factor)?))
     }
 }
 

@@ -5,8 +5,11 @@
 //! another may come first.
 
 mod assignments;
+mod borders;
 mod components;
 mod elements;
+mod faces;
+mod facts;
 mod footprint;
 mod indices;
 mod interiors;
@@ -16,6 +19,7 @@ mod lines;
 mod maps;
 mod margins;
 mod merge;
+mod neighbours;
 mod networks;
 mod origins;
 mod patches;
@@ -42,6 +46,7 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
     verify_after("lowering", program);
     settle(program);
     let changes = [
+        run("recomputing neighbours", program, neighbours::recompute),
         run("writing single elements in passes", program, patches::write_in_passes),
         run("looking up tables in passes", program, tables::look_up_in_passes),
     ];
@@ -54,6 +59,10 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
         run("fusing traversals", program, traversals::fuse),
     ];
     if changes.contains(&true) {
+        settle(program);
+    }
+    if run("writing borders in passes", program, borders::write_in_passes) {
+        run("writing single elements in passes", program, patches::write_in_passes);
         settle(program);
     }
     for _ in 0..MOST_ROUNDS {

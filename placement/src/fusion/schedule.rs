@@ -3,8 +3,8 @@
 //! A pass looks back for a partner. It moves up to it, and takes along the statements that it must follow. If one
 //! of those must itself follow the partner, the two stay apart.
 
-use rustc_hash::FxHashMap;
-use scl_lang::ir::{Atom, Block, Op, Program, Stmt, Vars};
+use rustc_hash::{FxHashMap, FxHashSet};
+use scl_lang::ir::{Atom, Block, Op, Program, Stmt, Var, Vars};
 
 use super::footprint::{Calls, Footprint};
 use super::merge::{self, Joint};
@@ -47,16 +47,42 @@ fn fuse_block(block: &mut Block, goals: &[Goal], vars: &Vars, calls: Calls) -> b
     }
     let length = block.stmts.len();
     if block.stmts.iter().filter(|stmt| matches!(stmt.op, Op::Pass(_))).count() > 1 {
-        let nodes =
-            block.stmts.drain(..).map(|stmt| Node { footprint: Footprint::of(&stmt, vars, calls), stmt });
+        let assigned: FxHashSet<Var> = block.stmts.iter().flat_map(copied_by).collect();
+        let nodes = block.stmts.drain(..).map(|stmt| Node {
+            footprint: Footprint::of(&stmt, vars, calls),
+            is_assigned: !stmt.results.is_empty() && stmt.results.iter().all(|var| assigned.contains(var)),
+            stmt,
+        });
         let nodes = goals.iter().fold(nodes.collect(), |nodes, &goal| Schedule::new(goal, vars).run(nodes));
         block.stmts = nodes.into_iter().map(|node| node.stmt).collect();
     }
     fused || block.stmts.len() < length
 }
 
+/// The columns whose elements `stmt` stores into views of others.
+fn copied_by(stmt: &Stmt) -> Vec<Var> {
+    match &stmt.op {
+        Op::Paste(paste) if !paste.truncate => vec![paste.source],
+        Op::Loop(repeat) => {
+            let stmts = &repeat.body.stmts;
+            let is_stored = |own: &&Stmt| {
+                stmts
+                    .iter()
+                    .any(|store| store.op.stored().is_some_and(|(.., value)| value == own.results[0].into()))
+            };
+            let loads = stmts.iter().filter(|own| own.op.loaded().is_some());
+            let copies = loads.clone().all(|own| is_stored(&own));
+            let own = loads.filter(|_| copies).filter_map(|own| Some(own.op.loaded()?.0));
+            own.chain(stmts.last().into_iter().flat_map(copied_by)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 struct Node {
     stmt: Stmt,
+    /// Whether its results are only copied into views. Apart from other passes, it may come to write them in place.
+    is_assigned: bool,
     footprint: Footprint,
 }
 
@@ -140,7 +166,7 @@ impl<'a> Schedule<'a> {
         let worthwhile = match self.goal {
             Goal::Producer => consumes && results <= MOST_RESULTS,
             Goal::Sharing(columns) => {
-                !consumes
+                !(consumes || earlier.is_assigned || later.is_assigned)
                     && first.uneven == second.uneven
                     && earlier.footprint.needs_host == later.footprint.needs_host
                     && results <= MOST_INDEPENDENT_RESULTS
