@@ -262,6 +262,13 @@ fn reading_neighbours_keeps_passes_apart_unless_they_are_cheap() {
 }
 
 #[test]
+fn sums_down_columns_stay_apart_from_sums_along_rows() {
+    let both = |other: &str| format!("output a = gemv(g, xs); output b = gemv({other}, ys);");
+    assert_outline(&both("g"), "Pww(Prr)");
+    assert!(!outline(&optimised(&both("transpose(g)")).run.body).contains("Pww"));
+}
+
+#[test]
 fn a_reduction_must_finish_before_it_is_used() {
     assert_outline("output a = xs / sum(xs);", "Pr Pw");
 }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Block, Op, Pass, SinkKind, Stmt, Var};
 
+use super::products::strides;
 use crate::kernel::FEWEST_STEPS;
 
 /// Where the body of the later pass goes.
@@ -55,16 +56,23 @@ pub fn merge(earlier: &mut Stmt, later: Stmt, joint: Joint) {
     }
 }
 
-/// A grid whose points loop may run in tiles, which the loops of another pass could prevent. Beside the work of
-/// such loops, fusion saves little.
+/// A grid whose points loop may run in tiles, and loops down columns may run side by side. The loops of another pass could prevent
+/// either. Beside the work of such loops, fusion saves little.
 fn spoils_tiles(a: &Pass, b: &Pass) -> bool {
-    let is_long = |stmt: &Stmt| match &stmt.op {
+    let goes_down = |pass: &Pass| pass.body.stmts.iter().any(|stmt| is_long(stmt) && strides(stmt));
+    loops(a) && loops(b) && (!(a.axes.is_empty() && b.axes.is_empty()) || goes_down(a) != goes_down(b))
+}
+
+pub fn loops(pass: &Pass) -> bool {
+    pass.body.stmts.iter().any(is_long)
+}
+
+fn is_long(stmt: &Stmt) -> bool {
+    match &stmt.op {
         Op::Pass(inner) => inner.size.as_int().is_none_or(|size| size >= FEWEST_STEPS),
         Op::Loop(repeat) => repeat.limit.and_then(Atom::as_int).is_none_or(|trips| trips >= FEWEST_STEPS),
         _ => false,
-    };
-    let loops = |pass: &Pass| pass.body.stmts.iter().any(is_long);
-    !(a.axes.is_empty() && b.axes.is_empty()) && loops(a) && loops(b)
+    }
 }
 
 fn same_points(a: &Pass, b: &Pass, equal: impl Fn(Atom, Atom) -> bool) -> bool {

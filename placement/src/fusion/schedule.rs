@@ -168,6 +168,7 @@ impl<'a> Schedule<'a> {
             Goal::Sharing(columns) => {
                 !(consumes || earlier.is_assigned || later.is_assigned)
                     && first.uneven == second.uneven
+                    && (columns > 0 || !(merge::loops(first) && merge::loops(second)))
                     && earlier.footprint.needs_host == later.footprint.needs_host
                     && results <= MOST_INDEPENDENT_RESULTS
                     && later.footprint.shared_columns(&earlier.footprint, self.vars) >= columns

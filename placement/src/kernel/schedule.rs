@@ -43,7 +43,7 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ("interchange", "loops trade places, so that the inner one goes along memory", interchange::apply),
     (
         "block_transposes",
-        "rows of one grid and columns of another are taken in small squares",
+        "rows of one grid and columns of another are taken in narrow blocks",
         block_transposes::apply,
     ),
     ("lockstep", "trips go together as far as none reads what an earlier one writes", lockstep::apply),

@@ -11,7 +11,7 @@ use spp_placement::ranges::Ranges;
 use spp_placement::residency::Writes;
 use spp_placement::walk::{Args, Driver, Launch, Order, SharedLoop, Value};
 
-use super::{Pilot, WHOLE};
+use super::{OVERDRAFT, Pilot, WHOLE};
 use crate::native::Pace;
 use crate::run::error::Stop;
 use crate::run::executor::Values;
@@ -26,7 +26,8 @@ impl Pilot<'_, '_> {
         // Later steps need the real offsets and counts, so the pilot can only time such a pass and then end.
         let is_last = launch.pass.needs_carry();
         let id = launch.args.step.id;
-        let fits = self.sampling.calls.get(&id).is_none_or(|&seconds| seconds <= self.sampling.budget);
+        let fits =
+            self.sampling.calls.get(&id).is_none_or(|&seconds| seconds <= OVERDRAFT * self.sampling.budget);
         launch.chained.inspect(|chained| self.run_whole(chained.depth.trips));
         let can_thin = launch.spread.is_none()
             && launch.chained.is_none()

@@ -167,7 +167,7 @@ fn copy(coder: &mut Coder, stmt: &Stmt) -> Vec<Atom> {
 }
 
 /// Whether it is a loop or a pass that itself reads down a column of a grid.
-fn strides(stmt: &Stmt) -> bool {
+pub(super) fn strides(stmt: &Stmt) -> bool {
     let (counter, body) = match &stmt.op {
         Op::Loop(own) => (own.counter, &own.body.stmts),
         Op::Pass(own) => (own.index, &own.body.stmts),

@@ -1,4 +1,4 @@
-//! Where a nest goes along the rows of one grid and down the columns of another, it takes both in small squares. Each line of memory is
+//! Where a nest goes along the rows of one grid and down the columns of another, it takes both in narrow blocks. Each line of memory is
 //! then used up while it is in the nearest cache, even if the length of a row maps all of a column to one set.
 
 use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt};
@@ -10,6 +10,8 @@ use crate::kernel::{Affine, Guard};
 
 /// The `f64` in a line.
 const SIDE: i64 = 8;
+/// The rows and the columns of a block. It reads long enough stretches of the other grid for those to be fetched ahead.
+const BLOCK: [Atom; 2] = [Atom::int(16 * SIDE), Atom::int(SIDE)];
 /// A longer trip hides the wait for its lines.
 const MOST_STATEMENTS: usize = 40;
 
@@ -20,22 +22,26 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
     about(kernel.target.lanes == 1 && (assigns || outer.kind == LoopKind::Independent))?;
     about(inner.kind == LoopKind::Independent && extents[1] != outer.counter.into())?;
     about(extents.iter().all(|extent| extent.as_int().is_none_or(|count| count > 4 * SIDE)))?;
-    let is_plain =
-        |op: &Op| op.is_arithmetic() || op.is_check() || matches!(op, Op::Load { .. } | Op::Poke { .. });
+    let is_plain = |op: &Op| {
+        op.is_arithmetic()
+            || op.is_check()
+            || matches!(op, Op::Load { .. } | Op::Poke { .. } | Op::Put { .. })
+    };
     about(inner.body.size() <= MOST_STATEMENTS && inner.body.stmts.iter().all(|own| is_plain(&own.op)))?;
     let [down, along] = [outer, inner].map(Affine::along);
     let crosses = |at: Atom| down.slope(at).is_unit() && along.slope(at).strides();
     let index = |own: &Stmt| own.op.loaded().map(|(_, at)| at).or(own.op.stored().map(|(_, at, _)| at));
     about(inner.body.stmts.iter().filter_map(index).any(crosses))?;
+    nest.unordered_sinks(outer)?;
 
     let applies = if assigns { nest.guard(outer, vec![Guard::Apart], extents) } else { TRUE };
-    let stretch = |nest: &mut Nest, axis: usize, square: Atom| {
-        let first = nest.mul(square, Atom::int(SIDE));
+    let stretch = |nest: &mut Nest, axis: usize, block: Atom| {
+        let first = nest.mul(block, BLOCK[axis]);
         let left = nest.sub(extents[axis], first);
-        [first, nest.binary(Binary::Min, left, Atom::int(SIDE))]
+        [first, nest.binary(Binary::Min, left, BLOCK[axis])]
     };
-    let squares = |nest: &mut Nest| {
-        let [rows, columns] = extents.map(|extent| nest.div_ceil(extent, Atom::int(SIDE)));
+    let blocks = |nest: &mut Nest| {
+        let [rows, columns] = [0, 1].map(|axis| nest.div_ceil(extents[axis], BLOCK[axis]));
         nest.each_of(outer, (LoopKind::Scalar, rows), |nest, row| {
             let [top, height] = stretch(nest, 0, row.into());
             nest.each_of(inner, (LoopKind::Scalar, columns), |nest, column| {
@@ -49,6 +55,6 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
             })
         })
     };
-    nest.instead_of(applies, squares, stmt);
+    nest.instead_of(applies, blocks, stmt);
     Ok(())
 }
