@@ -81,6 +81,10 @@ const SHAPES: &[&str] = &[
     "A = stencil(B, 4, |i, j| sum(floor(3.0 * F(abs(B[i - 4..i + 5, j - 4..j + 5]) % 4.0 / 5.0 + 0.1) + 0.123)) % 7.0);",
     "A = map(B, |v| reduce(map(X, |w| (abs(w) % 2.0, v)), (1.0, 0.0), |f, g| (f.0 * g.0, g.0 * f.1 + g.1)).1 % 7.0);",
     "for i in 0..n { let w = fill(8, 0.0); for k in 0..4 { w[STEPS[k] + 2 + K % 3] += B[i, k]; } X[i] = sum(w * A[i, ..8]) % 7.0; }",
+    "for i in 0..n { let w = fill(m, 1.0); for j in 1..m { w[j] = (w[j - 1] + B[i, j]) % 5.0; } for j in K..m { A[i, j] = w[m - 1 - j]; } }",
+    "X = map(X, |v| { let w = fill(40, v); for k in K + 1..40 { w[k] = (w[k - 1] + w[k / 2] + k) % 7.0; } w[39] });",
+    "let s = min(n, m); X[K] = sum(transpose(A[..s, ..s]) % 3.0 * (B[..s, ..s] % 3.0)) % 11.0;",
+    "let d = A[.., 1..] - B[.., ..m - 1]; C[.., 1..m - 1] = (C[.., 1..m - 1] + d[.., 1..] - d[.., ..m - 2]) % 7.0;",
     "let at = map(X, |v| to_int(abs(v)) % 30); for i in 0..n { for j in 0..m { A[i, j] = floor((B[at[i], j] + C[i, at[j % n]]) / 2.0); } }",
 ];
 const FUNCTIONS: [&str; 14] = [

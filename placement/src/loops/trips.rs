@@ -133,14 +133,23 @@ fn nested(outer: &Loop) -> Option<(Loop, &Loop)> {
         .then(|| (Loop { params, body: Block { yields, ..body }, ..outer.clone() }, &**inner))
 }
 
-/// Whether the index of every store in the loop is computed from its counter.
+/// Whether the index of every store in the loop is computed from its counter, but for those into arrays that a trip makes.
 pub(crate) fn stores_move(repeat: &Loop) -> bool {
     let scalars = repeat.params.iter().copied();
     let mut moving: FxHashSet<Atom> = scalars.chain([repeat.counter]).map(Atom::from).collect();
+    let mut scratch: FxHashSet<Atom> = FxHashSet::default();
     !repeat.body.any(&mut |stmt| {
+        let versions: Vec<(Atom, Var)> = match &stmt.op {
+            Op::Loop(inner) => [&inner.params, &stmt.results].iter().flat_map(|own| inner.inits.iter().copied().zip(own.to_vec())).collect(),
+            &Op::Store { column, .. } => vec![(column.into(), stmt.results[0])],
+            _ => Vec::new(),
+        };
+        let made = stmt.results.iter().copied().filter(|_| matches!(stmt.op, Op::Pass(_)));
+        let own: Vec<Var> = versions.into_iter().filter(|(old, _)| scratch.contains(old)).map(|(_, new)| new).chain(made).collect();
+        scratch.extend(own.into_iter().map(Atom::from));
         if stmt.free_vars().iter().any(|&var| moving.contains(&var.into())) {
             moving.extend(stmt.results.iter().map(|&var| Atom::from(var)));
         }
-        matches!(stmt.op, Op::Store { index, .. } if !moving.contains(&index))
+        matches!(stmt.op, Op::Store { column, index, .. } if !moving.contains(&index) && !scratch.contains(&column.into()))
     })
 }

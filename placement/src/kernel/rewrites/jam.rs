@@ -1,7 +1,7 @@
 //! Unroll and jam: neighbouring trips of a loop go through the loops inside it together. They then overlap each other's
 //! waiting, share the lines of memory that they stride over, and read once what they have in common.
 
-use scl_lang::ir::{Atom, Block, Loop, LoopKind, Op, Stmt, Var};
+use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::Binary;
 
 use super::unroll::MOST_TRIPS;
@@ -18,11 +18,20 @@ type Copies = [Names; TRIPS];
 pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let (count, kernel, affine) = (trips(repeat)?, &nest.context.kernel, Affine::along(repeat));
     about(kernel.target.lanes == 1 && kernel.variants.is_empty() && nest.is_over_points(repeat))?;
-    let (assigns, is_other) = (nest.assigns(repeat), |inner: &Loop| nest.is_over_points(inner));
+    let assigns = repeat.kind == LoopKind::Serial && repeat.params.is_empty();
+    let is_other = |inner: &Loop| nest.is_over_points(inner);
     about(assigns || repeat.kind == LoopKind::Independent)?;
-    about(
-        !repeat.body.any(&mut |stmt| !is_plain(stmt, nest.vars) || stmt.op.as_loop().is_some_and(is_other)),
-    )?;
+    // Each trip may have scratch arrays, as a tridiagonal solve does.
+    let is_scratch = |op: &Op| {
+        matches!(
+            op,
+            Op::Intrinsic(Intrinsic::Allocate | Intrinsic::Private, _) | Op::Store { .. } | Op::Loop(_)
+        )
+    };
+    let fits = |stmt: &Stmt| {
+        (is_plain(stmt, nest.vars) || is_scratch(&stmt.op)) && !stmt.op.as_loop().is_some_and(is_other)
+    };
+    about(!repeat.body.any(&mut |stmt| !fits(stmt)))?;
     about(gains(&repeat.body, &affine, assigns))?;
     nest.unordered_sinks(repeat)?;
     require(repeat.body.size() <= MOST_STATEMENTS, "its trips are long")?;
