@@ -67,6 +67,12 @@ impl fmt::Display for Fault {
         let [a, b, c] = [0, 1, 2].map(|k| self.values.get(k).map(Scalar::to_string).unwrap_or_default());
         match &self.kind {
             FaultKind::Index => write!(f, "index {a} is out of range for length {b}"),
+            FaultKind::View if a.starts_with('-') || b.starts_with('-') => {
+                write!(
+                    f,
+                    "the view {a}..{b} does not lie within length {c}; no bound counts from the end, but `len(xs) - 1` does"
+                )
+            }
             FaultKind::View if matches!(self.values[..], [Scalar::Int(start), Scalar::Int(end), _] if start > end) =>
             {
                 write!(f, "the view {a}..{b} ends before it starts")

@@ -78,6 +78,10 @@ fn recursion_reaches_its_depth_through_functions_and_the_prelude() {
 fn bad_sizes_are_faults() {
     equals("iota(-2)", "line 1: the size -2 is negative");
     equals("segment(iota(2), [3, -1])", "line 1: the size -1 is negative");
+    equals(
+        "iota(3)[1..-1]",
+        "line 1: the view 1..-1 does not lie within length 3; no bound counts from the end, but `len(xs) - 1` does",
+    );
     equals("iota(3)[2..1]", "line 1: the view 2..1 ends before it starts");
     equals("iota(2) + iota(3)", "line 1: lengths 2 and 3 must be equal");
     equals("group_by([4], 2, |x| x)", "line 1: index 4 is out of range for length 2");
