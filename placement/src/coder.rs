@@ -1,5 +1,7 @@
 //! Writes IR: the passes that a plan derives from a program, and the loops of kernels.
 
+use std::borrow::Borrow;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use scl_lang::data::LeafType;
 use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Pass, Sink, SinkKind, Stmt, Var, Vars};
@@ -355,17 +357,24 @@ pub(crate) fn uses(body: &Block) -> FxHashMap<Var, usize> {
 }
 
 /// Those of `stmts` that are `kept`, or that give what is `wanted`. All that they read joins that.
-pub(crate) fn needed(
-    mut stmts: Vec<Stmt>,
+pub(crate) fn needed<S: Borrow<Stmt>>(
+    stmts: impl IntoIterator<Item = S>,
     wanted: &mut FxHashSet<Var>,
     kept: impl Fn(&Stmt) -> bool,
-) -> Vec<Stmt> {
+) -> Vec<S> {
+    let mut stmts = Vec::from_iter(stmts);
     stmts.reverse();
     stmts.retain(|stmt| {
+        let stmt = stmt.borrow();
         let is_needed = kept(stmt) || stmt.results.iter().any(|var| wanted.contains(var));
-        wanted.extend(stmt.free_vars().into_iter().filter(|_| is_needed));
+        wanted.extend(is_needed.then(|| stmt.free_vars()).into_iter().flatten());
         is_needed
     });
     stmts.reverse();
     stmts
+}
+
+/// Those of `stmts` that give `value`.
+pub(crate) fn giving<S: Borrow<Stmt>>(stmts: impl IntoIterator<Item = S>, value: Atom) -> Vec<S> {
+    needed(stmts, &mut value.var().into_iter().collect(), |_| false)
 }

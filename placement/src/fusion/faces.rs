@@ -6,7 +6,7 @@ use scl_lang::types::ScalarType;
 
 use super::assignments::is_simple;
 use super::facts::Facts;
-use crate::coder::{Coder, Names, ONE, TRUE, ZERO, needed};
+use crate::coder::{Coder, Names, ONE, TRUE, ZERO, giving};
 use crate::loops::{Polynomial, Symbol};
 
 /// The lines from each edge that count as near it.
@@ -114,7 +114,7 @@ impl Assignment {
                     .all(|pair| matches!(pair, (Spot::At(_), Spot::At(_))) || pair.0 == pair.1)
             };
             let (mut source, mut reads) = (None, Vec::new());
-            for step in needed(this.trip.clone(), &mut value.var().into_iter().collect(), |_| false) {
+            for step in giving(this.trip.clone(), value) {
                 if let Some((_, index)) = step.op.loaded().filter(|read| read.0 == column) {
                     let from = this.place(facts, axes, index).filter(runs_alike)?;
                     (*source.get_or_insert(from.clone()) == from).then(|| reads.extend(step.results))?;
@@ -134,7 +134,7 @@ impl Assignment {
         steps.retain(|own| {
             own.op.stored().is_none() && !own.results.iter().any(|var| cell.reads.contains(var))
         });
-        (needed(steps, &mut cell.value.var().into_iter().collect(), |_| false), cell.value)
+        (giving(steps, cell.value), cell.value)
     }
 
     /// Writes the number of a trip. One loop over a whole face gets a counter for each axis of that.
@@ -208,7 +208,7 @@ impl Assignment {
         };
         let (sink, _) = pass.sinks_with(results).find(|(_, own)| own.contains(&column))?;
         let value = pass.written(sink.name).filter(|_| matches!(sink.kind, SinkKind::Write))?;
-        let steps = needed(pass.body.stmts.clone(), &mut value.var().into_iter().collect(), |_| false);
+        let steps = giving(pass.body.stmts.clone(), value);
         let mut names = names.clone();
         names.bind(&[pass.index], [index]);
         if !pass.axes.is_empty() {

@@ -8,7 +8,7 @@ use scl_lang::types::ScalarType;
 
 use super::in_each_body;
 use super::invariants::is_plain;
-use crate::coder::{Coder, Names, ONE, ZERO, plain_pass};
+use crate::coder::{Coder, Names, ONE, ZERO, needed, plain_pass};
 
 /// A loop of no more trips than this is written out.
 const SHORT: i64 = 16;
@@ -75,13 +75,8 @@ fn take_margin(coder: &mut Coder, pass: &mut Pass, set: u8) -> Option<()> {
     }
 
     // Each point does what the first cell of its line would. That includes the checks, on which later reads may rely.
-    let (mut needed, mut steps) = (FxHashSet::default(), Vec::new());
-    for (at, stmt) in stmts[..=last].iter().enumerate().rev() {
-        if places.contains(&at) || stmt.op.is_check() || stmt.results.iter().any(|var| needed.contains(var)) {
-            needed.extend(stmt.free_vars());
-            steps.insert(0, stmt);
-        }
-    }
+    let is_kept = |stmt: &Stmt| stmt.op.is_check() || places.iter().any(|&at| std::ptr::eq(&stmts[at], stmt));
+    let steps = needed(&stmts[..=last], &mut FxHashSet::default(), is_kept);
     let kept: Vec<Axis> =
         (0..).zip(&pass.axes).filter(|(k, _)| set >> k & 1 == 1).map(|(_, axis)| *axis).collect();
     let mut axes: Vec<Axis> =

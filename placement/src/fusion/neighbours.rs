@@ -8,7 +8,7 @@ use scl_lang::scalar::{Binary, Unary};
 use super::facts::Facts;
 use super::in_each_body;
 use super::indices::axes_of;
-use crate::coder::{Coder, Names, needed, uses};
+use crate::coder::{Coder, Names, giving, uses};
 use crate::loops::{Polynomial, Symbol};
 
 /// The operations that take as long as storing an element and loading it again.
@@ -64,7 +64,7 @@ fn fused(
     (!map.body.any(&mut |own| !is_plain(own))).then_some(())?;
     let element = |(sink, &column): (&Sink, &Var)| {
         let value = map.written(sink.name).filter(|_| matches!(sink.kind, SinkKind::Write))?;
-        let stmts = needed(map.body.stmts.clone(), &mut value.var().into_iter().collect(), |_| false);
+        let stmts = giving(map.body.stmts.clone(), value);
         Some((column, Block { stmts, yields: vec![value] }))
     };
     let elements: Elements = map.sinks.iter().zip(columns).map(element).collect::<Option<_>>()?;

@@ -5,7 +5,7 @@ use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
-use crate::coder::{Names, ZERO};
+use crate::coder::{Names, ZERO, giving};
 use crate::kernel::nest::{Nest, WhyNot, about, trips};
 use crate::kernel::{Affine, Slope, is_per_lane, vector_function};
 
@@ -44,15 +44,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
     let (column, index, _) = stmts.iter().find_map(|stmt| stmt.op.stored()).ok_or(WhyNot::Unrelated)?;
     about(affine.slope(index) == Slope::By(1) && nest.type_of(column) != ScalarType::Bool)?;
 
-    let mut needed = vec![index];
-    let mut steps: Vec<_> = (stmts.iter().rev())
-        .filter(|stmt| {
-            let is_needed = stmt.results.iter().any(|&own| needed.contains(&own.into()));
-            needed.extend(stmt.op.operands().into_iter().filter(|_| is_needed));
-            is_needed
-        })
-        .collect();
-    steps.reverse();
+    let steps = giving(stmts, index);
     about(
         steps.iter().all(|stmt| matches!(stmt.op, Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..))),
     )?;

@@ -6,7 +6,7 @@ use scl_lang::ir::{Atom, Block, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Unary};
 
 use super::vectorise::{vector_function, vectorised};
-use crate::coder::{Names, atoms};
+use crate::coder::{Names, atoms, needed};
 use crate::kernel::nest::{Nest, WhyNot, about, is_plain, trips};
 use crate::kernel::{Affine, Slope};
 
@@ -108,15 +108,7 @@ fn ahead_of_trips(repeat: &Loop) -> Vec<&Stmt> {
         let is_long = matches!(stmt.op, Op::Binary(Binary::Random, ..) | Op::Unary(Unary::Sqrt, _));
         (is_long || vector_function(&stmt.op).is_some()) && !affine.is_fixed(stmt.results[0])
     };
-    let mut needed = FxHashSet::default();
-    known.reverse();
-    known.retain(|stmt| {
-        let is_needed = is_dear(stmt) || needed.contains(&stmt.results[0]);
-        needed.extend(stmt.free_vars().into_iter().filter(|_| is_needed));
-        is_needed
-    });
-    known.reverse();
-    known
+    needed(known, &mut FxHashSet::default(), is_dear)
 }
 
 /// A load is safe only until something has been checked or tested.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use scl_lang::ir::{Atom, Block, Loop, Op, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar};
 
-use crate::coder::{Names, ONE, TRUE, ZERO, atoms, uses};
+use crate::coder::{Names, ONE, TRUE, ZERO, atoms, needed, uses};
 use crate::kernel::Affine;
 use crate::kernel::nest::{Nest, WhyNot, about, arithmetic, require, trips};
 use crate::kernel::product::only_reads;
@@ -199,17 +199,9 @@ fn accesses(block: &Block, elements: &[Element]) -> usize {
 /// The checks on which reading `elements` may rely, with all that they need, if the first trip's can be made ahead of it.
 fn guards<'b>(body: &'b Block, elements: &[Element]) -> Option<Vec<&'b Stmt>> {
     let first_access = |&element: &Element| body.stmts.iter().position(|own| accessed(own) == Some(element));
-    let (mut guards, mut needed) = (Vec::new(), FxHashSet::default());
-    for own in body.stmts[..elements.iter().filter_map(first_access).max()?].iter().rev() {
-        if own.any(&mut |inner| inner.op.is_check())
-            || own.results.iter().any(|result| needed.contains(result))
-        {
-            let is_changed =
-                |var: &Var| body.any(&mut |inner| inner.op.stored().is_some_and(|store| store.0 == *var));
-            (only_reads(own) && !own.free_vars().iter().any(is_changed)).then_some(())?;
-            needed.extend(own.free_vars());
-            guards.insert(0, own);
-        }
-    }
-    Some(guards)
+    let before = &body.stmts[..elements.iter().filter_map(first_access).max()?];
+    let guards = needed(before, &mut FxHashSet::default(), |own| own.any(&mut |inner| inner.op.is_check()));
+    let is_changed =
+        |var: &Var| body.any(&mut |inner| inner.op.stored().is_some_and(|store| store.0 == *var));
+    guards.iter().all(|own| only_reads(own) && !own.free_vars().iter().any(is_changed)).then_some(guards)
 }
