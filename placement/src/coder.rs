@@ -378,3 +378,10 @@ pub(crate) fn needed<S: Borrow<Stmt>>(
 pub(crate) fn giving<S: Borrow<Stmt>>(stmts: impl IntoIterator<Item = S>, value: Atom) -> Vec<S> {
     needed(stmts, &mut value.var().into_iter().collect(), |_| false)
 }
+
+/// What a point of `pass` works out for one of its `results`, if it writes that `column`.
+pub(crate) fn element_of(pass: &Pass, results: &[Var], column: Var) -> Option<Block> {
+    let (sink, _) = pass.sinks_with(results).find(|(_, own)| own.contains(&column))?;
+    let value = pass.written(sink.name).filter(|_| matches!(sink.kind, SinkKind::Write))?;
+    Some(Block { stmts: giving(&pass.body.stmts, value).into_iter().cloned().collect(), yields: vec![value] })
+}

@@ -208,7 +208,8 @@ impl Fuser<'_> {
 
     fn common_length(&self, columns: &[Var]) -> Option<Polynomial> {
         let extents = columns.iter().map(|&column| self.lengths.of(column)).collect::<Option<Vec<_>>>()?;
-        let mut lengths = extents.concat().into_iter().map(|extents| self.product(extents.iter().copied()));
+        let mut lengths =
+            extents.concat().into_iter().map(|extents| self.facts.indices.product(extents.iter().copied()));
         let first = lengths.next()??;
         lengths.all(|other| other.as_ref() == Some(&first)).then_some(first)
     }
@@ -354,7 +355,8 @@ impl Fuser<'_> {
     /// The least width of `grid`, if each loop steps `index` along one of its axes, in their order, and none along the last.
     fn width_if_down_columns(&self, grid: Var, index: &Polynomial, around: &[(Var, Atom)]) -> Option<u64> {
         let steps = |extents: &&[Atom]| {
-            let mut strides = (1..extents.len()).map(|axis| self.product(extents[axis..].iter().copied()));
+            let mut strides =
+                (1..extents.len()).map(|axis| self.facts.indices.product(extents[axis..].iter().copied()));
             around.iter().all(|&(counter, _)| {
                 let step = index.split(Symbol::Given(counter)).0;
                 strides.any(|stride| stride.as_ref() == Some(&step))
@@ -387,17 +389,13 @@ impl Fuser<'_> {
     fn has_rows(&self, pass: &Pass, trips: Atom) -> bool {
         let (rows, least) = (pass.axes[0].extent, trips.var().and_then(|var| self.facts.sided.get(&var)));
         // Its size may be spelled by the extents of another operand.
-        let cells = self.product(pass.axes.iter().map(|axis| axis.extent));
+        let cells = self.facts.indices.product(pass.axes.iter().map(|axis| axis.extent));
         let is_size =
             |&side: &Atom| side == pass.size || cells.is_some() && self.facts.indices.get(side) == cells;
         trips == rows
             || least.is_some_and(|(op, sides)| {
                 *op == Binary::Min && sides.contains(&rows) && sides.iter().any(is_size)
             })
-    }
-
-    fn product(&self, mut factors: impl Iterator<Item = Atom>) -> Option<Polynomial> {
-        factors.try_fold(Polynomial::constant(1), |all, factor| all.times(&self.facts.indices.get(factor)?))
     }
 }
 

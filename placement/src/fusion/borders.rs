@@ -83,14 +83,12 @@ fn absorbed(coder: &mut Coder, facts: &mut Facts, block: &Block, at: usize) -> O
     later.extend(assignment.cells.iter().map(|cell| cell.version));
     let (mut pass, mut results) = ((**pass).clone(), stmts[first].results.clone());
     for cell in &assignment.cells {
-        let (steps, value) = assignment.steps(cell);
-        let is_ready = |var: &Var| !later.contains(var);
+        let value = assignment.value(cell);
         let counts = assignment.counters.iter().filter_map(|counter| counter.count.var());
-        let value_block = Block { stmts: steps, yields: vec![value] };
-        value_block.free_vars().into_iter().chain(counts).all(|var| is_ready(&var)).then_some(())?;
+        value.free_vars().into_iter().chain(counts).all(|var| !later.contains(&var)).then_some(())?;
         let sink = pass.sinks_with(&results).find(|(_, own)| own.contains(&cell.column))?.0;
         let sink = matches!(sink.kind, SinkKind::Write).then_some(sink.name)?;
-        write_border(coder, &mut pass, sink, (&assignment, cell), &value_block)?;
+        write_border(coder, &mut pass, sink, (&assignment, cell), &value)?;
         results.iter_mut().filter(|result| **result == cell.column).for_each(|result| *result = cell.version);
     }
     for (version, &result) in assignment.results.iter().zip(&store.results) {
@@ -124,13 +122,10 @@ fn write_border(
         let (mut is_there, mut names) = (TRUE, Names::default());
         for (spot, axis) in cell.place.iter().zip(&axes) {
             let tests = match *spot {
-                Spot::At(line) => [
-                    {
-                        let line = line.on(coder, axis.extent);
-                        coder.binary(Binary::Eq, axis.index, line)
-                    },
-                    TRUE,
-                ],
+                Spot::At(line) => {
+                    let line = line.on(coder, axis.extent);
+                    [coder.binary(Binary::Eq, axis.index, line), TRUE]
+                }
                 Spot::Along { counter, first } => {
                     let (counter, step) =
                         (&assignment.counters[counter], coder.sub(axis.index, Atom::int(first)));

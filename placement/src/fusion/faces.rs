@@ -1,12 +1,12 @@
 //! Reads a store, a paste or a nest of loops as assignments to lines or faces near the edges of a grid.
 
-use scl_lang::ir::{Atom, Axis, Op, Pass, Paste, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Axis, Block, Op, Pass, Paste, Stmt, Var};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
 use super::assignments::is_simple;
 use super::facts::Facts;
-use crate::coder::{Coder, Names, ONE, TRUE, ZERO, giving};
+use crate::coder::{Coder, Names, ONE, TRUE, ZERO, element_of, giving};
 use crate::loops::{Polynomial, Symbol};
 
 /// The lines from each edge that count as near it.
@@ -114,10 +114,10 @@ impl Assignment {
                     .all(|pair| matches!(pair, (Spot::At(_), Spot::At(_))) || pair.0 == pair.1)
             };
             let (mut source, mut reads) = (None, Vec::new());
-            for step in giving(this.trip.clone(), value) {
+            for step in giving(&this.trip, value) {
                 if let Some((_, index)) = step.op.loaded().filter(|read| read.0 == column) {
                     let from = this.place(facts, axes, index).filter(runs_alike)?;
-                    (*source.get_or_insert(from.clone()) == from).then(|| reads.extend(step.results))?;
+                    (*source.get_or_insert(from.clone()) == from).then(|| reads.extend(&step.results))?;
                 }
             }
             let running = place.iter().filter(|spot| matches!(spot, Spot::Along { .. })).count();
@@ -128,20 +128,19 @@ impl Assignment {
         Some(this)
     }
 
-    /// What works out the value of a store from the counters and its reads, and that value.
-    pub fn steps(&self, cell: &Cell) -> (Vec<Stmt>, Atom) {
+    /// What works out the value of a store from the counters and its reads.
+    pub fn value(&self, cell: &Cell) -> Block {
         let mut steps = self.trip.clone();
         steps.retain(|own| {
             own.op.stored().is_none() && !own.results.iter().any(|var| cell.reads.contains(var))
         });
-        (giving(steps, cell.value), cell.value)
+        Block { stmts: giving(steps, cell.value), yields: vec![cell.value] }
     }
 
     /// Writes the number of a trip. One loop over a whole face gets a counter for each axis of that.
     fn count(&mut self, coder: &mut Coder, facts: &Facts, count: Atom, axes: &[Axis]) -> Atom {
         let face = axes[1..].iter().map(|axis| axis.extent);
-        let cells =
-            face.clone().try_fold(Polynomial::constant(1), |all, own| all.times(&facts.indices.get(own)?));
+        let cells = facts.indices.product(face.clone());
         let is_face = self.counters.is_empty() && cells.is_some() && cells == facts.indices.get(count);
         let counts = if is_face { face.collect() } else { vec![count] };
         counts.into_iter().fold(ZERO, |before, count| {
@@ -206,9 +205,7 @@ impl Assignment {
         let Some((Op::Pass(pass), results)) = map.map(|map| (&map.op, &map.results)) else {
             return Some(coder.load(column, index));
         };
-        let (sink, _) = pass.sinks_with(results).find(|(_, own)| own.contains(&column))?;
-        let value = pass.written(sink.name).filter(|_| matches!(sink.kind, SinkKind::Write))?;
-        let steps = giving(pass.body.stmts.clone(), value);
+        let element = element_of(pass, results, column)?;
         let mut names = names.clone();
         names.bind(&[pass.index], [index]);
         if !pass.axes.is_empty() {
@@ -218,8 +215,7 @@ impl Assignment {
                 pass.axes.iter().zip(&self.counters).map(|(axis, counter)| (axis.index, counter.var.into())),
             );
         }
-        steps.iter().all(is_pure).then(|| coder.splice(&steps, &mut names))?;
-        Some(names.get(value))
+        element.stmts.iter().all(is_pure).then(|| coder.inline(&element, names)[0])
     }
 
     /// Whether the counters are the place of the point `index` of a grid.

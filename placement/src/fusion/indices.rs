@@ -39,6 +39,10 @@ impl Indices {
         self.followed(atom, DEEPEST)
     }
 
+    pub fn product(&self, mut factors: impl Iterator<Item = Atom>) -> Option<Polynomial> {
+        factors.try_fold(Polynomial::constant(1), |all, factor| all.times(&self.get(factor)?))
+    }
+
     /// Row-major, of the point that `axes` name.
     pub fn position(&self, axes: &[Axis]) -> Option<Polynomial> {
         axes.iter().try_fold(Polynomial::default(), |before, axis| {

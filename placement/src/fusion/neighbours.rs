@@ -2,13 +2,13 @@
 //! element out afresh, which takes less than storing and loading the array.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Axis, Block, Op, Pass, Program, Sink, SinkKind, Stmt, Var};
+use scl_lang::ir::{Atom, Axis, Block, Op, Pass, Program, Stmt, Var};
 use scl_lang::scalar::{Binary, Unary};
 
 use super::facts::Facts;
 use super::in_each_body;
 use super::indices::axes_of;
-use crate::coder::{Coder, Names, giving, uses};
+use crate::coder::{Coder, Names, element_of, uses};
 use crate::loops::{Polynomial, Symbol};
 
 /// The operations that take as long as storing an element and loading it again.
@@ -62,12 +62,8 @@ fn fused(
         own.op.is_arithmetic() || matches!(own.op, Op::Load { .. } | Op::If { .. } | Op::Put { .. })
     };
     (!map.body.any(&mut |own| !is_plain(own))).then_some(())?;
-    let element = |(sink, &column): (&Sink, &Var)| {
-        let value = map.written(sink.name).filter(|_| matches!(sink.kind, SinkKind::Write))?;
-        let stmts = giving(map.body.stmts.clone(), value);
-        Some((column, Block { stmts, yields: vec![value] }))
-    };
-    let elements: Elements = map.sinks.iter().zip(columns).map(element).collect::<Option<_>>()?;
+    let element = |&column: &Var| Some((column, element_of(map, columns, column)?));
+    let elements: Elements = columns.iter().map(element).collect::<Option<_>>()?;
     let reads_any = |stmt: &Stmt, vars: &[Var]| stmt.free_vars().iter().any(|var| vars.contains(var));
     let distance = stmts.iter().take(WINDOW).position(|own| reads_any(own, columns))?;
     // An operand that changes in between would have to be copied first.

@@ -9,7 +9,7 @@ use super::columns::{change_in_place, combining};
 use super::scalars::{Carried, untie};
 use super::summary::Summary;
 use super::{Changed, Proof};
-use crate::coder::{Coder, plain_pass};
+use crate::coder::{Coder, atoms, plain_pass};
 
 const UNCOUNTED: &str = "only a `for` without `break` or `return` can run in parallel";
 const WHOLE_ARRAY: &str = "a trip uses the whole of an array that the loop changes";
@@ -137,19 +137,29 @@ fn nested(outer: &Loop) -> Option<(Loop, &Loop)> {
 pub(crate) fn stores_move(repeat: &Loop) -> bool {
     let scalars = repeat.params.iter().copied();
     let mut moving: FxHashSet<Atom> = scalars.chain([repeat.counter]).map(Atom::from).collect();
-    let mut scratch: FxHashSet<Atom> = FxHashSet::default();
+    let scratch = made_in(&repeat.body);
     !repeat.body.any(&mut |stmt| {
-        let versions: Vec<(Atom, Var)> = match &stmt.op {
-            Op::Loop(inner) => [&inner.params, &stmt.results].iter().flat_map(|own| inner.inits.iter().copied().zip(own.to_vec())).collect(),
-            &Op::Store { column, .. } => vec![(column.into(), stmt.results[0])],
-            _ => Vec::new(),
-        };
-        let made = stmt.results.iter().copied().filter(|_| matches!(stmt.op, Op::Pass(_)));
-        let own: Vec<Var> = versions.into_iter().filter(|(old, _)| scratch.contains(old)).map(|(_, new)| new).chain(made).collect();
-        scratch.extend(own.into_iter().map(Atom::from));
         if stmt.free_vars().iter().any(|&var| moving.contains(&var.into())) {
             moving.extend(stmt.results.iter().map(|&var| Atom::from(var)));
         }
         matches!(stmt.op, Op::Store { column, index, .. } if !moving.contains(&index) && !scratch.contains(&column.into()))
     })
+}
+
+/// What the passes in `body` give, and its later versions.
+fn made_in(body: &Block) -> FxHashSet<Atom> {
+    let mut made = FxHashSet::default();
+    body.walk(&mut |stmt| match &stmt.op {
+        Op::Pass(_) => made.extend(atoms(&stmt.results)),
+        &Op::Store { column, .. } if made.contains(&column.into()) => made.extend(atoms(&stmt.results)),
+        Op::Loop(inner) => {
+            for ((init, &param), &result) in inner.inits.iter().zip(&inner.params).zip(&stmt.results) {
+                if made.contains(init) {
+                    made.extend(atoms(&[param, result]));
+                }
+            }
+        }
+        _ => {}
+    });
+    made
 }

@@ -35,6 +35,8 @@ pub(super) use stopwatch::Stopwatch;
 
 /// A step that cannot be thinned out may take this many times the budget. The pilot ends before a longer one.
 const OVERDRAFT: f64 = 4.0;
+/// A long step that needs this many times its share cuts the trips of the loops around it.
+const HURRIED: f64 = 2.0;
 /// Above this share a step runs whole, since filling in the points that it left out would take as long.
 const WHOLE: f64 = 0.5;
 /// A pilot that is stuck in a step is ended after this many times its limit.
@@ -133,7 +135,7 @@ impl Pilot<'_, '_> {
         let Sampling { budget, limit, calls, is_exact, .. } = self.sampling;
         let most = if *is_exact { *limit } else { limit.min(OVERDRAFT * budget) };
         let seconds = share * calls.get(&step).unwrap_or(&0.0);
-        if WHOLE * share > self.share && seconds > budget / 4.0 {
+        if share > HURRIED * self.share && seconds > budget / 4.0 {
             self.hurry();
         }
         let is_late = match self.recursion {
