@@ -87,7 +87,7 @@ pub fn execute(
     let (watch, home) = (if runner.leads() { &order.watch } else { &Watch::default() }, runner.home().ok());
     // Any profile tells well enough how the steps compare.
     let forecast = || {
-        let profile = machine::kept(home).unwrap_or_else(Profile::example);
+        let profile = machine::kept(home, order.placement.uses_opencl()).unwrap_or_else(Profile::example);
         Predictor::new(plan, &loaded, &profile)
             .predict(&order.placement, None)
             .ok()

@@ -105,7 +105,7 @@ fn dispatch(runner: &Runner, command: Command, started: Instant) -> Result<(), E
 
 /// Who does which task depends on sizes and speeds, so this needs the inputs and a profile.
 fn teamwork(runner: &Runner, script: &Script, plan: &Plan, placement: &Placement) -> Result<String, Error> {
-    let profile = if crate::explain::has_tasks(plan) { profiles::find(runner, None)? } else { None };
+    let profile = if crate::explain::has_tasks(plan) { profiles::find(runner, None, &[])? } else { None };
     let Some(profile) = profile else { return Ok(String::new()) };
     let found = Predictor::new(plan, &script.load()?, &profile).teamwork(placement);
     Ok(found.map_or_else(|_| String::new(), |found| crate::explain::teamwork(plan, &found)))

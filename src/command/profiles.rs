@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use spp_perfmodel::Profile;
 use spp_perfmodel::profile::{Origin, today};
 
+use super::arguments::Place;
+use super::ranking::may_use_devices;
 use super::{calibration, terminal};
 use crate::machine::{self, DEVICES, fingerprint};
 use crate::{Error, Runner};
@@ -15,19 +17,20 @@ const NOISY: f64 = 0.2;
 
 /// `None` under a launcher that finds no profile: the other ranks would disturb a calibration.
 /// Likewise under Oclgrind.
-pub fn find(runner: &Runner, named: Option<&Path>) -> Result<Option<Profile>, Error> {
-    let found = named.map_or_else(|| own(runner), |named| machine::open(named).map(Some))?;
-    if found.as_ref().is_some_and(machine::is_described_by) {
+pub fn find(runner: &Runner, named: Option<&Path>, places: &[Place]) -> Result<Option<Profile>, Error> {
+    let with_devices = may_use_devices(places.iter().flat_map(|place| &place.placement));
+    let found = named.map_or_else(|| own(runner, with_devices), |named| machine::open(named).map(Some))?;
+    if with_devices && found.as_ref().is_some_and(machine::is_described_by) {
         DEVICES.flaws.iter().for_each(|flaw| note(flaw));
     }
     Ok(found.map(machine::within_limit))
 }
 
-fn own(runner: &Runner) -> Result<Option<Profile>, Error> {
-    let path = cached(runner)?;
-    if let Some(profile) = machine::kept(runner.home().ok()) {
+fn own(runner: &Runner, with_devices: bool) -> Result<Option<Profile>, Error> {
+    if let Some(profile) = machine::kept(Some(runner.home()?), with_devices) {
         return Ok(Some(profile));
     }
+    let path = cached(runner)?;
     if let (true, Err(why)) = (path.exists(), Profile::load(&path)) {
         let aside = path.with_extension("damaged");
         fs::rename(&path, &aside).map_err(Error::system("move a damaged profile aside"))?;

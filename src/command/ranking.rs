@@ -151,7 +151,11 @@ impl<'a> Ranking<'a> {
             predictor,
             profile,
             runner,
-            is_here: machine::is_own(runner, profile),
+            is_here: machine::is_own(
+                runner,
+                profile,
+                may_use_devices(given.iter().map(|own| &own.placement)),
+            ),
             is_given: !given.is_empty(),
         };
         let mut ranking = Ranking {
@@ -165,10 +169,9 @@ impl<'a> Ranking<'a> {
         if plan.tree.reproducible {
             ranking.rank();
         }
-        ranking
-            .model
-            .iter_mut()
-            .for_each(|model| machine::recall(runner, (plan, loaded, profile), &mut model.predictor));
+        if let Some(Model { predictor, is_here: true, .. }) = &mut ranking.model {
+            machine::recall(runner, plan, loaded, predictor);
+        }
         ranking.update();
         let seconds = ranking.contenders[0].prediction.as_ref().map_or(0.0, |best| best.run_interval.end);
         // The other ranks of a launcher wait on their cores.
@@ -291,6 +294,11 @@ impl<'a> Ranking<'a> {
             ..SavedResult::default()
         }
     }
+}
+
+/// Whether a command may, if these placements are named.
+pub fn may_use_devices<'p>(named: impl IntoIterator<Item = &'p Placement>) -> bool {
+    named.into_iter().map(Placement::uses_opencl).max().unwrap_or(true)
 }
 
 pub fn phases(spp_perfmodel::Phases { startup, prepare, run }: spp_perfmodel::Phases) -> Phases {

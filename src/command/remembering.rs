@@ -27,8 +27,9 @@ pub fn remember(runner: &Runner, (plan, loaded): (&Plan, &[Data]), ranking: &mut
     if runs.is_empty() {
         return;
     }
-    let (job, profile) =
-        (timings::job(plan, loaded), is_priced_now.then(|| machine::kept(runner.home().ok())).flatten());
+    let with_devices = runs.iter().any(|(run, _)| run.placement.uses_opencl());
+    let profile = is_priced_now.then(|| machine::kept(runner.home().ok(), with_devices)).flatten();
+    let job = timings::job(plan, loaded);
     timings::update(runner, |store| {
         for (run, predicted) in &runs {
             store.add_run(job, run);

@@ -51,7 +51,7 @@ pub fn predict_script(
 ) -> Result<(), Error> {
     Record::check_destinations(choice, None, &[])?;
     let problem = Problem::load(runner, script, choice, false)?;
-    let profile = profiles::find(runner, choice.machine.as_deref())?;
+    let profile = profiles::find(runner, choice.machine.as_deref(), &choice.place)?;
     if as_job {
         let ranking = problem.ranked(profile.as_ref(), choice.sample)?;
         let Contender { placement, prediction: Some(prediction), .. } = &ranking.contenders[0] else {
@@ -112,7 +112,8 @@ pub fn run_script(
     }
     let priced = choice.place.len() != 1 || options.shows_predictions() || choice.machine.is_some();
     let priced = priced || !spp_placement::choices::of(&problem.plan).is_empty();
-    let find = || if priced { profiles::find(runner, choice.machine.as_deref()) } else { Ok(None) };
+    let find =
+        || if priced { profiles::find(runner, choice.machine.as_deref(), &choice.place) } else { Ok(None) };
     let profile = runner.on_leader(find)?.flatten();
     let record = problem.run(profile.as_ref(), options, save, started)?;
     let deliver = |mut record: Record| record.deliver(choice, trace, started).map(|()| record.result.outputs);

@@ -25,7 +25,7 @@ pub fn predict(
     started: Instant,
 ) -> Result<(), Error> {
     let (study, problems) = Study::open(runner, program, values, choice)?;
-    let profile = profiles::find(runner, choice.machine.as_deref())?;
+    let profile = profiles::find(runner, choice.machine.as_deref(), &choice.place)?;
     let records = problems
         .iter()
         .map(|problem| problem.predict(profile.as_ref(), choice.sample.or(Some(0.0)), started));
@@ -48,7 +48,8 @@ pub fn run(
     let choice = &options.choice;
     runner.on_leader(|| Record::check_destinations(choice, options.logs(), &[]))?;
     let (study, problems) = runner.together(Study::open(runner, program, values, choice))?;
-    let profile = runner.on_leader(|| profiles::find(runner, choice.machine.as_deref()))?.flatten();
+    let profile =
+        runner.on_leader(|| profiles::find(runner, choice.machine.as_deref(), &choice.place))?.flatten();
     // With `--json` the values are progress; otherwise they are the headings of what each run prints.
     let say = |text: &str| {
         if !choice.json {

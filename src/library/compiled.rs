@@ -90,7 +90,9 @@ impl Compiled {
             let runner = engine.runner();
             let profile = engine.profile(&runner)?;
             let mut predictor = machine::predictor(&runner, &self.plan, loaded, profile);
-            machine::recall(&runner, (&self.plan, loaded, profile), &mut predictor);
+            if machine::is_own(&runner, profile, true) {
+                machine::recall(&runner, &self.plan, loaded, &mut predictor);
+            }
             Ok(if with_ranks { predictor.candidates() } else { predictor.candidates_on(1) })
         });
         let predictions = candidates.map_err(Failure)?.into_iter().map(|found| {

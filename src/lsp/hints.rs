@@ -17,7 +17,7 @@ pub fn of(checked: &Checked) -> Option<Vec<InlayHint>> {
     let program = checked.program.clone().filter(|program| program.require_inputs().is_ok())?;
     let lowered = lower(&program, &checked.sources).ok()?;
     let plan = Plan::new(Arc::new(checked.sources.clone()), Arc::new(program), lowered);
-    let (profile, whose) = match machine::kept(None) {
+    let (profile, whose) = match machine::kept(None, true) {
         Some(profile) => (profile, "this machine"),
         None => (Profile::example(), "an example machine, until `spp calibrate` has measured this one"),
     };

@@ -8,6 +8,8 @@ mod devices;
 pub mod load;
 pub mod timings;
 
+use std::cmp::Reverse;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use scl_lang::data::Data;
@@ -35,9 +37,20 @@ pub fn fingerprint() -> String {
     host().fingerprint(mpi_availability().is_ok())
 }
 
-/// Whether `profile` was measured here, with MPI or without.
+/// Whether `profile` was measured here, with MPI or without, beside whatever devices.
+fn shares_cpus(profile: &Profile) -> bool {
+    profile.origin == Origin::Measured && [true, false].into_iter().any(|has_mpi| fits_cpus(profile, has_mpi))
+}
+
+fn fits_cpus(profile: &Profile, has_mpi: bool) -> bool {
+    let own = Host { nodes: spp_executors::named_hosts(), ..Host::this().clone() }.fingerprint(has_mpi);
+    let parts = |text| str::split(text, "; ").filter(|part| !part.starts_with("OpenCL ["));
+    parts(&profile.fingerprint).eq(parts(&own))
+}
+
+/// The same, beside the devices that there are now.
 pub fn is_described_by(profile: &Profile) -> bool {
-    profile.origin == Origin::Measured
+    shares_cpus(profile)
         && [true, false].into_iter().any(|has_mpi| profile.fingerprint == host().fingerprint(has_mpi))
 }
 
@@ -64,7 +77,7 @@ pub fn shipped_names() -> String {
 
 /// A container or a batch job may have less memory than the machine, and the next one another amount.
 pub fn within_limit(mut profile: Profile) -> Profile {
-    if is_described_by(&profile) {
+    if shares_cpus(&profile) {
         profile.cpu.memory_gb = profile.cpu.memory_gb.min(Host::this().usable_bytes() as f64 / 1e9);
     }
     profile
@@ -83,31 +96,47 @@ pub fn predictor<'p>(
 }
 
 pub fn uncompiled(runner: &Runner, plan: &Plan, profile: &Profile) -> Uncompiled {
-    let Some(home) = runner.home().ok().filter(|_| is_described_by(profile)) else {
+    let Some(home) = runner.home().ok().filter(|_| shares_cpus(profile)) else {
         return Uncompiled::default();
     };
     let on = |device| spp_executors::uncompiled(plan, &home, device);
     Uncompiled { cpu: on(None), devices: (0..profile.devices.len()).map(Some).map(on).collect() }
 }
 
-/// Gives `predictor` what earlier runs have left, unless `profile` is of another machine.
-pub fn recall(
-    runner: &Runner,
-    (plan, loaded, profile): (&Plan, &[Data], &Profile),
-    predictor: &mut Predictor,
-) {
-    if is_own(runner, profile) {
-        predictor.recall(&timings::read(runner), timings::job(plan, loaded));
-    }
+/// Gives `predictor` what earlier runs on this machine have left.
+pub fn recall(runner: &Runner, plan: &Plan, loaded: &[Data], predictor: &mut Predictor) {
+    predictor.recall(&timings::read(runner), timings::job(plan, loaded));
 }
 
 /// Whether timings made here say anything about the machine of `profile`. A copy that was edited asks what if.
-pub fn is_own(runner: &Runner, profile: &Profile) -> bool {
-    is_described_by(profile) && kept(runner.home().ok()).is_none_or(|own| within_limit(own) == *profile)
+pub fn is_own(runner: &Runner, profile: &Profile, with_devices: bool) -> bool {
+    let is_here = if with_devices { is_described_by(profile) } else { shares_cpus(profile) };
+    is_here
+        && stored(runner.home().ok(), &profile.fingerprint).is_none_or(|own| within_limit(own) == *profile)
 }
 
-/// This machine's profile, if it has been measured. A cache folder that cannot be written still serves its own.
-pub fn kept(home: Option<PathBuf>) -> Option<Profile> {
-    let mut homes = crate::cache::preferred().into_iter().chain(home);
-    homes.find_map(|home| Profile::load(&home.join(file_name(&fingerprint()))).ok())
+/// This machine's profile, if it has been measured. Starting a driver can take longer than a prediction, so for work
+/// on CPUs alone the latest profile of those serves, whatever its devices.
+pub fn kept(home: Option<PathBuf>, with_devices: bool) -> Option<Profile> {
+    if with_devices {
+        return stored(home, &fingerprint());
+    }
+    let files = homes(home).flat_map(fs::read_dir).flatten().flatten();
+    let mut files: Vec<_> =
+        files.filter(|file| file.file_name().to_string_lossy().starts_with("profile-")).collect();
+    files.sort_by_cached_key(|file| Reverse(file.metadata().and_then(|own| own.modified()).ok()));
+    files.into_iter().find_map(|file| {
+        let profile = Profile::load(&file.path()).ok()?;
+        let is_own = file.file_name() == *file_name(&profile.fingerprint);
+        (is_own && fits_cpus(&profile, mpi_availability().is_ok())).then_some(profile)
+    })
+}
+
+fn stored(home: Option<PathBuf>, fingerprint: &str) -> Option<Profile> {
+    homes(home).find_map(|home| Profile::load(&home.join(file_name(fingerprint))).ok())
+}
+
+/// A cache folder that cannot be written still serves its own profiles.
+fn homes(home: Option<PathBuf>) -> impl Iterator<Item = PathBuf> {
+    crate::cache::preferred().into_iter().chain(home)
 }

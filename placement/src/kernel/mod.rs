@@ -223,9 +223,12 @@ impl Kernel {
         self.group.div_ceil(width.max(1))
     }
 
+    pub fn has_undergone(&self, rewrite: &str) -> bool {
+        self.notes.iter().any(|note| note.rewrite.name() == rewrite && note.refusal.is_none())
+    }
+
     fn count_group(&self) -> usize {
-        let is_jam = |note: &Note| note.rewrite.name() == "jam" && note.refusal.is_none();
-        let mut group = if self.notes.iter().any(is_jam) { rewrites::jam::TRIPS } else { 1 };
+        let mut group = if self.has_undergone("jam") { rewrites::jam::TRIPS } else { 1 };
         self.main.body.walk(&mut |stmt| {
             if let Some(repeat) = stmt.op.as_loop()
                 && self.points.contains(&repeat.counter)

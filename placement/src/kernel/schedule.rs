@@ -69,6 +69,11 @@ const REWRITES: &[(&str, &str, Apply)] = &[
         "neighbouring trips go down their columns or windows in the lanes of vectors",
         vectorise_outer::apply,
     ),
+    (
+        "widen_strips",
+        "in a large grid many columns go down together, a few rows at a time",
+        widen_strips::apply,
+    ),
     ("vectorise", "trips run in the lanes of vectors", vectorise::apply),
     (
         "distribute",

@@ -36,7 +36,7 @@ impl<'a> Pricer<'a> {
             .iter()
             .map(|place| Contender::given(runner, place).map(|given| (given.name, given.placement)));
         let (given, loaded) = (given.collect::<Result<_, _>>()?, original.load()?);
-        let profile = profiles::find(runner, machine)?.ok_or_else(|| {
+        let profile = profiles::find(runner, machine, places)?.ok_or_else(|| {
             Error::Machine(
                 "rewriting needs a profile; run `spp calibrate --out FILE` alone, then pass `--machine FILE`"
                     .into(),

@@ -58,7 +58,7 @@ pub fn validate(runner: &Runner, options: &Validate, started: Instant) -> Result
     let mut record =
         earlier.map_or_else(|| Ok(Record::new(crate::machine::fingerprint())), |path| Record::load(path))?;
     Draft::check(&options.record)?;
-    let profile = profiles::find(runner, options.machine.as_deref())?;
+    let profile = profiles::find(runner, options.machine.as_deref(), &[])?;
     let profile =
         profile.ok_or_else(|| Error::Usage("there is no profile here; pass `--machine FILE`".into()))?;
     profiles::tell_if_foreign(&profile, &record.machine);

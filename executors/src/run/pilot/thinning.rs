@@ -14,7 +14,7 @@ use crate::run::memories::Column;
 const STRETCHES: [usize; 2] = [8, 4];
 /// The rows of a thread, below which they take longer than they do among all.
 const LEAST_ROWS: usize = 16;
-/// Each call of a product packs its panels, which takes as long as some 25 rows.
+/// Each call of a product packs its panels, which takes as long as some 25 rows. Strips of columns need about as many.
 const LEAST_PRODUCT_ROWS: usize = 192;
 /// The points from which a thread runs them in vectors.
 const VECTOR_POINTS: usize = 32;
@@ -53,7 +53,13 @@ impl Pilot<'_, '_> {
     }
 
     fn batch_rows(&self, launch: &Launch<Column>) -> usize {
-        if launch.packs_panels(&self.executor.common.plan) { LEAST_PRODUCT_ROWS } else { LEAST_ROWS }
+        let plan = &self.executor.common.plan;
+        let has_strips = plan.kernel(launch.args.step.id, Target::cpu()).has_undergone("widen_strips");
+        if launch.packs_panels(plan) || has_strips && launch.cut.width <= 1 {
+            LEAST_PRODUCT_ROWS
+        } else {
+            LEAST_ROWS
+        }
     }
 
     /// Trips take turns between two places, so that they find less in the caches. More places would have later trips touch

@@ -33,6 +33,7 @@ pub(super) mod unflatten;
 pub(super) mod unroll;
 pub(super) mod vectorise;
 pub(super) mod vectorise_outer;
+pub(super) mod widen_strips;
 pub(super) mod wrap_once;
 
 pub use jam::TRIPS as JAMMED_TRIPS;

@@ -12,7 +12,7 @@ use crate::kernel::nest::{Nest, WhyNot, about, is_plain, require, trips};
 use crate::kernel::{Affine, Guard, Slope};
 
 /// Side by side, where there are trips enough.
-const VECTORS: u8 = 4;
+pub(super) const VECTORS: u8 = 4;
 const MOST_STATEMENTS: usize = 80;
 
 /// `repeat` as a vector loop, if that is how it is best run.
@@ -83,7 +83,7 @@ pub fn apply(nest: &mut Nest, _: &Stmt, repeat: &Loop) -> Result<(), WhyNot> {
 }
 
 /// Whether a long inner loop moves in that way over elements that lie side by side for the trips of `outer`.
-fn sweeps(outer: &Loop, how: fn(Slope) -> bool) -> bool {
+pub(super) fn sweeps(outer: &Loop, how: fn(Slope) -> bool) -> bool {
     let across = Affine::along(outer);
     let is_sweep = |inner: &Loop| {
         let along = Affine::along(inner);
