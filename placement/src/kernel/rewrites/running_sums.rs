@@ -1,11 +1,11 @@
-//! Makes a reduction of the floats that an inner `for` only adds to. Its trips then need not wait for each other.
+//! Makes a reduction of the numbers that an inner `for` only adds to, on every trip or on some. Its trips then need not wait for each other.
 
-use rustc_hash::FxHashMap;
-use scl_lang::ir::{Atom, Loop, LoopKind, Op, Operator, Sink, SinkKind, Stmt, Var};
+use rustc_hash::FxHashSet;
+use scl_lang::ir::{Atom, Block, Loop, LoopKind, Op, Operator, Sink, SinkKind, Stmt, Var};
 use scl_lang::scalar::{Binary, Scalar, Unary};
 
 use super::unroll::MOST_TRIPS;
-use crate::coder::uses;
+use crate::coder::Names;
 use crate::kernel::nest::{Nest, WhyNot, about, require, trips};
 use crate::kernel::{Affine, Slope};
 
@@ -18,66 +18,83 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     )?;
     about(!nest.is_whole_step(stmt))?;
     about(repeat.kind == LoopKind::Serial && !repeat.body.any(&mut |own| matches!(own.op, Op::Loop(_))))?;
-    about(repeat.params.iter().all(|&param| !nest.vars.ty(param).is_column()))?;
-    let mut repeat = repeat.clone();
-    let (affine, uses) = (Affine::along(&repeat), uses(&repeat.body));
+    about(!repeat.params.is_empty() && repeat.params.iter().all(|&param| !nest.vars.ty(param).is_column()))?;
+    let affine = Affine::along(repeat);
     let strides = |own: &Stmt| own.op.loaded().is_some_and(|(_, index)| affine.slope(index) == Slope::Stride);
     about(nest.context.kernel.target.lanes > 1 || !repeat.body.any(&mut |own| strides(own)))?;
+    for (k, &param) in repeat.params.iter().enumerate() {
+        let mut sums = FxHashSet::from_iter([Atom::from(param)]);
+        about(only_adds(&repeat.body, &mut sums))?;
+        about(repeat.body.yields.iter().enumerate().all(|(at, own)| sums.contains(own) == (at == k + 1)))?;
+    }
 
-    // Each by the value that a trip finds, with the value that it leaves.
-    let nexts = repeat.body.yields.split_off(1);
-    let (sums, inits): (Vec<(Var, Atom)>, _) =
-        (repeat.params.drain(..).zip(nexts).collect(), std::mem::take(&mut repeat.inits));
-    let terms: FxHashMap<Var, _> = sums
-        .iter()
-        .filter_map(|&(old, new)| {
-            let new = new.var().filter(|new| {
-                [old, *new].iter().all(|var| uses.get(var) == Some(&1)) && nest.type_of(old).is_float()
-            })?;
-            match repeat.body.stmts.iter().find(|own| own.results == [new])?.op {
-                Op::Binary(op @ (Binary::Add | Binary::Sub), a, term) if a == old.into() => {
-                    Some((new, (op, term)))
-                }
-                Op::Binary(Binary::Add, term, b) if b == old.into() => Some((new, (Binary::Add, term))),
-                _ => None,
+    // A trip that starts from zeros leaves its own terms.
+    let zero = |&param: &Var| Atom::Const(Unary::Convert(nest.type_of(param)).apply(Scalar::F64(-0.0)));
+    let zeros: Vec<Atom> = repeat.params.iter().map(zero).collect();
+    let (mut body, sinks) = (repeat.body.clone(), nest.twins(&repeat.params));
+    let mut names = Names::of(repeat.params.iter().copied().zip(zeros.clone()));
+    let is_old = |atom: Atom| atom.var().is_some_and(|var| repeat.params.contains(&var));
+    body.retain(&mut |own| {
+        match own.op {
+            Op::Binary(Binary::Add, old, term) | Op::Binary(Binary::Add, term, old) if is_old(old) => {
+                names.bind(&own.results, [term]);
+                return false;
             }
-        })
-        .collect();
-    about(!sums.is_empty() && terms.len() == sums.len())?;
-
-    // The variable of each new value becomes the name of its sink.
-    let stmts = std::mem::take(&mut repeat.body.stmts);
-    repeat.body.stmts = nest
-        .actions(|nest| {
-            for own in stmts {
-                match own.results.first().and_then(|new| terms.get_key_value(new)) {
-                    Some((&sink, &(op, term))) => {
-                        let term =
-                            if op == Binary::Sub { nest.compute(Op::Unary(Unary::Neg, term)) } else { term };
-                        nest.push(Vec::new(), Op::Put { sink, values: vec![term] });
-                    }
-                    None => nest.stmts.push(own),
-                }
-            }
-        })
-        .stmts;
-    about(nest.kind_for(&repeat.body) == LoopKind::Independent)?;
+            Op::Binary(Binary::Sub, old, term) if is_old(old) => own.op = Op::Unary(Unary::Neg, term),
+            _ => {}
+        }
+        true
+    });
+    body.substitute(&|atom| names.get(atom));
+    for (&sink, term) in sinks.iter().zip(body.yields.split_off(1)) {
+        body.stmts.push(Stmt {
+            results: Vec::new(),
+            op: Op::Put { sink, values: vec![term] },
+            site: stmt.site,
+        });
+    }
+    about(nest.kind_for(&body) == LoopKind::Independent)?;
     require(!nest.context.is_reproducible, "that would regroup floats in a reproducible program")?;
 
-    let names: Vec<Var> = sums.iter().filter_map(|(_, new)| new.var()).collect();
-    let sink = |&name: &Var| {
-        let neutral = Unary::Convert(nest.type_of(name)).apply(Scalar::F64(-0.0));
-        Sink {
-            name,
-            kind: SinkKind::Reduce(Operator::of(Binary::Add, Atom::Const(neutral), nest.vars, stmt.site)),
-        }
+    let sink = |(&name, zero)| Sink {
+        name,
+        kind: SinkKind::Reduce(Operator::of(Binary::Add, zero, nest.vars, stmt.site)),
     };
-    let (sinks, totals) = (names.iter().map(sink).collect(), nest.twins(&names));
+    let (sinks, totals) = (sinks.iter().zip(zeros).map(sink).collect(), nest.twins(&repeat.params));
+    let (kind, (params, inits)) = (LoopKind::Independent, Default::default());
     nest.scope(sinks, totals.clone(), |nest| {
-        nest.push(Vec::new(), Op::Loop(Box::new(Loop { kind: LoopKind::Independent, ..repeat })))
+        nest.push(Vec::new(), Op::Loop(Box::new(Loop { kind, params, inits, body, ..*repeat })))
     });
-    for ((&result, init), total) in stmt.results.iter().zip(inits).zip(totals) {
+    for ((&result, &init), total) in stmt.results.iter().zip(&repeat.inits).zip(totals) {
         nest.push(vec![result], Op::Binary(Binary::Add, init, total.into()));
     }
     Ok(())
+}
+
+/// Whether `block` only adds other values to `sums`, or chooses among them. The outcomes join them.
+fn only_adds(block: &Block, sums: &mut FxHashSet<Atom>) -> bool {
+    block.stmts.iter().all(|stmt| {
+        let sides = match stmt.op {
+            Op::Binary(Binary::Add, a, b) if sums.contains(&a) != sums.contains(&b) => vec![[true; 2]],
+            Op::Binary(Binary::Sub, a, b) if !sums.contains(&b) => vec![[sums.contains(&a); 2]],
+            Op::Select(condition, a, b) if !sums.contains(&condition) => {
+                vec![[a, b].map(|own| sums.contains(&own))]
+            }
+            Op::If { condition, ref then, ref otherwise } => {
+                if sums.contains(&condition) || !only_adds(then, sums) || !only_adds(otherwise, sums) {
+                    return false;
+                }
+                then.yields
+                    .iter()
+                    .zip(&otherwise.yields)
+                    .map(|(a, b)| [a, b].map(|own| sums.contains(own)))
+                    .collect()
+            }
+            _ => return stmt.free_vars().into_iter().all(|var| !sums.contains(&var.into())),
+        };
+        sums.extend(
+            stmt.results.iter().zip(&sides).filter(|(_, [a, _])| *a).map(|(&var, _)| Atom::from(var)),
+        );
+        sides.iter().all(|[a, b]| a == b)
+    })
 }
