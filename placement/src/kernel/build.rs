@@ -9,6 +9,7 @@ use scl_lang::types::ScalarType;
 
 use super::Totals;
 use super::nest::{GridPoint, Nest};
+use super::rewrites::unroll::MOST_TRIPS;
 use crate::coder::{Names, ONE, ZERO, atoms};
 use crate::plan::private_columns;
 
@@ -243,13 +244,23 @@ impl Nest<'_> {
                     nest.push(Vec::new(), Op::Put { sink: sink.name, values: atoms(own) })
                 });
             }
+            let is_flat = kind == LoopKind::Independent && !body.any(&mut |own| own.op.as_loop().is_some());
+            let is_short = |extent: &Atom| extent.as_int().is_some_and(|own| (2..=MOST_TRIPS).contains(&own));
+            let cell = axes
+                .iter()
+                .skip(1)
+                .map(|axis| axis.extent)
+                .next_back()
+                .filter(|own| is_flat && is_short(own));
             let point = |nest: &mut Self, names: Names| {
                 nest.context.rows.iter_mut().for_each(|rows| *rows = rows.renamed(&names));
                 body.substitute(&|atom| names.get(atom));
                 nest.stmts.extend(body.stmts);
             };
             match outermost {
-                Some(Outermost { range, .. }) => nest.over_range(kind, (pass.index, &axes), range, point),
+                Some(Outermost { range, .. }) => {
+                    nest.over_range(kind, (pass.index, &axes), (range, cell), point)
+                }
                 None if axes.is_empty() => {
                     nest.each(kind, pass.size, |nest, at| point(nest, Names::of([(pass.index, at.into())])))
                 }
@@ -312,7 +323,7 @@ impl Nest<'_> {
         &mut self,
         kind: LoopKind,
         grid @ (index, axes): (Var, &[Axis]),
-        [first, last]: [Atom; 2],
+        ([first, last], cell): ([Atom; 2], Option<Atom>),
         point: impl FnOnce(&mut Self, Names),
     ) {
         let (count, mut strides) = (self.sub(last, first), vec![ONE]);
@@ -351,13 +362,35 @@ impl Nest<'_> {
                 [origin, nest.binary(Binary::Max, most, ONE)]
             };
             let sides: Vec<_> = axes.iter().zip(&strides).zip(places).map(side).collect();
-            nest.over_box((kind, true), grid, (&sides, Vec::new()), point);
+            let plain = nest.actions(|nest| nest.over_box((kind, true), grid, (&sides, Vec::new()), point));
+            match cell.zip(sides.last()) {
+                Some((cell, &side)) => nest.with_whole_cells(plain, side, cell),
+                None => nest.stmts.extend(plain.stmts),
+            }
             let taken = sides.iter().fold(ONE, |all, &[_, count]| nest.mul(all, count));
             let next = nest.add(next[0], taken);
             goes_on = nest.binary(Binary::Lt, next, last);
             vec![next]
         });
         self.end_unless(goes_on);
+    }
+
+    /// Where the source makes the last axis short, nearly every box spans it. Its loop then has a constant count.
+    fn with_whole_cells(&mut self, mut plain: Block, [origin, count]: [Atom; 2], cell: Atom) {
+        let known = [(origin, ZERO), (count, cell)].into_iter();
+        let mut names = Names::of(known.filter_map(|(atom, value)| Some((atom.var()?, value))));
+        let (condition, then) = (
+            self.binary(Binary::Eq, count, cell),
+            self.actions(|nest| nest.splice(&plain.stmts, &mut names)),
+        );
+        plain.retain(&mut |own| {
+            if let Op::Loop(repeat) = &mut own.op {
+                self.context.kernel.points.insert(names.var(repeat.counter));
+                repeat.kind = LoopKind::Scalar;
+            }
+            true
+        });
+        self.push(Vec::new(), Op::If { condition, then, otherwise: plain });
     }
 
     /// `sides` has the origin and the count along each axis, and `counters` those of the loops so far. All arithmetic

@@ -59,10 +59,8 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
         sums_floats && !only_strides && !checks || calls || whole >= WORTH_OF_PER_LANE * per_lane,
         "too much of it would be done lane by lane",
     )?;
-    require(
-        trips(repeat)?.as_int().is_none_or(|count| count >= 2 * vector.kind.width()),
-        "it has too few trips",
-    )?;
+    let least = vector.kind.width() * if nest.is_over_points(repeat) { 1 } else { 2 };
+    require(trips(repeat)?.as_int().is_none_or(|count| count >= least), "it has too few trips")?;
     Ok(vector)
 }
 
