@@ -24,7 +24,7 @@ const REWRITES: &[(&str, &str, Apply)] = &[
     ),
     ("promote", "an element that every trip updates stays in a register", promote::apply),
     ("tile", "a product that is large enough runs in register tiles over packed panels", tile::apply),
-    ("running_sums", "floats that an inner loop only adds to are a reduction", running_sums::apply),
+    ("running_sums", "numbers that an inner loop only adds to are a reduction", running_sums::apply),
     (
         "scan_in_groups",
         "a work-group scans or filters a block of points in local memory",
