@@ -116,8 +116,9 @@ impl<'k, 'p> Interpreter<'k, 'p> {
         let estimate = self.follow(repeat, self.scalar(repeat.enter).map(Scalar::is_true), limit, most);
         let (trips, basis) = estimate.trips(None, expected);
         // A bound in the condition is mostly a safeguard, and the geometric middle is never far off.
-        let is_guard = basis == TripBasis::Bound && repeat.limit.is_none();
-        let trips = if is_guard { trips.isqrt().max(estimate.followed) } else { trips };
+        // A `for` of unknown length mostly goes over a row, and such guesses multiply.
+        let is_less = basis == if repeat.limit.is_none() { TripBasis::Bound } else { TripBasis::Assumed };
+        let trips = if is_less { trips.isqrt().max(estimate.followed) } else { trips };
         self.guesses
             .extend(matches!(basis, TripBasis::Bound | TripBasis::Assumed).then_some((site, Guess::Trips)));
         self.sampled((trips - estimate.followed).max(0) as usize, most, |this, later| {
