@@ -55,6 +55,13 @@ pub(crate) struct Factor {
     basis: Basis,
 }
 
+/// That of one call of a step.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Work {
+    pub bytes: f64,
+    pub is_guessed: bool,
+}
+
 /// What becomes of a modelled time.
 pub(crate) struct Correction {
     pub by: [f64; 2],
@@ -113,30 +120,33 @@ impl Evidence {
         }
     }
 
-    /// For a step whose calls have these `bytes`. One that was never timed takes the factor of another way to run its line.
-    pub fn of_step(&self, plan: &Plan, step: StepId, place: &str, bytes: f64) -> Option<Correction> {
-        let own = self.factors.get(&step).and_then(|factors| nearest(factors.iter(), place, bytes));
+    /// A step that was never timed takes the factor of another way to run its line.
+    pub fn of_step(&self, plan: &Plan, step: StepId, place: &str, work: Work) -> Option<Correction> {
+        let own = self.factors.get(&step).and_then(|factors| nearest(factors.iter(), place, work));
         own.or_else(|| {
             let site = plan.steps[step.0].site();
             let alike = self.factors.iter().filter(|(other, _)| plan.steps[other.0].site() == site);
             nearest(
                 alike.flat_map(|(_, factors)| factors).filter(|factor| factor.place != place),
                 place,
-                bytes,
+                work,
             )
         })
     }
 
     pub fn of_preparing(&self, place: &str) -> Option<Correction> {
-        nearest(self.preparing.iter(), place, 0.0)
+        nearest(self.preparing.iter(), place, Work::default())
     }
 }
 
 /// The median of those that were timed most like this. What has just been sampled goes before what is remembered.
+///
+/// Placements are to be compared, so none prefers another job's timing to one of this job. Where the model has guessed the work, a factor says more
+/// of its job than of its placement, and all placements take the same ones.
 fn nearest<'f>(
     factors: impl Iterator<Item = &'f Factor> + Clone,
     place: &str,
-    bytes: f64,
+    Work { bytes, is_guessed }: Work,
 ) -> Option<Correction> {
     // A step that one placement has not run tells nothing of another.
     let factors =
@@ -144,10 +154,11 @@ fn nearest<'f>(
     let distance = |factor: &Factor| {
         let doublings = factor.bytes.map(|own| ((own + 1.0) / (bytes + 1.0)).log2().abs().round() as u32);
         let other_units = factor.place.contains("opencl") != place.contains("opencl");
-        (other_units, factor.place != place, doublings, factor.basis)
+        let is_elsewhere = factor.place != place || is_guessed && doublings.is_some();
+        (other_units, doublings.is_some(), is_elsewhere, doublings, factor.basis)
     };
     let least = factors.clone().map(distance).min()?;
-    let (_, is_elsewhere, doublings, basis) = least;
+    let (_, _, is_elsewhere, doublings, basis) = least;
     let near = factors.filter(|factor| distance(factor) == least);
     let [kernels, moves] = [0, 1].map(|k| typical(near.clone().map(|factor| factor.by[k])));
     let basis = if least.0 { Basis::Modelled } else { basis };

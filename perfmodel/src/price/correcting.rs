@@ -6,7 +6,7 @@ use spp_placement::Placement;
 use spp_placement::ledger::Activity;
 
 use super::{Predictor, Unavailable};
-use crate::evidence::{Kind, Observation, Store};
+use crate::evidence::{Kind, Observation, Store, Work};
 use crate::profile::Origin;
 use crate::{Basis, Prediction, TripBasis};
 
@@ -97,7 +97,8 @@ impl Predictor<'_> {
         let (before, mut factors) = (price.phases, BTreeMap::new());
         let bytes: BTreeMap<_, _> = price.steps.keys().map(|&id| (id, price.bytes_of(id))).collect();
         for (&id, step) in &mut price.steps {
-            let correction = evidence.of_step(self.plan, id, &place, bytes[&id]);
+            let work = Work { bytes: bytes[&id], is_guessed: step.is_uncounted };
+            let correction = evidence.of_step(self.plan, id, &place, work);
             let (mut by, modelled) = ([1.0; 2], step.total());
             correction.iter().for_each(|own| (by, step.basis) = (own.by, own.basis));
             let by = by.map(|by| by * slowdown);

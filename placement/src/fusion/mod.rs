@@ -6,6 +6,7 @@
 
 mod assignments;
 mod borders;
+mod cancellation;
 mod components;
 mod elements;
 mod faces;
@@ -93,6 +94,9 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
         run("simplification", program, simplify);
     }
     run("refolding", program, refold::refold);
+    if !tree.reproducible {
+        run("rounding products", program, cancellation::round_products);
+    }
 }
 
 fn settle(program: &mut Program) {
