@@ -18,6 +18,11 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     about(count.as_int().is_none_or(|count| count >= STRIP))?;
     let last_loop =
         repeat.body.stmts.iter().rposition(|own| own.any(&mut |inner| matches!(inner.op, Op::Loop(_))));
+    let mut flat = repeat.clone();
+    if last_loop.is_none() {
+        nest.rewrite(&mut flat.body, &mut Nest::without_scope);
+    }
+    let repeat = &flat;
     let (early, late) = match last_loop {
         Some(at) => calls_behind(nest, repeat, at + 1)?,
         None => calls_ahead(nest, repeat)?,
@@ -79,7 +84,13 @@ fn is_call(stmt: &Stmt) -> bool {
 /// The calls, and the rest of a trip.
 fn calls_ahead<'l>(nest: &Nest, repeat: &'l Loop) -> Result<(Vec<&'l Stmt>, Block), WhyNot> {
     let ahead = ahead_of_trips(repeat);
-    about(ahead.iter().any(|own| is_call(own)))?;
+    // A branch that is hard to foresee would also wait for a root.
+    let is_root = |own: &Stmt| {
+        matches!(own.op, Op::Unary(Unary::Sqrt, _))
+            && repeat.body.stmts.iter().any(|top| top.results == own.results)
+    };
+    let branches = repeat.body.stmts.iter().any(|own| matches!(own.op, Op::If { .. }));
+    about(ahead.iter().any(|own| is_call(own) || branches && is_root(own)))?;
     let moved: FxHashSet<Var> =
         ahead.iter().map(|own| own.results[0]).filter(|&var| nest.type_of(var).is_float()).collect();
     let mut rest = repeat.body.clone();
