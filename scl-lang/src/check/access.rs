@@ -113,6 +113,9 @@ fn field(whole: &Type, name: &ast::Name) -> Checking<(Access, Type)> {
         return Ok((Access::Field(index), whole.fields()[index].clone()));
     }
     let help = match whole {
+        Type::Array { element, .. } if matches!(**element, Type::Tuple(_) | Type::Record(_)) => {
+            Some(format!("for that field of each element, write `map(xs, |x| x.{})`", name.text))
+        }
         Type::Array { rank: 1, .. } => {
             Some("an array has a length, `len(xs)`, and elements, `xs[i]`".to_owned())
         }

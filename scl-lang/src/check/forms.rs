@@ -117,7 +117,11 @@ impl<'a> Checker<'a> {
                 let extents = self.frame.fields(size, before);
                 self.coerce_all(extents, &Type::INT)
             }
-            _ => Err(expected("an int, or a tuple of two or three", &size).into()),
+            other => {
+                let help = "for more axes, make an array of grids";
+                let help = matches!(other, Type::Tuple(_)).then(|| help.to_owned());
+                Err(Diagnostic { help, ..expected("an int, or a tuple of two or three", &size) }.into())
+            }
         }
     }
 

@@ -40,10 +40,10 @@ pub(super) fn vectorised(nest: &mut Nest, repeat: &Loop) -> Result<Loop, WhyNot>
         *vectors += u8::from(inner.into_iter().any(recurs));
     }
     let affine = Affine::along(&vector);
-    let [whole, per_lane] = costs(&vector.body, &affine, nest.vars);
+    let [whole, per_lane] = costs(nest, &vector.body, &affine);
     // Some lanes of a masked loop are idle.
     let is_wasteful = |inner: &Loop| {
-        let [whole, per_lane] = costs(&inner.body, &affine, nest.vars);
+        let [whole, per_lane] = costs(nest, &inner.body, &affine);
         is_masked(inner) && whole < 3 * WORTH_OF_PER_LANE * per_lane
     };
     about(!vector.body.any(&mut |stmt| stmt.op.as_loop().is_some_and(is_wasteful)))?;
@@ -78,12 +78,14 @@ pub(super) fn calls_in_lanes(repeat: &Loop, affine: &Affine) -> bool {
     repeat.body.any(&mut |stmt| vector_function(&stmt.op).is_some() && !affine.reads_fixed(stmt))
 }
 
-/// The operations of `body` on whole vectors, and those that go lane by lane, as the test of a check does.
-fn costs(body: &Block, affine: &Affine, vars: &Vars) -> [usize; 2] {
+/// The operations of `body` on whole vectors, and those that go lane by lane, as the test of a check does. Before AVX-512, so does making an int.
+fn costs(nest: &Nest, body: &Block, affine: &Affine) -> [usize; 2] {
     let mut costs = [0, 0];
     body.walk(&mut |stmt| {
         let varies = stmt.results.first().is_none_or(|&result| !matches!(affine.slope(result), Slope::By(_)));
-        let is_slow = is_lane_by_lane(stmt, affine, vars) || stmt.op.is_check();
+        let truncates = matches!(stmt.op, Op::Unary(Unary::Convert(ScalarType::Int), _))
+            && nest.context.kernel.target.vector_bytes < 64;
+        let is_slow = is_lane_by_lane(stmt, affine, nest.vars) || stmt.op.is_check() || truncates;
         let divides = matches!(stmt.op, Op::Binary(Binary::Div, ..) | Op::Unary(Unary::Sqrt, _)) && !is_slow;
         costs[usize::from(is_slow)] += usize::from(varies) * if divides { WORTH_OF_PER_LANE } else { 1 };
     });
