@@ -1,10 +1,10 @@
 //! Reads and assigns fields, elements and views, checking every subscript against its own axis.
 
 use super::value::{MOST_AXES, Pick};
-use super::{Array, Machine, Outcome, Value, fault, position, same_extents};
+use super::{Array, Machine, Outcome, UNSET, Value, fault, position, same_extents};
 use crate::fault::FaultKind;
 use crate::source::Span;
-use crate::tree::{Access, Expr, LocalId, Subscript};
+use crate::tree::{Access, Expr, ExprKind, LocalId, Subscript};
 use crate::types::Type;
 
 /// A [`Subscript`] that has been evaluated, but not yet checked.
@@ -42,7 +42,15 @@ impl Machine<'_> {
     }
 
     pub(super) fn assign(&mut self, local: LocalId, path: &[Access], value: &Expr) -> Outcome<()> {
-        let new = self.eval(value)?;
+        let new = match &value.kind {
+            // In `x = f(x)` the variable lets go of its value, so that the call can change that without a copy.
+            ExprKind::Call(function, args) if path.is_empty() => {
+                let args = self.eval_all(args)?;
+                self.stack[self.frame + local.0] = UNSET;
+                self.call(*function, args, value.span)?
+            }
+            _ => self.eval(value)?,
+        };
         let steps = path.iter().map(|access| self.step(access)).collect::<Outcome<Vec<_>>>()?;
         let spread = matches!(steps.last(), Some(Step::Index(indices, _)) if is_view(indices))
             && value.ty
