@@ -2,6 +2,7 @@
 //! substitutions, although callers hold nothing but the matrix.
 
 mod factors;
+mod fronts;
 mod system;
 
 use std::sync::atomic::{AtomicU64, Ordering};

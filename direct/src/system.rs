@@ -31,9 +31,9 @@ pub struct Scaled {
     col_factors: Vec<f64>,
 }
 
-/// A result depends on no earlier right-hand side: L D Lᵀ is always tried first.
+/// A result depends on no earlier right-hand side: the factors without pivoting are always tried first.
 pub struct System {
-    symmetric: Option<Factors>,
+    unpivoted: Option<Factors>,
     general: Option<Factors>,
 }
 
@@ -133,15 +133,17 @@ impl Attempt {
 
 impl System {
     pub fn new(matrix: &Scaled) -> Result<System, OutOfMemory> {
-        Ok(match matrix.is_symmetric() {
-            true => System { symmetric: Some(Factors::symmetric(matrix.transposed())?), general: None },
-            false => System { symmetric: None, general: Some(Factors::general(matrix.transposed())?) },
-        })
+        let unpivoted = match matrix.is_symmetric() {
+            true => Some(Factors::symmetric(matrix.transposed())?),
+            false => Factors::nearly_symmetric(matrix.transposed())?,
+        };
+        let general = unpivoted.is_none().then(|| Factors::general(matrix.transposed())).transpose()?;
+        Ok(System { unpivoted, general })
     }
 
     /// Of the factors that are tried first.
     pub fn cost(&self) -> Cost {
-        self.symmetric.as_ref().or(self.general.as_ref()).map(|factors| factors.cost).unwrap_or_default()
+        self.unpivoted.as_ref().or(self.general.as_ref()).map(|factors| factors.cost).unwrap_or_default()
     }
 
     pub fn solve(
@@ -152,7 +154,7 @@ impl System {
     ) -> Result<(Vec<f64>, Outcome), OutOfMemory> {
         let b: Vec<f64> = b.iter().zip(&matrix.row_factors).map(|(b, factor)| b * factor).collect();
         let (mut best, mut room) = (None, room);
-        if let Some(factors) = &mut self.symmetric {
+        if let Some(factors) = &mut self.unpivoted {
             best = matrix.refined(factors, &b, room)?;
             room -= factors.cost.bytes;
         }
