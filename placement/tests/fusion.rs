@@ -292,6 +292,15 @@ fn a_reader_stays_in_front_of_an_update_in_place() {
 }
 
 #[test]
+fn a_grid_that_a_loop_updates_by_its_own_lines_has_those_copied() {
+    let updated = |term| {
+        format!("let h = g; for k in 0..n {{ h = tabulate((n, n), |i, j| min(h[i, j], {term})); }} output h;")
+    };
+    assert_outline(&updated("h[i, k] + h[k, j]"), "L(Pw Pw Pw)");
+    assert_outline(&updated("h[i, k] + h[j, i]"), "L(Pw)");
+}
+
+#[test]
 fn passes_that_are_dealt_out_differently_stay_apart() {
     assert_outline("output a = farm(xs, sqrt); output b = 2.0 * xs;", "Pw Pw");
     assert_outline("@on(cpu) let a = 2.0 * xs; @on(opencl) let b = sum(a); output b;", "Pw Pr");

@@ -2,11 +2,46 @@
 //! change that grid in place.
 
 use rustc_hash::FxHashMap;
-use scl_lang::ir::{Atom, Op, Pass, Sink, SinkKind, Stmt, Var, Vars};
+use scl_lang::ir::{Atom, Op, Pass, Program, Sink, SinkKind, Stmt, Var, Vars};
 use scl_lang::scalar::Binary;
 use scl_lang::types::ScalarType;
 
+use super::in_each_body;
+use super::invariants::is_plain;
 use crate::coder::{Coder, Names, ZERO, plain_pass};
+
+/// Does so for each pass that gives a loop the next value of a grid, if each point then reads only its own cell of that.
+pub fn copy_in_loops(program: &mut Program) -> bool {
+    in_each_body(program, |coder, body| {
+        let mut found = false;
+        coder.rewrite(body, &mut |coder, mut stmt| {
+            if let Op::Loop(repeat) = &mut stmt.op {
+                for (&old, &new) in repeat.params.iter().zip(&repeat.body.yields[1..]) {
+                    let stmts = &mut repeat.body.stmts;
+                    let gives_it = |own: &Stmt| new.var().is_some_and(|new| own.results.contains(&new));
+                    let Some(at) = stmts.iter().position(gives_it) else { continue };
+                    let copies = copy_out(coder.vars, &stmts[at], &[old.into()])
+                        .filter(|_| !stmts[at + 1..].iter().any(|later| later.free_vars().contains(&old)));
+                    if let Some(copies) =
+                        copies.filter(|all| all.last().is_some_and(|own| reads_own_cell(own, old)))
+                    {
+                        stmts.splice(at..=at, copies);
+                        found = true;
+                    }
+                }
+            }
+            coder.stmts.push(stmt);
+        });
+        found
+    })
+}
+
+fn reads_own_cell(stmt: &Stmt, grid: Var) -> bool {
+    let Op::Pass(pass) = &stmt.op else { return false };
+    let is_own = |op: &Op| op.loaded() == Some((grid, pass.index.into()));
+    stmt.any(&mut |inner| is_own(&inner.op))
+        && !stmt.any(&mut |inner| inner.op.operands().contains(&grid.into()) && !is_own(&inner.op))
+}
 
 /// The passes that copy such lines of the `changed` columns, and then `producer` as it reads the copies.
 pub fn copy_out(vars: &mut Vars, producer: &Stmt, changed: &[Atom]) -> Option<Vec<Stmt>> {
@@ -16,7 +51,9 @@ pub fn copy_out(vars: &mut Vars, producer: &Stmt, changed: &[Atom]) -> Option<Ve
         (pass.axes.iter().zip([1, 2, 4]).map(|(axis, bit)| (axis.index, bit))).collect();
     varies.insert(pass.index, u8::MAX);
     let (mut coder, mut reading) = (Coder::new(vars, producer.site), pass.clone());
-    for (position, stmt) in pass.body.stmts.iter().enumerate() {
+    let can_repeat =
+        |stmt: &&Stmt| !pass.axes.is_empty() && (matches!(stmt.op, Op::Put { .. }) || is_plain(stmt));
+    for (position, stmt) in pass.body.stmts.iter().take_while(can_repeat).enumerate() {
         let bits = stmt.free_vars().iter().filter_map(|var| varies.get(var)).fold(0, |all, own| all | own);
         varies.extend(stmt.results.iter().map(|&result| (result, bits)));
         let is_line = bits.is_power_of_two()

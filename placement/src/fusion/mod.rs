@@ -90,7 +90,11 @@ pub fn optimise(program: &mut Program, tree: &tree::Program) {
     if changes.contains(&true) {
         settle(program);
     }
-    if !tree.reproducible && run("splitting tall grids", program, tall_grids::split) {
+    let changes = [
+        run("copying out lines", program, lines::copy_in_loops),
+        !tree.reproducible && run("splitting tall grids", program, tall_grids::split),
+    ];
+    if changes.contains(&true) {
         run("simplification", program, simplify);
     }
     run("refolding", program, refold::refold);
