@@ -167,6 +167,13 @@ fn a_singular_system_is_solved_if_it_has_a_solution_and_else_is_named() {
 }
 
 #[test]
+fn a_singular_system_that_no_krylov_space_solves_goes_to_lsqr() {
+    let shift = "2 2 1\n1 2 2\n";
+    assert_solution(&solve(&system(shift, &[1.0, 0.0]), ""), &[0.0, 0.5]);
+    assert_gives_up(&solve(&system(shift, &[1.0, 1.0]), ""), &["looks singular"]);
+}
+
+#[test]
 fn a_matrix_that_is_not_square_is_fitted() {
     let line = system("3 2 5\n1 1 1\n2 1 1\n3 1 1\n2 2 1\n3 2 2\n", &[0.0, 2.0, 1.0]);
     assert_solution(&solve(&line, ""), &[0.5, 0.5]);
