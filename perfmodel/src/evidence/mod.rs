@@ -59,7 +59,8 @@ pub(crate) struct Factor {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Work {
     pub bytes: f64,
-    pub is_guessed: bool,
+    /// Whether it hangs on data that another job did not have.
+    pub is_peculiar: bool,
 }
 
 /// What becomes of a modelled time.
@@ -141,20 +142,22 @@ impl Evidence {
 
 /// The median of those that were timed most like this. What has just been sampled goes before what is remembered.
 ///
-/// Placements are to be compared, so none prefers another job's timing to one of this job. Where the model has guessed the work, a factor says more
-/// of its job than of its placement, and all placements take the same ones.
+/// Placements are to be compared, so none prefers another job's timing to one of this job. Where the work is peculiar, a factor says more
+/// of its job than of its placement or size, so all placements take the same ones, from a wider range of sizes.
 fn nearest<'f>(
     factors: impl Iterator<Item = &'f Factor> + Clone,
     place: &str,
-    Work { bytes, is_guessed }: Work,
+    Work { bytes, is_peculiar }: Work,
 ) -> Option<Correction> {
     // A step that one placement has not run tells nothing of another.
     let factors =
         factors.filter(|factor| (factor.place == place || factor.by[0] > 0.0) && factor.reaches(bytes));
     let distance = |factor: &Factor| {
-        let doublings = factor.bytes.map(|own| ((own + 1.0) / (bytes + 1.0)).log2().abs().round() as u32);
+        let step = if is_peculiar { 6.0 } else { 1.0 };
+        let doublings =
+            factor.bytes.map(|own| (((own + 1.0) / (bytes + 1.0)).log2().abs() / step).round() as u32);
         let other_units = factor.place.contains("opencl") != place.contains("opencl");
-        let is_elsewhere = factor.place != place || is_guessed && doublings.is_some();
+        let is_elsewhere = factor.place != place || is_peculiar && doublings.is_some();
         (other_units, doublings.is_some(), is_elsewhere, doublings, factor.basis)
     };
     let least = factors.clone().map(distance).min()?;

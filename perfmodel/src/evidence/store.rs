@@ -13,8 +13,8 @@ const MOST_RUNS: usize = 48;
 const MOST_KERNELS: usize = 512;
 /// Of one job on one placement, and of one kernel there.
 const MOST_ALIKE: usize = 5;
-/// The most entries in the ledger of a run that is kept.
-const LONGEST_LEDGER: usize = 256;
+/// In the ledgers of all runs together.
+const MOST_ENTRIES: usize = 8192;
 /// The time of a step that took less tells more of the noise than of its kernel.
 const LEAST_SECONDS: f64 = 0.005;
 /// A kernel that was timed on this many times more or fewer bytes tells nothing.
@@ -49,10 +49,10 @@ impl Store {
     pub const FORMAT: u32 = 1;
 
     pub fn add_run(&mut self, job: u64, run: &Observation) {
-        if run.ledger.entries.len() <= LONGEST_LEDGER {
-            let is_alike =
-                |(own, other): &(u64, Observation)| *own == job && other.placement == run.placement;
-            push(&mut self.runs, (job, run.clone()), MOST_RUNS, is_alike);
+        let is_alike = |(own, other): &(u64, Observation)| *own == job && other.placement == run.placement;
+        push(&mut self.runs, (job, run.clone()), MOST_RUNS, is_alike);
+        while self.runs.iter().map(|(_, run)| run.ledger.entries.len()).sum::<usize>() > MOST_ENTRIES {
+            self.runs.remove(0);
         }
     }
 
@@ -110,4 +110,31 @@ fn push<T>(list: &mut Vec<T>, latest: T, most: usize, is_alike: impl Fn(&T) -> b
     }
     list.push(latest);
     list.drain(..list.len().saturating_sub(most));
+}
+
+#[cfg(test)]
+mod tests {
+    use scl_lang::tree::UnitKind;
+    use spp_placement::ledger::{Activity, Entry, Ledger};
+    use spp_placement::plan::StepId;
+
+    use super::*;
+
+    #[test]
+    fn runs_of_very_many_steps_are_kept_in_place_of_the_oldest() {
+        let entry = |step| Entry { step: StepId(step), activity: Activity::Kernel, unit: UnitKind::Cpu };
+        let entries = (0..MOST_ENTRIES / 2).map(|step| (entry(step), Default::default())).collect();
+        let (placement, (phases, course)) = ("cpu:1".parse().unwrap(), Default::default());
+        let run = Observation {
+            placement,
+            phases,
+            ledger: Ledger { entries, ..Ledger::default() },
+            course,
+            is_whole: true,
+            busy_cores: 0.0,
+        };
+        let mut store = Store::default();
+        (0..3).for_each(|job| store.add_run(job, &run));
+        assert_eq!([0, 1, 2].map(|job| store.runs_of(job).count()), [0, 1, 1]);
+    }
 }

@@ -96,8 +96,9 @@ impl Predictor<'_> {
         let (evidence, place) = (&self.evidence, placement.to_string());
         let (before, mut factors) = (price.phases, BTreeMap::new());
         let bytes: BTreeMap<_, _> = price.steps.keys().map(|&id| (id, price.bytes_of(id))).collect();
+        let loads_arrays = self.loaded.iter().any(|leaf| leaf.column().is_some());
         for (&id, step) in &mut price.steps {
-            let work = Work { bytes: bytes[&id], is_guessed: step.is_uncounted };
+            let work = Work { bytes: bytes[&id], is_peculiar: step.is_uncounted || loads_arrays };
             let correction = evidence.of_step(self.plan, id, &place, work);
             let (mut by, modelled) = ([1.0; 2], step.total());
             correction.iter().for_each(|own| (by, step.basis) = (own.by, own.basis));
