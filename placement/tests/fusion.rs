@@ -301,6 +301,13 @@ fn a_grid_that_a_loop_updates_by_its_own_lines_has_those_copied() {
 }
 
 #[test]
+fn a_row_takes_a_multiple_of_another_without_a_temporary() {
+    let eliminated = "let h = fill((n, n), 2.0);
+        for k in 0..n - 1 { for i in k + 1..n { h[i, k + 1..] -= h[i, k] * h[k, k + 1..]; } } output h;";
+    assert_outline(eliminated, "Pw L(L(L(S)))");
+}
+
+#[test]
 fn passes_that_are_dealt_out_differently_stay_apart() {
     assert_outline("output a = farm(xs, sqrt); output b = 2.0 * xs;", "Pw Pw");
     assert_outline("@on(cpu) let a = 2.0 * xs; @on(opencl) let b = sum(a); output b;", "Pw Pr");

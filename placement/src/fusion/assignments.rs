@@ -341,7 +341,7 @@ impl Fuser<'_> {
             let distance = self.facts.indices.get(index).and_then(|own| own.minus(&stored));
             distance.is_some_and(|distance| {
                 distance.as_constant().is_some_and(|by| by == 0 || is_other_column(by))
-                    || length.as_ref().is_some_and(|length| self.are_whole_rows(&distance, length))
+                    || length.as_ref().is_some_and(|length| self.are_whole_rows(target, &distance, length))
             })
         };
         let is_spoilt = repeat.body.any(&mut |stmt| match stmt.op {
@@ -368,7 +368,7 @@ impl Fuser<'_> {
 
     /// Whether `distance` is a multiple of something no less than `length`. Two stretches that lie so far apart are the same one, or
     /// have nothing in common.
-    fn are_whole_rows(&self, distance: &Polynomial, length: &Polynomial) -> bool {
+    fn are_whole_rows(&self, grid: Var, distance: &Polynomial, length: &Polynomial) -> bool {
         let holds = |room: &Polynomial| {
             let counts =
                 |symbol: &Symbol| matches!(symbol, Symbol::Given(var) if self.counters.contains(var));
@@ -381,8 +381,13 @@ impl Fuser<'_> {
             let (room, extent) = (end?.minus(&start?)?, extent?);
             Some(distance.is_multiple_of(&extent) && (holds(&room) || holds(&extent)))
         };
+        // A range that was proved to lie within a row has no check.
+        let widths = self.lengths.of(grid).into_iter().flatten().filter_map(<[Atom]>::last);
+        let ranges = self.checked.iter().rev().take(NEAREST).copied();
         distance.is_multiple_of(length)
-            || self.checked.iter().rev().take(NEAREST).any(|range| is_checked(range) == Some(true))
+            || ranges
+                .chain(widths.map(|&width| [ZERO, width, width]))
+                .any(|range| is_checked(&range) == Some(true))
     }
 
     /// Whether `trips` are the rows of `pass`, unless it is empty.

@@ -10,7 +10,7 @@ use super::in_each_body;
 use super::invariants::is_plain;
 use crate::coder::{Coder, Names, ZERO, plain_pass};
 
-/// Does so for each pass that gives a loop the next value of a grid, if each point then reads only its own cell of that.
+/// Does so for each pass that gives a loop the next value of a grid, if each point then reads only one cell of that.
 pub fn copy_in_loops(program: &mut Program) -> bool {
     in_each_body(program, |coder, body| {
         let mut found = false;
@@ -23,7 +23,7 @@ pub fn copy_in_loops(program: &mut Program) -> bool {
                     let copies = copy_out(coder.vars, &stmts[at], &[old.into()])
                         .filter(|_| !stmts[at + 1..].iter().any(|later| later.free_vars().contains(&old)));
                     if let Some(copies) =
-                        copies.filter(|all| all.last().is_some_and(|own| reads_own_cell(own, old)))
+                        copies.filter(|all| all.last().is_some_and(|own| reads_once(own, old)))
                     {
                         stmts.splice(at..=at, copies);
                         found = true;
@@ -36,11 +36,10 @@ pub fn copy_in_loops(program: &mut Program) -> bool {
     })
 }
 
-fn reads_own_cell(stmt: &Stmt, grid: Var) -> bool {
-    let Op::Pass(pass) = &stmt.op else { return false };
-    let is_own = |op: &Op| op.loaded() == Some((grid, pass.index.into()));
-    stmt.any(&mut |inner| is_own(&inner.op))
-        && !stmt.any(&mut |inner| inner.op.operands().contains(&grid.into()) && !is_own(&inner.op))
+fn reads_once(stmt: &Stmt, grid: Var) -> bool {
+    let mut reads = 0;
+    stmt.walk(&mut |inner| reads += usize::from(inner.op.operands().contains(&grid.into())));
+    reads == 1
 }
 
 /// The passes that copy such lines of the `changed` columns, and then `producer` as it reads the copies.
