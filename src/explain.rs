@@ -85,9 +85,11 @@ impl Writer<'_> {
                     self.nested(&repeat.body);
                 }
                 Action::If { then, otherwise, .. } => {
-                    for (words, branch) in
-                        [("if the condition holds", then), ("if the condition fails", otherwise)]
-                    {
+                    let words = match self.plan.sources.text(node.site.user_span()).starts_with("if") {
+                        true => ["if the condition holds", "if the condition fails"],
+                        false => ["one way, which is chosen while it runs", "the other way"],
+                    };
+                    for (words, branch) in words.into_iter().zip([then, otherwise]) {
                         if has_steps(branch) {
                             self.heading(node.site, words);
                             self.nested(branch);

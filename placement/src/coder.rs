@@ -176,6 +176,13 @@ impl<C> Coder<'_, C> {
         self.binary(Binary::Div, raised, unit)
     }
 
+    /// The start and the length of one of the stretches of `length` that make up `count`.
+    pub fn stretch(&mut self, number: impl Into<Atom>, length: Atom, count: Atom) -> [Atom; 2] {
+        let first = self.mul(number.into(), length);
+        let left = self.sub(count, first);
+        [first, self.binary(Binary::Min, left, length)]
+    }
+
     pub fn select(&mut self, condition: Atom, a: Atom, b: Atom) -> Atom {
         match condition.as_bool() {
             Some(holds) => [b, a][usize::from(holds)],

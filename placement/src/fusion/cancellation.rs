@@ -4,7 +4,7 @@
 //! A compiler fuses on its own, but only once. So such a product first has -0.0 added, which the compiler gets as an argument.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scl_lang::ir::{Atom, Block, Op, Program, Var};
+use scl_lang::ir::{Atom, Block, Op, Program};
 use scl_lang::scalar::{Binary, Scalar, Unary};
 
 use super::in_each_body;
@@ -28,7 +28,7 @@ fn in_body(coder: &mut Coder, body: &mut Block) -> bool {
             defined.insert(stmt.results[0].into(), stmt.op.clone());
         }
     });
-    let mut zeros: Vec<Var> = Vec::new();
+    let mut zeros = FxHashMap::default();
     coder.rewrite(body, &mut |coder, mut stmt| {
         if let Op::Binary(Binary::Sub, a, b) = &mut stmt.op
             && differences.contains(&stmt.results[0].into())
@@ -37,17 +37,15 @@ fn in_body(coder: &mut Coder, body: &mut Block) -> bool {
                 [a, b].into_iter().filter(|own| matches!(defined.get(own), Some(Op::Binary(Binary::Mul, ..))))
             {
                 let ty = coder.type_of(*product);
-                let known = zeros.iter().copied().find(|&zero| coder.type_of(zero) == ty);
-                let zero = known.unwrap_or_else(|| coder.scalar(ty));
-                zeros.extend(known.is_none().then_some(zero));
+                let zero = *zeros.entry(ty).or_insert_with(|| coder.scalar(ty));
                 coder.site = stmt.site;
                 *product = coder.add(*product, zero);
             }
         }
         coder.stmts.push(stmt);
     });
-    for &zero in &zeros {
-        let value = Atom::Const(Unary::Convert(coder.type_of(zero)).apply(Scalar::F64(-0.0)));
+    for (&ty, &zero) in &zeros {
+        let value = Atom::Const(Unary::Convert(ty).apply(Scalar::F64(-0.0)));
         coder.push(vec![zero], Op::Opaque(value));
     }
     body.stmts.splice(..0, coder.stmts.drain(..));

@@ -119,9 +119,8 @@ fn in_blocks(coder: &mut Coder, pass: &mut Pass, at: usize) {
     let body = coder.actions(|coder| {
         let mut names = Names::of([(pass.index, column.index.into())]);
         coder.splice(&*before, &mut names);
-        let first = coder.mul(block.index, height);
-        let (left, index) = (coder.sub(fold.size, first), coder.scalar(ScalarType::Int));
-        let size = coder.binary(Binary::Min, left, height);
+        let ([first, size], index) =
+            (coder.stretch(block.index, height, fold.size), coder.scalar(ScalarType::Int));
         let shift = Stmt {
             results: vec![fold.index],
             op: Op::Binary(Binary::Add, first, index.into()),

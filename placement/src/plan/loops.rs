@@ -11,7 +11,7 @@ use super::{StepId, StepKind};
 use crate::coder::{Coder, ZERO};
 use crate::loops::{self, Hybrid, Inspector, Speculator, Trips};
 
-const OBSERVED: &str = "its trips print, or hand out work to the team";
+const OBSERVED: &str = "its trips print, or hand out work to the team, as tasks and `scatter` do";
 const NO_ELEMENTS: &str = "its trips are made of passes, and assign no elements";
 const ORDERED: &str = "only threads can follow an order of its trips";
 

@@ -174,6 +174,9 @@ impl<'a> Checker<'a> {
             Some(_) if *ty.innermost() == Type::F32 => {
                 error.help("an `f64` variable in the value makes all of it `f64`; convert that with `to_f32`")
             }
+            Some(_) if *value.ty.innermost() == Type::Complex => {
+                error.help("start it as a complex number, such as `0.0i`, or take a part of the value with `re` or `abs`")
+            }
             Some(_) => error
                 .help("start it as a float, such as `0.0`, or convert the value with `to_int` or `to_f32`"),
             None => error,

@@ -92,9 +92,7 @@ impl Product {
             coder.stmts.extend_from_slice(self.levels[0].before());
             let results =
                 coder.fold((LoopKind::Serial, strips), rows.inits.clone(), |coder, strip, state| {
-                    let top = coder.mul(strip, most);
-                    let rest = coder.sub(height, top);
-                    let count = coder.binary(Binary::Min, rest, most);
+                    let [top, count] = coder.stretch(strip, most, height);
                     self.strip(coder, [rows, columns], [top, count, first_width], state)
                 });
             atoms(&results)

@@ -2,7 +2,6 @@
 //! then used up while it is in the nearest cache, even if the length of a row maps all of a column to one set.
 
 use scl_lang::ir::{Atom, Loop, LoopKind, Op, Stmt};
-use scl_lang::scalar::Binary;
 
 use crate::coder::{Names, TRUE};
 use crate::kernel::nest::{Nest, WhyNot, about, trips};
@@ -35,11 +34,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, outer: &Loop) -> Result<(), WhyNot> {
     nest.unordered_sinks(outer)?;
 
     let applies = if assigns { nest.guard(outer, vec![Guard::Apart], extents) } else { TRUE };
-    let stretch = |nest: &mut Nest, axis: usize, block: Atom| {
-        let first = nest.mul(block, BLOCK[axis]);
-        let left = nest.sub(extents[axis], first);
-        [first, nest.binary(Binary::Min, left, BLOCK[axis])]
-    };
+    let stretch = |nest: &mut Nest, axis: usize, block: Atom| nest.stretch(block, BLOCK[axis], extents[axis]);
     let blocks = |nest: &mut Nest| {
         let [rows, columns] = [0, 1].map(|axis| nest.div_ceil(extents[axis], BLOCK[axis]));
         nest.each_of(outer, (LoopKind::Scalar, rows), |nest, row| {

@@ -41,9 +41,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
     let mut outcome = Ok(());
     let results = nest.fold((LoopKind::Serial, strips), repeat.inits.clone(), |nest, strip, state| {
         nest.context.kernel.points.extend(is_over_points.then_some(strip));
-        let first = nest.mul(strip, Atom::int(STRIP));
-        let left = nest.sub(count, first);
-        let length = nest.binary(Binary::Min, left, Atom::int(STRIP));
+        let [first, length] = nest.stretch(strip, Atom::int(STRIP), count);
         nest.each_of(repeat, (LoopKind::Independent, length), |nest, at| {
             let mut names = Names::of([(repeat.counter, nest.add(first, at))]);
             nest.splice(early.iter().copied(), &mut names);

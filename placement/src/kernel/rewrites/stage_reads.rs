@@ -2,7 +2,6 @@
 //! points, a stretch of steps at a time, into local memory.
 
 use scl_lang::ir::{Atom, Intrinsic, Loop, LoopKind, Op, Stmt, Var};
-use scl_lang::scalar::Binary;
 
 use crate::coder::{Names, atoms};
 use crate::kernel::groups::{LOCAL_WORDS, Split, tainted};
@@ -47,9 +46,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, repeat: &Loop) -> Result<(), WhyNot> 
         });
         let stretches = nest.div_ceil(length, Atom::int(GROUP));
         nest.each(LoopKind::Scalar, stretches, |nest, stretch| {
-            let done = nest.mul(stretch, Atom::int(GROUP));
-            let left = nest.sub(length, done);
-            let left = nest.binary(Binary::Min, left, Atom::int(GROUP));
+            let [done, left] = nest.stretch(stretch, Atom::int(GROUP), length);
             nest.each_item(|nest, item| {
                 nest.when_below(item, left, |nest| {
                     let mut names = split.enter(nest, first);

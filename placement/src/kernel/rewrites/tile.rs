@@ -330,9 +330,7 @@ struct Tile<'t> {
 fn in_stretches(nest: &mut Nest, count: Atom, length: Atom, visit: impl FnOnce(&mut Nest, Atom, Atom)) {
     let stretches = nest.div_ceil(count, length);
     nest.each(Serial, stretches, |nest, number| {
-        let start = nest.mul(number, length);
-        let rest = nest.sub(count, start);
-        let own = nest.binary(Binary::Min, rest, length);
+        let [start, own] = nest.stretch(number, length, count);
         visit(nest, start, own);
     });
 }

@@ -103,9 +103,7 @@ impl Tiler<'_> {
             [&fold.from_row, &fold.from_column].map(|given| nest.locals(given, self.stretch * self.pitch()));
         let stretches = nest.div_ceil(fold.steps, Atom::int(self.stretch));
         nest.each(LoopKind::Scalar, stretches, |nest, number| {
-            let done = nest.mul(number, Atom::int(self.stretch));
-            let left = nest.sub(fold.steps, done);
-            let steps = nest.binary(Binary::Min, left, Atom::int(self.stretch));
+            let [done, steps] = nest.stretch(number, Atom::int(self.stretch), fold.steps);
             (0..2).for_each(|side| self.pack(nest, fold, (side, &panels[side]), [done, steps]));
             nest.each_item(|nest, item| self.steps(nest, fold, (item, steps), &panels, &totals.concat()));
         });

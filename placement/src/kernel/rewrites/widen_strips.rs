@@ -60,7 +60,7 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, groups: &Loop) -> Result<(), WhyNot> 
         let strips = nest.div_ceil(columns, Atom::int(COLUMNS));
         let each = nest.div_ceil(count, strips);
         nest.each_of(groups, (LoopKind::Scalar, strips), |nest, number| {
-            let (own, (arrays, declared)) = (stretch(nest, number, each, count), Default::default());
+            let (own, (arrays, declared)) = (nest.stretch(number, each, count), Default::default());
             let indices = before.iter().collect();
             let mut strip = Strip { loops: [groups, vector], groups: own, indices, arrays, declared };
             let sweeps = nest.actions(|nest| outcome = strip.write(nest, rows_of));
@@ -72,13 +72,6 @@ pub fn apply(nest: &mut Nest, stmt: &Stmt, groups: &Loop) -> Result<(), WhyNot> 
     };
     nest.instead_of(pays, widened, stmt);
     outcome
-}
-
-/// The start and the length of one of the stretches that make up `count`.
-fn stretch(nest: &mut Nest, number: Var, length: Atom, count: Atom) -> [Atom; 2] {
-    let first = nest.mul(number, length);
-    let left = nest.sub(count, first);
-    [first, nest.binary(Binary::Min, left, length)]
 }
 
 impl Strip<'_> {
@@ -114,7 +107,7 @@ impl Strip<'_> {
 
             let blocks = nest.div_ceil(rows, Atom::int(ROWS));
             nest.each(LoopKind::Scalar, blocks, |nest, block| {
-                let [first, count] = stretch(nest, block, Atom::int(ROWS), rows);
+                let [first, count] = nest.stretch(block, Atom::int(ROWS), rows);
                 let some = nest.nest(|nest| {
                     atoms(&nest.fold((inner.kind, count), atoms(&stmt.results), |nest, row, state| {
                         let mut names = Names::of([(inner.counter, nest.add(first, row))]);
