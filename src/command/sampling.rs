@@ -99,6 +99,9 @@ impl Allowance {
         let loops = price.loops.iter().map(|(&id, &(trips, basis))| (id, (trips, is_open(basis)))).collect();
         let is_exact = price.open_trips().any(|(id, _)| price.within(plan, id) > NOTABLE * run);
         let fresh = price.steps.iter().map(|(&step, price)| (step, price.fresh)).collect();
-        Some(Sampling { share, budget: share * run, limit, calls, fresh, loops, is_exact })
+        // Work that was guessed may be far more, and the pilot has to get as far as that.
+        let is_uncounted = price.share(&[Kind::Uncounted]) > NOTABLE;
+        let budget = if is_uncounted { (share * longest).min(limit / OVERRUN) } else { share * run };
+        Some(Sampling { share, budget, limit, calls, fresh, loops, is_exact })
     }
 }
