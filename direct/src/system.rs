@@ -42,6 +42,8 @@ struct Attempt {
     residual: Vec<f64>,
     /// The largest element of that, or infinity.
     misfit: f64,
+    /// The backward error: of the whole, and of each row whose right-hand side is not zero, where large unknowns hide no small ones.
+    error: f64,
 }
 
 impl Scaled {
@@ -106,28 +108,42 @@ impl Scaled {
         if factors.cost.bytes > room {
             return Ok(None);
         }
-        let mut best = Attempt { x: vec![0.0; b.len()], residual: b.to_vec(), misfit: f64::INFINITY };
+        let mut best = Attempt {
+            x: vec![0.0; b.len()],
+            residual: b.to_vec(),
+            misfit: f64::INFINITY,
+            error: f64::INFINITY,
+        };
         for _ in 0..MOST_REFINEMENTS {
             let mut x = best.residual.clone();
             factors.solve(self.transposed(), &mut x)?;
             x.iter_mut().zip(&best.x).for_each(|(correction, old)| *correction += old);
-            let left = self.rows().zip(b).map(|(row, b)| b - row.map(|(j, val)| val * x[j]).sum::<f64>());
-            let residual: Vec<f64> = left.collect();
-            let (misfit, before) = (largest(&residual), best.misfit);
-            if misfit < before {
-                best = Attempt { x, residual, misfit };
+            let (next, before) = (self.attempt(x, b), (best.misfit, best.error));
+            let gains = next.misfit < before.0 / 2.0 || next.error < before.1 / 2.0;
+            if gains || next.misfit < before.0 {
+                best = next;
             }
-            if misfit >= before / 2.0 || best.is_within(EXACT, b) {
+            if !gains || best.error <= EXACT {
                 break;
             }
         }
         Ok(Some(best))
     }
-}
 
-impl Attempt {
-    fn is_within(&self, backward_error: f64, b: &[f64]) -> bool {
-        self.misfit <= backward_error * (largest(&self.x) + largest(b))
+    fn attempt(&self, x: Vec<f64>, b: &[f64]) -> Attempt {
+        let (residual, errors): (Vec<f64>, Vec<f64>) = self
+            .rows()
+            .zip(b)
+            .map(|(row, &b)| {
+                let terms = row.map(|(j, val)| val * x[j]);
+                let (left, size) =
+                    terms.fold((b, b.abs()), |(left, size), term| (left - term, size + term.abs()));
+                (left, if b.is_normal() { left / size } else { 0.0 })
+            })
+            .unzip();
+        let misfit = largest(&residual);
+        let whole = misfit / (largest(&x) + largest(b)).max(f64::MIN_POSITIVE);
+        Attempt { error: largest(&[whole, largest(&errors)]), x, residual, misfit }
     }
 }
 
@@ -153,20 +169,20 @@ impl System {
         room: f64,
     ) -> Result<(Vec<f64>, Outcome), OutOfMemory> {
         let b: Vec<f64> = b.iter().zip(&matrix.row_factors).map(|(b, factor)| b * factor).collect();
+        let solves = |attempt: &Attempt| attempt.misfit <= UNSOLVED * largest(&b);
         let (mut best, mut room) = (None, room);
         if let Some(factors) = &mut self.unpivoted {
             best = matrix.refined(factors, &b, room)?;
             room -= factors.cost.bytes;
         }
         let mut fits = room >= 0.0;
-        if fits && !best.as_ref().is_some_and(|best| best.is_within(SOUND, &b)) {
+        if fits && !best.as_ref().is_some_and(|best| best.error <= SOUND) {
             let factors = self.general.take().map_or_else(|| Factors::general(matrix.transposed()), Ok)?;
             let pivoted = matrix.refined(self.general.insert(factors), &b, room)?;
             fits = pivoted.is_some();
-            best = best.into_iter().chain(pivoted).min_by(|a, b| a.misfit.total_cmp(&b.misfit));
+            best = best.into_iter().chain(pivoted).filter(solves).min_by(|a, b| a.error.total_cmp(&b.error));
         }
-        let solved =
-            best.filter(|best| best.misfit <= UNSOLVED * largest(&b) && (fits || best.is_within(SOUND, &b)));
+        let solved = best.filter(|best| solves(best) && (fits || best.error <= SOUND));
         Ok(match solved {
             Some(best) => (
                 best.x.iter().zip(&matrix.col_factors).map(|(x, factor)| x * factor).collect(),

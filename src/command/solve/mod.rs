@@ -207,7 +207,10 @@ const FAILURES: [(&str, &str); 6] = [
         "the matrix or preconditioner is not positive definite, as CG needs; try GMRES, with `--method gmres`",
     ),
     ("breakdown", "the method broke down; try another --method, and check that A is not singular"),
-    ("rounding", "rounding keeps the true residual above the tolerance; raise --tol"),
+    (
+        "rounding",
+        "rounding keeps the true residual above the tolerance; raise --tol or, if it is far above, try another --method",
+    ),
 ];
 
 fn verdict(outputs: &Map<String, Value>, tol: f64) -> Result<(), Error> {
