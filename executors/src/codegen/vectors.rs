@@ -277,6 +277,7 @@ impl<'a> Lanes<'_, 'a> {
             }
             Op::Unary(Unary::Abs, _) => magnitude,
             Op::Binary(op, ..) => self.binary(op, ty, a, &texts[1]),
+            Op::Intrinsic(Intrinsic::Usually, _) => a.clone(),
             Op::Intrinsic(Intrinsic::MulAdd, _) => format!("{a} * {} + {}", texts[1], texts[2]),
             Op::Intrinsic(Intrinsic::MulSub, _) => format!("{a} * {} - {}", texts[1], texts[2]),
             Op::Intrinsic(Intrinsic::SubMul, _) => format!("{} - {a} * {}", texts[2], texts[1]),
