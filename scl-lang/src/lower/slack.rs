@@ -1,6 +1,6 @@
 //! Rows with slack. While a loop changes the lengths of rows, each has a room of its own, so that no other moves.
 //!
-//! The variable then holds the number of rows, four *bounds* for each, and the items. The bounds are the row's start
+//! The variable then holds the extents of the array or grid of rows, four *bounds* for each, and the items. The bounds are the row's start
 //! and end, and those of its room. So with a stride of four they read as the offsets of an ordinary array of arrays.
 
 use super::Lowerer;
@@ -85,18 +85,23 @@ impl<'a> Lowerer<'a> {
     /// `spaced` with a new value at the end of `path`. That of a whole row is the concatenation of `pieces`.
     pub fn assign_spaced(&mut self, spaced: Value, path: &[Step], mut pieces: Vec<Value>) -> Value {
         let rows = rows_of(&spaced);
-        let [count, bounds, items] = parts(&spaced);
+        let [shape, bounds, items] = parts(&spaced);
         let (bounds, mut items) = (bounds.into_array(), items.into_array());
         let Step::Index(picks, span) = &path[0] else { unreachable!("bug in spp: rows have no fields") };
-        let Pick::At(index) = picks[0] else { unreachable!("bug in spp: a view of rows with slack changes") };
-        self.at(*span, |this| this.checked_index(index, count.scalar()));
+        let mut index = ZERO;
+        for (&pick, &extent) in picks.iter().zip(&rows.extents) {
+            let Pick::At(own) = pick else { unreachable!("bug in spp: a view of rows with slack changes") };
+            self.at(*span, |this| this.checked_index(own, extent));
+            let before = self.binary(Binary::Mul, index, extent);
+            index = self.add(before, own);
+        }
         let position = self.binary(Binary::Mul, index, BOUNDS);
         if path.len() > 1 {
             let new = pieces.remove(0).map_arrays(&mut |source| self.apart_from(source, &items.columns));
             let cell = Cell { position, end: ZERO };
             items.columns =
                 self.assign_cell(&rows.element, &rows.columns, cell, &path[1..], &new).split_off(1);
-            return Value::Fields(vec![count, Value::Array(bounds), Value::Array(items)]);
+            return Value::Fields(vec![shape, Value::Array(bounds), Value::Array(items)]);
         }
         let positions = [0, 1, 2, 3].map(|k| self.add(position, Atom::int(k)));
         let room = [2, 3].map(|k| self.load(bounds.columns[0], positions[k]));
@@ -111,7 +116,7 @@ impl<'a> Lowerer<'a> {
                     &Value::Scalar(bound),
                 )
             });
-        Value::Fields(vec![count, Value::Array(Array { columns, ..bounds }), Value::Array(items)])
+        Value::Fields(vec![shape, Value::Array(Array { columns, ..bounds }), Value::Array(items)])
     }
 
     /// Lays `pieces` end to end, where the first lies already if its room holds them. It gives the row's bounds too.
@@ -159,17 +164,29 @@ impl<'a> Lowerer<'a> {
     /// At first each room is as large as its row.
     fn spaced(&mut self, rows: Array) -> Value {
         let rows = self.owned(rows);
+        let rows = self.contiguous(rows);
         let Type::Array { element, .. } = &rows.element else { unreachable!("bug in spp: no rows") };
-        let count = self.binary(Binary::Mul, rows.length(), BOUNDS);
+        // The extents, and then the strides of all axes but the last.
+        let (mut shape, mut cells) = (rows.extents.clone(), ONE);
+        for &extent in rows.extents[1..].iter().rev() {
+            cells = self.binary(Binary::Mul, cells, extent);
+            shape.insert(rows.extents.len(), self.binary(Binary::Mul, cells, BOUNDS));
+        }
+        let cells = self.binary(Binary::Mul, cells, rows.length());
+        let count = self.binary(Binary::Mul, cells, BOUNDS);
         let bounds = self.collect(&[count], |this, point| {
             let (row, side) = (this.binary(Binary::Div, point.flat, BOUNDS), this.and(point.flat, ONE));
             let position = [row, side].into_iter().fold(rows.start, |sum, term| this.add(sum, term));
             Value::Scalar(this.load(rows.columns[0], position))
         });
-        let last = self.add(rows.start, rows.length());
+        let last = self.add(rows.start, cells);
         let used = self.load(rows.columns[0], last);
         let items = Array::whole((**element).clone(), rows.columns[1..].to_vec(), vec![used]);
-        Value::Fields(vec![Value::Scalar(rows.length()), Value::Array(bounds), Value::Array(items)])
+        Value::Fields(vec![
+            Value::Fields(shape.into_iter().map(Value::Scalar).collect()),
+            Value::Array(bounds),
+            Value::Array(items),
+        ])
     }
 
     /// Whether it is a row of plain values that is joined, filtered or cut from others.
@@ -190,11 +207,13 @@ fn parts(spaced: &Value) -> [Value; 3] {
 }
 
 fn rows_of(spaced: &Value) -> Array {
-    let [count, bounds, items] = parts(spaced);
+    let [shape, bounds, items] = parts(spaced);
     let items = items.into_array();
     let columns = [bounds.into_array().columns, items.columns].concat();
-    let rows = Array::whole(Type::array(items.element), columns, vec![count.scalar()]);
-    Array { strides: Some(vec![BOUNDS]), borrowed: true, ..rows }
+    let mut extents: Vec<_> = shape.into_fields().iter().map(Value::scalar).chain([BOUNDS]).collect();
+    let strides = Some(extents.split_off(extents.len() / 2));
+    let rows = Array::whole(Type::array(items.element), columns, extents);
+    Array { strides, borrowed: true, ..rows }
 }
 
 fn assignment(node: Node<'_>) -> Option<(LocalId, &[Access], &Expr)> {
@@ -210,5 +229,5 @@ fn split_fields(path: &[Access]) -> (Vec<usize>, &[Access]) {
 }
 
 fn picks_row(path: &[Access]) -> bool {
-    matches!(path, [Access::Index(picks, _), ..] if matches!(picks[..], [Subscript::At(_)]))
+    matches!(path, [Access::Index(picks, _), ..] if picks.iter().all(|pick| matches!(pick, Subscript::At(_))))
 }
