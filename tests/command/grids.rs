@@ -36,6 +36,22 @@ fn nine_ranks_exchange_less_as_a_mesh_than_in_a_line() {
     assert!(0 < mesh && mesh < line && line < cyclic, "{mesh}, {line}, {cyclic}");
 }
 
+#[test]
+fn many_independent_trips_are_one_step_whatever_passes_they_hold() {
+    let pencils = Project::new(
+        "input n: int = 24;
+        let (A, C) = (fill((n, n, 128), 1.0), tabulate((128, 128), |s, p| 1.0 * ((s + p) % 3)));
+        for r in 0..n { for q in 0..n { A[r, q, ..] = tabulate(128, |p| sum(A[r, q, ..] * C[.., p])); } }
+        output total = sum(A);",
+    );
+    for place in ["cpu:1"].into_iter().chain(cfg!(feature = "mpi").then_some("2xcpu:1")) {
+        let result = pencils.json(&format!("run main.scl --place {place}"));
+        let steps = chosen(&result).unwrap()["steps"].as_array().unwrap();
+        assert!(steps.iter().all(|step| step["calls"].as_u64().unwrap() < 24), "{result}");
+        assert_eq!(result["outputs"]["total"], 576.0 * 16384.0);
+    }
+}
+
 #[cfg(feature = "mpi")]
 #[test]
 fn a_counted_loop_exchanges_once_for_several_sweeps() {

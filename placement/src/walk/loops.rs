@@ -13,7 +13,7 @@ use crate::team::{Eligible, GRAIN};
 
 /// A trip with this many grains of work has inner steps that are worth a team by themselves.
 const COARSE_TRIP: u64 = 4;
-/// But threads do better to share independent trips of fewer grains than this, if there are so many for each. A nest with longer
+/// But CPUs do better to share independent trips of fewer grains than this, if there are so many for each. A nest with longer
 /// ones is not inspected as a whole, since a test of scalars may settle the loops inside it.
 const SHORT_TRIP: u64 = 512;
 const TRIPS_PER_WORKER: u64 = 8;
@@ -73,8 +73,7 @@ impl<D: Driver> Walker<'_, D> {
                     loops.retain(&mut |stmt| !matches!(stmt.op, Op::Pass(_)));
                     self.estimate(&loops, self.longest(step) / rows) >= work - work / 8
                 };
-                let is_plenty = self.team.is_one_memory()
-                    && !self.team.is_one_worker()
+                let is_plenty = (self.team.is_one_memory() || !self.team.has_device())
                     && rows >= TRIPS_PER_WORKER * self.team.workers() as u64
                     && (work < SHORT_TRIP * GRAIN || is_mostly_loops());
                 is_fine && trips.is_none_or(|trips| in_all(trips) >= FINE_TRIAL as u64)
