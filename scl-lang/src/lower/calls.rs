@@ -2,6 +2,7 @@
 
 use super::frame::{Flow, Frame, Slot};
 use super::instance::{Callable, Instance};
+use super::slack::Place;
 use super::survey::{self, Node};
 use super::value::{Array, Passing, Value};
 use super::{Context, Lowerer};
@@ -21,6 +22,11 @@ impl<'a> Lowerer<'a> {
     }
 
     pub fn call(&mut self, id: FunctionId, args: Vec<Value>) -> Value {
+        self.call_with_slack(id, args, Vec::new())
+    }
+
+    /// If there is any `slack`, it is that of the one parameter which the function changes and gives back.
+    pub fn call_with_slack(&mut self, id: FunctionId, args: Vec<Value>, slack: Vec<Place>) -> Value {
         let span = self.context.site.span;
         self.at(span, |this| {
             this.context.in_input = false;
@@ -33,7 +39,7 @@ impl<'a> Lowerer<'a> {
             let result = if this.recursive.contains(&id) {
                 this.call_recursive(id, args)
             } else {
-                this.inline(&this.program.functions[id.0], args)
+                this.inline(&this.program.functions[id.0], args, slack)
             };
             this.trail.truncate(outer_calls);
             result
@@ -57,7 +63,7 @@ impl<'a> Lowerer<'a> {
                 let args: Vec<_> = args.collect();
                 let wrapping = arrays_in(&args).zip(periodic).filter(|(_, periodic)| *periodic);
                 this.periodic = wrapping.map(|(array, _)| array.clone()).collect();
-                let result = this.inline(function, args);
+                let result = this.inline(function, args, Vec::new());
                 this.atoms(&result, Passing::WithStarts)
             });
             functions.push(ir::Function { name: function.name.clone(), site, params, body });
@@ -75,10 +81,11 @@ impl<'a> Lowerer<'a> {
         self.frame.get(Slot::Result).cloned().unwrap_or_else(|| self.blank(&code.ty))
     }
 
-    fn inline(&mut self, function: &'a Function, args: Vec<Value>) -> Value {
+    fn inline(&mut self, function: &'a Function, args: Vec<Value>, slack: Vec<Place>) -> Value {
         let code = survey::code_of(&function.body).map(Node::Expr);
         let frame = Frame::new(&function.locals, function.result.clone(), code);
         let outer = std::mem::replace(&mut self.frame, frame);
+        self.frame.slack = slack;
         args.iter().enumerate().for_each(|(index, arg)| self.bind(LocalId(index), arg.clone()));
         self.region(|this| this.attributes(&function.attributes).map(|()| Value::UNIT));
         let result = match &function.body {
@@ -94,6 +101,7 @@ impl<'a> Lowerer<'a> {
             }
             Body::Extern(id) => self.call_extern(*id, args, &function.result),
         };
+        let result = self.frame.slack.first().map_or(result, |&(param, _)| self.frame.local(param));
         self.frame = outer;
         result
     }

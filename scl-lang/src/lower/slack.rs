@@ -6,12 +6,12 @@
 use super::Lowerer;
 use super::access::{Pick, Step};
 use super::assign::Cell;
-use super::frame::Slot;
-use super::survey::Node;
+use super::frame::{Flow, Slot};
+use super::survey::{Node, Writes};
 use super::value::{Array, FALSE, ONE, Value, ZERO, holds_arrays};
 use crate::ir::Atom;
 use crate::scalar::Binary;
-use crate::tree::{Access, Expr, ExprKind, LocalId, Stmt, StmtKind, Subscript};
+use crate::tree::{Access, Body, Expr, ExprKind, LocalId, Stmt, StmtKind, Subscript};
 use crate::types::Type;
 
 const BOUNDS: Atom = Atom::int(4);
@@ -23,7 +23,7 @@ impl<'a> Lowerer<'a> {
     /// Gives slack to the arrays whose rows the loop of `code` may lengthen or shorten, and returns their places.
     pub fn add_slack(&mut self, code: impl Iterator<Item = Node<'a>>) -> Vec<Place> {
         let code: Vec<_> = code.flat_map(Node::descendants).collect();
-        let assignments: Vec<_> = code.iter().copied().filter_map(assignment).collect();
+        let assignments: Vec<_> = code.iter().flat_map(|&node| self.assignments(node)).collect();
         let mut places = Vec::new();
         for &(local, path, value) in &assignments {
             let (fields, rest) = split_fields(path);
@@ -80,6 +80,45 @@ impl<'a> Lowerer<'a> {
     pub fn slack_on(&self, local: LocalId, path: &[Access]) -> Option<Vec<usize>> {
         let place = (local, split_fields(path).0);
         self.frame.slack.contains(&place).then_some(place.1)
+    }
+
+    /// The value of a call that [updates](Self::updated_param) `local`, whose rows keep their slack.
+    pub fn update_spaced(&mut self, local: LocalId, call: &'a Expr) -> Flow<Value> {
+        let (ExprKind::Call(id, args), Some((param, _))) = (&call.kind, self.updated_param(local, call))
+        else {
+            unreachable!("bug in spp: rows with slack are replaced")
+        };
+        let mut values = self.exprs(&args[..param.0])?;
+        values.push(self.frame.local(local));
+        values.extend(self.exprs(&args[param.0 + 1..])?);
+        let places = self.frame.slack.iter().filter(|place| place.0 == local);
+        let slack = places.map(|(_, fields)| (param, fields.clone())).collect();
+        Ok(self.at(call.span, |this| this.call_with_slack(*id, values, slack)))
+    }
+
+    /// If `value` is an inlined call that always gives back the parameter which `local` becomes: that, and its code.
+    fn updated_param(&self, local: LocalId, value: &Expr) -> Option<(LocalId, &'a Expr)> {
+        let ExprKind::Call(id, args) = &value.kind else { return None };
+        let Body::Code(code @ Expr { kind: ExprKind::Block(block), .. }) = &self.program.functions[id.0].body
+        else {
+            return None;
+        };
+        let ExprKind::Local(param) = block.result.as_ref()?.kind else { return None };
+        let is_passed = matches!(args.get(param.0)?.kind, ExprKind::Local(own) if own == local);
+        (is_passed && !self.recursive.contains(id) && !Writes::of([Node::Expr(code)]).returns)
+            .then_some((param, code))
+    }
+
+    /// The variable, the path and the value of an assignment. One that is an update stands for those that its call makes.
+    fn assignments(&self, node: Node<'a>) -> Vec<(LocalId, &'a [Access], &'a Expr)> {
+        let Node::Stmt(Stmt { kind: StmtKind::Assign { local, path, value }, .. }) = node else {
+            return Vec::new();
+        };
+        let Some((param, code)) = self.updated_param(*local, value).filter(|_| path.is_empty()) else {
+            return vec![(*local, path, value)];
+        };
+        let inner = Node::Expr(code).descendants().flat_map(|node| self.assignments(node));
+        inner.filter(|own| own.0 == param).map(|(_, path, value)| (*local, path, value)).collect()
     }
 
     /// `spaced` with a new value at the end of `path`. That of a whole row is the concatenation of `pieces`.
@@ -214,11 +253,6 @@ fn rows_of(spaced: &Value) -> Array {
     let strides = Some(extents.split_off(extents.len() / 2));
     let rows = Array::whole(Type::array(items.element), columns, extents);
     Array { strides, borrowed: true, ..rows }
-}
-
-fn assignment(node: Node<'_>) -> Option<(LocalId, &[Access], &Expr)> {
-    let Node::Stmt(Stmt { kind: StmtKind::Assign { local, path, value }, .. }) = node else { return None };
-    Some((*local, path, value))
 }
 
 fn split_fields(path: &[Access]) -> (Vec<usize>, &[Access]) {

@@ -123,6 +123,9 @@ impl<'a> Lowerer<'a> {
 
     fn assignment(&mut self, local: LocalId, path: &'a [Access], expr: &'a Expr) -> Flow<()> {
         let value = match (path, self.slack_on(local, path)) {
+            ([], _) if self.frame.slack.iter().any(|place| place.0 == local) => {
+                self.update_spaced(local, expr)?
+            }
             ([], _) => self.replacement(local, expr)?,
             (_, Some(fields)) => {
                 let path = &path[fields.len()..];
