@@ -71,37 +71,72 @@ impl Versions {
 
 /// The operation, if all that `body` does with `column` is `column[k] = op(column[k], value)`.
 pub(super) fn combining(body: &Block, column: Var) -> Option<Binary> {
-    let mut uses: FxHashMap<Atom, usize> = FxHashMap::default();
+    let mut updates =
+        Updates { column, uses: FxHashMap::default(), shifts: FxHashMap::default(), ops: Vec::new() };
     body.walk(&mut |stmt| {
         let yields = stmt.op.blocks().into_iter().flat_map(|block| block.yields.clone());
-        stmt.op.operands().into_iter().chain(yields).for_each(|atom| *uses.entry(atom).or_default() += 1);
+        stmt.op
+            .operands()
+            .into_iter()
+            .chain(yields)
+            .for_each(|atom| *updates.uses.entry(atom).or_default() += 1);
+        if let Op::Binary(Binary::Add, a, b) = stmt.op
+            && let Some(by) = b.as_int()
+        {
+            let (base, shift) = updates.shifted(a);
+            updates.shifts.insert(stmt.results[0].into(), (base, shift.wrapping_add(by)));
+        }
     });
-    let mut ops = Vec::new();
-    updates(body, column, &|atom| uses.get(&atom).copied().unwrap_or(0), &mut ops)?;
-    ops.first().copied().filter(|&first| ops.iter().all(|&op| op == first))
+    updates.block(body)?;
+    updates.ops.first().copied().filter(|&first| updates.ops.iter().all(|&op| op == first))
 }
 
-fn updates(block: &Block, column: Var, uses: &impl Fn(Atom) -> usize, ops: &mut Vec<Binary>) -> Option<()> {
-    // Of the update that is under way: its index, its value so far, and whether that has been combined.
-    let mut open: Option<(Atom, Atom, bool)> = None;
-    for stmt in &block.stmts {
-        match (&stmt.op, open) {
-            (&Op::Load { column: read, index }, None) if read == column => {
-                (uses(stmt.results[0].into()) == 1).then_some(())?;
-                open = Some((index, stmt.results[0].into(), false));
-            }
-            (&Op::Binary(op, a, b), Some((index, old, false))) if a == old || b == old => {
-                ops.push(folding(op, a == old)?);
-                open = Some((index, stmt.results[0].into(), true));
-            }
-            (&Op::Poke { column: written, index, value }, _) if written == column => {
-                (open == Some((index, value, true)) && uses(value) <= 2).then_some(())?;
-                // The next update of the same element starts from what this one has stored.
-                open = (uses(value) == 2).then_some((index, value, false));
-            }
-            (_, Some(_)) if stmt.free_vars().contains(&column) => return None,
-            (op, _) => op.blocks().into_iter().try_for_each(|inner| updates(inner, column, uses, ops))?,
-        }
+struct Updates {
+    column: Var,
+    uses: FxHashMap<Atom, usize>,
+    /// The ints that are another plus a constant.
+    shifts: FxHashMap<Atom, (Atom, i64)>,
+    ops: Vec<Binary>,
+}
+
+impl Updates {
+    fn shifted(&self, index: Atom) -> (Atom, i64) {
+        let constant = index.as_int().map(|own| (Atom::int(0), own));
+        constant.or(self.shifts.get(&index).copied()).unwrap_or((index, 0))
     }
-    open.is_none().then_some(())
+
+    fn block(&mut self, block: &Block) -> Option<()> {
+        // Of each update that is under way: its index, its value so far, and whether that has been combined.
+        // Those of a short row overlap, which is right only since their elements differ.
+        let mut open: Vec<(Atom, Atom, bool)> = Vec::new();
+        for stmt in &block.stmts {
+            let uses = |atom: Atom| self.uses.get(&atom).copied().unwrap_or(0);
+            let is_operand = |&(_, old, is_combined): &(Atom, Atom, bool)| {
+                !is_combined && stmt.op.operands().contains(&old)
+            };
+            match (&stmt.op, open.iter().position(is_operand)) {
+                (&Op::Load { column, index }, _) if column == self.column => {
+                    let (base, shift) = self.shifted(index);
+                    let is_apart =
+                        open.iter().map(|own| self.shifted(own.0)).all(|own| own.0 == base && own.1 != shift);
+                    (is_apart && uses(stmt.results[0].into()) == 1).then_some(())?;
+                    open.push((index, stmt.results[0].into(), false));
+                }
+                (&Op::Binary(op, a, _), Some(k)) => {
+                    self.ops.push(folding(op, a == open[k].1)?);
+                    open[k] = (open[k].0, stmt.results[0].into(), true);
+                }
+                (&Op::Poke { column, index, value }, _) if column == self.column => {
+                    open.remove(
+                        open.iter().position(|&own| own == (index, value, true) && uses(value) <= 2)?,
+                    );
+                    // The next update of the same element starts from what this one has stored.
+                    open.extend((uses(value) == 2).then_some((index, value, false)));
+                }
+                _ if !open.is_empty() && stmt.free_vars().contains(&self.column) => return None,
+                (op, _) => op.blocks().into_iter().try_for_each(|inner| self.block(inner))?,
+            }
+        }
+        open.is_empty().then_some(())
+    }
 }

@@ -82,6 +82,22 @@ impl Summary {
         self.of_column(column).all(|access| access.index.as_ref().is_some_and(|index| follows(access, index)))
     }
 
+    /// Whether an inner counter moves some write to a column as the outer one does, so that neighbouring trips meet.
+    pub(super) fn slides(&self, column: usize) -> bool {
+        let is_inner = |symbol: &Symbol| match *symbol {
+            Symbol::Bounded(k) => self.bounds[k].is_counter,
+            other => other == Symbol::Axis(1),
+        };
+        let mut written =
+            self.of_column(column).filter(|access| access.writes).flat_map(|access| &access.index);
+        written.any(|index| {
+            index
+                .symbols()
+                .filter(is_inner)
+                .any(|inner| index.split(inner).0 == index.split(Symbol::Axis(0)).0)
+        })
+    }
+
     /// Whether some write to a column goes to the same places on every trip.
     pub(super) fn stays_put(&self, column: usize) -> bool {
         let moves = |symbol| match symbol {

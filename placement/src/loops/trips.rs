@@ -68,7 +68,7 @@ impl Trips {
         let pass = Pass { axes, on: repeat.on, ..plain_pass(size, counters[0], totals.sinks, body) };
         let mut summary = Summary::of(&pass, &columns, coder.vars);
         for (k, column) in columns.iter_mut().enumerate() {
-            if !summary.follows_trips(k) {
+            if !summary.follows_trips(k) || summary.slides(k) {
                 let ty = coder.vars.ty(column.var).scalar();
                 column.combined = combining(&pass.body, column.var).filter(|&op| regroups(op, ty));
             }
