@@ -10,6 +10,8 @@ use scl_lang::scalar::{Binary, Scalar, Unary};
 use super::in_each_body;
 use crate::coder::Coder;
 
+const MOST_FACTORS: usize = 8;
+
 type Definitions = FxHashMap<Atom, Op>;
 
 pub fn round_products(program: &mut Program) -> bool {
@@ -30,12 +32,11 @@ fn in_body(coder: &mut Coder, body: &mut Block) -> bool {
     });
     let mut zeros = FxHashMap::default();
     coder.rewrite(body, &mut |coder, mut stmt| {
-        if let Op::Binary(Binary::Sub, a, b) = &mut stmt.op
+        if let Op::Binary(op @ (Binary::Add | Binary::Sub), a, b) = &mut stmt.op
             && differences.contains(&stmt.results[0].into())
+            && (*op == Binary::Sub || has_minus(*a, &defined) != has_minus(*b, &defined))
         {
-            for product in
-                [a, b].into_iter().filter(|own| matches!(defined.get(own), Some(Op::Binary(Binary::Mul, ..))))
-            {
+            for product in [a, b].into_iter().filter(|own| is_product(**own, &defined)) {
                 let ty = coder.type_of(*product);
                 let zero = *zeros.entry(ty).or_insert_with(|| coder.scalar(ty));
                 coder.site = stmt.site;
@@ -52,12 +53,33 @@ fn in_body(coder: &mut Coder, body: &mut Block) -> bool {
     !zeros.is_empty()
 }
 
-/// Whether it is a test, or a function whose domain ends.
+fn is_product(value: Atom, defined: &Definitions) -> bool {
+    match defined.get(&value) {
+        Some(&Op::Unary(Unary::Neg, own)) => is_product(own, defined),
+        op => matches!(op, Some(Op::Binary(Binary::Mul, ..))),
+    }
+}
+
+/// Whether it is written with a minus sign, which makes a sum a difference. Only a few factors are looked at.
+fn has_minus(value: Atom, defined: &Definitions) -> bool {
+    let mut factors = vec![value];
+    for at in 0..MOST_FACTORS {
+        if let Some(&Op::Binary(Binary::Mul, a, b)) = factors.get(at).and_then(|own| defined.get(own)) {
+            factors.extend([a, b]);
+        }
+    }
+    factors.iter().any(|own| match own {
+        Atom::Const(constant) => constant.to_f64() < 0.0,
+        _ => matches!(defined.get(own), Some(Op::Unary(Unary::Neg, _))),
+    })
+}
+
+/// Whether it is a test, or a function whose domain ends or is cut.
 fn is_sensitive(op: &Op) -> bool {
     use {Binary::*, Unary::*};
     matches!(
         op,
-        Op::Unary(Sqrt | Ln | Log2 | Log10 | Asin | Acos, _) | Op::Binary(Pow | Lt | Le | Eq | Ne, ..)
+        Op::Unary(Sqrt | Ln | Log2 | Log10 | Asin | Acos, _) | Op::Binary(Pow | Atan2 | Lt | Le | Eq | Ne, ..)
     )
 }
 
