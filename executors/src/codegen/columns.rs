@@ -27,6 +27,9 @@ impl Emitter<'_> {
         let (first, mut columns) = (&texts[0], args.iter().filter_map(|atom| atom.var()));
         let value = match kind {
             Intrinsic::Poll => format!("spp_poll({first})"),
+            Intrinsic::Peek => {
+                format!("(ulong){0} < (ulong){first}.length ? INT({first})[{0}] : 0", texts[1])
+            }
             Intrinsic::Allocate => {
                 format!("spp_allocate({}, {first})", self.allocation(site, stmt.results[0]))
             }

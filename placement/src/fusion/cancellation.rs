@@ -79,7 +79,8 @@ fn is_sensitive(op: &Op) -> bool {
     use {Binary::*, Unary::*};
     matches!(
         op,
-        Op::Unary(Sqrt | Ln | Log2 | Log10 | Asin | Acos, _) | Op::Binary(Pow | Atan2 | Lt | Le | Eq | Ne, ..)
+        Op::Unary(Sqrt | Ln | Log2 | Log10 | Asin | Acos, _)
+            | Op::Binary(Pow | Atan2 | Lt | Le | Eq | Ne, ..)
     )
 }
 

@@ -98,6 +98,7 @@ const REWRITES: &[(&str, &str, Apply)] = &[
         branch_records::apply,
     ),
     ("wrap_once", "the remainder of a sum takes a subtraction, unless it wraps twice", wrap_once::apply),
+    ("prefetch_rows", "rows that an index array picks are fetched a few trips early", prefetch_rows::apply),
     ("contract", "a product and the sum that it enters are one instruction", contract::apply),
     (
         "align_stores",

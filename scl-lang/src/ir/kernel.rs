@@ -43,6 +43,8 @@ pub enum Intrinsic {
     Poll,
     /// `column, index`: a hint that an element will soon be read. The index may be out of range.
     Prefetch,
+    /// `column, index`: an int for such a hint. It is 0 if the index is out of range, and anything if the element is not there.
+    Peek,
 
     /// `length`: a column with no element set. A private one has a constant length, and lasts as long as its block.
     Allocate,

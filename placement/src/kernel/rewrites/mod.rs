@@ -17,6 +17,7 @@ pub(super) mod lockstep;
 pub(super) mod map_to_items;
 pub(super) mod own_elements;
 pub(super) mod peel_edges;
+pub(super) mod prefetch_rows;
 pub(super) mod promote;
 pub(super) mod remainder;
 pub(super) mod reserve_rows;
