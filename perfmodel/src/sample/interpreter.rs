@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use scl_lang::ir::{Atom, Block, Function, Intrinsic, Op, Operator, Paste, Stmt, Var, Vars};
 use scl_lang::scalar::Scalar;
 use scl_lang::source::Site;
+use scl_lang::tree::Extern;
 use spp_placement::Plan;
 use spp_placement::kernel::{SELL_WINDOW, Slope};
 use spp_placement::plan::Step;
@@ -29,6 +30,8 @@ const DEEPEST_CALL: usize = 48;
 /// The simple operations assumed of a call to a kernel, and of each element of the arrays that it is given.
 const INTERPRETED: (f64, f64) = (50_000.0, 1_000.0);
 const EXTERN: (f64, f64) = (100.0, 8.0);
+/// The built-in ones order and factorise a sparse matrix.
+const BUILT_IN: (f64, f64) = (10_000.0, 2_000.0);
 /// The simple operations that a collective of an `spmd` takes.
 const MEETING: f64 = 10_000.0;
 /// The simple operations that a new array takes, and a call.
@@ -39,6 +42,7 @@ const CALL: f64 = 12.0;
 pub(super) struct Interpreter<'k, 'p> {
     pub vars: &'k Vars,
     functions: &'k [Function],
+    externs: &'k [Extern],
     pub fuel: i64,
     /// The share of that for one execution of the statement in hand.
     pub allowance: f64,
@@ -89,6 +93,7 @@ impl<'k, 'p> Interpreter<'k, 'p> {
         Interpreter {
             vars,
             functions,
+            externs: &plan.tree.externs,
             fuel,
             allowance: fuel as f64,
             sampling: Sampling::default(),
@@ -231,7 +236,11 @@ impl<'k, 'p> Interpreter<'k, 'p> {
                 vec![Summary::ramp(groups, length as f64 / groups.max(1) as f64), Summary::shuffled(length)]
             }
             Op::Interpret { args, .. } => self.uncounted(args, INTERPRETED, stmt.site),
-            Op::Extern { args, .. } => self.uncounted(args, EXTERN, stmt.site),
+            Op::Extern { id, args } => self.uncounted(
+                args,
+                if self.externs[id.0].is_built_in { BUILT_IN } else { EXTERN },
+                stmt.site,
+            ),
             Op::Tasks(tasks) => self.block(&tasks.alone),
             Op::Propagate(propagate) => self.block(&propagate.alone),
             Op::Collective(_) => {
