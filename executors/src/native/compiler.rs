@@ -211,7 +211,14 @@ impl Compiler {
             _ = fs::write(scratch.join(empty), "\n");
             let wide = (Host::vectors().0 == WIDE_FLAGS.0).then_some(WIDE_FLAGS.1);
             let open = OPTIONAL_FLAGS.into_iter().chain(wide).filter(|row| !row.iter().any(is_given));
-            open.filter_map(|row| row.iter().copied().find(is_taken)).collect()
+            thread::scope(|scope| {
+                let trials: Vec<_> =
+                    open.map(|row| scope.spawn(move || row.iter().copied().find(is_taken))).collect();
+                trials
+                    .into_iter()
+                    .filter_map(|trial| trial.join().expect("bug in spp: a trial of flags panicked"))
+                    .collect()
+            })
         })
     }
 
