@@ -6,6 +6,7 @@ import os
 import statistics
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,7 @@ class Run:
     prepare: float
     run: float
     kernel_bytes: int
+    by_line: Mapping[int, float]
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,10 @@ class Spp:
         chosen = next(c for c in result["candidates"] if c["place"] == result["chosen"])
         kernel_bytes = sum(step["bytes"] for step in chosen["steps"] if step["kind"] == "kernel")
         times = {"wall": result["wall"], **chosen["measured"]}
-        return Run(result["outputs"], kernel_bytes=kernel_bytes, **times)
+        by_line: dict[int, float] = defaultdict(float)
+        for step in chosen["steps"]:
+            by_line[step["line"]] += step.get("measured") or 0.0
+        return Run(result["outputs"], kernel_bytes=kernel_bytes, by_line=by_line, **times)
 
     def peak_memory(self) -> int:
         """The most resident bytes of any one process, in a run that has nothing left to compile."""

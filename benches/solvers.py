@@ -4,6 +4,7 @@
   read     a Matrix Market file into rows: all of `spp run`, against scipy.io.mmread(...).tocsr()
   krylov   an iteration of CG with Jacobi, BiCGStab and GMRES(30) on poisson3d, against PETSc's
   gemm     a dense product, against OpenBLAS on one thread and on all
+  refresh  a refresh of a multigrid hierarchy, against its set-up
 
 The contestants run in turn, and each ratio is the median over the rounds.
 """
@@ -109,7 +110,22 @@ def compare_gemm(options: argparse.Namespace, _: Path) -> bool:
     return all(agreed)
 
 
-PARTS = {"read": compare_reading, "krylov": compare_krylov, "gemm": compare_gemm}
+def compare_refresh(options: argparse.Namespace, _: Path) -> bool:
+    program = PROGRAMS / "refresh.scl"
+    lines = [number for number, line in enumerate(program.read_text().splitlines(), 1) if "= amg" in line]
+    contestants = {
+        matrix: Spp(options.spp, program, f"cpu:{options.cores}", settings(A=matrix)).run
+        for matrix in ["poisson2d(1000)", "poisson3d(100)"]
+    }
+    results, rows = harness.in_turn(contestants, options.rounds), []
+    for matrix, runs in results.items():
+        set_up, refresh = ([run.by_line[line] for run in runs] for line in lines)
+        rows.append([matrix, f"{median(set_up) * 1e3:.0f}", harness.paired_ratio(refresh, set_up)])
+    harness.print_table("Multigrid", ["", "set-up, ms", "refresh / set-up"], rows)
+    return all(abs(runs[0].outputs["ratio"] - 1.5) < 1e-6 for runs in results.values())
+
+
+PARTS = {"read": compare_reading, "krylov": compare_krylov, "gemm": compare_gemm, "refresh": compare_refresh}
 
 
 def main() -> bool:
